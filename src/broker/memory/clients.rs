@@ -1,0 +1,160 @@
+//! The in-memory broker's reader, producer and group member.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::group::Standing;
+use super::{Cluster, MemoryBroker, Stored};
+use crate::broker::{
+    BrokerError, GroupEvent, Member, Membership, Parcel, Partition, Producer, Reader, Record, Result, Run,
+};
+
+pub struct MemoryReader {
+    broker: MemoryBroker,
+    positions: BTreeMap<Partition, i64>,
+    fetched: Vec<(Partition, Vec<Arc<Stored>>, i64)>,
+}
+
+impl MemoryReader {
+    pub fn new(broker: MemoryBroker) -> Self {
+        Self { broker, positions: BTreeMap::new(), fetched: Vec::new() }
+    }
+}
+
+impl Reader for MemoryReader {
+    fn assign(&mut self, partitions: &[(Partition, i64)]) -> Result<()> {
+        match partitions.iter().find(|(partition, _)| self.positions.contains_key(partition)) {
+            Some((partition, _)) => return Err(BrokerError::Refused(format!("{partition} is assigned already"))),
+            None => self.positions.extend(partitions.iter().cloned()),
+        }
+        Ok(())
+    }
+
+    fn unassign(&mut self, partitions: &[Partition]) -> Result<()> {
+        self.positions.retain(|partition, _| !partitions.contains(partition));
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<Vec<Run<'_>>> {
+        self.fetched.clear();
+        let mut cluster = self.broker.0.lock();
+        let limit = cluster.poll_limit;
+        for (partition, position) in &mut self.positions {
+            let log = cluster.log(partition)?;
+            if !(log.bounds().start..=log.bounds().end).contains(position) {
+                return Err(BrokerError::Unavailable(format!("offset {position} is outside {partition}")));
+            }
+            let (records, next) = log.read(*position, limit);
+            if std::mem::replace(position, next) < next {
+                self.fetched.push((partition.clone(), records, next));
+            }
+        }
+        Ok((self.fetched.iter())
+            .map(|(partition, records, next)| Run {
+                partition,
+                records: records.iter().map(|stored| stored.as_ref() as &dyn Record).collect(),
+                next: *next,
+            })
+            .collect())
+    }
+}
+
+pub struct MemoryProducer {
+    pub(super) broker: MemoryBroker,
+    pub(super) id: String,
+    pub(super) epoch: u64,
+}
+
+impl MemoryProducer {
+    fn check_epoch(&self, cluster: &Cluster) -> Result<()> {
+        let is_current = cluster.producers[&self.id].epoch == self.epoch;
+        is_current.then_some(()).ok_or_else(|| BrokerError::Unavailable("the producer was fenced".to_owned()))
+    }
+}
+
+impl Producer for MemoryProducer {
+    fn send(&mut self, parcels: &[Parcel]) -> Result<Vec<i64>> {
+        let mut cluster = self.broker.0.lock();
+        self.check_epoch(&cluster)?;
+        let (transaction, mut touched) = (Arc::default(), Vec::new());
+        let ends = parcels.iter().map(|parcel| cluster.write(parcel.clone(), Some(&transaction), &mut touched)).collect();
+        let open = Some((transaction, touched, cluster.now_ms));
+        cluster.producers.entry(self.id.clone()).or_default().open = open;
+        ends
+    }
+
+    fn commit(&mut self, offsets: &[(Partition, i64)], membership: &Membership) -> Result<()> {
+        let mut cluster = self.broker.0.lock();
+        self.check_epoch(&cluster)?;
+        if !offsets.is_empty() && !cluster.group.admits(membership) {
+            return Err(BrokerError::Unavailable("the group has moved on to another generation".to_owned()));
+        }
+        cluster.end_transaction(&self.id, true);
+        Ok(())
+    }
+}
+
+pub struct MemoryMember {
+    broker: MemoryBroker,
+    instance: String,
+    member: String,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Joining,
+    In { generation: i32, wants_rebalance: bool },
+    Revoked,
+}
+
+impl MemoryMember {
+    pub fn new(broker: MemoryBroker, instance: &str) -> Self {
+        let mut cluster = broker.0.lock();
+        let now_ms = cluster.now_ms;
+        let member = cluster.group.join(instance, now_ms);
+        drop(cluster);
+        Self { broker, instance: instance.to_owned(), member, stage: Stage::Joining }
+    }
+}
+
+impl Member for MemoryMember {
+    fn poll(&mut self) -> Result<Option<GroupEvent>> {
+        let mut cluster = self.broker.0.lock();
+        let now_ms = cluster.now_ms;
+        match (self.stage, cluster.group.heartbeat(&self.instance, &self.member, now_ms)) {
+            (_, Standing::Replaced) => return Err(BrokerError::Refused("another process has this instance id".to_owned())),
+            (Stage::Joining, Standing::Unknown) => self.member = cluster.group.join(&self.instance, now_ms),
+            (Stage::Joining, Standing::Rebalancing) => cluster.group.rejoin(&self.instance, &self.member),
+            (Stage::Joining, Standing::Stable { generation, is_leader }) => {
+                self.stage = Stage::In { generation, wants_rebalance: false };
+                let membership = Membership { generation, member: self.member.clone() };
+                return Ok(Some(GroupEvent::Joined { membership, is_leader }));
+            }
+            (Stage::In { generation: mine, wants_rebalance: false }, Standing::Stable { generation, .. }) if mine == generation => {}
+            (Stage::In { .. }, _) => {
+                self.stage = Stage::Revoked;
+                return Ok(Some(GroupEvent::Revoked));
+            }
+            (Stage::Revoked, _) => {}
+        }
+        Ok(None)
+    }
+
+    fn release(&mut self) -> Result<()> {
+        self.stage = Stage::Joining;
+        self.broker.0.lock().group.rejoin(&self.instance, &self.member);
+        Ok(())
+    }
+
+    fn rebalance(&mut self) -> Result<()> {
+        if let Stage::In { wants_rebalance, .. } = &mut self.stage {
+            *wants_rebalance = true;
+        }
+        Ok(())
+    }
+
+    fn leave(self: Box<Self>) {
+        self.broker.0.lock().group.leave(&self.member);
+    }
+}

@@ -1,0 +1,95 @@
+//! One partition. As in Kafka, markers take offsets, and an open transaction hides all that follows it.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crate::broker::{Headers, Outgoing, Record};
+
+/// Empty while open; then whether it committed.
+pub type Transaction = Arc<OnceLock<bool>>;
+
+pub struct Stored {
+    pub offset: i64,
+    pub record: Outgoing,
+    transaction: Option<Transaction>,
+}
+
+impl Stored {
+    fn is_committed(&self) -> Option<bool> {
+        self.transaction.as_ref().map_or(Some(true), |transaction| transaction.get().copied())
+    }
+}
+
+impl Record for Stored {
+    fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    fn timestamp(&self) -> Option<i64> {
+        self.record.timestamp
+    }
+
+    fn key(&self) -> Option<&[u8]> {
+        self.record.key.as_deref()
+    }
+
+    fn value(&self) -> Option<&[u8]> {
+        self.record.value.as_deref()
+    }
+
+    fn headers(&self) -> Headers {
+        self.record.headers.clone()
+    }
+}
+
+#[derive(Default)]
+pub struct Log {
+    start: i64,
+    end: i64,
+    records: VecDeque<Arc<Stored>>,
+}
+
+impl Log {
+    pub fn bounds(&self) -> Range<i64> {
+        self.start..self.end
+    }
+
+    pub fn append(&mut self, record: Outgoing, transaction: Option<&Transaction>) -> i64 {
+        self.records.push_back(Arc::new(Stored { offset: self.end, record, transaction: transaction.cloned() }));
+        self.end += 1;
+        self.end
+    }
+
+    pub fn append_marker(&mut self) {
+        self.end += 1;
+    }
+
+    /// Up to `limit` committed records from an offset, and where to go on.
+    pub fn read(&self, from: i64, limit: usize) -> (Vec<Arc<Stored>>, i64) {
+        let mut found = Vec::new();
+        for stored in self.records.range(self.records.partition_point(|stored| stored.offset < from)..) {
+            match stored.is_committed() {
+                Some(true) if found.len() < limit => found.push(stored.clone()),
+                Some(false) => {}
+                _ => return (found, stored.offset),
+            }
+        }
+        (found, self.end)
+    }
+
+    pub fn trim(&mut self, before: i64) {
+        self.start = before.clamp(self.start, self.end);
+        self.records.drain(..self.records.partition_point(|stored| stored.offset < before));
+    }
+
+    #[cfg(test)]
+    pub fn compact(&mut self, drop_tombstones: bool) {
+        let (committed, stable) = self.read(self.start, usize::MAX);
+        let last: std::collections::HashMap<_, _> = committed.iter().map(|stored| (stored.key(), stored.offset)).collect();
+        self.records.retain(|stored| {
+            let is_last = last.get(&stored.key()) == Some(&stored.offset);
+            stored.offset >= stable || is_last && !(drop_tombstones && stored.value().is_none())
+        });
+    }
+}

@@ -1,0 +1,208 @@
+//! A broker in memory, for `test`, `replay` and the simulation. Its clock moves only when told.
+
+mod clients;
+mod group;
+mod log;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::clients::{MemoryMember, MemoryProducer, MemoryReader};
+use self::group::Group;
+use self::log::{Log, Transaction};
+pub use self::log::Stored;
+use super::{
+    Broker, BrokerError, GroupMember, Member, Parcel, Partition, Producer, Reader, Result, TopicInfo, TopicSpec,
+    partition_for,
+};
+use crate::change::BATCH_ROWS;
+
+const TRANSACTION_TIMEOUT_MS: i64 = 10_000;
+
+#[derive(Clone)]
+pub struct MemoryBroker(Arc<Mutex<Cluster>>);
+
+#[derive(Default)]
+struct Cluster {
+    now_ms: i64,
+    topics: BTreeMap<Arc<str>, Topic>,
+    topics_created: u64,
+    producers: BTreeMap<String, ProducerState>,
+    group: Group,
+    poll_limit: usize,
+}
+
+struct Topic {
+    id: u64,
+    config: BTreeMap<String, String>,
+    logs: Vec<Log>,
+}
+
+#[derive(Default)]
+struct ProducerState {
+    epoch: u64,
+    open: Option<(Transaction, Vec<Partition>, i64)>,
+}
+
+impl Default for MemoryBroker {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Cluster { poll_limit: BATCH_ROWS, ..Cluster::default() })))
+    }
+}
+
+impl MemoryBroker {
+    /// Sets the clock, which expires silent members and abandoned transactions.
+    pub fn set_time(&self, now_ms: i64) {
+        let mut cluster = self.0.lock();
+        cluster.now_ms = now_ms;
+        cluster.group.expire(now_ms);
+        let is_overdue = |state: &ProducerState| state.open.as_ref().is_some_and(|open| now_ms - open.2 > TRANSACTION_TIMEOUT_MS);
+        let overdue: Vec<String> = cluster.producers.iter().filter(|(_, state)| is_overdue(state)).map(|(id, _)| id.clone()).collect();
+        overdue.iter().for_each(|id| _ = cluster.fence(id));
+    }
+
+    /// A topic's committed records, one partition after another.
+    pub fn committed(&self, topic: &str) -> Vec<Arc<Stored>> {
+        let cluster = self.0.lock();
+        let logs = cluster.topics.get(topic).into_iter().flat_map(|topic| &topic.logs);
+        logs.flat_map(|log| log.read(log.bounds().start, usize::MAX).0).collect()
+    }
+
+    /// Frees a topic's records. Offsets go on from where they were.
+    pub fn discard(&self, topic: &str) {
+        for log in self.0.lock().topics.get_mut(topic).into_iter().flat_map(|topic| &mut topic.logs) {
+            log.trim(log.bounds().end);
+        }
+    }
+}
+
+#[cfg(test)]
+impl MemoryBroker {
+    /// The most records that a poll gives from one partition.
+    pub fn set_poll_limit(&self, records: usize) {
+        self.0.lock().poll_limit = records;
+    }
+
+    /// Runs the log cleaner on every compacted topic.
+    pub fn compact(&self, drop_tombstones: bool) {
+        let mut cluster = self.0.lock();
+        let compacted = cluster.topics.values_mut().filter(|topic| topic.config["cleanup.policy"] == "compact");
+        compacted.flat_map(|topic| &mut topic.logs).for_each(|log| log.compact(drop_tombstones));
+    }
+
+    pub fn delete_topic(&self, topic: &str) {
+        self.0.lock().topics.remove(topic);
+    }
+
+    pub fn add_partition(&self, topic: &str) {
+        self.0.lock().topics.get_mut(topic).expect("the topic exists").logs.push(Log::default());
+    }
+}
+
+fn missing(topic: &str) -> BrokerError {
+    BrokerError::Unavailable(format!("topic {topic} or its partition does not exist"))
+}
+
+impl Cluster {
+    fn log(&mut self, partition: &Partition) -> Result<&mut Log> {
+        let topic = self.topics.get_mut(&partition.topic);
+        topic.and_then(|topic| topic.logs.get_mut(partition.index as usize)).ok_or_else(|| missing(&partition.topic))
+    }
+
+    /// Appends a parcel, noting the partitions `touched`. Gives the offset after its last record.
+    fn write(&mut self, parcel: Parcel, transaction: Option<&Transaction>, touched: &mut Vec<Partition>) -> Result<i64> {
+        let topic = self.topics.get_mut(&parcel.topic).ok_or_else(|| missing(&parcel.topic))?;
+        let limit = topic.config.get("max.message.bytes").and_then(|limit| limit.parse().ok()).unwrap_or(usize::MAX);
+        let mut end = 0;
+        for mut record in parcel.records {
+            if record.size() > limit {
+                let (topic, size, reason) = (parcel.topic.to_string(), record.size(), "it is too large".to_owned());
+                return Err(BrokerError::RecordRefused { topic, key: record.key, size, reason });
+            }
+            let by_key = || record.key.as_ref().map_or(0, |key| partition_for(key, topic.logs.len() as u32) as i32);
+            let index = parcel.partition.unwrap_or_else(by_key);
+            record.timestamp.get_or_insert(self.now_ms);
+            end = topic.logs.get_mut(index as usize).ok_or_else(|| missing(&parcel.topic))?.append(record, transaction);
+            if !touched.iter().any(|partition| partition.index == index && partition.topic == parcel.topic) {
+                touched.push(Partition::new(&parcel.topic, index));
+            }
+        }
+        Ok(end)
+    }
+
+    fn end_transaction(&mut self, id: &str, commit: bool) {
+        let Some((transaction, touched, _)) = self.producers.get_mut(id).and_then(|state| state.open.take()) else { return };
+        transaction.get_or_init(|| commit);
+        for partition in touched {
+            _ = self.log(&partition).map(Log::append_marker);
+        }
+    }
+
+    /// Aborts what the id has open, and gives its next epoch.
+    fn fence(&mut self, id: &str) -> u64 {
+        self.end_transaction(id, false);
+        let state = self.producers.entry(id.to_owned()).or_default();
+        state.epoch += 1;
+        state.epoch
+    }
+}
+
+impl Broker for MemoryBroker {
+    fn create_topics(&self, topics: &[TopicSpec]) -> Result<()> {
+        let mut cluster = self.0.lock();
+        for spec in topics {
+            cluster.topics_created += 1;
+            let mut config = spec.config.clone();
+            config.entry("cleanup.policy".to_owned()).or_insert_with(|| "delete".to_owned());
+            let logs = (0..spec.partitions).map(|_| Log::default()).collect();
+            let topic = Topic { id: cluster.topics_created, config, logs };
+            cluster.topics.entry(spec.name.clone()).or_insert(topic);
+        }
+        Ok(())
+    }
+
+    fn describe_topics(&self, topics: &[Arc<str>]) -> Result<Vec<Option<TopicInfo>>> {
+        let cluster = self.0.lock();
+        let info = |topic: &Topic| TopicInfo { id: topic.id.to_string(), partitions: topic.logs.len() as u32 };
+        Ok(topics.iter().map(|name| cluster.topics.get(name).map(info)).collect())
+    }
+
+    fn topic_configs(&self, topics: &[Arc<str>]) -> Result<Vec<BTreeMap<String, String>>> {
+        let cluster = self.0.lock();
+        topics.iter().map(|name| Ok(cluster.topics.get(name).ok_or_else(|| missing(name))?.config.clone())).collect()
+    }
+
+    fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
+        let mut cluster = self.0.lock();
+        partitions.iter().map(|partition| Ok(cluster.log(partition)?.bounds())).collect()
+    }
+
+    fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {
+        let mut cluster = self.0.lock();
+        offsets.iter().try_for_each(|(partition, offset)| cluster.log(partition).map(|log| log.trim(*offset)))
+    }
+
+    fn append(&self, parcel: Parcel) -> Result<()> {
+        self.0.lock().write(parcel, None, &mut Vec::new()).map(drop)
+    }
+
+    fn reader(&self) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(MemoryReader::new(self.clone())))
+    }
+
+    fn producer(&self, transactional_id: &str) -> Result<Box<dyn Producer>> {
+        let epoch = self.0.lock().fence(transactional_id);
+        Ok(Box::new(MemoryProducer { broker: self.clone(), id: transactional_id.to_owned(), epoch }))
+    }
+
+    fn join(&self, instance: &str, _topics: [&str; 2]) -> Result<Box<dyn Member>> {
+        Ok(Box::new(MemoryMember::new(self.clone(), instance)))
+    }
+
+    fn group_members(&self) -> Result<Vec<GroupMember>> {
+        Ok(self.0.lock().group.members())
+    }
+}

@@ -1,0 +1,122 @@
+//! Arrow columns to packed values.
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
+    TimestampMicrosecondType,
+};
+
+use super::packed;
+
+/// One column, downcast once so that each row costs only a match.
+pub struct ColumnPacker<'a> {
+    nulls: Option<&'a NullBuffer>,
+    values: Values<'a>,
+}
+
+enum Values<'a> {
+    Boolean(&'a BooleanArray),
+    Narrow(&'a [i32]),
+    Wide(&'a [i64]),
+    Decimal(&'a [i128]),
+    Double(&'a [f64]),
+    Text(&'a StringArray),
+    Bytes(&'a BinaryArray),
+    /// An array's elements, or a map's keys and values.
+    Repeated(&'a [i32], RowPacker<'a>),
+    Struct(RowPacker<'a>),
+}
+
+impl<'a> ColumnPacker<'a> {
+    pub fn new(array: &'a ArrayRef) -> Self {
+        let values = match array.data_type() {
+            DataType::Boolean => Values::Boolean(array.as_boolean()),
+            DataType::Int32 => Values::Narrow(array.as_primitive::<Int32Type>().values()),
+            DataType::Date32 => Values::Narrow(array.as_primitive::<Date32Type>().values()),
+            DataType::Int64 => Values::Wide(array.as_primitive::<Int64Type>().values()),
+            DataType::Time64(_) => Values::Wide(array.as_primitive::<Time64MicrosecondType>().values()),
+            DataType::Timestamp(..) => Values::Wide(array.as_primitive::<TimestampMicrosecondType>().values()),
+            DataType::Decimal128(..) => Values::Decimal(array.as_primitive::<Decimal128Type>().values()),
+            DataType::Float64 => Values::Double(array.as_primitive::<Float64Type>().values()),
+            DataType::Utf8 => Values::Text(array.as_string()),
+            DataType::Binary => Values::Bytes(array.as_binary()),
+            DataType::List(_) => {
+                let list = array.as_list::<i32>();
+                Values::Repeated(list.value_offsets(), RowPacker::new([list.values()]))
+            }
+            DataType::Map(..) => {
+                let map = array.as_map();
+                Values::Repeated(map.value_offsets(), RowPacker::new([map.keys(), map.values()]))
+            }
+            DataType::Struct(_) => Values::Struct(RowPacker::new(array.as_struct().columns())),
+            other => unreachable!("expressions cast every column to a `Type`, and {other} is none"),
+        };
+        Self { nulls: array.nulls(), values }
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// The value as it is packed, for the types that count units.
+    #[inline]
+    pub fn integer(&self, row: usize) -> Option<i128> {
+        match &self.values {
+            Values::Boolean(values) => Some(values.value(row).into()),
+            Values::Narrow(values) => Some(values[row].into()),
+            Values::Wide(values) => Some(values[row].into()),
+            Values::Decimal(values) => Some(values[row]),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn double(&self, row: usize) -> Option<f64> {
+        match &self.values {
+            Values::Double(values) => Some(values[row]),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn put(&self, row: usize, out: &mut Vec<u8>) {
+        if self.is_null(row) {
+            return packed::put_null(out);
+        }
+        match &self.values {
+            Values::Boolean(values) => packed::put_integer(out, values.value(row)),
+            Values::Narrow(values) => packed::put_integer(out, values[row]),
+            Values::Wide(values) => packed::put_integer(out, values[row]),
+            Values::Decimal(values) => packed::put_integer(out, values[row]),
+            Values::Double(values) => packed::put_double(out, values[row]),
+            Values::Text(values) => packed::put_bytes(out, values.value(row).as_bytes()),
+            Values::Bytes(values) => packed::put_bytes(out, values.value(row)),
+            Values::Repeated(offsets, elements) => packed::put_nested(out, |out| {
+                (offsets[row]..offsets[row + 1]).for_each(|element| elements.put(element as usize, out));
+            }),
+            Values::Struct(fields) => packed::put_nested(out, |out| fields.put(row, out)),
+        }
+    }
+}
+
+pub struct RowPacker<'a>(Vec<ColumnPacker<'a>>);
+
+impl<'a> RowPacker<'a> {
+    pub fn new(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Self {
+        Self(columns.into_iter().map(ColumnPacker::new).collect())
+    }
+
+    pub fn put(&self, row: usize, out: &mut Vec<u8>) {
+        self.0.iter().for_each(|column| column.put(row, out));
+    }
+
+    /// Packs one row into `buffer`, in place of what it held.
+    #[inline]
+    pub fn pack<'b>(&self, row: usize, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        buffer.clear();
+        self.put(row, buffer);
+        buffer
+    }
+}

@@ -1,0 +1,208 @@
+//! The stored encoding of values. Keys, rows, changelogs and the exchange all use it.
+//!
+//! Byte order is value order, with NULL last, and no value is a prefix of another. So a row is its
+//! values end to end, a key prefix is a byte prefix, and inverting the bytes reverses the order.
+//!
+//! | First byte  | Then                          | Holds                                            |
+//! |-------------|-------------------------------|--------------------------------------------------|
+//! | `0x3F - n`  | the low `n` bytes, big-endian | a negative integer                               |
+//! | `0x40 + n`  | `n` bytes, big-endian         | other integers, and every type that counts units |
+//! | `0x60`      | 8 sortable bytes              | a double                                         |
+//! | `0x61`      | escaped bytes, then `0x00`    | text or bytes                                    |
+//! | `0x62`      | values, then `0x00`           | an array, a struct, or a map's keys and values   |
+//! | `0xFE`      |                               | NULL                                             |
+
+use std::borrow::Cow;
+
+const END: u8 = 0x00;
+const ESCAPE: u8 = 0x01;
+const LEAST_INTEGER: u8 = 0x2F;
+const MINUS_ONE: u8 = 0x3F;
+const ZERO: u8 = 0x40;
+const GREATEST_INTEGER: u8 = 0x50;
+const DOUBLE: u8 = 0x60;
+const BYTES: u8 = 0x61;
+const NESTED: u8 = 0x62;
+pub const NULL: u8 = 0xFE;
+/// Sorts after every value, so `prefix + AFTER` bounds all keys that extend `prefix`.
+pub const AFTER: u8 = 0xFF;
+
+/// Bytes that we wrote cannot be read back, or contradict each other.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Corrupt(pub &'static str);
+
+const CUT_SHORT: Corrupt = Corrupt("a stored value is cut short");
+pub const WRONG_TYPE: Corrupt = Corrupt("a stored value has the wrong type");
+
+#[derive(Debug, PartialEq)]
+pub enum Value<'a> {
+    Null,
+    Integer(i128),
+    Double(f64),
+    Bytes(Cow<'a, [u8]>),
+    /// The packed values inside.
+    Nested(&'a [u8]),
+}
+
+#[inline]
+pub fn put_null(out: &mut Vec<u8>) {
+    out.push(NULL);
+}
+
+#[inline]
+pub fn put_integer(out: &mut Vec<u8>, value: impl Into<i128>) {
+    let value = value.into();
+    let magnitude = if value < 0 { !value } else { value };
+    let length = 16 - magnitude.leading_zeros() as usize / 8;
+    out.push(if value < 0 { MINUS_ONE - length as u8 } else { ZERO + length as u8 });
+    if length > 0 {
+        // A copy of fixed size, then a cut, avoids a call to memcpy.
+        let end = out.len() + length;
+        out.extend_from_slice(&(value << (128 - 8 * length)).to_be_bytes());
+        out.truncate(end);
+    }
+}
+
+/// SQL has one zero and one NaN, so equal doubles get equal bytes.
+#[inline]
+pub fn put_double(out: &mut Vec<u8>, value: f64) {
+    const NAN: u64 = 0x7FF8 << 48;
+    let bits = if value.is_nan() { NAN } else { (value + 0.0).to_bits() };
+    out.push(DOUBLE);
+    out.extend_from_slice(&(if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }).to_be_bytes());
+}
+
+#[inline]
+pub fn put_bytes(out: &mut Vec<u8>, value: &[u8]) {
+    put_bytes_prefix(out, value);
+    out.push(END);
+}
+
+/// What every text that starts with `value` starts with.
+#[inline]
+pub fn put_bytes_prefix(out: &mut Vec<u8>, mut value: &[u8]) {
+    out.push(BYTES);
+    while let Some(at) = value.iter().position(|&byte| byte <= ESCAPE) {
+        out.extend_from_slice(&value[..at]);
+        out.extend_from_slice(&[ESCAPE, value[at] + 1]);
+        value = &value[at + 1..];
+    }
+    out.extend_from_slice(value);
+}
+
+pub fn put_nested<T>(out: &mut Vec<u8>, put_values: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    out.push(NESTED);
+    let result = put_values(out);
+    out.push(END);
+    result
+}
+
+/// A length and opaque bytes. Not a value: it does not sort, and [`take`] cannot skip it.
+#[inline]
+pub fn put_blob(out: &mut Vec<u8>, blob: &[u8]) {
+    put_integer(out, blob.len() as u64);
+    out.extend_from_slice(blob);
+}
+
+#[inline]
+pub fn take<'a>(input: &mut &'a [u8]) -> Result<Value<'a>, Corrupt> {
+    let whole = *input;
+    let tag = *input.split_off_first().ok_or(CUT_SHORT)?;
+    Ok(match tag {
+        NULL => Value::Null,
+        LEAST_INTEGER..=GREATEST_INTEGER => {
+            let (length, sign) = if tag < ZERO { (MINUS_ONE - tag, -1) } else { (tag - ZERO, 0) };
+            let digits = input.split_off(..usize::from(length)).ok_or(CUT_SHORT)?;
+            Value::Integer(digits.iter().fold(sign, |value, &byte| value << 8 | i128::from(byte)))
+        }
+        DOUBLE => {
+            let (bytes, rest) = input.split_first_chunk().ok_or(CUT_SHORT)?;
+            *input = rest;
+            let bits = u64::from_be_bytes(*bytes);
+            Value::Double(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }))
+        }
+        BYTES => Value::Bytes(take_escaped(input)?),
+        NESTED => {
+            skip_nested(input)?;
+            Value::Nested(&whole[1..whole.len() - input.len() - 1])
+        }
+        _ => return Err(WRONG_TYPE),
+    })
+}
+
+/// The next value, still packed.
+#[inline]
+pub fn take_packed<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Corrupt> {
+    let whole = *input;
+    take(input)?;
+    Ok(&whole[..whole.len() - input.len()])
+}
+
+#[inline]
+pub fn take_integer<T: TryFrom<i128>>(input: &mut &[u8]) -> Result<T, Corrupt> {
+    match take(input)? {
+        Value::Integer(value) => T::try_from(value).map_err(|_| WRONG_TYPE),
+        _ => Err(WRONG_TYPE),
+    }
+}
+
+#[inline]
+pub fn take_blob<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Corrupt> {
+    let length: usize = take_integer(input)?;
+    input.split_off(..length).ok_or(CUT_SHORT)
+}
+
+pub fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+}
+
+/// Packed values for a message, where their types are not at hand.
+pub fn describe(mut input: &[u8]) -> String {
+    let mut parts = Vec::new();
+    while let Ok(value) = take(&mut input) {
+        parts.push(match value {
+            Value::Null => "NULL".to_owned(),
+            Value::Integer(value) => value.to_string(),
+            Value::Double(value) => value.to_string(),
+            Value::Bytes(bytes) => format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(200)])),
+            Value::Nested(_) => "[...]".to_owned(),
+        });
+    }
+    parts.join(", ")
+}
+
+#[inline]
+fn take_escaped<'a>(input: &mut &'a [u8]) -> Result<Cow<'a, [u8]>, Corrupt> {
+    let mut unescaped = Vec::new();
+    loop {
+        let at = input.iter().position(|&byte| byte <= ESCAPE).ok_or(CUT_SHORT)?;
+        let (plain, marker) = (&input[..at], input[at]);
+        *input = &input[at + 1..];
+        if marker == END && unescaped.is_empty() {
+            return Ok(Cow::Borrowed(plain));
+        }
+        unescaped.extend_from_slice(plain);
+        if marker == END {
+            return Ok(Cow::Owned(unescaped));
+        }
+        unescaped.push(input.split_off_first().ok_or(CUT_SHORT)?.wrapping_sub(1));
+    }
+}
+
+/// A loop rather than recursion, so that damaged bytes cannot exhaust the stack.
+fn skip_nested(input: &mut &[u8]) -> Result<(), Corrupt> {
+    let mut depth = 1_usize;
+    while depth > 0 {
+        match *input.first().ok_or(CUT_SHORT)? {
+            END => depth -= 1,
+            NESTED => depth += 1,
+            _ => {
+                take(input)?;
+                continue;
+            }
+        }
+        *input = &input[1..];
+    }
+    Ok(())
+}

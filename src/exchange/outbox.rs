@@ -1,0 +1,43 @@
+//! The sending side.
+
+use std::collections::BTreeMap;
+
+use super::{Counts, VERSION};
+use crate::broker::Outgoing;
+use crate::change::packed;
+use crate::state::StoreId;
+
+/// Well under the smallest record limit that brokers are commonly given.
+const PART_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct Outbox {
+    messages: BTreeMap<u32, Vec<u8>>,
+}
+
+impl Outbox {
+    pub fn add(&mut self, receiver: u32, store: StoreId, key: &[u8], summary: &[u8]) {
+        let message = self.messages.entry(receiver).or_default();
+        message.extend_from_slice(&store.0);
+        packed::put_blob(message, key);
+        packed::put_blob(message, summary);
+    }
+
+    /// Each receiver's records. Counts the messages in `sent`.
+    pub fn seal(&mut self, sender: u32, sent: &mut Counts) -> Vec<(u32, Vec<Outgoing>)> {
+        let records_for = |(receiver, message): (u32, Vec<u8>)| {
+            let count = sent.entry(receiver).or_default();
+            *count += 1;
+            let (number, parts) = (*count, message.len().div_ceil(PART_BYTES) as u64);
+            let record = |(part, slice): (u64, &[u8])| {
+                let mut value = Vec::with_capacity(slice.len() + 32);
+                value.push(VERSION);
+                [sender.into(), number, part, parts].into_iter().for_each(|field| packed::put_integer(&mut value, field));
+                value.extend_from_slice(slice);
+                Outgoing::new(None, Some(value))
+            };
+            (receiver, (0..).zip(message.chunks(PART_BYTES)).map(record).collect())
+        };
+        std::mem::take(&mut self.messages).into_iter().map(records_for).collect()
+    }
+}

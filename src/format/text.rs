@@ -1,0 +1,197 @@
+//! The text form of a scalar: in JSON, in record keys and in URLs.
+
+use std::io::Write;
+
+use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Utc};
+
+use super::Malformed;
+use crate::change::packed::{self, Value, WRONG_TYPE};
+use crate::change::{Corrupt, Type};
+use crate::topology::TimestampUnit;
+
+const DAY_MICROS: i64 = 86_400_000_000;
+/// The years 0 to 9999, which RFC 3339 can spell.
+const DAYS: std::ops::Range<i64> = -719_528..2_932_897;
+
+/// Packs `text` as a scalar of type `ty`.
+#[inline]
+pub fn read(ty: &Type, text: &str, unit: TimestampUnit, out: &mut Vec<u8>) -> Result<(), Malformed> {
+    match ty {
+        Type::Text => packed::put_bytes(out, text.as_bytes()),
+        Type::Int if let Ok(value) = text.parse::<i32>() => packed::put_integer(out, value),
+        Type::BigInt if let Ok(value) = text.parse::<i64>() => packed::put_integer(out, value),
+        _ => read_trimmed(ty, text.trim(), unit, out).map_err(|why| refusal(ty, text, why))?,
+    }
+    Ok(())
+}
+
+/// Microseconds since the epoch.
+pub fn read_timestamp(text: &str) -> Result<i64, Malformed> {
+    timestamp(text.trim(), TimestampUnit::Millis).map_err(|why| refusal(&Type::Timestamp, text, why))
+}
+
+#[cold]
+pub(super) fn refusal(ty: &Type, text: &str, why: &str) -> Malformed {
+    let shown = &text[..text.floor_char_boundary(60)];
+    let cut = if shown.len() < text.len() { "..." } else { "" };
+    Malformed(format!("cannot read `{}{cut}` as {ty}: {why}", shown.replace(char::is_control, " ")))
+}
+
+fn read_trimmed(ty: &Type, text: &str, unit: TimestampUnit, out: &mut Vec<u8>) -> Result<(), &'static str> {
+    let value: i128 = match ty {
+        Type::Boolean if text.eq_ignore_ascii_case("true") || text == "1" => 1,
+        Type::Boolean if text.eq_ignore_ascii_case("false") || text == "0" => 0,
+        Type::Boolean => return Err("it is neither true nor false"),
+        Type::Int => i32::try_from(exact(text, 0)?).map_err(|_| OUT_OF_RANGE)?.into(),
+        Type::BigInt => i64::try_from(exact(text, 0)?).map_err(|_| OUT_OF_RANGE)?.into(),
+        Type::Decimal { precision, scale } => match exact(text, (*scale).into())? {
+            value if value.unsigned_abs() < 10_u128.pow((*precision).into()) => value,
+            _ => return Err(OUT_OF_RANGE),
+        },
+        Type::Date => date(text)?.into(),
+        Type::Time => time(text, unit)?.into(),
+        Type::Timestamp => timestamp(text, unit)?.into(),
+        Type::Double => {
+            let value: f64 = text.parse().map_err(|_| NOT_A_NUMBER)?;
+            if value.is_infinite() && text.contains(|c: char| c.is_ascii_digit()) {
+                return Err(OUT_OF_RANGE);
+            }
+            packed::put_double(out, value);
+            return Ok(());
+        }
+        Type::Bytes => {
+            let bytes = STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text));
+            packed::put_bytes(out, &bytes.map_err(|_| "it is not base64")?);
+            return Ok(());
+        }
+        Type::Text | Type::Array(_) | Type::Map(_) | Type::Struct(_) => return Err("it is a single value"),
+    };
+    packed::put_integer(out, value);
+    Ok(())
+}
+
+const NOT_A_NUMBER: &str = "it is not a number";
+const OUT_OF_RANGE: &str = "it is out of range";
+
+fn exact(text: &str, scale: i64) -> Result<i128, &'static str> {
+    match scaled(text, scale)? {
+        (value, true) => Ok(value),
+        _ if scale == 0 => Err("it has a fraction"),
+        _ => Err("it has too many decimal places"),
+    }
+}
+
+/// The number times ten to the `scale`, cut toward zero, and whether nothing was cut.
+fn scaled(text: &str, scale: i64) -> Result<(i128, bool), &'static str> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i32>().map_err(|_| NOT_A_NUMBER)?),
+        None => (unsigned, 0),
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = whole.bytes().chain(fraction.bytes());
+    if whole.len() + fraction.len() == 0 || !digits.clone().all(|byte| byte.is_ascii_digit()) {
+        return Err(NOT_A_NUMBER);
+    }
+    let mut places = whole.len() as i64 + i64::from(exponent) + scale;
+    let (mut value, mut is_exact) = (0_i128, true);
+    for digit in digits.map(|byte| byte - b'0') {
+        if places > 0 {
+            value = value.checked_mul(10).and_then(|value| value.checked_add(digit.into())).ok_or(OUT_OF_RANGE)?;
+            places -= 1;
+        } else {
+            is_exact &= digit == 0;
+        }
+    }
+    if value != 0 && places > 0 {
+        let power = u32::try_from(places).ok().and_then(|places| 10_i128.checked_pow(places));
+        value = power.and_then(|power| value.checked_mul(power)).ok_or(OUT_OF_RANGE)?;
+    }
+    Ok((if text.starts_with('-') { -value } else { value }, is_exact))
+}
+
+/// A count of `unit`, in microseconds, if `text` is a number.
+fn micros(text: &str, unit: TimestampUnit) -> Option<i128> {
+    let scale = match unit {
+        TimestampUnit::Seconds => 6,
+        TimestampUnit::Millis => 3,
+        TimestampUnit::Micros => 0,
+        TimestampUnit::Nanos => -3,
+    };
+    scaled(text, scale).ok().map(|(micros, _)| micros)
+}
+
+fn timestamp(text: &str, unit: TimestampUnit) -> Result<i64, &'static str> {
+    if let Some(micros) = micros(text, unit) {
+        let in_range = i64::try_from(micros).ok().filter(|micros| DAYS.contains(&micros.div_euclid(DAY_MICROS)));
+        return in_range.ok_or("it is outside the years 0 to 9999; check `timestamp_unit`");
+    }
+    let parsed = string_to_datetime(&Utc, text).or_else(|_| string_to_datetime(&Utc, &text.replacen('/', "-", 2)));
+    parsed.map(|at| at.timestamp_micros()).map_err(|_| "write it year first, like 2026-01-31T10:00:00Z")
+}
+
+fn date(text: &str) -> Result<i64, &'static str> {
+    const SPELLING: &str = "write it year first, like 2026-01-31";
+    if let Ok(days) = text.parse::<i64>() {
+        return DAYS.contains(&days).then_some(days).ok_or("a number counts days since 1970, and this is too many");
+    }
+    // With four digits first, the order of month and day is not in doubt.
+    let (day, clock) = text.split_once(['T', 't', ' ']).unwrap_or((text, ""));
+    let day = day.replace('/', "-");
+    let parsed = NaiveDate::parse_from_str(&day, "%Y-%m-%d").ok().filter(|_| day.find('-') == Some(4));
+    let days = parsed.ok_or(SPELLING)?.to_epoch_days().into();
+    if clock.chars().all(|c| "0:.+Zz".contains(c)) { Ok(days) } else { Err("it has a time of day") }
+}
+
+fn time(text: &str, unit: TimestampUnit) -> Result<i64, &'static str> {
+    let micros = match micros(text, unit) {
+        Some(micros) => i64::try_from(micros).map_err(|_| OUT_OF_RANGE)?,
+        None => string_to_time_nanoseconds(text).map_err(|_| "write it like 10:30:00")? / 1000,
+    };
+    (0..DAY_MICROS).contains(&micros).then_some(micros).ok_or(OUT_OF_RANGE)
+}
+
+/// Writes a scalar that is not NULL, without quotes.
+pub fn write(ty: &Type, value: &Value, out: &mut Vec<u8>) -> Result<(), Corrupt> {
+    match (ty, value) {
+        (Type::Text, Value::Bytes(text)) => out.extend_from_slice(text),
+        (Type::Bytes, Value::Bytes(bytes)) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
+        (Type::Boolean, Value::Integer(value)) => out.extend_from_slice(if *value == 0 { b"false" } else { b"true" }),
+        (Type::Double, Value::Double(f64::INFINITY)) => out.extend_from_slice(b"Infinity"),
+        (Type::Double, Value::Double(f64::NEG_INFINITY)) => out.extend_from_slice(b"-Infinity"),
+        (Type::Double, Value::Double(value)) => out.extend_from_slice(ryu::Buffer::new().format(*value).as_bytes()),
+        (Type::Int | Type::BigInt, Value::Integer(value)) => {
+            out.extend_from_slice(itoa::Buffer::new().format(*value as i64).as_bytes());
+        }
+        (Type::Decimal { scale, .. }, Value::Integer(value)) => write_decimal(*value, (*scale).into(), out),
+        (Type::Date | Type::Time | Type::Timestamp, Value::Integer(value)) => {
+            let value = i64::try_from(*value).map_err(|_| WRONG_TYPE)?;
+            // Arithmetic can leave the calendar; the bare count is then all that can be said.
+            out.extend_from_slice(calendar_text(ty, value).unwrap_or_else(|| value.to_string()).as_bytes());
+        }
+        _ => return Err(WRONG_TYPE),
+    }
+    Ok(())
+}
+
+fn write_decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
+    let sign = if unscaled < 0 { "-" } else { "" };
+    write!(out, "{sign}{:0width$}", unscaled.unsigned_abs(), width = scale + 1).expect("a Vec takes every write");
+    if scale > 0 {
+        out.insert(out.len() - scale, b'.');
+    }
+}
+
+fn calendar_text(ty: &Type, value: i64) -> Option<String> {
+    Some(match ty {
+        Type::Date => NaiveDate::from_epoch_days(value.try_into().ok()?)?.to_string(),
+        Type::Time => {
+            let (seconds, micros) = (u32::try_from(value / 1_000_000).ok()?, u32::try_from(value % 1_000_000).ok()?);
+            NaiveTime::from_num_seconds_from_midnight_opt(seconds, micros * 1000)?.to_string()
+        }
+        _ => DateTime::from_timestamp_micros(value)?.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+    })
+}

@@ -1,0 +1,9 @@
+mod change;
+mod topology;
+mod broker;
+mod format;
+mod state;
+mod plan;
+mod sql;
+mod operator;
+mod exchange;

@@ -1,0 +1,149 @@
+//! What each call keeps: as a delta between commits, and in the store.
+//!
+//! `min`, `max`, `first_value` and `last_value` are all "the least element", under an encoding that
+//! sorts the wanted one first.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use super::moments::Moments;
+use crate::change::{Corrupt, packed};
+use crate::plan::{Call, Function};
+
+pub const ELEMENT_OVERHEAD: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Count,
+    Moments,
+    /// An entry for each value; the first and last copy of one move the moments.
+    DistinctMoments,
+    /// Only the least element, which is enough when nothing is retracted.
+    Least,
+    /// An entry for each element, and the least of them.
+    RetractableLeast,
+    /// An entry for each element, read out in order.
+    List,
+    /// An entry for each value, holding where it first came: `array_agg(DISTINCT x)` on a stream.
+    FirstSeen,
+}
+
+impl Strategy {
+    pub fn of(call: &Call, append_only: bool) -> Self {
+        match call.function {
+            Function::Min | Function::Max | Function::First | Function::Last if append_only => Self::Least,
+            Function::Min | Function::Max | Function::First | Function::Last => Self::RetractableLeast,
+            Function::ArrayAgg if call.distinct && append_only && !call.ordered_by_argument => Self::FirstSeen,
+            Function::ArrayAgg => Self::List,
+            _ if call.distinct => Self::DistinctMoments,
+            Function::Count => Self::Count,
+            _ => Self::Moments,
+        }
+    }
+
+    pub fn empty_delta(self) -> Accumulator {
+        match self {
+            Self::DistinctMoments | Self::RetractableLeast | Self::List => Accumulator::Weights(BTreeMap::new()),
+            Self::FirstSeen => Accumulator::FirstSeen(BTreeMap::new()),
+            Self::Count | Self::Moments | Self::Least => self.empty_state(),
+        }
+    }
+
+    pub fn empty_state(self) -> Accumulator {
+        match self {
+            Self::Count | Self::List | Self::FirstSeen => Accumulator::Count(0),
+            Self::Moments | Self::DistinctMoments => Accumulator::Moments(Moments::default()),
+            Self::Least | Self::RetractableLeast => Accumulator::Least(Vec::new()),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Accumulator {
+    Count(i64),
+    Moments(Moments),
+    /// Empty until there is an element.
+    Least(Vec<u8>),
+    Weights(BTreeMap<Vec<u8>, i64>),
+    /// Each value's least sort key.
+    FirstSeen(BTreeMap<Vec<u8>, Vec<u8>>),
+}
+
+pub fn keep_least(least: &mut Vec<u8>, element: &[u8]) {
+    if !element.is_empty() && (least.is_empty() || element < least.as_slice()) {
+        element.clone_into(least);
+    }
+}
+
+pub fn add_weight(weights: &mut BTreeMap<Vec<u8>, i64>, element: Vec<u8>, weight: i64) {
+    match weights.entry(element) {
+        Entry::Occupied(entry) if *entry.get() == -weight => _ = entry.remove(),
+        entry => *entry.or_default() += weight,
+    }
+}
+
+impl Accumulator {
+    /// Adds another of the same kind.
+    pub fn merge(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Count(count), Self::Count(more)) => *count += more,
+            (Self::Moments(moments), Self::Moments(more)) => moments.merge(&more),
+            (Self::Least(least), Self::Least(element)) => keep_least(least, &element),
+            (Self::Weights(weights), Self::Weights(more)) => {
+                more.into_iter().for_each(|(element, weight)| add_weight(weights, element, weight));
+            }
+            (Self::FirstSeen(seen), Self::FirstSeen(more)) => {
+                more.into_iter().for_each(|(value, order)| keep_least(seen.entry(value).or_default(), &order));
+            }
+            _ => unreachable!("both come from one strategy"),
+        }
+    }
+
+    pub fn put(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Count(count) => packed::put_integer(out, *count),
+            Self::Moments(moments) => moments.put(out),
+            Self::Least(element) => packed::put_blob(out, element),
+            Self::Weights(weights) => {
+                packed::put_integer(out, weights.len() as u64);
+                for (element, weight) in weights {
+                    packed::put_blob(out, element);
+                    packed::put_integer(out, *weight);
+                }
+            }
+            Self::FirstSeen(seen) => {
+                packed::put_integer(out, seen.len() as u64);
+                seen.iter().flat_map(|(value, order)| [value, order]).for_each(|blob| packed::put_blob(out, blob));
+            }
+        }
+    }
+
+    /// Fills an empty accumulator from what `put` wrote.
+    pub fn read(&mut self, input: &mut &[u8]) -> Result<(), Corrupt> {
+        match self {
+            Self::Count(count) => *count = packed::take_integer(input)?,
+            Self::Moments(moments) => *moments = Moments::read(input)?,
+            Self::Least(element) => *element = packed::take_blob(input)?.to_vec(),
+            Self::Weights(weights) => {
+                for _ in 0..packed::take_integer::<u64>(input)? {
+                    weights.insert(packed::take_blob(input)?.to_vec(), packed::take_integer(input)?);
+                }
+            }
+            Self::FirstSeen(seen) => {
+                for _ in 0..packed::take_integer::<u64>(input)? {
+                    seen.insert(packed::take_blob(input)?.to_vec(), packed::take_blob(input)?.to_vec());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Count(_) | Self::Moments(_) => 0,
+            Self::Least(element) => element.len(),
+            Self::Weights(weights) => weights.keys().map(|element| element.len() + ELEMENT_OVERHEAD).sum(),
+            Self::FirstSeen(seen) => seen.iter().map(|(value, order)| value.len() + order.len() + ELEMENT_OVERHEAD).sum(),
+        }
+    }
+}

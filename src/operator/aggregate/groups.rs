@@ -1,0 +1,197 @@
+//! The second half of an aggregate: deltas into stored groups, and stored groups into results.
+
+use std::collections::{BTreeMap, HashSet};
+
+use smallvec::SmallVec;
+
+use super::accumulator::{Accumulator, Strategy, keep_least};
+use super::combine::put_value_of;
+use super::moments::Number;
+use crate::change::{Corrupt, packed};
+use crate::plan::Aggregate;
+use crate::state::{Overlay, Result, Scan};
+
+pub struct Groups {
+    pub(super) plan: Aggregate,
+    pub(super) strategies: Vec<Strategy>,
+}
+
+pub struct GroupState {
+    pub(super) rows: i64,
+    accumulators: SmallVec<[Accumulator; 4]>,
+}
+
+impl GroupState {
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(32);
+        put_state(self.rows, &self.accumulators, &mut out);
+        out
+    }
+}
+
+pub(super) fn put_state(rows: i64, accumulators: &[Accumulator], out: &mut Vec<u8>) {
+    packed::put_integer(out, rows);
+    accumulators.iter().for_each(|accumulator| accumulator.put(out));
+}
+
+/// The keys of one call's elements in one group.
+struct Elements {
+    prefix: Vec<u8>,
+}
+
+impl Elements {
+    fn key(&self, element: &[u8]) -> Vec<u8> {
+        [&self.prefix, element].concat()
+    }
+
+    /// Visits the elements from `first` on, each with its entry's value.
+    fn scan(&self, state: &dyn Scan, first: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result<()> {
+        state.scan(&self.key(first), &self.key(&[packed::AFTER]), &mut |key, value| visit(&key[self.prefix.len()..], value))
+    }
+
+    /// Applies the weights, and tells `on_change` of each element that came (1) or went (-1).
+    fn add(&self, weights: &BTreeMap<Vec<u8>, i64>, state: &mut Overlay, mut on_change: impl FnMut(&[u8], i64) -> Result<()>) -> Result<()> {
+        for (element, weight) in weights {
+            let key = self.key(element);
+            let before: i64 = state.get(&key)?.map_or(Ok(0), |value| packed::take_integer(&mut &*value))?;
+            let after = before + weight;
+            if after < 0 {
+                return Err(Corrupt("a group lost a value that it never had").into());
+            }
+            let mut value = Vec::new();
+            packed::put_integer(&mut value, after);
+            state.set(key, (after > 0).then_some(value));
+            if before == 0 || after == 0 {
+                on_change(element, weight.signum())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Groups {
+    pub fn new(plan: &Aggregate) -> Self {
+        Self { strategies: plan.calls.iter().map(|call| Strategy::of(call, plan.append_only)).collect(), plan: plan.clone() }
+    }
+
+    pub(super) fn empty_state(&self) -> GroupState {
+        GroupState { rows: 0, accumulators: self.strategies.iter().map(|strategy| strategy.empty_state()).collect() }
+    }
+
+    pub fn read_state(&self, mut value: &[u8]) -> std::result::Result<GroupState, Corrupt> {
+        let mut state = self.empty_state();
+        state.rows = packed::take_integer(&mut value)?;
+        state.accumulators.iter_mut().try_for_each(|accumulator| accumulator.read(&mut value))?;
+        Ok(state)
+    }
+
+    fn elements(&self, key: &[u8], call: usize) -> Elements {
+        let mut prefix = self.plan.elements.key(key);
+        packed::put_integer(&mut prefix, call as u64);
+        Elements { prefix }
+    }
+
+    /// Moves `deltas` into a group's state and its elements.
+    pub(super) fn merge(&self, key: &[u8], group: &mut GroupState, rows: i64, deltas: &mut [Accumulator], state: &mut Overlay) -> Result<()> {
+        group.rows += rows;
+        for (call, (held, delta)) in group.accumulators.iter_mut().zip(deltas).enumerate() {
+            match (held, std::mem::replace(delta, Accumulator::Count(0))) {
+                (Accumulator::Moments(moments), Accumulator::Weights(mut values)) => {
+                    let elements = self.elements(key, call);
+                    if self.plan.append_only {
+                        // Copies matter only for retraction, so a known value needs no write.
+                        let mut new_values = BTreeMap::new();
+                        for (value, _) in values {
+                            if state.get(&elements.key(&value))?.is_none() {
+                                new_values.insert(value, 1);
+                            }
+                        }
+                        values = new_values;
+                    }
+                    elements.add(&values, state, |mut value, sign| {
+                        moments.add(Number::of(&packed::take(&mut value)?), sign, self.plan.calls[call].function);
+                        Ok(())
+                    })?;
+                }
+                (Accumulator::Least(least), Accumulator::Weights(weights)) => {
+                    merge_least(least, &weights, &self.elements(key, call), state)?;
+                }
+                (_, Accumulator::Weights(weights)) => self.elements(key, call).add(&weights, state, |_, _| Ok(()))?,
+                (_, Accumulator::FirstSeen(seen)) => {
+                    let elements = self.elements(key, call);
+                    for (value, order) in seen {
+                        let key = elements.key(&value);
+                        if state.get(&key)?.is_none_or(|held| *order < *held) {
+                            state.set(key, Some(order));
+                        }
+                    }
+                }
+                (held, delta) => held.merge(delta),
+            }
+        }
+        Ok(())
+    }
+
+    /// Packs each call's result into `out`, in place of what it held. The inner error is an overflow.
+    pub fn put_results(&self, key: &[u8], group: &GroupState, state: &dyn Scan, out: &mut Vec<u8>) -> Result<std::result::Result<(), String>> {
+        out.clear();
+        for (index, (call, accumulator)) in self.plan.calls.iter().zip(&group.accumulators).enumerate() {
+            match (self.strategies[index], accumulator) {
+                (Strategy::List | Strategy::FirstSeen, _) => self.put_array(key, index, state, out)?,
+                (_, Accumulator::Count(count)) => packed::put_integer(out, *count),
+                (_, Accumulator::Least(element)) if !element.is_empty() => put_value_of(call.function, element, out)?,
+                (_, Accumulator::Moments(moments)) => {
+                    if moments.put_result(call, out).is_none() {
+                        return Ok(Err(format!("{}: the result overflows {}", call.result.name, call.result.ty)));
+                    }
+                }
+                _ => packed::put_null(out),
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn put_array(&self, key: &[u8], index: usize, state: &dyn Scan, out: &mut Vec<u8>) -> Result<()> {
+        let (call, elements) = (&self.plan.calls[index], self.elements(key, index));
+        let mut values = Vec::new();
+        if self.strategies[index] == Strategy::FirstSeen {
+            let mut seen = Vec::new();
+            elements.scan(state, &[], |value, order| {
+                seen.push((order.to_vec(), value.to_vec()));
+                Ok(true)
+            })?;
+            seen.sort_unstable();
+            values.extend(seen.into_iter().flat_map(|(_, value)| value));
+        } else {
+            let mut seen = HashSet::new();
+            elements.scan(state, &[], |mut element, mut weight| {
+                packed::take(&mut element)?;
+                let copies = if call.distinct { seen.insert(element.to_vec()).into() } else { packed::take_integer::<u64>(&mut weight)? };
+                (0..copies).for_each(|_| values.extend_from_slice(element));
+                Ok(true)
+            })?;
+        }
+        if values.is_empty() { packed::put_null(out) } else { packed::put_nested(out, |out| out.extend(values)) }
+        Ok(())
+    }
+}
+
+fn merge_least(least: &mut Vec<u8>, weights: &BTreeMap<Vec<u8>, i64>, elements: &Elements, state: &mut Overlay) -> Result<()> {
+    let mut gone = None;
+    // Elements come in order, so by the time the old least goes, a lesser one has replaced it.
+    elements.add(weights, state, |element, sign| {
+        if sign > 0 {
+            keep_least(least, element);
+        } else if element == least.as_slice() {
+            gone = Some(element.to_vec());
+        }
+        Ok(())
+    })?;
+    // Starting at the old least skips the tombstones of all that went before it.
+    let Some(gone) = gone else { return Ok(()) };
+    least.clear();
+    elements.scan(state, &gone, |element, _| {
+        least.extend_from_slice(element);
+        Ok(false)
+    })
+}

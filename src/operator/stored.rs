@@ -1,0 +1,50 @@
+//! A table's rows, made from the entries of the store that holds them.
+
+use super::aggregate::Groups;
+use super::{latest, materialize, stateless};
+use crate::change::{Batch, Origin, PackedRows};
+use crate::plan::{Op, Plan, Table};
+use crate::state::{Result, Scan};
+
+pub struct StoredRows<'a> {
+    plan: &'a Plan,
+    table: &'a Table,
+    groups: Option<Groups>,
+    rows: PackedRows,
+}
+
+impl<'a> StoredRows<'a> {
+    pub fn new(plan: &'a Plan, table: &'a Table) -> Self {
+        let op = &plan.nodes[table.stored_by].op;
+        let groups = if let Op::Aggregate(aggregate) = op { Some(Groups::new(aggregate)) } else { None };
+        Self { plan, table, groups, rows: PackedRows::default() }
+    }
+
+    /// Adds a store entry's row, if it has one. Its `tag` comes back as the offset of the row's origin.
+    pub fn push(&mut self, tag: usize, key: &[u8], mut value: &[u8], state: &dyn Scan) -> Result<()> {
+        let origin = Some(Origin { source: 0, partition: 0, offset: tag as i64 });
+        if let Some(groups) = &self.groups {
+            let mut results = Vec::new();
+            if groups.put_results(key, &groups.read_state(value)?, state, &mut results)?.is_ok() {
+                self.rows.push(1, origin, &[key, &results]);
+            }
+        } else if let Op::Materialize { .. } = self.plan.nodes[self.table.stored_by].op {
+            let (copies, row) = materialize::take_row(&mut value)?;
+            self.rows.push(if self.table.key.is_some() { 1 } else { copies }, origin, &[row]);
+        } else if latest::origin(value, 0)?.is_some() {
+            self.rows.push(1, origin, &[value]);
+        }
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.rows.is_full()
+    }
+
+    /// The rows added since the last call, in the table's columns. A weight counts copies.
+    pub fn finish(&mut self) -> Result<Batch> {
+        let stored = self.rows.finish(&self.plan.nodes[self.table.stored_by].columns, &self.table.decoded)?;
+        let rows = self.table.steps.iter().fold(stored, |rows, &step| stateless::run(&self.plan.nodes[step], &rows).0);
+        Ok(rows.select(&self.table.columns))
+    }
+}

@@ -1,0 +1,98 @@
+//! The plan as people read it.
+
+use super::{Node, Op, Plan, PublishedKey, Relation};
+use crate::change::Column;
+
+fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
+    columns.into_iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+fn describe(plan: &Plan, node: &Node) -> String {
+    let input = |column: &usize| {
+        let input = &plan.nodes[node.inputs[0]];
+        &input.columns[input.kept[*column]]
+    };
+    match &node.op {
+        Op::Source => format!("read topic {}", plan.sources[node.owner].topic),
+        Op::Latest { keyed, .. } => format!("keep the latest record by ({})", names(&keyed.key_columns)),
+        Op::Compute(expressions) => {
+            format!("compute {}", expressions.iter().map(|e| e.text.as_str()).collect::<Vec<_>>().join(", "))
+        }
+        Op::Filter(predicate) => format!("filter {}", predicate.text),
+        Op::Unnest(arrays) => format!("unnest {}", names(arrays.iter().map(input))),
+        Op::Union(_) => "union all".to_owned(),
+        Op::Aggregate(aggregate) => format!(
+            "aggregate [{}] by ({}), over {}",
+            names(aggregate.calls.iter().map(|call| &call.result)),
+            names(&aggregate.keyed.key_columns),
+            if aggregate.append_only { "inserts" } else { "inserts and deletes" },
+        ),
+        Op::Materialize { keyed, .. } => format!("store the rows by ({})", names(&keyed.key_columns)),
+        Op::Publish(publish) => match &publish.key {
+            PublishedKey::Columns(_, key) => {
+                format!("publish to {}, with a {} key of ({})", publish.topic, key.format.name(), names(&key.columns))
+            }
+            PublishedKey::Record(_) => format!("publish to {}, with the input record's key", publish.topic),
+        },
+    }
+}
+
+fn kind(relation: &Relation) -> String {
+    match relation.table.as_ref().map(|table| table.key.as_deref()) {
+        None => "stream".to_owned(),
+        Some(None) => "table, with no key among its columns".to_owned(),
+        Some(Some([])) => "table, of one row".to_owned(),
+        Some(Some(key)) => format!("table, keyed by ({})", names(key.iter().map(|&column| &relation.columns[column]))),
+    }
+}
+
+pub fn explain_text(plan: &Plan) -> String {
+    let mut lines = vec![format!("application {}", plan.application)];
+    for (index, relation) in plan.relations.iter().enumerate() {
+        let role = if index < plan.sources.len() { "source" } else { "view" };
+        lines.push(format!("\n{role} {}: {}", relation.name, kind(relation)));
+        lines.push(format!("  columns: {}", relation.columns.iter().map(Column::to_string).collect::<Vec<_>>().join(", ")));
+        lines.extend(plan.topics.changelog_of(index).map(|changelog| format!("  changelog: {}", changelog.topic)));
+        for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.owner == index) {
+            let inputs: String = node.inputs.iter().map(|input| format!(" <- #{input}")).collect();
+            let store = node.op.keyed().map(|keyed| format!(" [store {}, after an exchange]", keyed.store.0[4]));
+            lines.push(format!("  #{id} {}{}{inputs}", describe(plan, node), store.unwrap_or_default()));
+        }
+    }
+    let topics = &plan.topics;
+    lines.push("\nother topics".to_owned());
+    lines.push(format!("  {}: the manifest and task assignments", topics.control));
+    lines.push(format!("  {}: each task's progress", topics.checkpoints()));
+    lines.push(format!("  {}: changes whose key belongs to another task", topics.repartition));
+    lines.push(format!("  {}: bad records, with the reason", topics.dead_letters));
+
+    lines.push("\nACLs".to_owned());
+    lines.extend(plan.sources.iter().map(|source| format!("  topic {}: Read", source.topic)));
+    let outputs = plan.relations.iter().filter_map(|relation| Some(&relation.output.as_ref()?.name));
+    lines.extend(outputs.chain([&topics.dead_letters]).map(|topic| format!("  topic {topic}: Create, Write")));
+    lines.push(format!("  topics prefixed {}: Create, Read, Write, Delete, DescribeConfigs", topics.prefix));
+    lines.push(format!("  group {}: Read (and Delete, for `reset`)", plan.application));
+    lines.push(format!("  transactional ids prefixed {}: Write", topics.prefix));
+    lines.join("\n")
+}
+
+pub fn explain_mermaid(plan: &Plan) -> String {
+    // Entity codes keep SQL text from being read as Mermaid or as HTML.
+    let label = |text: String| -> String {
+        let is_plain = |c: char| c.is_alphanumeric() || " _-.,()*=+/:".contains(c);
+        text.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
+    };
+    let mut lines = vec!["flowchart TD".to_owned()];
+    for (index, relation) in plan.relations.iter().enumerate() {
+        lines.push(format!("  subgraph r{index}[\"{}\"]", label(format!("{}: {}", relation.name, kind(relation)))));
+        for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.owner == index) {
+            let (open, close) = if node.op.keyed().is_some() { ("[(", ")]") } else { ("[", "]") };
+            lines.push(format!("    n{id}{open}\"{}\"{close}", label(describe(plan, node))));
+        }
+        lines.push("  end".to_owned());
+    }
+    for (id, node) in plan.nodes.iter().enumerate() {
+        lines.extend(node.inputs.iter().map(|input| format!("  n{input} --> n{id}")));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,103 @@
+//! The dataflow plan: what `sql` makes and `operator` runs.
+//!
+//! One acyclic graph serves the whole topology, so a record is decoded once for all views. Every
+//! node comes after its inputs, and names their columns by position.
+
+mod explain;
+mod expression;
+mod node;
+mod topics;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use explain::{explain_mermaid, explain_text};
+pub use expression::Expression;
+pub use node::{Aggregate, Call, Function, Keyed, Node, Op, Publish, PublishedKey, SortKey};
+pub use topics::{Changelog, InternalTopics};
+
+use crate::change::{Column, find_name};
+use crate::topology::{OnError, Source};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub application: String,
+    pub tasks: Option<u32>,
+    pub sources: Vec<Source>,
+    /// The sources, in their order, and then the views, each after those it reads.
+    pub relations: Vec<Relation>,
+    pub nodes: Vec<Node>,
+    pub topics: InternalTopics,
+}
+
+/// A source or a view.
+#[derive(Debug)]
+pub struct Relation {
+    pub name: String,
+    pub revision: u32,
+    pub columns: Vec<Column>,
+    /// `None` for a stream.
+    pub table: Option<Table>,
+    pub output: Option<OutputTopic>,
+    /// The relations that its SQL names.
+    pub reads: Vec<usize>,
+    /// Changes when, and only when, stored results could differ.
+    pub fingerprint: String,
+    pub on_error: OnError,
+}
+
+/// How to read a table's rows out of state.
+#[derive(Debug)]
+pub struct Table {
+    /// Positions in the relation's columns, in the store's key order; `None` if some are not among them.
+    pub key: Option<Vec<usize>>,
+    /// The keyed node whose store holds the rows.
+    pub stored_by: usize,
+    /// Which of that node's columns to decode.
+    pub decoded: Vec<usize>,
+    /// Filters and expressions to run on them. They spare a view over an aggregate a store of its own.
+    pub steps: Vec<usize>,
+    /// The relation's columns, in the result.
+    pub columns: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct OutputTopic {
+    pub name: Arc<str>,
+    pub partitions: Option<u32>,
+    pub config: BTreeMap<String, String>,
+}
+
+impl Plan {
+    pub fn find(&self, name: &str) -> Option<usize> {
+        find_name(self.relations.iter().map(|relation| relation.name.as_str()), name)
+    }
+
+    /// The view that publishes to a source's topic, if one does.
+    pub fn publisher(&self, topic: &str) -> Option<usize> {
+        self.relations.iter().position(|relation| relation.output.as_ref().is_some_and(|output| *output.name == *topic))
+    }
+
+    /// The sources that a relation depends on through SQL.
+    pub fn sources_of(&self, relation: usize) -> Vec<usize> {
+        let mut needed = vec![false; self.relations.len()];
+        needed[relation] = true;
+        for index in (0..=relation).rev() {
+            if needed[index] {
+                self.relations[index].reads.iter().for_each(|&read| needed[read] = true);
+            }
+        }
+        (0..self.sources.len()).filter(|&source| needed[source]).collect()
+    }
+
+    /// The most times that a change can cross between tasks on its way into a relation.
+    pub fn hops_to(&self, relation: usize) -> usize {
+        let mut hops = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let before = node.inputs.iter().map(|&input| hops[input]).max().unwrap_or(0);
+            hops.push(before + usize::from(node.op.keyed().is_some()));
+        }
+        let own = self.nodes.iter().zip(hops).filter(|(node, _)| node.owner == relation);
+        own.map(|(_, hops)| hops).max().unwrap_or(0)
+    }
+}

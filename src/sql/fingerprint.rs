@@ -1,0 +1,42 @@
+//! What a relation means, as a hash. It is stored, so it is made only of text that we control:
+//! the words of the SQL, the columns' declarations, and the fingerprints of what it reads.
+
+use datafusion_sql::sqlparser::tokenizer::Token;
+use sha2::{Digest, Sha256};
+
+use crate::plan::Relation;
+use crate::topology::{Source, SourceKind};
+
+fn hash(parts: impl IntoIterator<Item = String>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    hex::encode(&hasher.finalize()[..12])
+}
+
+/// A stream stores nothing, so its columns count only in the views that name them.
+pub fn of_source(source: &Source) -> String {
+    let is_table = source.kind == SourceKind::Table;
+    let settings = [if is_table { "table" } else { "stream" }, &source.topic, source.key_format.name(), source.timestamp_unit.name()];
+    let key = source.key.iter().map(|&column| format!("key {}", source.columns[column]));
+    let stored = source.columns.iter().filter(|_| is_table).map(ToString::to_string);
+    hash(settings.into_iter().map(str::to_owned).chain(key).chain(stored))
+}
+
+pub fn of_view(tokens: &[Token], view: &Relation, inputs: &[&Relation], published_as: Option<String>) -> String {
+    let words: Vec<String> = (tokens.iter())
+        .map(|token| if let Token::Word(word) = token { word.value.to_lowercase() } else { token.to_string() })
+        .collect();
+    let mut parts = vec![view.revision.to_string(), published_as.unwrap_or_default()];
+    parts.extend(view.columns.iter().map(ToString::to_string));
+    for input in inputs {
+        let named = input.columns.iter().filter(|column| words.contains(&column.name.to_lowercase()));
+        let mut declarations: Vec<String> = named.map(|column| column.to_string().to_lowercase()).collect();
+        declarations.sort();
+        parts.push(input.fingerprint.clone());
+        parts.extend(declarations);
+    }
+    hash(parts.into_iter().chain(words))
+}

@@ -1,0 +1,104 @@
+//! SQL to a [`Plan`]. DataFusion parses and types the queries; its optimizer has no say in what is
+//! stored, so upgrading it cannot invalidate anyone's state.
+
+mod aggregates;
+mod catalog;
+mod field_access;
+mod fingerprint;
+mod graph;
+mod lower;
+mod lower_aggregate;
+mod names;
+mod output;
+mod parse;
+mod physical;
+mod problem;
+mod relations;
+mod row_filter;
+mod supported;
+mod whole_plan;
+
+use std::collections::HashSet;
+
+pub use row_filter::{Comparison, RowFilter};
+
+use self::parse::Parsed;
+use self::problem::Problem;
+use self::relations::Relations;
+use crate::change::find_name;
+use crate::plan::Plan;
+use crate::topology::{Diagnostics, Scalar, Topology};
+
+/// Planning recurses over expressions and subqueries, whose depth is limited to fit in this.
+pub const STACK_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Streams {
+    AsDeclared,
+    /// A stream view with no `topic` gets one, so that `test` and `replay` can see its rows.
+    Captured,
+}
+
+/// Checks all the SQL of a topology read from `file`. Gives a plan only if there is no error at all.
+pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &mut Diagnostics) -> Option<Plan> {
+    let mut report = |sql: &Scalar, problems: Vec<Problem>| {
+        problems.into_iter().for_each(|problem| problem.report(sql, file, diagnostics));
+    };
+    let mut relations = Relations::new(topology, streams);
+    for (index, source) in topology.sources.iter().enumerate() {
+        if let Some(time) = &source.time {
+            report(time, relations.check_event_time(index, time).err().unwrap_or_default());
+        }
+    }
+
+    let mut waiting: Vec<(usize, Parsed)> = Vec::new();
+    let mut broken: HashSet<String> = topology.unreadable.iter().map(|name| name.to_lowercase()).collect();
+    for (index, view) in topology.views.iter().enumerate() {
+        match parse::query(&view.sql) {
+            Ok(parsed) => waiting.push((index, parsed)),
+            Err(problems) => {
+                report(&view.sql, problems);
+                broken.insert(view.name.to_lowercase());
+            }
+        }
+    }
+    // By name, so that reordering the file changes nothing.
+    waiting.sort_by_key(|(index, _)| topology.views[*index].name.to_lowercase());
+    let mut added = Vec::new();
+    while !waiting.is_empty() {
+        let names: Vec<&str> = waiting.iter().map(|(index, _)| topology.views[*index].name.as_str()).collect();
+        let awaited = |parsed: &Parsed| parsed.tables.iter().find_map(|table| find_name(names.iter().copied(), &table.value));
+        // Following what each view awaits ends at one that awaits nothing, or else goes round a cycle.
+        let mut at = 0;
+        for _ in 0..waiting.len() {
+            let Some(next) = awaited(&waiting[at].1) else { break };
+            at = next;
+        }
+        let cycle = awaited(&waiting[at].1).map(|other| names[other]);
+        let (index, parsed) = waiting.remove(at);
+        let view = &topology.views[index];
+        let outcome = match cycle {
+            Some(other) => {
+                let table = parsed.tables.iter().find(|table| table.value.eq_ignore_ascii_case(other));
+                let problem = Problem::new(format!("`{}` depends on itself, through `{other}`", view.name), "views cannot form a cycle");
+                Err(vec![problem.at(table.map(|table| table.span))])
+            }
+            None if parsed.tables.iter().any(|table| broken.contains(&table.value.to_lowercase())) => Err(Vec::new()),
+            None => relations.add_view(view, parsed),
+        };
+        match outcome {
+            Ok(()) => added.push(view),
+            Err(problems) => {
+                report(&view.sql, problems);
+                broken.insert(view.name.to_lowercase());
+            }
+        }
+    }
+    let (plan, problems) = relations.finish();
+    for (relation, problem) in problems {
+        report(&added[relation - topology.sources.len()].sql, vec![problem]);
+    }
+    let plan = plan?;
+    whole_plan::check(&plan, &added, diagnostics);
+    (diagnostics.errors() == 0).then_some(plan)
+}

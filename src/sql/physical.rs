@@ -1,0 +1,53 @@
+//! A logical expression as one that runs.
+
+use std::sync::Arc;
+
+use arrow::array::new_empty_array;
+use arrow::datatypes::{DataType, Schema};
+use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion_common::{DFSchema, Result, ScalarValue};
+use datafusion_expr::execution_props::ExecutionProps;
+use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion_expr::simplify::SimplifyContext;
+use datafusion_expr::{Expr, ExprSchemable, lit};
+use datafusion_optimizer::simplify_expressions::ExprSimplifier;
+use datafusion_physical_expr::expressions::BinaryExpr;
+use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
+
+use super::Problem;
+use super::catalog::FUNCTIONS;
+use crate::change::Type;
+use crate::plan::Expression;
+
+pub fn compile(expr: Expr, text: &str, input: Schema, result: &Type) -> std::result::Result<Expression, Problem> {
+    let schema = Arc::new(DFSchema::try_from(input)?);
+    let physical = checked(expr, &schema)?;
+    let expression = Expression { physical, input: schema.inner().clone(), result: result.arrow(), text: text.to_owned() };
+    // What fails on no rows would fail on every row, so it is the topology that is wrong.
+    let no_rows: Vec<_> = schema.fields().iter().map(|field| new_empty_array(field.data_type())).collect();
+    expression.evaluate(&no_rows, 0).map_err(|reason| Problem::new(reason, "it would fail for every row"))?;
+    Ok(expression)
+}
+
+/// DataFusion's integer arithmetic wraps around unless told otherwise.
+fn checked(expr: Expr, schema: &Arc<DFSchema>) -> Result<Arc<dyn PhysicalExpr>> {
+    let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(FUNCTIONS.options.clone());
+    let simplifier = ExprSimplifier::new(context.build());
+    let expr = simplifier.coerce(expr, schema)?.transform_up(|expr| match expr {
+        Expr::Negative(inner) if let ty @ (DataType::Int32 | DataType::Int64) = inner.get_type(schema)? => {
+            Ok(Transformed::yes(lit(ScalarValue::new_zero(&ty)?) - *inner))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    let expr = simplifier.simplify(expr.data()?)?;
+    let mut properties = ExecutionProps::new();
+    properties.config_options = Some(FUNCTIONS.options.clone());
+    let physical = create_physical_expr(&expr, schema, &properties, &PhysicalPlanningContext::default())?;
+    let checked = physical.transform_up(|node| {
+        Ok(match node.downcast_ref::<BinaryExpr>() {
+            Some(binary) => Transformed::yes(Arc::new(binary.clone().with_fail_on_overflow(true)) as Arc<dyn PhysicalExpr>),
+            None => Transformed::no(node),
+        })
+    });
+    checked.data()
+}

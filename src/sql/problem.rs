@@ -1,0 +1,118 @@
+//! What is wrong with a piece of SQL, and where.
+
+use datafusion_common::{DataFusionError, SchemaError};
+use datafusion_sql::sqlparser::tokenizer::Span as SqlSpan;
+
+use crate::topology::{Diagnostics, Scalar, Span, did_you_mean};
+
+/// A line and a column of the SQL text, both from 1.
+type Location = (u64, u64);
+
+#[derive(Debug)]
+pub struct Problem {
+    pub message: String,
+    pub hint: String,
+    place: Place,
+}
+
+#[derive(Debug)]
+enum Place {
+    WholeSql,
+    InSql(Location, Location),
+    InFile(Span),
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: hint.into(), place: Place::WholeSql }
+    }
+
+    pub fn unsupported(what: &str, hint: &str) -> Self {
+        Self::new(format!("{what} is not supported yet"), hint)
+    }
+
+    pub fn at(mut self, span: impl Into<Option<SqlSpan>>) -> Self {
+        if let Some(SqlSpan { start, end }) = span.into().filter(|span| span.start.line > 0) {
+            self.place = Place::InSql((start.line, start.column), (end.line, end.column));
+        }
+        self
+    }
+
+    pub fn in_file(mut self, span: &Span) -> Self {
+        self.place = Place::InFile(span.clone());
+        self
+    }
+
+    /// The parser gives its position only as the end of its message.
+    pub fn syntax(error: &dyn std::error::Error) -> Self {
+        let text = error.to_string();
+        let text = text.trim_start_matches("sql parser error: ");
+        let located = text.rsplit_once(" at Line: ").and_then(|(message, position)| {
+            let (line, column) = position.split_once(", Column: ")?;
+            Some((message, (line.parse().ok()?, column.parse().ok()?)))
+        });
+        let message = format!("invalid SQL: {:.300}", located.map_or(text, |(message, _)| message));
+        let mut problem = Self::new(message, "put a name that is also a keyword in double quotes");
+        if let Some((_, (line, column))) = located {
+            problem.place = Place::InSql((line, column), (line, column + 1));
+        }
+        problem
+    }
+
+    /// One for each of the errors that DataFusion gathered.
+    pub fn all_of(error: &DataFusionError) -> Vec<Self> {
+        error.iter().map(Self::from).collect()
+    }
+
+    pub fn report(self, sql: &Scalar, file: &str, diagnostics: &mut Diagnostics) {
+        let offset = |(line, column): Location| {
+            let start: usize = sql.text.split_inclusive('\n').take(line as usize - 1).map(str::len).sum();
+            let within = sql.text[start..].char_indices().nth((column as usize).saturating_sub(1));
+            within.map_or(sql.text.len(), |(at, _)| start + at)
+        };
+        let span = match self.place {
+            Place::WholeSql => sql.locate(file, 0..sql.text.len()),
+            Place::InSql(start, end) => sql.locate(file, offset(start)..offset(end.max(start))),
+            Place::InFile(span) => span,
+        };
+        diagnostics.error(&span, self.message, self.hint);
+    }
+}
+
+impl From<&DataFusionError> for Problem {
+    fn from(error: &DataFusionError) -> Self {
+        let diagnostic = error.diagnostic();
+        let root = error.find_root();
+        let first_line = |text: &str| format!("{:.400}", text.lines().next().unwrap_or_default());
+        let mut problem = Self::new(
+            first_line(&diagnostic.map_or_else(|| root.message().into_owned(), |diagnostic| diagnostic.message.clone())),
+            "check the names and types here; `CAST(x AS type)` converts a value",
+        );
+        if let Some(diagnostic) = diagnostic {
+            let notes = diagnostic.notes.iter().map(|note| &note.message);
+            let advice: Vec<&str> = notes.chain(diagnostic.helps.iter().map(|help| &help.message)).map(String::as_str).collect();
+            if !advice.is_empty() {
+                problem.hint = advice.join("; ");
+            }
+            if let Some(span) = diagnostic.span.filter(|span| span.start.line > 0) {
+                problem.place = Place::InSql((span.start.line, span.start.column), (span.end.line, span.end.column));
+            }
+        }
+        if let DataFusionError::SchemaError(schema_error, _) = root
+            && let SchemaError::FieldNotFound { field, valid_fields } = &**schema_error
+        {
+            problem.message = format!("unknown column `{}`", field.flat_name());
+            let mut known: Vec<&str> = valid_fields.iter().map(|column| column.name.as_str()).collect();
+            known.sort_unstable();
+            known.dedup();
+            problem.hint = did_you_mean(&field.name, known);
+        }
+        problem
+    }
+}
+
+impl From<DataFusionError> for Problem {
+    fn from(error: DataFusionError) -> Self {
+        Self::from(&error)
+    }
+}

@@ -1,0 +1,47 @@
+//! Checks that need every view at once: topics that clash or loop, and state that has no bound.
+
+use crate::plan::{Function, Op, Plan};
+use crate::topology::{Diagnostics, View};
+
+/// `views` are in the order of the plan's relations.
+pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
+    for (relation, view) in (plan.sources.len()..).zip(views) {
+        check_topic(plan, relation, view, diagnostics);
+        warn_of_growth(plan, relation, view, diagnostics);
+        let changelogs = &plan.topics.changelogs;
+        if let Some(own) = plan.topics.changelog_of(relation)
+            && changelogs.iter().any(|other| other.namespace == own.namespace && other.relation < own.relation)
+        {
+            diagnostics.error(&view.span, "this name hashes to the same value as another's", "rename the view");
+        }
+    }
+}
+
+fn check_topic(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diagnostics) {
+    let Some((topic, span)) = &view.topic else { return };
+    if topic.starts_with(&plan.topics.prefix) || *topic == *plan.topics.dead_letters {
+        diagnostics.error(span, format!("`{topic}` is among the application's internal topics"), "choose another name");
+    } else if let Some(first) = plan.publisher(topic).filter(|&first| first != relation) {
+        let message = format!("`{}` publishes to `{topic}` already", plan.relations[first].name);
+        diagnostics.error(span, message, "give each view its own topic, or merge them with UNION ALL");
+    }
+    let (mut upstream, mut next) = (vec![relation], 0);
+    while let Some(&view) = upstream.get(next) {
+        next += 1;
+        for publisher in plan.sources_of(view).into_iter().filter_map(|source| plan.publisher(&plan.sources[source].topic)) {
+            if publisher == relation {
+                return diagnostics.error(span, format!("`{topic}` feeds this view itself"), "publish to a topic that the view does not read");
+            }
+            upstream.extend((!upstream.contains(&publisher)).then_some(publisher));
+        }
+    }
+}
+
+fn warn_of_growth(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diagnostics) {
+    let own = plan.nodes.iter().filter(|node| node.owner == relation);
+    let over_streams = own.filter_map(|node| if let Op::Aggregate(aggregate) = &node.op { aggregate.append_only.then_some(aggregate) } else { None });
+    for call in over_streams.flat_map(|aggregate| &aggregate.calls).filter(|call| call.function == Function::ArrayAgg && !call.distinct) {
+        let message = format!("`{}` keeps every record of a stream, for ever", call.result.name);
+        diagnostics.warning(&view.span, message, "add DISTINCT, or group by something that ends, such as the day");
+    }
+}

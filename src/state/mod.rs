@@ -1,0 +1,77 @@
+//! A task's keyed state. Only committed data reaches RocksDB.
+//!
+//! Writes gather in an [`Overlay`]. After the Kafka transaction commits, they go to the [`Store`]
+//! in one batch with the changelog offsets. So a store is always some prefix of its changelogs,
+//! and a crash loses only a tail that they replay.
+//!
+//! A key is a [`Namespace`] (4 bytes), a store index (1 byte) and packed values. Without its
+//! namespace, it is the changelog record's key; the value is the same in both.
+
+mod cache;
+mod directory;
+mod overlay;
+mod store;
+
+pub use directory::StateDirectory;
+pub use overlay::Overlay;
+pub use store::{Mark, Snapshot, Storage, Store, Writes};
+
+use crate::broker::murmur2;
+use crate::change::Corrupt;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StateError {
+    /// The store must be rebuilt from its changelogs.
+    #[error("{0}")]
+    Corrupt(String),
+    /// The disk is full, or failing. Rebuilding would not help.
+    #[error("{0}")]
+    Disk(String),
+}
+
+impl From<Corrupt> for StateError {
+    fn from(corrupt: Corrupt) -> Self {
+        Self::Corrupt(corrupt.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, StateError>;
+
+/// The part of a task's state that one changelog holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Namespace(pub [u8; 4]);
+
+impl Namespace {
+    /// Holds each changelog's [`Mark`], and has no changelog itself.
+    const MARKS: Self = Self([0; 4]);
+    pub const CHECKPOINT: Self = Self([0, 0, 0, 1]);
+
+    pub fn of(name: &str, revision: u32) -> Self {
+        let hash = murmur2(format!("{}@{revision}", name.to_lowercase()).as_bytes());
+        Self(hash.clamp(2, u32::MAX - 1).to_be_bytes())
+    }
+
+    pub fn store(self, index: u8) -> StoreId {
+        let [a, b, c, d] = self.0;
+        StoreId([a, b, c, d, index])
+    }
+}
+
+/// The prefix of one operator's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StoreId(pub [u8; 5]);
+
+impl StoreId {
+    pub fn key(self, packed: &[u8]) -> Vec<u8> {
+        [&self.0, packed].concat()
+    }
+}
+
+/// Returns whether the scan should go on.
+pub type Visit<'a> = dyn FnMut(&[u8], &[u8]) -> Result<bool> + 'a;
+
+/// An ordered read, of committed state or of state with a task's own writes over it.
+pub trait Scan {
+    /// Visits the keys in `from..to`.
+    fn scan(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()>;
+}

@@ -1,0 +1,228 @@
+//! One RocksDB for each task, all sharing one cache and one write-buffer budget.
+
+use std::path::{Path, PathBuf};
+
+use rocksdb::{
+    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, Env, ErrorKind, LogLevel, Options, ReadOptions,
+    WriteBatch, WriteBufferManager, WriteOptions,
+};
+
+use super::{Namespace, Result, Scan, StateError, Visit};
+use crate::change::packed;
+
+impl From<rocksdb::Error> for StateError {
+    fn from(error: rocksdb::Error) -> Self {
+        let is_missing = error.as_ref().contains("No such file");
+        match error.kind() {
+            ErrorKind::IOError if !is_missing => Self::Disk(error.into_string()),
+            _ => Self::Corrupt(error.into_string()),
+        }
+    }
+}
+
+/// What an instance's stores share.
+pub struct Storage {
+    root: PathBuf,
+    options: Options,
+    cache: Cache,
+    write_buffers: WriteBufferManager,
+}
+
+impl Storage {
+    /// `budget` covers the block cache, indexes, filters and write buffers of all `tasks` stores.
+    pub fn new(root: PathBuf, budget: usize, tasks: u32) -> Result<Self> {
+        let cache = Cache::new_lru_cache(budget);
+        let write_buffers = WriteBufferManager::new_write_buffer_manager_with_cache(budget / 2, false, cache.clone());
+        // The manager flushes only the store being written, so each also keeps to its own share.
+        let write_buffer = (budget / 2 / tasks as usize).clamp(256 << 10, 32 << 20);
+
+        let mut table = BlockBasedOptions::default();
+        table.set_block_cache(&cache);
+        table.set_bloom_filter(10.0, false);
+        table.set_cache_index_and_filter_blocks(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+
+        // A drop is then a crash, which every test of one exercises. A clean stop flushes by itself.
+        let mut options = Options::default().get_options_from_string("avoid_flush_during_shutdown=true")?;
+        options.create_if_missing(true);
+        options.set_env(&Env::new()?);
+        options.set_block_based_table_factory(&table);
+        options.set_write_buffer_manager(&write_buffers);
+        options.set_write_buffer_size(write_buffer);
+        options.set_arena_block_size((write_buffer / 16).min(1 << 20));
+        options.set_memtable_prefix_bloom_ratio(0.02);
+        options.set_memtable_whole_key_filtering(true);
+        options.set_compression_type(DBCompressionType::Lz4);
+        options.set_target_file_size_base(16 << 20);
+        options.set_max_file_opening_threads(1);
+        options.set_log_level(LogLevel::Warn);
+        options.set_keep_log_file_num(2);
+        options.set_stats_dump_period_sec(0);
+        options.set_stats_persist_period_sec(0);
+        Ok(Self { root, options, cache, write_buffers })
+    }
+
+    pub fn has(&self, task: u32) -> bool {
+        self.path(task).exists()
+    }
+
+    pub fn open(&self, task: u32) -> Result<Store> {
+        std::fs::create_dir_all(&self.root).map_err(|error| disk(&self.root, &error))?;
+        Ok(Store { db: DB::open(&self.options, self.path(task))? })
+    }
+
+    /// The task's store must be closed.
+    pub fn remove(&self, task: u32) -> Result<()> {
+        let (path, doomed) = (self.path(task), self.root.join(format!("removed-{task}")));
+        // Renamed first, so that a crash cannot leave half a store to be opened.
+        _ = std::fs::remove_dir_all(&doomed);
+        std::fs::rename(&path, &doomed).and_then(|()| std::fs::remove_dir_all(&doomed)).map_err(|error| disk(&path, &error))
+    }
+
+    pub fn cache_bytes(&self) -> usize {
+        self.cache.get_usage()
+    }
+
+    pub fn write_buffer_bytes(&self) -> usize {
+        self.write_buffers.get_usage()
+    }
+
+    fn path(&self, task: u32) -> PathBuf {
+        self.root.join(format!("task-{task}"))
+    }
+}
+
+pub(super) fn disk(path: &Path, error: &std::io::Error) -> StateError {
+    StateError::Disk(format!("{}: {error}", path.display()))
+}
+
+/// How much of a changelog a store holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub next_offset: i64,
+    /// No delete that the store has missed is older than this. Kafka drops old ones.
+    pub synced_at_ms: i64,
+}
+
+/// Applied all at once, or not at all.
+#[derive(Default)]
+pub struct Writes(WriteBatch);
+
+impl Writes {
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        match value {
+            Some(value) => self.0.put(key, value),
+            None => self.0.delete(key),
+        }
+    }
+
+    pub fn mark(&mut self, namespace: Namespace, mark: Mark) {
+        let mut value = Vec::new();
+        packed::put_integer(&mut value, mark.next_offset);
+        packed::put_integer(&mut value, mark.synced_at_ms);
+        self.0.put(mark_key(namespace), value);
+    }
+
+    /// Forgets all that came from one changelog.
+    pub fn clear(&mut self, namespace: Namespace) {
+        self.0.delete_range(namespace.0, (u32::from_be_bytes(namespace.0) + 1).to_be_bytes());
+        self.0.delete(mark_key(namespace));
+    }
+}
+
+fn mark_key(namespace: Namespace) -> Vec<u8> {
+    [Namespace::MARKS.0, namespace.0].concat()
+}
+
+pub struct Store {
+    db: DB,
+}
+
+impl Store {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.db.get(key)?)
+    }
+
+    pub fn mark(&self, namespace: Namespace) -> Result<Option<Mark>> {
+        let Some(value) = self.get(&mark_key(namespace))? else { return Ok(None) };
+        let value = &mut value.as_slice();
+        Ok(Some(Mark { next_offset: packed::take_integer(value)?, synced_at_ms: packed::take_integer(value)? }))
+    }
+
+    /// The changelog is the write-ahead log, so RocksDB's own is off.
+    pub fn write(&self, writes: Writes) -> Result<()> {
+        let mut options = WriteOptions::default();
+        options.disable_wal(true);
+        Ok(self.db.write_opt(writes.0, &options)?)
+    }
+
+    /// Puts what was written on disk, so that a restart need not replay it.
+    pub fn flush(&self) -> Result<()> {
+        Ok(self.db.flush()?)
+    }
+
+    pub fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot(self.db.snapshot())
+    }
+
+    /// In files and in write buffers.
+    pub fn size_bytes(&self) -> u64 {
+        let property = |name| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
+        property("rocksdb.total-sst-files-size") + property("rocksdb.cur-size-all-mem-tables")
+    }
+
+    pub(super) fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
+        Cursor::at(self.db.raw_iterator_opt(ending_at(to)), from)
+    }
+}
+
+fn ending_at(to: &[u8]) -> ReadOptions {
+    let mut options = ReadOptions::default();
+    options.set_iterate_upper_bound(to);
+    options
+}
+
+/// A store as it was between two commits.
+pub struct Snapshot<'a>(rocksdb::Snapshot<'a>);
+
+impl Snapshot<'_> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.0.get(key)?)
+    }
+
+    pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
+        Cursor::at(self.0.raw_iterator_opt(ending_at(to)), from)
+    }
+}
+
+impl Scan for Snapshot<'_> {
+    fn scan(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()> {
+        let mut cursor = self.cursor(from, to);
+        while let Some((key, value)) = cursor.entry()?
+            && visit(key, value)?
+        {
+            cursor.advance();
+        }
+        Ok(())
+    }
+}
+
+pub struct Cursor<'a>(DBRawIterator<'a>);
+
+impl<'a> Cursor<'a> {
+    fn at(mut iterator: DBRawIterator<'a>, from: &[u8]) -> Self {
+        iterator.seek(from);
+        Self(iterator)
+    }
+
+    pub fn entry(&self) -> Result<Option<(&[u8], &[u8])>> {
+        match self.0.item() {
+            None => Ok(self.0.status().map(|()| None)?),
+            entry => Ok(entry),
+        }
+    }
+
+    pub fn advance(&mut self) {
+        self.0.next();
+    }
+}

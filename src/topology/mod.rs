@@ -1,0 +1,18 @@
+//! The topology file: its model, and diagnostics that point into it.
+//!
+//! Reading never stops at the first mistake. What could be read is returned beside the diagnostics,
+//! so that the SQL can be checked in the same pass.
+
+mod column_type;
+mod diagnostic;
+mod fields;
+mod model;
+mod read;
+mod test_case;
+mod yaml;
+
+pub use diagnostic::{Diagnostics, Span, did_you_mean};
+pub use model::{KeyFormat, META_COLUMNS, OnError, Source, SourceKind, Start, TimestampUnit, Topology, View};
+pub use read::{MAX_FILE_BYTES, read};
+pub use test_case::{Action, Expectation, Send, TestCase};
+pub use yaml::{Node, Scalar};
