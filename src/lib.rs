@@ -1,9 +1,36 @@
+//! viewstream keeps SQL views over Kafka topics up to date, exactly once.
+//!
+//! The product is the binary, so this library offers only its entry point. Each module imports only
+//! those declared above it; `docs/architecture.md` has the map.
+
 mod change;
+
 mod topology;
+
 mod broker;
+
 mod format;
+
 mod state;
+
 mod plan;
+
 mod sql;
+
 mod operator;
+
 mod exchange;
+
+mod task;
+
+mod runtime;
+
+mod query;
+
+mod kafka;
+
+mod http;
+
+mod cli;
+
+pub use cli::main;

@@ -12,6 +12,9 @@ use std::sync::Arc;
 
 pub use partitioner::{murmur2, partition_for};
 
+/// The most that managed Kafka services commonly allow.
+pub const MAX_RECORD_BYTES: usize = 8 << 20;
+
 /// Sorted by what the caller must do.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BrokerError {
@@ -131,7 +134,10 @@ pub struct GroupMember {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum GroupEvent {
-    Joined { membership: Membership, is_leader: bool },
+    Joined {
+        membership: Membership,
+        is_leader: bool,
+    },
     /// The group waits for [`Member::release`]. Until then a commit can still succeed.
     Revoked,
 }
@@ -152,6 +158,10 @@ pub trait Broker: Send + Sync {
     fn reader(&self) -> Result<Box<dyn Reader>>;
     /// Fences any earlier producer with this id, and ends the transaction that it left open.
     fn producer(&self, transactional_id: &str) -> Result<Box<dyn Producer>>;
+    /// The same, for producers that will not be used.
+    fn fence(&self, transactional_ids: &[String]) -> Result<()> {
+        transactional_ids.iter().try_for_each(|id| self.producer(id).map(drop))
+    }
     /// Takes the place of an earlier member with this instance id, without waiting for it to expire.
     /// `topics` are two that exist; the first has one partition, whose holder leads.
     fn join(&self, instance: &str, topics: [&str; 2]) -> Result<Box<dyn Member>>;

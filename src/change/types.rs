@@ -13,7 +13,10 @@ pub enum Type {
     Int,
     BigInt,
     Double,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Text,
     Bytes,
     Date,

@@ -22,7 +22,12 @@ struct Unfinished {
 
 impl Inbox {
     /// Takes a record, and gives the message that it completes, counting that in `received`.
-    pub fn accept<'a>(&mut self, offset: i64, record: &'a [u8], received: &mut Counts) -> Result<Option<Cow<'a, [u8]>>, Corrupt> {
+    pub fn accept<'a>(
+        &mut self,
+        offset: i64,
+        record: &'a [u8],
+        received: &mut Counts,
+    ) -> Result<Option<Cow<'a, [u8]>>, Corrupt> {
         let mut slice = record.strip_prefix(&[VERSION]).ok_or(FOREIGN)?;
         let sender: u32 = packed::take_integer(&mut slice)?;
         let mut field = || packed::take_integer::<u64>(&mut slice);

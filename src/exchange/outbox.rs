@@ -32,7 +32,9 @@ impl Outbox {
             let record = |(part, slice): (u64, &[u8])| {
                 let mut value = Vec::with_capacity(slice.len() + 32);
                 value.push(VERSION);
-                [sender.into(), number, part, parts].into_iter().for_each(|field| packed::put_integer(&mut value, field));
+                [sender.into(), number, part, parts]
+                    .into_iter()
+                    .for_each(|field| packed::put_integer(&mut value, field));
                 value.extend_from_slice(slice);
                 Outgoing::new(None, Some(value))
             };

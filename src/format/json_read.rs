@@ -64,7 +64,9 @@ impl ValueReader {
             Inside::Nothing => match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
                 None => text::read(&self.ty, json, self.unit, out),
                 Some(plain) if !plain.as_bytes().contains(&b'\\') => text::read(&self.ty, plain, self.unit, out),
-                Some(_) => text::read(&self.ty, &serde_json::from_str::<String>(json).map_err(invalid)?, self.unit, out),
+                Some(_) => {
+                    text::read(&self.ty, &serde_json::from_str::<String>(json).map_err(invalid)?, self.unit, out)
+                }
             },
             Inside::Elements(reader) if json.starts_with('[') => packed::put_nested(out, |out| {
                 let elements: Vec<&RawValue> = serde_json::from_str(json).map_err(invalid)?;

@@ -35,11 +35,11 @@ impl KeyReader {
 
     #[inline]
     fn read_columns(&mut self, key: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
-        let as_text = |bytes| {
-            str::from_utf8(bytes).map_err(|_| Malformed("it is not UTF-8 text; check `key_format`".to_owned()))
-        };
+        let as_text =
+            |bytes| str::from_utf8(bytes).map_err(|_| Malformed("it is not UTF-8 text; check `key_format`".to_owned()));
         let Some(single) = &mut self.single else { return self.object.read(as_text(key)?, out) };
-        let wrong_size = |size| Malformed(format!("it has {} bytes, and {} takes {size}", key.len(), self.format.name()));
+        let wrong_size =
+            |size| Malformed(format!("it has {} bytes, and {} takes {size}", key.len(), self.format.name()));
         match self.format {
             KeyFormat::Json => {
                 let json = as_text(key)?;

@@ -68,11 +68,18 @@ impl RecordDecoder {
     }
 
     #[inline]
-    pub fn decode(&mut self, record: &dyn Record, partition: i32, log_time: i64, out: &mut Vec<u8>) -> Result<(), Skipped> {
+    pub fn decode(
+        &mut self,
+        record: &dyn Record,
+        partition: i32,
+        log_time: i64,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Skipped> {
         let json = match record.value() {
             None => None,
             Some(bytes) => {
-                let text = str::from_utf8(bytes).map_err(|error| Malformed(format!("the value is not UTF-8: {error}")))?;
+                let text =
+                    str::from_utf8(bytes).map_err(|error| Malformed(format!("the value is not UTF-8: {error}")))?;
                 Some(text.trim_start_matches('\u{feff}')).filter(|text| text.trim_ascii() != "null")
             }
         };
@@ -115,12 +122,17 @@ impl RecordDecoder {
             }
             let is_null = out[start] == packed::NULL;
             if is_null && self.source.required[column] && json.is_some() {
-                return Err(Malformed(format!("`{}` is `not null`, and has no value", self.source.columns[column].name)));
+                return Err(Malformed(format!(
+                    "`{}` is `not null`, and has no value",
+                    self.source.columns[column].name
+                )));
             }
             keyless &= place.is_none() || is_null;
         }
         if keyless {
-            return Err(Malformed("a table's record needs a key, and neither its key nor its value has one".to_owned()));
+            return Err(Malformed(
+                "a table's record needs a key, and neither its key nor its value has one".to_owned(),
+            ));
         }
         Ok(())
     }

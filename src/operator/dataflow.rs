@@ -29,7 +29,13 @@ impl Dataflow {
     }
 
     /// Feeds the rows of a source's node.
-    pub fn apply(&mut self, node: usize, rows: &mut PackedRows, state: &mut Overlay, outside: &mut dyn Surroundings) -> Result<()> {
+    pub fn apply(
+        &mut self,
+        node: usize,
+        rows: &mut PackedRows,
+        state: &mut Overlay,
+        outside: &mut dyn Surroundings,
+    ) -> Result<()> {
         self.at(node, state, outside).1.emit_rows(rows)
     }
 
@@ -50,7 +56,12 @@ impl Dataflow {
         self.operators.iter().map(|operator| operator.pending_bytes()).sum()
     }
 
-    fn at<'a>(&'a mut self, id: usize, state: &'a mut Overlay, outside: &'a mut dyn Surroundings) -> (&'a mut dyn Operator, Context<'a>) {
+    fn at<'a>(
+        &'a mut self,
+        id: usize,
+        state: &'a mut Overlay,
+        outside: &'a mut dyn Surroundings,
+    ) -> (&'a mut dyn Operator, Context<'a>) {
         let (upto, later) = self.operators.split_at_mut(id + 1);
         let (plan, consumers) = (&*self.plan, &self.consumers);
         (upto[id].as_mut(), Context { node: &plan.nodes[id], state, outside, plan, id, consumers, later })
@@ -86,7 +97,8 @@ impl<'a> Context<'a> {
         for &(id, input) in &self.consumers[self.id] {
             let (upto, later) = self.later.split_at_mut(id - self.id);
             let (plan, consumers) = (self.plan, self.consumers);
-            let mut cx = Context { node: &plan.nodes[id], state: self.state, outside: self.outside, plan, id, consumers, later };
+            let mut cx =
+                Context { node: &plan.nodes[id], state: self.state, outside: self.outside, plan, id, consumers, later };
             upto[id - self.id - 1].apply(input, changes, &mut cx)?;
         }
         Ok(())

@@ -42,7 +42,8 @@ pub(super) fn origin(mut value: &[u8], source: usize) -> std::result::Result<Opt
 impl Operator for Latest {
     fn apply(&mut self, _: usize, records: &Batch, _: &mut Context) -> Result<()> {
         let (keys, rows) = (records.packer(&self.keyed.key), records.packer(&self.stored));
-        let (tombstones, deleted) = (records.packer(&self.stored[..ORDER_COLUMNS]), records.columns[self.deleted].as_boolean());
+        let (tombstones, deleted) =
+            (records.packer(&self.stored[..ORDER_COLUMNS]), records.columns[self.deleted].as_boolean());
         let (mut key, mut value) = (Vec::new(), Vec::new());
         (0..records.len()).try_for_each(|row| {
             let values = if deleted.value(row) { &tombstones } else { &rows };

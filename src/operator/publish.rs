@@ -22,13 +22,16 @@ impl Operator for Publish {
     fn apply(&mut self, _: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
         let key_columns = if let PublishedKey::Columns(columns, _) = &self.key { columns.as_slice() } else { &[] };
         let (keys, rows) = (changes.packer(key_columns), changes.packer(&self.row));
-        let timestamps = self.timestamp.map(|column| changes.columns[column].as_primitive::<TimestampMicrosecondType>());
+        let timestamps =
+            self.timestamp.map(|column| changes.columns[column].as_primitive::<TimestampMicrosecondType>());
         let (mut key, mut row, mut other) = (Vec::new(), Vec::new(), Vec::new());
         let mut indexes = (0..changes.len()).peekable();
         while let Some(mut index) = indexes.next() {
             let key = keys.pack(index, &mut key);
             let completes_update = |&next: &usize| changes.weights[index] < 0 && keys.pack(next, &mut other) == key;
-            if self.is_table && let Some(next) = indexes.next_if(completes_update) {
+            if self.is_table
+                && let Some(next) = indexes.next_if(completes_update)
+            {
                 if rows.pack(index, &mut other) == rows.pack(next, &mut row) {
                     continue;
                 }

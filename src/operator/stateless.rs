@@ -117,8 +117,11 @@ fn unnest(arrays: &[usize], input: &Batch, cx: &mut Context) -> Result<()> {
             let Some(array) = lists.get(list) else {
                 return std::sync::Arc::new(Int64Array::from_iter_values(chunk.iter().map(|&(_, index)| index.into())));
             };
-            let element = |&(row, index): &(usize, i32)| (index < length(list, row)).then(|| (array.value_offsets()[row] + index) as u32);
-            take(array.values(), &chunk.iter().map(element).collect::<UInt32Array>(), None).expect("elements are in range")
+            let element = |&(row, index): &(usize, i32)| {
+                (index < length(list, row)).then(|| (array.value_offsets()[row] + index) as u32)
+            };
+            take(array.values(), &chunk.iter().map(element).collect::<UInt32Array>(), None)
+                .expect("elements are in range")
         }));
         cx.emit(&output)?;
     }

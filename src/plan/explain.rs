@@ -51,7 +51,10 @@ pub fn explain_text(plan: &Plan) -> String {
     for (index, relation) in plan.relations.iter().enumerate() {
         let role = if index < plan.sources.len() { "source" } else { "view" };
         lines.push(format!("\n{role} {}: {}", relation.name, kind(relation)));
-        lines.push(format!("  columns: {}", relation.columns.iter().map(Column::to_string).collect::<Vec<_>>().join(", ")));
+        lines.push(format!(
+            "  columns: {}",
+            relation.columns.iter().map(Column::to_string).collect::<Vec<_>>().join(", ")
+        ));
         lines.extend(plan.topics.changelog_of(index).map(|changelog| format!("  changelog: {}", changelog.topic)));
         for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.owner == index) {
             let inputs: String = node.inputs.iter().map(|input| format!(" <- #{input}")).collect();

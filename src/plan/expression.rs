@@ -46,7 +46,9 @@ impl Expression {
 
 fn reason(error: &DataFusionError) -> String {
     match error.find_root() {
-        DataFusionError::ArrowError(error, _) if matches!(**error, ArrowError::DivideByZero) => "division by zero".to_owned(),
+        DataFusionError::ArrowError(error, _) if matches!(**error, ArrowError::DivideByZero) => {
+            "division by zero".to_owned()
+        }
         DataFusionError::ArrowError(error, _) => error.to_string(),
         other => other.message().into_owned(),
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use explain::{explain_mermaid, explain_text};
 pub use expression::Expression;
 pub use node::{Aggregate, Call, Function, Keyed, Node, Op, Publish, PublishedKey, SortKey};
-pub use topics::{Changelog, InternalTopics};
+pub use topics::InternalTopics;
 
 use crate::change::{Column, find_name};
 use crate::topology::{OnError, Source};

@@ -30,7 +30,11 @@ pub enum Op {
     /// The owner's records.
     Source,
     /// The last record for each key. `stored` starts with the three columns of log order.
-    Latest { keyed: Keyed, stored: Vec<usize>, deleted: usize },
+    Latest {
+        keyed: Keyed,
+        stored: Vec<usize>,
+        deleted: usize,
+    },
     /// The input's columns, then one for each expression.
     Compute(Vec<Expression>),
     Filter(Expression),
@@ -41,7 +45,10 @@ pub enum Op {
     /// The key's columns, then one for each call.
     Aggregate(Aggregate),
     /// Stores the rows of a view that has no other store.
-    Materialize { keyed: Keyed, row: Vec<usize> },
+    Materialize {
+        keyed: Keyed,
+        row: Vec<usize>,
+    },
     Publish(Publish),
 }
 

@@ -57,7 +57,9 @@ fn result_type(function: Function, argument: Type) -> Option<Type> {
             let widen = |digits: u8| (digits + AVERAGE_PLACES).min(Type::MAX_PRECISION);
             Type::Decimal { precision: widen(precision), scale: widen(scale) }
         }
-        (Function::Sum | Function::Avg | Function::Variance { .. } | Function::Stddev { .. }, ty) if ty.is_number() => Type::Double,
+        (Function::Sum | Function::Avg | Function::Variance { .. } | Function::Stddev { .. }, ty) if ty.is_number() => {
+            Type::Double
+        }
         (Function::BoolAnd | Function::BoolOr, Type::Boolean) => Type::Boolean,
         (Function::Min | Function::Max | Function::First | Function::Last, ty) => ty,
         (Function::ArrayAgg, ty) => Type::Array(Box::new(ty)),

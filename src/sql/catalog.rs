@@ -35,7 +35,10 @@ pub static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
     let mut options = ConfigOptions::default();
     options.execution.time_zone = UTC.parse().ok();
     let mut scalar = BTreeMap::new();
-    for function in [datafusion_functions::all_default_functions(), datafusion_functions_nested::all_default_nested_functions()].concat() {
+    for function in
+        [datafusion_functions::all_default_functions(), datafusion_functions_nested::all_default_nested_functions()]
+            .concat()
+    {
         let function = function.inner().with_updated_config(&options).map_or(function, Arc::new);
         for name in function.aliases().iter().map(String::as_str).chain([function.name()]) {
             scalar.insert(name.to_owned(), function.clone());
@@ -59,7 +62,9 @@ pub static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
 
 /// Columns as DataFusion sees them.
 pub fn schema_of(columns: &[Column], names: &Names) -> Schema {
-    Schema::new(columns.iter().map(|column| column.field().with_name(names.folded(&column.name))).collect::<Vec<Field>>())
+    Schema::new(
+        columns.iter().map(|column| column.field().with_name(names.folded(&column.name))).collect::<Vec<Field>>(),
+    )
 }
 
 /// Tables by their names in lower case.
@@ -82,7 +87,9 @@ impl Catalog {
         plan.apply(|_| {
             steps += 1;
             if steps > MAX_STEPS {
-                return Err(plan_datafusion_err!("the query has more than {MAX_STEPS} steps; make a view of a CTE that is used often"));
+                return Err(plan_datafusion_err!(
+                    "the query has more than {MAX_STEPS} steps; make a view of a CTE that is used often"
+                ));
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
@@ -96,7 +103,8 @@ impl Catalog {
 
 impl ContextProvider for Catalog {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        let schema = self.0.get(&name.table().to_lowercase()).ok_or_else(|| plan_datafusion_err!("unknown table `{name}`"))?;
+        let schema =
+            self.0.get(&name.table().to_lowercase()).ok_or_else(|| plan_datafusion_err!("unknown table `{name}`"))?;
         Ok(Arc::new(LogicalTableSource::new(schema.clone())))
     }
 

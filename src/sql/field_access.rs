@@ -19,7 +19,11 @@ fn resolve<'a>(ty: &'a DataType, name: &str) -> Option<&'a Field> {
 }
 
 impl ExprPlanner for FieldAccess {
-    fn plan_field_access(&self, access: RawFieldAccessExpr, schema: &DFSchema) -> Result<PlannerResult<RawFieldAccessExpr>> {
+    fn plan_field_access(
+        &self,
+        access: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
         Ok(match &access.field_access {
             GetFieldAccess::NamedStructField { name }
                 if let Some(Some(name)) = name.try_as_str()
@@ -36,7 +40,12 @@ impl ExprPlanner for FieldAccess {
         })
     }
 
-    fn plan_compound_identifier(&self, column: &Field, table: Option<&TableReference>, path: &[String]) -> Result<PlannerResult<Vec<Expr>>> {
+    fn plan_compound_identifier(
+        &self,
+        column: &Field,
+        table: Option<&TableReference>,
+        path: &[String],
+    ) -> Result<PlannerResult<Vec<Expr>>> {
         let (mut expr, mut field) = (Expr::Column(Column::from((table, column))), Some(column));
         for name in path {
             field = field.and_then(|parent| resolve(parent.data_type(), name));

@@ -19,7 +19,12 @@ fn hash(parts: impl IntoIterator<Item = String>) -> String {
 /// A stream stores nothing, so its columns count only in the views that name them.
 pub fn of_source(source: &Source) -> String {
     let is_table = source.kind == SourceKind::Table;
-    let settings = [if is_table { "table" } else { "stream" }, &source.topic, source.key_format.name(), source.timestamp_unit.name()];
+    let settings = [
+        if is_table { "table" } else { "stream" },
+        &source.topic,
+        source.key_format.name(),
+        source.timestamp_unit.name(),
+    ];
     let key = source.key.iter().map(|&column| format!("key {}", source.columns[column]));
     let stored = source.columns.iter().filter(|_| is_table).map(ToString::to_string);
     hash(settings.into_iter().map(str::to_owned).chain(key).chain(stored))

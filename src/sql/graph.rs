@@ -73,13 +73,18 @@ impl Graph {
             let input = step.inputs.first().map_or(&[][..], |&input| &outputs[input]);
             let ids = [if step.passes_input_on() { input } else { &[] }, &step.makes].concat();
             let mut compile = |(expr, text): Formula, result: &Type| {
-                let fields: Vec<_> = input.iter().map(|&id| self.columns[id].field().with_name(id.to_string())).collect();
-                physical::compile(expr, &text, Schema::new(fields), result).map_err(|problem| problems.push((step.owner, problem))).ok()
+                let fields: Vec<_> =
+                    input.iter().map(|&id| self.columns[id].field().with_name(id.to_string())).collect();
+                physical::compile(expr, &text, Schema::new(fields), result)
+                    .map_err(|problem| problems.push((step.owner, problem)))
+                    .ok()
             };
             let op = match step.draft {
                 Draft::Compute(formulas) => {
                     let typed = formulas.into_iter().zip(&step.makes);
-                    Some(Op::Compute(typed.filter_map(|(formula, &id)| compile(formula, &self.columns[id].ty)).collect()))
+                    Some(Op::Compute(
+                        typed.filter_map(|(formula, &id)| compile(formula, &self.columns[id].ty)).collect(),
+                    ))
                 }
                 Draft::Filter(formula) => compile(formula, &Type::Boolean).map(Op::Filter),
                 Draft::Op(mut op) => {
@@ -89,7 +94,8 @@ impl Graph {
                     Some(op)
                 }
             };
-            let kept: Vec<usize> = (0..ids.len()).filter(|&at| live.contains(&ids[at]) && position(&ids, ids[at]) == at).collect();
+            let kept: Vec<usize> =
+                (0..ids.len()).filter(|&at| live.contains(&ids[at]) && position(&ids, ids[at]) == at).collect();
             outputs.push(kept.iter().map(|&at| ids[at]).collect());
             let columns = ids.iter().map(|&id| self.columns[id].clone()).collect();
             nodes.extend(op.map(|op| Node { op, inputs: step.inputs, columns, kept, owner: step.owner }));
@@ -99,7 +105,8 @@ impl Graph {
 
     /// Drops the expressions that nothing reads, and gives the columns read from each step.
     fn prune(&mut self) -> Vec<BTreeSet<ColumnId>> {
-        let mut live: Vec<BTreeSet<ColumnId>> = self.steps.iter().map(|step| step.pinned.iter().copied().collect()).collect();
+        let mut live: Vec<BTreeSet<ColumnId>> =
+            self.steps.iter().map(|step| step.pinned.iter().copied().collect()).collect();
         for (index, step) in self.steps.iter_mut().enumerate().rev() {
             let wanted = live[index].clone();
             let mut read: Vec<(usize, ColumnId)> = Vec::new();
@@ -141,7 +148,11 @@ fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
     let columns: Vec<&mut usize> = match op {
         Op::Source | Op::Compute(_) | Op::Filter(_) => Vec::new(),
         Op::Union(inputs) => {
-            return inputs.iter_mut().enumerate().flat_map(|(port, columns)| columns.iter_mut().map(move |id| (port, id))).collect();
+            return inputs
+                .iter_mut()
+                .enumerate()
+                .flat_map(|(port, columns)| columns.iter_mut().map(move |id| (port, id)))
+                .collect();
         }
         Op::Latest { keyed, stored, deleted } => keyed.key.iter_mut().chain(stored).chain([deleted]).collect(),
         Op::Unnest(arrays) => arrays.iter_mut().collect(),

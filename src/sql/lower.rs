@@ -95,16 +95,27 @@ impl Lowering<'_> {
                 self.outer = None;
                 Ok(Flow { columns: [left.columns, right.columns].concat(), ..right })
             }
-            LogicalPlan::EmptyRelation(_) if let Some((left, _)) = &self.outer => Ok(Flow { columns: Vec::new(), ..left.clone() }),
+            LogicalPlan::EmptyRelation(_) if let Some((left, _)) = &self.outer => {
+                Ok(Flow { columns: Vec::new(), ..left.clone() })
+            }
             other => {
                 let text = other.display().to_string();
-                Err(Problem::unsupported(text.split(':').next().unwrap_or(&text), "see docs/sql.md for what a view can use"))
+                Err(Problem::unsupported(
+                    text.split(':').next().unwrap_or(&text),
+                    "see docs/sql.md for what a view can use",
+                ))
             }
         }
     }
 
     /// The column that holds `expr`, and its spelling. It is added to `computed` unless it exists.
-    pub fn value(&mut self, expr: &Expr, flow: &Flow, schema: &DFSchema, computed: &mut Computed) -> Result<(ColumnId, String)> {
+    pub fn value(
+        &mut self,
+        expr: &Expr,
+        flow: &Flow,
+        schema: &DFSchema,
+        computed: &mut Computed,
+    ) -> Result<(ColumnId, String)> {
         match expr {
             Expr::Column(column) => Ok(flow.columns[schema.index_of_column(column)?].clone()),
             Expr::Alias(alias) => {
@@ -119,7 +130,12 @@ impl Lowering<'_> {
             _ => {
                 let formula = self.formula(expr, flow, schema)?;
                 let name = match expr {
-                    Expr::ScalarFunction(call) if call.name() == "get_field" && let Some(Expr::Literal(field, _)) = call.args.last() => field.to_string(),
+                    Expr::ScalarFunction(call)
+                        if call.name() == "get_field"
+                            && let Some(Expr::Literal(field, _)) = call.args.last() =>
+                    {
+                        field.to_string()
+                    }
                     _ => formula.1.clone(),
                 };
                 let ty = storable(&expr.get_type(schema)?, &formula.1)?;
@@ -149,7 +165,9 @@ impl Lowering<'_> {
             let replaced = expr.clone().transform_up(|expr| {
                 Ok(Transformed::yes(match (expr, &self.outer) {
                     (Expr::Column(column), _) => with(&flow.columns[schema.index_of_column(&column)?]),
-                    (Expr::OuterReferenceColumn(_, column), Some((left, schema))) => with(&left.columns[schema.index_of_column(&column)?]),
+                    (Expr::OuterReferenceColumn(_, column), Some((left, schema))) => {
+                        with(&left.columns[schema.index_of_column(&column)?])
+                    }
                     (Expr::Alias(alias), _) => *alias.expr,
                     (other, _) => other,
                 }))
@@ -163,7 +181,9 @@ impl Lowering<'_> {
     /// A view's stores are numbered as they are met in its unoptimised plan.
     pub fn next_store(&mut self) -> Result<StoreId> {
         let index = self.stores;
-        self.stores = index.checked_add(1).ok_or_else(|| Problem::new("the view has too many aggregations", "split it into several views"))?;
+        self.stores = index
+            .checked_add(1)
+            .ok_or_else(|| Problem::new("the view has too many aggregations", "split it into several views"))?;
         Ok(self.namespace.store(index))
     }
 
@@ -188,13 +208,18 @@ impl Lowering<'_> {
             let order = (0..order_width).map(|at| input.order.get(at).copied());
             let record = input.record.into_iter().flat_map(|(key, timestamp)| [Some(key), Some(timestamp)]);
             let mut computed = Computed::default();
-            let conformed = input.ids().into_iter().map(Some).chain(order).chain(record).zip(&made).map(|(id, column)| match id {
-                Some(id) if self.graph.columns[id].ty == column.ty => id,
-                _ => {
-                    let value = cast(id.map_or(lit(ScalarValue::Null), column_reference), column.ty.arrow());
-                    self.add_formula((value, format!("{} as {}", column.name, column.ty)), column.clone(), &mut computed)
-                }
-            });
+            let conformed =
+                input.ids().into_iter().map(Some).chain(order).chain(record).zip(&made).map(|(id, column)| match id {
+                    Some(id) if self.graph.columns[id].ty == column.ty => id,
+                    _ => {
+                        let value = cast(id.map_or(lit(ScalarValue::Null), column_reference), column.ty.arrow());
+                        self.add_formula(
+                            (value, format!("{} as {}", column.name, column.ty)),
+                            column.clone(),
+                            &mut computed,
+                        )
+                    }
+                });
             picks.push(conformed.collect());
             self.compute(input, computed);
         }
@@ -206,7 +231,12 @@ impl Lowering<'_> {
             key: None,
             order: hidden[..order_width].to_vec(),
             record: append_only.then(|| (hidden[order_width], hidden[order_width + 1])),
-            step: self.graph.add(Draft::Op(Op::Union(picks)), inputs.iter().map(|input| input.step).collect(), ids, self.owner),
+            step: self.graph.add(
+                Draft::Op(Op::Union(picks)),
+                inputs.iter().map(|input| input.step).collect(),
+                ids,
+                self.owner,
+            ),
         })
     }
 
@@ -216,7 +246,10 @@ impl Lowering<'_> {
         let mut elements: Vec<ColumnId> = lists.iter().map(|(column, _)| flow.columns[*column].0).collect();
         let depth = lists.first().map_or(0, |(_, list)| list.depth);
         if lists.iter().any(|(_, list)| list.depth != depth) {
-            return Err(Problem::unsupported("`UNNEST` to different depths in one SELECT", "unnest one level in a subquery"));
+            return Err(Problem::unsupported(
+                "`UNNEST` to different depths in one SELECT",
+                "unnest one level in a subquery",
+            ));
         }
         for _ in 0..depth {
             let arrays = std::mem::take(&mut elements);
@@ -227,7 +260,12 @@ impl Lowering<'_> {
                 elements.push(self.graph.column(Column::new(name, *element)));
             }
             let index = self.graph.column(Column::new("_index", Type::BigInt));
-            flow.step = self.graph.add(Draft::Op(Op::Unnest(arrays)), vec![flow.step], [&elements[..], &[index]].concat(), self.owner);
+            flow.step = self.graph.add(
+                Draft::Op(Op::Unnest(arrays)),
+                vec![flow.step],
+                [&elements[..], &[index]].concat(),
+                self.owner,
+            );
             flow.order.push(index);
             flow.key = None;
         }
@@ -238,7 +276,8 @@ impl Lowering<'_> {
             match self.graph.columns[*id].ty.clone() {
                 Type::Struct(fields) if unnest.struct_type_columns.contains(&at) => {
                     for field in fields {
-                        let formula = (get_field(column_reference(*id), field.name.as_str()), format!("{name}.{}", field.name));
+                        let formula =
+                            (get_field(column_reference(*id), field.name.as_str()), format!("{name}.{}", field.name));
                         columns.push((self.add_formula(formula, field.clone(), &mut computed), field.name));
                     }
                 }
@@ -254,7 +293,8 @@ impl Lowering<'_> {
 
 pub fn storable(arrow: &arrow::datatypes::DataType, what: &str) -> Result<Type> {
     let hint = "for a length of time, subtract `date_part('epoch', ...)` of its two ends";
-    Type::holding(arrow).ok_or_else(|| Problem::new(format!("`{what}` is of type {arrow}, which no column can hold"), hint))
+    Type::holding(arrow)
+        .ok_or_else(|| Problem::new(format!("`{what}` is of type {arrow}, which no column can hold"), hint))
 }
 
 /// An expression much as it was written: without casts, and with plain literals.

@@ -13,8 +13,10 @@ use crate::plan::{Aggregate, Call, Function, Op, SortKey};
 impl Lowering<'_> {
     pub fn aggregate(&mut self, plan: &datafusion_expr::Aggregate) -> Result<Flow> {
         let (mut flow, schema, mut computed) = (self.lower(&plan.input)?, plan.input.schema(), Computed::default());
-        let key = plan.group_expr.iter().map(|expr| self.value(expr, &flow, schema, &mut computed)).collect::<Result<_>>()?;
-        let calls = plan.aggr_expr.iter().map(|expr| self.call(expr, &flow, schema, &mut computed)).collect::<Result<_>>()?;
+        let key =
+            plan.group_expr.iter().map(|expr| self.value(expr, &flow, schema, &mut computed)).collect::<Result<_>>()?;
+        let calls =
+            plan.aggr_expr.iter().map(|expr| self.call(expr, &flow, schema, &mut computed)).collect::<Result<_>>()?;
         self.compute(&mut flow, computed);
         self.group(&flow, key, calls)
     }
@@ -31,9 +33,14 @@ impl Lowering<'_> {
     }
 
     fn call(&mut self, expr: &Expr, flow: &Flow, schema: &DFSchema, computed: &mut Computed) -> Result<Call> {
-        let not_an_aggregate = || Problem::unsupported(&format!("the aggregate `{expr}`"), "see docs/sql.md for the aggregates");
-        let Expr::AggregateFunction(AggregateFunction { func, params }) = expr.clone().unalias() else { return Err(not_an_aggregate()) };
-        let (Some(function), [written]) = (aggregates::find(func.name()), params.args.as_slice()) else { return Err(not_an_aggregate()) };
+        let not_an_aggregate =
+            || Problem::unsupported(&format!("the aggregate `{expr}`"), "see docs/sql.md for the aggregates");
+        let Expr::AggregateFunction(AggregateFunction { func, params }) = expr.clone().unalias() else {
+            return Err(not_an_aggregate());
+        };
+        let (Some(function), [written]) = (aggregates::find(func.name()), params.args.as_slice()) else {
+            return Err(not_an_aggregate());
+        };
 
         // What FILTER rules out must not be evaluated: `sum(1 / x) FILTER (WHERE x <> 0)`.
         let mut guarded = |this: &mut Self, expr: &Expr| match &params.filter {
@@ -43,13 +50,19 @@ impl Lowering<'_> {
             }
             _ => this.value(expr, flow, schema, computed),
         };
-        let counts_rows = function == Function::Count && !params.distinct && matches!(written, Expr::Literal(value, _) if !value.is_null());
+        let counts_rows = function == Function::Count
+            && !params.distinct
+            && matches!(written, Expr::Literal(value, _) if !value.is_null());
         let argument = if counts_rows { None } else { Some(guarded(self, written)?) };
 
         let mut order = Vec::new();
         let is_ordered = matches!(function, Function::ArrayAgg | Function::First | Function::Last);
         for sort in params.order_by.iter().filter(|_| is_ordered) {
-            order.push(SortKey { column: guarded(self, &sort.expr)?.0, descending: !sort.asc, nulls_first: sort.nulls_first });
+            order.push(SortKey {
+                column: guarded(self, &sort.expr)?.0,
+                descending: !sort.asc,
+                nulls_first: sort.nulls_first,
+            });
         }
         let argument_id = argument.as_ref().map(|(id, _)| *id);
         let ordered_by_argument = order.first().is_some_and(|key| Some(key.column) == argument_id);
@@ -60,7 +73,8 @@ impl Lowering<'_> {
             order.extend(flow.order.iter().map(|&column| SortKey { column, descending: false, nulls_first: false }));
         }
 
-        let mut filter = params.filter.as_deref().map(|filter| self.value(filter, flow, schema, computed)).transpose()?;
+        let mut filter =
+            params.filter.as_deref().map(|filter| self.value(filter, flow, schema, computed)).transpose()?;
         let name = format!(
             "{}({}{}){}",
             func.name(),
@@ -74,7 +88,10 @@ impl Lowering<'_> {
             filter = Some(self.value(&condition, flow, schema, computed)?);
         }
         if filter.as_ref().is_some_and(|(id, _)| self.graph.columns[*id].ty != Type::Boolean) {
-            return Err(Problem::new(format!("the FILTER of `{}` is not a condition", func.name()), "compare it with something"));
+            return Err(Problem::new(
+                format!("the FILTER of `{}` is not a condition", func.name()),
+                "compare it with something",
+            ));
         }
         Ok(Call {
             function,

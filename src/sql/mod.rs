@@ -35,7 +35,8 @@ pub const STACK_BYTES: usize = 64 << 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Streams {
     AsDeclared,
-    /// A stream view with no `topic` gets one, so that `test` and `replay` can see its rows.
+    /// A stream with no `topic` gets one, so that `test` and `replay` can see its rows. So does a
+    /// table whose publishing a test checks.
     Captured,
 }
 
@@ -67,7 +68,8 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
     let mut added = Vec::new();
     while !waiting.is_empty() {
         let names: Vec<&str> = waiting.iter().map(|(index, _)| topology.views[*index].name.as_str()).collect();
-        let awaited = |parsed: &Parsed| parsed.tables.iter().find_map(|table| find_name(names.iter().copied(), &table.value));
+        let awaited =
+            |parsed: &Parsed| parsed.tables.iter().find_map(|table| find_name(names.iter().copied(), &table.value));
         // Following what each view awaits ends at one that awaits nothing, or else goes round a cycle.
         let mut at = 0;
         for _ in 0..waiting.len() {
@@ -80,7 +82,10 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
         let outcome = match cycle {
             Some(other) => {
                 let table = parsed.tables.iter().find(|table| table.value.eq_ignore_ascii_case(other));
-                let problem = Problem::new(format!("`{}` depends on itself, through `{other}`", view.name), "views cannot form a cycle");
+                let problem = Problem::new(
+                    format!("`{}` depends on itself, through `{other}`", view.name),
+                    "views cannot form a cycle",
+                );
                 Err(vec![problem.at(table.map(|table| table.span))])
             }
             None if parsed.tables.iter().any(|table| broken.contains(&table.value.to_lowercase())) => Err(Vec::new()),

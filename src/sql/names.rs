@@ -92,7 +92,8 @@ impl VisitorMut for Rewriter<'_> {
         self.ctes.enter(query);
         // A query's own aliases come before those of its CTEs, so that the outermost spelling wins.
         let own = query.body.as_select().into_iter().flat_map(|select| &select.projection);
-        let own = own.filter_map(|item| if let SelectItem::ExprWithAlias { alias, .. } = item { Some(alias) } else { None });
+        let own =
+            own.filter_map(|item| if let SelectItem::ExprWithAlias { alias, .. } = item { Some(alias) } else { None });
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables).flat_map(|cte| &cte.alias.columns);
         own.chain(ctes.map(|column| &column.name)).for_each(|alias| self.note_alias(alias));
         ControlFlow::Continue(())
@@ -106,7 +107,11 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
         let source = select.from.first().and_then(|from| match &from.relation {
             TableFactor::Table { name, alias, .. } => {
-                let name = name.0.first()?.as_ident().filter(|name| !self.ctes.contains(name) && (self.is_source)(&name.value))?;
+                let name = name
+                    .0
+                    .first()?
+                    .as_ident()
+                    .filter(|name| !self.ctes.contains(name) && (self.is_source)(&name.value))?;
                 Some(alias.as_ref().map_or(name, |alias| &alias.name).value.clone())
             }
             _ => None,
@@ -119,7 +124,10 @@ impl VisitorMut for Rewriter<'_> {
                 }
                 (SelectItem::Wildcard(options), Some(_)) => options,
                 (SelectItem::QualifiedWildcard(table, options), Some(source))
-                    if table.to_string().trim_end_matches(".*").trim_matches('"').eq_ignore_ascii_case(source) => options,
+                    if table.to_string().trim_end_matches(".*").trim_matches('"').eq_ignore_ascii_case(source) =>
+                {
+                    options
+                }
                 _ => continue,
             };
             let mut excluded = match options.opt_exclude.take() {
@@ -151,7 +159,8 @@ impl VisitorMut for Rewriter<'_> {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
         match expr {
             // In standard SQL an exponent makes a literal approximate.
-            Expr::Value(literal) if matches!(&literal.value, Value::Number(digits, _) if digits.contains(['e', 'E'])) => {
+            Expr::Value(literal) if matches!(&literal.value, Value::Number(digits, _) if digits.contains(['e', 'E'])) =>
+            {
                 let text = Expr::Value(Value::SingleQuotedString(literal.to_string()).with_span(literal.span));
                 let data_type = DataType::Double(ExactNumberInfo::None);
                 *expr = Expr::Cast { kind: CastKind::Cast, expr: Box::new(text), data_type, format: None };
@@ -159,10 +168,22 @@ impl VisitorMut for Rewriter<'_> {
             Expr::Function(function) => {
                 let FunctionArguments::List(list) = &mut function.args else { return ControlFlow::Continue(()) };
                 match (function.name.to_string().as_str(), list.args.as_mut_slice()) {
-                    ("count", [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) if list.duplicate_treatment.is_none() => {
-                        list.args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::value(Value::Number("1".into(), false))))];
+                    ("count", [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
+                        if list.duplicate_treatment.is_none() =>
+                    {
+                        list.args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::value(Value::Number(
+                            "1".into(),
+                            false,
+                        ))))];
                     }
-                    ("date_trunc", [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(at)), FunctionArg::Unnamed(FunctionArgExpr::Expr(zone))]) => {
+                    (
+                        "date_trunc",
+                        [
+                            _,
+                            FunctionArg::Unnamed(FunctionArgExpr::Expr(at)),
+                            FunctionArg::Unnamed(FunctionArgExpr::Expr(zone)),
+                        ],
+                    ) => {
                         *at = Expr::AtTimeZone { timestamp: Box::new(at.clone()), time_zone: Box::new(zone.clone()) };
                         list.args.pop();
                     }

@@ -23,14 +23,20 @@ pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
     let spanned = tokenize(&sql.text, sql.keeps_lines()).map_err(|problem| vec![problem])?;
     let is_keyword = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
     // The parser knows this clause only in other dialects, and would call it a syntax error.
-    if let Some([start, _]) = spanned.array_windows().find(|[a, b]| is_keyword(&a.token, Keyword::FOR) && is_keyword(&b.token, Keyword::SYSTEM_TIME)) {
+    if let Some([start, _]) = spanned
+        .array_windows()
+        .find(|[a, b]| is_keyword(&a.token, Keyword::FOR) && is_keyword(&b.token, Keyword::SYSTEM_TIME))
+    {
         return Err(vec![Problem::unsupported("`FOR SYSTEM_TIME AS OF`", supported::NO_JOINS).at(start.span)]);
     }
     let tokens = spanned.iter().map(|token| token.token.clone()).filter(|token| *token != Token::SemiColon).collect();
     let statements = Parser::new(&GenericDialect).with_tokens_with_locations(spanned).parse_statements();
     match <[Statement; 1]>::try_from(statements.map_err(|error| vec![Problem::syntax(&error)])?) {
         Ok([Statement::Query(query)]) => Ok(Parsed { tables: supported::check(&query)?, query, tokens }),
-        _ => Err(vec![Problem::new("a view is one SELECT", "write only the query; the view's name is its key in `views`")]),
+        _ => Err(vec![Problem::new(
+            "a view is one SELECT",
+            "write only the query; the view's name is its key in `views`",
+        )]),
     }
 }
 
@@ -43,15 +49,20 @@ pub fn expression(text: &str) -> Result<Expr, Vec<Problem>> {
 }
 
 fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Problem> {
-    let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| Problem::syntax(&error))?;
-    let is_comment = |token: &&TokenWithSpan| matches!(token.token, Token::Whitespace(Whitespace::SingleLineComment { .. }));
+    let mut tokens =
+        Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| Problem::syntax(&error))?;
+    let is_comment =
+        |token: &&TokenWithSpan| matches!(token.token, Token::Whitespace(Whitespace::SingleLineComment { .. }));
     if !keeps_lines && let Some(comment) = tokens.iter().find(is_comment) {
         let hint = "YAML joins these lines into one; write the SQL in a `|` block, or use /* ... */";
         return Err(Problem::new("this `--` comment would swallow the rest of the SQL", hint).at(comment.span));
     }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     if tokens.len() > MAX_TOKENS {
-        return Err(Problem::new(format!("the SQL is longer than {MAX_TOKENS} words and symbols"), "split it into several views"));
+        return Err(Problem::new(
+            format!("the SQL is longer than {MAX_TOKENS} words and symbols"),
+            "split it into several views",
+        ));
     }
     Ok(tokens)
 }

@@ -22,7 +22,8 @@ use crate::plan::Expression;
 pub fn compile(expr: Expr, text: &str, input: Schema, result: &Type) -> std::result::Result<Expression, Problem> {
     let schema = Arc::new(DFSchema::try_from(input)?);
     let physical = checked(expr, &schema)?;
-    let expression = Expression { physical, input: schema.inner().clone(), result: result.arrow(), text: text.to_owned() };
+    let expression =
+        Expression { physical, input: schema.inner().clone(), result: result.arrow(), text: text.to_owned() };
     // What fails on no rows would fail on every row, so it is the topology that is wrong.
     let no_rows: Vec<_> = schema.fields().iter().map(|field| new_empty_array(field.data_type())).collect();
     expression.evaluate(&no_rows, 0).map_err(|reason| Problem::new(reason, "it would fail for every row"))?;
@@ -45,7 +46,9 @@ fn checked(expr: Expr, schema: &Arc<DFSchema>) -> Result<Arc<dyn PhysicalExpr>> 
     let physical = create_physical_expr(&expr, schema, &properties, &PhysicalPlanningContext::default())?;
     let checked = physical.transform_up(|node| {
         Ok(match node.downcast_ref::<BinaryExpr>() {
-            Some(binary) => Transformed::yes(Arc::new(binary.clone().with_fail_on_overflow(true)) as Arc<dyn PhysicalExpr>),
+            Some(binary) => {
+                Transformed::yes(Arc::new(binary.clone().with_fail_on_overflow(true)) as Arc<dyn PhysicalExpr>)
+            }
             None => Transformed::no(node),
         })
     });

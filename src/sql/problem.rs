@@ -85,12 +85,15 @@ impl From<&DataFusionError> for Problem {
         let root = error.find_root();
         let first_line = |text: &str| format!("{:.400}", text.lines().next().unwrap_or_default());
         let mut problem = Self::new(
-            first_line(&diagnostic.map_or_else(|| root.message().into_owned(), |diagnostic| diagnostic.message.clone())),
+            first_line(
+                &diagnostic.map_or_else(|| root.message().into_owned(), |diagnostic| diagnostic.message.clone()),
+            ),
             "check the names and types here; `CAST(x AS type)` converts a value",
         );
         if let Some(diagnostic) = diagnostic {
             let notes = diagnostic.notes.iter().map(|note| &note.message);
-            let advice: Vec<&str> = notes.chain(diagnostic.helps.iter().map(|help| &help.message)).map(String::as_str).collect();
+            let advice: Vec<&str> =
+                notes.chain(diagnostic.helps.iter().map(|help| &help.message)).map(String::as_str).collect();
             if !advice.is_empty() {
                 problem.hint = advice.join("; ");
             }

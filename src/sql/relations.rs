@@ -17,7 +17,7 @@ use crate::change::{Column, Type, find_name};
 use crate::format::{record_columns, slot};
 use crate::plan::{InternalTopics, Keyed, Op, OutputTopic, Plan, Relation};
 use crate::state::Namespace;
-use crate::topology::{META_COLUMNS, OnError, Scalar, Source, SourceKind, Topology, View, did_you_mean};
+use crate::topology::{Action, META_COLUMNS, OnError, Scalar, Source, SourceKind, Topology, View, did_you_mean};
 
 pub struct Relations<'a> {
     topology: &'a Topology,
@@ -32,7 +32,8 @@ pub struct Relations<'a> {
 impl<'a> Relations<'a> {
     pub fn new(topology: &'a Topology, streams: Streams) -> Self {
         let topics = InternalTopics::new(&topology.application);
-        let mut this = Self { topology, streams, graph: Graph::default(), relations: Vec::new(), flows: BTreeMap::new(), topics };
+        let mut this =
+            Self { topology, streams, graph: Graph::default(), relations: Vec::new(), flows: BTreeMap::new(), topics };
         topology.sources.iter().for_each(|source| this.add_source(source));
         this
     }
@@ -41,15 +42,19 @@ impl<'a> Relations<'a> {
         let owner = self.relations.len();
         let ids: Vec<ColumnId> = record_columns(source).into_iter().map(|column| self.graph.column(column)).collect();
         let (declared, slots) = ids.split_at(source.columns.len());
-        let named = ids[..declared.len() + META_COLUMNS.len()].iter().map(|&id| (id, self.graph.columns[id].name.clone()));
-        let mut flow = Flow { columns: named.collect(), order: slot::LOG_ORDER.map(|slot| slots[slot]).into(), ..Flow::default() };
+        let named =
+            ids[..declared.len() + META_COLUMNS.len()].iter().map(|&id| (id, self.graph.columns[id].name.clone()));
+        let mut flow =
+            Flow { columns: named.collect(), order: slot::LOG_ORDER.map(|slot| slots[slot]).into(), ..Flow::default() };
         flow.step = self.graph.add(Draft::Op(Op::Source), Vec::new(), ids.clone(), owner);
         let mut table = None;
         if source.kind == SourceKind::Table {
             let key: Vec<ColumnId> = source.key.iter().map(|&column| declared[column]).collect();
             let key_columns = source.key.iter().map(|&column| source.columns[column].clone()).collect();
             let keyed = Keyed { store: Namespace::of(&source.name, 1).store(0), key: key.clone(), key_columns };
-            let stored = [&flow.order[..], &[slot::TIMESTAMP, slot::KEY, slot::HEADERS].map(|slot| slots[slot]), declared].concat();
+            let stored =
+                [&flow.order[..], &[slot::TIMESTAMP, slot::KEY, slot::HEADERS].map(|slot| slots[slot]), declared]
+                    .concat();
             let latest = Op::Latest { keyed, stored: stored.clone(), deleted: slots[slot::DELETED] };
             let decoded = (stored.len() - declared.len()..stored.len()).collect();
             flow.step = self.graph.add(Draft::Op(latest), vec![flow.step], stored, owner);
@@ -107,8 +112,12 @@ impl<'a> Relations<'a> {
                 Some(relation) => reads.push(relation),
                 None => {
                     let Topology { sources, views, .. } = self.topology;
-                    let hint = did_you_mean(&table.value, sources.iter().map(|s| &s.name).chain(views.iter().map(|v| &v.name)));
-                    problems.push(Problem::new(format!("`{}` is not a source or view", table.value), hint).at(table.span));
+                    let hint = did_you_mean(
+                        &table.value,
+                        sources.iter().map(|s| &s.name).chain(views.iter().map(|v| &v.name)),
+                    );
+                    problems
+                        .push(Problem::new(format!("`{}` is not a source or view", table.value), hint).at(table.span));
                 }
             }
         }
@@ -121,13 +130,26 @@ impl<'a> Relations<'a> {
         });
         let catalog = Catalog(schemas.collect());
         alias_outputs(&mut query);
-        names.rewrite(&mut query, &|name| self.topology.sources.iter().any(|source| source.name.eq_ignore_ascii_case(name)));
+        names.rewrite(&mut query, &|name| {
+            self.topology.sources.iter().any(|source| source.name.eq_ignore_ascii_case(name))
+        });
         let logical = catalog.plan_query(query).map_err(|error| Problem::all_of(&error))?;
 
         let (owner, namespace) = (self.relations.len(), Namespace::of(&view.name, view.revision));
-        let mut lowering = Lowering { graph: &mut self.graph, tables: &self.flows, names: &names, owner, namespace, stores: 0, outer: None };
+        let mut lowering = Lowering {
+            graph: &mut self.graph,
+            tables: &self.flows,
+            names: &names,
+            owner,
+            namespace,
+            stores: 0,
+            outer: None,
+        };
         let flow = lowering.lower(&logical).map_err(|problem| vec![problem])?;
-        let captured = (self.streams == Streams::Captured && flow.append_only).then(|| format!("{}{}-rows", self.topics.prefix, view.name));
+        let mut steps = self.topology.tests.iter().flat_map(|test| &test.steps);
+        let is_checked = steps.any(|(step, _)| matches!(step, Action::Check(check) if check.published.iter().any(|(name, _)| *name == view.name)));
+        let captured = (self.streams == Streams::Captured && (flow.append_only || is_checked))
+            .then(|| format!("{}{}-rows", self.topics.prefix, view.name));
         let topic = view.topic.as_ref().map(|(topic, _)| topic.clone()).or(captured).map(Arc::from);
         let (columns, table) = complete(&mut lowering, view, &flow, topic.as_ref()).map_err(|problem| vec![problem])?;
         if lowering.stores > 0 {
@@ -138,13 +160,28 @@ impl<'a> Relations<'a> {
         self.flows.insert(view.name.to_lowercase(), flow);
 
         let inputs: Vec<&Relation> = reads.iter().map(|&relation| &self.relations[relation]).collect();
-        let on_error = if inputs.iter().any(|input| input.on_error == OnError::Fail) { OnError::Fail } else { OnError::DeadLetter };
-        let output = topic.map(|name| OutputTopic { name, partitions: view.partitions, config: view.topic_config.clone() });
+        let on_error = if inputs.iter().any(|input| input.on_error == OnError::Fail) {
+            OnError::Fail
+        } else {
+            OnError::DeadLetter
+        };
+        let output =
+            topic.map(|name| OutputTopic { name, partitions: view.partitions, config: view.topic_config.clone() });
         // A table's topic is a copy of the table, so where and how it is keyed is part of its meaning.
-        let published_as = view.topic.as_ref().filter(|_| table.is_some()).map(|(topic, _)| {
-            format!("{topic} {}", view.key_format.as_ref().map_or("", |(format, _)| format.name()))
-        });
-        let mut relation = Relation { name: view.name.clone(), revision: view.revision, columns, table, output, reads, fingerprint: String::new(), on_error };
+        let published_as =
+            view.topic.as_ref().filter(|_| table.is_some()).map(|(topic, _)| {
+                format!("{topic} {}", view.key_format.as_ref().map_or("", |(format, _)| format.name()))
+            });
+        let mut relation = Relation {
+            name: view.name.clone(),
+            revision: view.revision,
+            columns,
+            table,
+            output,
+            reads,
+            fingerprint: String::new(),
+            on_error,
+        };
         relation.fingerprint = fingerprint::of_view(&tokens, &relation, &inputs, published_as);
         self.relations.push(relation);
         Ok(())
@@ -157,7 +194,9 @@ impl<'a> Relations<'a> {
             Err(problems) => return (None, problems),
         };
         for relation in &mut self.relations {
-            if let Some(table) = relation.table.as_mut().filter(|table| matches!(nodes[table.stored_by].op, Op::Aggregate(_))) {
+            if let Some(table) =
+                relation.table.as_mut().filter(|table| matches!(nodes[table.stored_by].op, Op::Aggregate(_)))
+            {
                 let flow = &self.flows[&relation.name.to_lowercase()];
                 table.decoded.clone_from(&nodes[table.stored_by].kept);
                 table.columns = flow.ids().into_iter().map(|id| position(&outputs[flow.step], id)).collect();
@@ -165,6 +204,9 @@ impl<'a> Relations<'a> {
         }
         let Topology { application, tasks, sources, .. } = self.topology;
         let (application, sources) = (application.clone(), sources.clone());
-        (Some(Plan { application, tasks: *tasks, sources, relations: self.relations, nodes, topics: self.topics }), Vec::new())
+        (
+            Some(Plan { application, tasks: *tasks, sources, relations: self.relations, nodes, topics: self.topics }),
+            Vec::new(),
+        )
     }
 }

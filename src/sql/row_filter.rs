@@ -31,7 +31,9 @@ pub enum Comparison {
 
 impl RowFilter {
     pub fn compile(text: &str, columns: &[Column]) -> Result<Self, String> {
-        let explain = |problems: Vec<Problem>| problems.iter().map(|p| format!("{} ({})", p.message, p.hint)).collect::<Vec<_>>().join("; ");
+        let explain = |problems: Vec<Problem>| {
+            problems.iter().map(|p| format!("{} ({})", p.message, p.hint)).collect::<Vec<_>>().join("; ")
+        };
         if text.len() > MAX_BYTES {
             return Err(format!("it is longer than {MAX_BYTES} bytes"));
         }
@@ -63,11 +65,25 @@ fn only_comparisons(expr: &Expr) -> ControlFlow<String> {
     match expr {
         Expr::BinaryOp { op: B::And | B::Or | B::Eq | B::NotEq | B::Lt | B::LtEq | B::Gt | B::GtEq, .. }
         | Expr::UnaryOp { op: UnaryOperator::Not | UnaryOperator::Minus | UnaryOperator::Plus, .. }
-        | Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::CompoundFieldAccess { .. }
-        | Expr::Value(_) | Expr::TypedString(_) | Expr::Cast { .. } | Expr::Nested(_)
-        | Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::IsTrue(_) | Expr::IsNotTrue(_) | Expr::IsFalse(_) | Expr::IsNotFalse(_)
-        | Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..)
-        | Expr::InList { .. } | Expr::Between { .. } | Expr::Like { .. } | Expr::ILike { .. } => ControlFlow::Continue(()),
+        | Expr::Identifier(_)
+        | Expr::CompoundIdentifier(_)
+        | Expr::CompoundFieldAccess { .. }
+        | Expr::Value(_)
+        | Expr::TypedString(_)
+        | Expr::Cast { .. }
+        | Expr::Nested(_)
+        | Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsTrue(_)
+        | Expr::IsNotTrue(_)
+        | Expr::IsFalse(_)
+        | Expr::IsNotFalse(_)
+        | Expr::IsDistinctFrom(..)
+        | Expr::IsNotDistinctFrom(..)
+        | Expr::InList { .. }
+        | Expr::Between { .. }
+        | Expr::Like { .. }
+        | Expr::ILike { .. } => ControlFlow::Continue(()),
         other => ControlFlow::Break(other.to_string()),
     }
 }
@@ -83,7 +99,9 @@ fn gather(expr: &Expr, columns: &[Column], implied: &mut Vec<(usize, Comparison,
     };
     match expr {
         Expr::Nested(inner) => gather(inner, columns, implied),
-        Expr::BinaryOp { left, op: BinaryOperator::And, right } => [left, right].iter().for_each(|side| gather(side, columns, implied)),
+        Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+            [left, right].iter().for_each(|side| gather(side, columns, implied))
+        }
         Expr::BinaryOp { left, op, right } => {
             let (forward, backward) = match op {
                 BinaryOperator::Eq => (Comparison::Equal, Comparison::Equal),
@@ -94,7 +112,11 @@ fn gather(expr: &Expr, columns: &[Column], implied: &mut Vec<(usize, Comparison,
             implied.extend(compare(left, forward, right).or_else(|| compare(right, backward, left)));
         }
         Expr::Between { expr, negated: false, low, high } => {
-            implied.extend(compare(expr, Comparison::AtLeast, low).into_iter().chain(compare(expr, Comparison::AtMost, high)));
+            implied.extend(compare(expr, Comparison::AtLeast, low).into_iter().chain(compare(
+                expr,
+                Comparison::AtMost,
+                high,
+            )));
         }
         Expr::Like { negated: false, any: false, expr, pattern, escape_char: None } => {
             if let Some((column, comparison, mut pattern)) = compare(expr, Comparison::StartsWith, pattern) {
@@ -113,12 +135,16 @@ fn literal(expr: &Expr, ty: &Type) -> Option<String> {
     match expr {
         Expr::Value(literal) => match &literal.value {
             Value::Number(digits, _) if ty.is_number() && !digits.contains(['e', 'E']) => Some(digits.clone()),
-            Value::SingleQuotedString(text) if *ty == Type::Text || is_calendar && text.contains(['-', ':']) => Some(text.clone()),
+            Value::SingleQuotedString(text) if *ty == Type::Text || is_calendar && text.contains(['-', ':']) => {
+                Some(text.clone())
+            }
             Value::Boolean(value) if *ty == Type::Boolean => Some(value.to_string()),
             _ => None,
         },
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } if ty.is_number() => Some(format!("-{}", literal(expr, ty)?)),
-        Expr::TypedString(typed) if is_calendar && typed.data_type.to_string().eq_ignore_ascii_case(&ty.to_string()) => {
+        Expr::TypedString(typed)
+            if is_calendar && typed.data_type.to_string().eq_ignore_ascii_case(&ty.to_string()) =>
+        {
             literal(&Expr::Value(typed.value.clone()), ty)
         }
         _ => None,

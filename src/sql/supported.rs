@@ -72,7 +72,8 @@ impl Checker {
             body = left;
         }
         if !matches!(body, SetExpr::Select(_) | SetExpr::Query(_)) {
-            self.problems.push(Problem::new("only SELECT can be used here", "select from a source or a view").at(body.span()));
+            self.problems
+                .push(Problem::new("only SELECT can be used here", "select from a source or a view").at(body.span()));
         }
     }
 
@@ -97,9 +98,13 @@ impl Checker {
             }
             Problem::new(format!("`{name}` is not an aggregate, so it takes no FILTER"), "use CASE")
         } else if FUNCTIONS.other_aggregates.contains(&name) {
-            Problem::unsupported(&format!("the aggregate `{name}`"), &format!("use one of {}", aggregates::names().collect::<Vec<_>>().join(", ")))
+            Problem::unsupported(
+                &format!("the aggregate `{name}`"),
+                &format!("use one of {}", aggregates::names().collect::<Vec<_>>().join(", ")),
+            )
         } else {
-            let known = FUNCTIONS.scalar.keys().map(String::as_str).chain(aggregates::names().map(|name| -> &str { name }));
+            let known =
+                FUNCTIONS.scalar.keys().map(String::as_str).chain(aggregates::names().map(|name| -> &str { name }));
             Problem::new(format!("unknown function `{name}`"), did_you_mean(&name, known))
         };
         self.problems.push(problem.at(span));
@@ -122,7 +127,11 @@ impl Visitor for Checker {
             }
             (None, None) => {}
         }
-        if query.fetch.is_some() || !query.locks.is_empty() || query.settings.is_some() || !query.pipe_operators.is_empty() {
+        if query.fetch.is_some()
+            || !query.locks.is_empty()
+            || query.settings.is_some()
+            || !query.pipe_operators.is_empty()
+        {
             self.refuse("`FETCH`, `FOR UPDATE`, `SETTINGS` or `|>`", "remove it", query.body.span());
         }
         self.set_expression(&query.body);
@@ -136,7 +145,8 @@ impl Visitor for Checker {
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Self::Break> {
         let span = select.select_token.0.span;
-        let has_modifiers = matches!(&select.group_by, GroupByExpr::All(more) | GroupByExpr::Expressions(_, more) if !more.is_empty());
+        let has_modifiers =
+            matches!(&select.group_by, GroupByExpr::All(more) | GroupByExpr::Expressions(_, more) if !more.is_empty());
         let clauses = [
             ("`DISTINCT ON`", matches!(select.distinct, Some(Distinct::On(_))), NO_RANKING),
             ("`QUALIFY`", select.qualify.is_some(), NO_RANKING),
@@ -154,12 +164,17 @@ impl Visitor for Checker {
         }
         let listed = select.from.iter().skip(1).map(|from| (&from.relation, true));
         let joined = select.from.iter().flat_map(|from| &from.joins);
-        let joined = joined.map(|join| (&join.relation, join.join_operator == JoinOperator::CrossJoin(JoinConstraint::None)));
+        let joined =
+            joined.map(|join| (&join.relation, join.join_operator == JoinOperator::CrossJoin(JoinConstraint::None)));
         for (relation, is_cross) in listed.chain(joined) {
             if !matches!(relation, TableFactor::UNNEST { .. }) {
                 self.refuse("`JOIN`", NO_JOINS, relation.span());
             } else if !is_cross {
-                self.refuse("this kind of `JOIN`", "write `CROSS JOIN UNNEST(...)`, and put the condition in WHERE", relation.span());
+                self.refuse(
+                    "this kind of `JOIN`",
+                    "write `CROSS JOIN UNNEST(...)`, and put the condition in WHERE",
+                    relation.span(),
+                );
             }
         }
         ControlFlow::Continue(())
@@ -171,14 +186,25 @@ impl Visitor for Checker {
                 let hint = "for fixed periods, group by `date_trunc` or `date_bin` of the time";
                 self.refuse(&format!("`{}(...)`", name.to_string().to_uppercase()), hint, name.span());
             }
-            TableFactor::Table { name, version: None, sample: None, with_hints, partitions, .. } if with_hints.is_empty() && partitions.is_empty() => {
+            TableFactor::Table { name, version: None, sample: None, with_hints, partitions, .. }
+                if with_hints.is_empty() && partitions.is_empty() =>
+            {
                 match name.0.as_slice() {
                     [part] => self.tables.extend(part.as_ident().filter(|name| !self.ctes.contains(name)).cloned()),
-                    _ => self.problems.push(Problem::new(format!("`{name}` is not a source or view"), "names have no schema").at(name.span())),
+                    _ => self.problems.push(
+                        Problem::new(format!("`{name}` is not a source or view"), "names have no schema")
+                            .at(name.span()),
+                    ),
                 }
             }
-            TableFactor::Derived { lateral: false, sample: None, .. } | TableFactor::UNNEST { .. } | TableFactor::NestedJoin { .. } => {}
-            _ => self.refuse(&format!("`{:.60}`", factor.to_string()), "FROM takes a name, a subquery or UNNEST", factor.span()),
+            TableFactor::Derived { lateral: false, sample: None, .. }
+            | TableFactor::UNNEST { .. }
+            | TableFactor::NestedJoin { .. } => {}
+            _ => self.refuse(
+                &format!("`{:.60}`", factor.to_string()),
+                "FROM takes a name, a subquery or UNNEST",
+                factor.span(),
+            ),
         }
         ControlFlow::Continue(())
     }
@@ -186,7 +212,10 @@ impl Visitor for Checker {
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Self::Break> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            self.problems.push(Problem::new(format!("an expression is nested more than {MAX_DEPTH} deep"), "use `IN (...)` for a long list of ORs"));
+            self.problems.push(Problem::new(
+                format!("an expression is nested more than {MAX_DEPTH} deep"),
+                "use `IN (...)` for a long list of ORs",
+            ));
             return ControlFlow::Break(());
         }
         match expr {

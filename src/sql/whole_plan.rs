@@ -28,9 +28,15 @@ fn check_topic(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diag
     let (mut upstream, mut next) = (vec![relation], 0);
     while let Some(&view) = upstream.get(next) {
         next += 1;
-        for publisher in plan.sources_of(view).into_iter().filter_map(|source| plan.publisher(&plan.sources[source].topic)) {
+        for publisher in
+            plan.sources_of(view).into_iter().filter_map(|source| plan.publisher(&plan.sources[source].topic))
+        {
             if publisher == relation {
-                return diagnostics.error(span, format!("`{topic}` feeds this view itself"), "publish to a topic that the view does not read");
+                return diagnostics.error(
+                    span,
+                    format!("`{topic}` feeds this view itself"),
+                    "publish to a topic that the view does not read",
+                );
             }
             upstream.extend((!upstream.contains(&publisher)).then_some(publisher));
         }
@@ -39,8 +45,13 @@ fn check_topic(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diag
 
 fn warn_of_growth(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diagnostics) {
     let own = plan.nodes.iter().filter(|node| node.owner == relation);
-    let over_streams = own.filter_map(|node| if let Op::Aggregate(aggregate) = &node.op { aggregate.append_only.then_some(aggregate) } else { None });
-    for call in over_streams.flat_map(|aggregate| &aggregate.calls).filter(|call| call.function == Function::ArrayAgg && !call.distinct) {
+    let over_streams = own.filter_map(|node| {
+        if let Op::Aggregate(aggregate) = &node.op { aggregate.append_only.then_some(aggregate) } else { None }
+    });
+    for call in over_streams
+        .flat_map(|aggregate| &aggregate.calls)
+        .filter(|call| call.function == Function::ArrayAgg && !call.distinct)
+    {
         let message = format!("`{}` keeps every record of a stream, for ever", call.result.name);
         diagnostics.warning(&view.span, message, "add DISTINCT, or group by something that ends, such as the day");
     }

@@ -76,7 +76,9 @@ impl Storage {
         let (path, doomed) = (self.path(task), self.root.join(format!("removed-{task}")));
         // Renamed first, so that a crash cannot leave half a store to be opened.
         _ = std::fs::remove_dir_all(&doomed);
-        std::fs::rename(&path, &doomed).and_then(|()| std::fs::remove_dir_all(&doomed)).map_err(|error| disk(&path, &error))
+        std::fs::rename(&path, &doomed)
+            .and_then(|()| std::fs::remove_dir_all(&doomed))
+            .map_err(|error| disk(&path, &error))
     }
 
     pub fn cache_bytes(&self) -> usize {
@@ -186,10 +188,6 @@ fn ending_at(to: &[u8]) -> ReadOptions {
 pub struct Snapshot<'a>(rocksdb::Snapshot<'a>);
 
 impl Snapshot<'_> {
-    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.0.get(key)?)
-    }
-
     pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
         Cursor::at(self.0.raw_iterator_opt(ending_at(to)), from)
     }

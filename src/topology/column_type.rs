@@ -5,7 +5,19 @@ use crate::change::{Column, Type};
 
 const MAX_DEPTH: usize = 32;
 const NAMES: [&str; 13] = [
-    "boolean", "int", "bigint", "double", "decimal", "text", "bytes", "date", "time", "timestamp", "array", "map", "struct",
+    "boolean",
+    "int",
+    "bigint",
+    "double",
+    "decimal",
+    "text",
+    "bytes",
+    "date",
+    "time",
+    "timestamp",
+    "array",
+    "map",
+    "struct",
 ];
 
 pub struct TypeError {

@@ -102,7 +102,9 @@ impl KeyFormat {
     pub fn misfit(self, key: &[&Column]) -> Option<String> {
         use crate::change::Type::{BigInt, Int};
         match (self, key) {
-            (Self::Json, _) | (Self::Text, [_]) | (Self::Int32 | Self::Int64, [Column { ty: Int | BigInt, .. }]) => None,
+            (Self::Json, _) | (Self::Text, [_]) | (Self::Int32 | Self::Int64, [Column { ty: Int | BigInt, .. }]) => {
+                None
+            }
             (_, [column]) => Some(format!("an {} key cannot hold `{column}`", self.name())),
             _ => Some(format!("the {} key format holds one column, not {}", self.name(), key.len())),
         }

@@ -17,11 +17,34 @@ const MAX_TOPIC_LENGTH: usize = 249;
 const MAX_NAME_LENGTH: usize = 100;
 
 const SOURCE_KEYS: [&str; 15] = [
-    "kind", "topic", "columns", "format", "key", "key_format", "time", "timestamp_unit", "start", "on_error", "ttl",
-    "idle_after", "advance_when_idle", "append", "partitions",
+    "kind",
+    "topic",
+    "columns",
+    "format",
+    "key",
+    "key_format",
+    "time",
+    "timestamp_unit",
+    "start",
+    "on_error",
+    "ttl",
+    "idle_after",
+    "advance_when_idle",
+    "append",
+    "partitions",
 ];
 const VIEW_KEYS: [&str; 12] = [
-    "sql", "topic", "format", "key_format", "partitions", "topic_config", "key", "grace", "retention", "emit", "ttl",
+    "sql",
+    "topic",
+    "format",
+    "key_format",
+    "partitions",
+    "topic_config",
+    "key",
+    "grace",
+    "retention",
+    "emit",
+    "ttl",
     "revision",
 ];
 const ON_ERROR: [(&str, OnError); 2] = [("dead_letter", OnError::DeadLetter), ("fail", OnError::Fail)];
@@ -79,7 +102,13 @@ impl Reader<'_> {
         fields.get(key).map_or(&[], |node| self.report.entries(node, &format!("`{key}`")))
     }
 
-    fn choice<T: Copy>(&mut self, fields: &Fields, key: &str, choices: &[(&str, T)], unsupported: &[&str]) -> Option<T> {
+    fn choice<T: Copy>(
+        &mut self,
+        fields: &Fields,
+        key: &str,
+        choices: &[(&str, T)],
+        unsupported: &[&str],
+    ) -> Option<T> {
         self.report.choice(fields.get(key)?, choices, unsupported)
     }
 
@@ -125,7 +154,9 @@ impl Reader<'_> {
         self.refuse(&fields, &["append", "partitions"], "it belongs to `kind: journal`, which this version lacks");
         // These two only move windows, so they are checked and have nothing to act on.
         fields.get("advance_when_idle").map(|node| self.report.boolean(node));
-        if let Some(node) = fields.get("idle_after").filter(|node| !matches!(node, Node::Scalar(s) if s.text == "never")) {
+        if let Some(node) =
+            fields.get("idle_after").filter(|node| !matches!(node, Node::Scalar(s) if s.text == "never"))
+        {
             self.report.duration(node);
         }
         let topic = fields.get("topic").and_then(|node| self.topic_name(node, MAX_TOPIC_LENGTH));
@@ -162,7 +193,11 @@ impl Reader<'_> {
 
     fn columns(&mut self, declared: &[(Scalar, Node)], source: &mut Source) -> Option<()> {
         if declared.is_empty() {
-            self.report.error(&source.span, format!("`{}` has no `columns`", source.name), "add `columns: {name: type}`");
+            self.report.error(
+                &source.span,
+                format!("`{}` has no `columns`", source.name),
+                "add `columns: {name: type}`",
+            );
             return None;
         }
         let mut cut_at_comma = false;
@@ -172,7 +207,11 @@ impl Reader<'_> {
                 continue;
             }
             if META_COLUMNS.iter().any(|meta| meta.eq_ignore_ascii_case(&name.text)) {
-                self.report.error(&name.span, format!("`{}` is built in", name.text), "every source has it; remove it here");
+                self.report.error(
+                    &name.span,
+                    format!("`{}` is built in", name.text),
+                    "every source has it; remove it here",
+                );
                 continue;
             }
             let Some(text) = self.report.scalar(node) else { continue };
@@ -195,7 +234,11 @@ impl Reader<'_> {
             match find_name(names.clone(), text) {
                 Some(column) if !source.key.contains(&column) => source.key.push(column),
                 Some(_) => self.report.error(span, format!("`{text}` is in the key twice"), "keep one of them"),
-                None => self.report.error(span, format!("the key `{text}` is not a column"), did_you_mean(text, names.clone())),
+                None => self.report.error(
+                    span,
+                    format!("the key `{text}` is not a column"),
+                    did_you_mean(text, names.clone()),
+                ),
             }
         }
         if source.kind == SourceKind::Table && key.is_empty() {
@@ -217,15 +260,24 @@ impl Reader<'_> {
         let fields = self.report.fields(node, "a view", &VIEW_KEYS);
         self.choice(&fields, "format", &[("json", ())], &["avro", "text"]);
         self.choice(&fields, "emit", &[("changes", ())], &["final"]);
-        self.refuse(&fields, &["grace", "retention", "ttl"], "it belongs to windows, joins and de-duplication, which this version lacks");
+        self.refuse(
+            &fields,
+            &["grace", "retention", "ttl"],
+            "it belongs to windows, joins and de-duplication, which this version lacks",
+        );
         if fields.get("topic").is_none() {
             for key in ["key_format", "partitions", "topic_config"] {
                 if let Some(span) = fields.key_span(key) {
-                    self.report.warning(span, format!("`{key}` has no effect without `topic`"), "add `topic`, or remove it");
+                    self.report.warning(
+                        span,
+                        format!("`{key}` has no effect without `topic`"),
+                        "add `topic`, or remove it",
+                    );
                 }
             }
         }
-        let topic = fields.get("topic").and_then(|node| Some((self.topic_name(node, MAX_TOPIC_LENGTH)?, node.span().clone())));
+        let topic =
+            fields.get("topic").and_then(|node| Some((self.topic_name(node, MAX_TOPIC_LENGTH)?, node.span().clone())));
         let key_format = self.choice(&fields, "key_format", &KeyFormat::CHOICES, &["avro", "protobuf"]);
         let topic_config = (self.entries(&fields, "topic_config").iter())
             .filter_map(|(key, value)| Some((key.text.clone(), self.report.scalar(value)?.text.clone())))

@@ -82,7 +82,8 @@ impl StepReader<'_> {
         let action = entries.iter().map(|(key, _)| key.text.as_str()).find(|key| ACTIONS.contains(key));
         match action {
             Some("send") => {
-                let fields = self.report.fields(node, "a `send` step", &["send", "key", "value", "raw", "time", "partition"]);
+                let fields =
+                    self.report.fields(node, "a `send` step", &["send", "key", "value", "raw", "time", "partition"]);
                 self.send(&fields, node.span())
             }
             Some("advance") => {
@@ -138,12 +139,14 @@ impl StepReader<'_> {
         let Topology { sources, views, .. } = self.topology;
         let mut expectation = Expectation::default();
         for (name, rows) in fields.get("expect").map_or(&[][..], |node| self.report.entries(node, "`expect`")) {
-            let tables = sources.iter().filter(|source| source.kind == super::SourceKind::Table).map(|source| &source.name);
+            let tables =
+                sources.iter().filter(|source| source.kind == super::SourceKind::Table).map(|source| &source.name);
             let view = self.resolve(name, "a view or table", views.iter().map(|view| &view.name).chain(tables));
             let rows = self.report.items(rows, "the expected rows").to_vec();
             expectation.rows.extend(view.map(|view| (view, rows)));
         }
-        for (name, records) in fields.get("published").map_or(&[][..], |node| self.report.entries(node, "`published`")) {
+        for (name, records) in fields.get("published").map_or(&[][..], |node| self.report.entries(node, "`published`"))
+        {
             let view = self.resolve(name, "a view", views.iter().map(|view| &view.name));
             let records = (self.report.items(records, "the published records").iter())
                 .map(|record| {

@@ -53,7 +53,10 @@ impl Scalar {
             let place = loop {
                 match raw.next() {
                     Some((place, '\\')) if self.style == ScalarStyle::DoubleQuoted => {
-                        if raw.next().is_some_and(|(_, code)| code == wanted && "\"\\/".contains(code) || "xuU".contains(code)) {
+                        if raw
+                            .next()
+                            .is_some_and(|(_, code)| code == wanted && "\"\\/".contains(code) || "xuU".contains(code))
+                        {
                             break place;
                         }
                     }
@@ -150,7 +153,8 @@ pub fn parse(text: &str, diagnostics: &mut Diagnostics) -> Option<Node> {
             },
         }
     }
-    document.or_else(|| loader.fail(&(0..0), "the topology is empty", "start with `application`, `sources` and `views`"))
+    document
+        .or_else(|| loader.fail(&(0..0), "the topology is empty", "start with `application`, `sources` and `views`"))
 }
 
 struct Loader<'a> {

@@ -77,7 +77,8 @@ impl Producer for MemoryProducer {
         let mut cluster = self.broker.0.lock();
         self.check_epoch(&cluster)?;
         let (transaction, mut touched) = (Arc::default(), Vec::new());
-        let ends = parcels.iter().map(|parcel| cluster.write(parcel.clone(), Some(&transaction), &mut touched)).collect();
+        let ends =
+            parcels.iter().map(|parcel| cluster.write(parcel.clone(), Some(&transaction), &mut touched)).collect();
         let open = Some((transaction, touched, cluster.now_ms));
         cluster.producers.entry(self.id.clone()).or_default().open = open;
         ends
@@ -123,7 +124,9 @@ impl Member for MemoryMember {
         let mut cluster = self.broker.0.lock();
         let now_ms = cluster.now_ms;
         match (self.stage, cluster.group.heartbeat(&self.instance, &self.member, now_ms)) {
-            (_, Standing::Replaced) => return Err(BrokerError::Refused("another process has this instance id".to_owned())),
+            (_, Standing::Replaced) => {
+                return Err(BrokerError::Refused("another process has this instance id".to_owned()));
+            }
             (Stage::Joining, Standing::Unknown) => self.member = cluster.group.join(&self.instance, now_ms),
             (Stage::Joining, Standing::Rebalancing) => cluster.group.rejoin(&self.instance, &self.member),
             (Stage::Joining, Standing::Stable { generation, is_leader }) => {
@@ -131,7 +134,8 @@ impl Member for MemoryMember {
                 let membership = Membership { generation, member: self.member.clone() };
                 return Ok(Some(GroupEvent::Joined { membership, is_leader }));
             }
-            (Stage::In { generation: mine, wants_rebalance: false }, Standing::Stable { generation, .. }) if mine == generation => {}
+            (Stage::In { generation: mine, wants_rebalance: false }, Standing::Stable { generation, .. })
+                if mine == generation => {}
             (Stage::In { .. }, _) => {
                 self.stage = Stage::Revoked;
                 return Ok(Some(GroupEvent::Revoked));

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::broker::{GroupMember, Membership};
 
-const SESSION_TIMEOUT_MS: i64 = 6_000;
-
 #[derive(Default)]
 pub struct Group {
     generation: i32,
@@ -27,7 +25,10 @@ pub enum Standing {
     /// Another process has taken its instance id.
     Replaced,
     Rebalancing,
-    Stable { generation: i32, is_leader: bool },
+    Stable {
+        generation: i32,
+        is_leader: bool,
+    },
 }
 
 impl Group {
@@ -54,7 +55,9 @@ impl Group {
         self.remove(|seat| seat.member == member);
     }
 
+    #[cfg(test)]
     pub fn expire(&mut self, now_ms: i64) {
+        const SESSION_TIMEOUT_MS: i64 = 6_000;
         self.remove(|seat| now_ms - seat.heard_at_ms > SESSION_TIMEOUT_MS);
     }
 
@@ -76,7 +79,10 @@ impl Group {
     }
 
     pub fn members(&self) -> Vec<GroupMember> {
-        let member = |(instance, seat): (&String, &Seat)| GroupMember { member: seat.member.clone(), instance: instance.clone() };
+        let member = |(instance, seat): (&String, &Seat)| GroupMember {
+            member: seat.member.clone(),
+            instance: instance.clone(),
+        };
         self.seats.iter().map(member).collect()
     }
 

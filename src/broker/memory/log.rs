@@ -86,7 +86,8 @@ impl Log {
     #[cfg(test)]
     pub fn compact(&mut self, drop_tombstones: bool) {
         let (committed, stable) = self.read(self.start, usize::MAX);
-        let last: std::collections::HashMap<_, _> = committed.iter().map(|stored| (stored.key(), stored.offset)).collect();
+        let last: std::collections::HashMap<_, _> =
+            committed.iter().map(|stored| (stored.key(), stored.offset)).collect();
         self.records.retain(|stored| {
             let is_last = last.get(&stored.key()) == Some(&stored.offset);
             stored.offset >= stable || is_last && !(drop_tombstones && stored.value().is_none())

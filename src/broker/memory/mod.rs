@@ -12,15 +12,12 @@ use parking_lot::Mutex;
 
 use self::clients::{MemoryMember, MemoryProducer, MemoryReader};
 use self::group::Group;
-use self::log::{Log, Transaction};
-pub use self::log::Stored;
+use self::log::{Log, Stored, Transaction};
 use super::{
     Broker, BrokerError, GroupMember, Member, Parcel, Partition, Producer, Reader, Result, TopicInfo, TopicSpec,
     partition_for,
 };
 use crate::change::BATCH_ROWS;
-
-const TRANSACTION_TIMEOUT_MS: i64 = 10_000;
 
 #[derive(Clone)]
 pub struct MemoryBroker(Arc<Mutex<Cluster>>);
@@ -54,16 +51,6 @@ impl Default for MemoryBroker {
 }
 
 impl MemoryBroker {
-    /// Sets the clock, which expires silent members and abandoned transactions.
-    pub fn set_time(&self, now_ms: i64) {
-        let mut cluster = self.0.lock();
-        cluster.now_ms = now_ms;
-        cluster.group.expire(now_ms);
-        let is_overdue = |state: &ProducerState| state.open.as_ref().is_some_and(|open| now_ms - open.2 > TRANSACTION_TIMEOUT_MS);
-        let overdue: Vec<String> = cluster.producers.iter().filter(|(_, state)| is_overdue(state)).map(|(id, _)| id.clone()).collect();
-        overdue.iter().for_each(|id| _ = cluster.fence(id));
-    }
-
     /// A topic's committed records, one partition after another.
     pub fn committed(&self, topic: &str) -> Vec<Arc<Stored>> {
         let cluster = self.0.lock();
@@ -71,9 +58,9 @@ impl MemoryBroker {
         logs.flat_map(|log| log.read(log.bounds().start, usize::MAX).0).collect()
     }
 
-    /// Frees a topic's records. Offsets go on from where they were.
-    pub fn discard(&self, topic: &str) {
-        for log in self.0.lock().topics.get_mut(topic).into_iter().flat_map(|topic| &mut topic.logs) {
+    /// Frees every record. Offsets go on from where they were.
+    pub fn discard_all(&self) {
+        for log in self.0.lock().topics.values_mut().flat_map(|topic| &mut topic.logs) {
             log.trim(log.bounds().end);
         }
     }
@@ -81,6 +68,19 @@ impl MemoryBroker {
 
 #[cfg(test)]
 impl MemoryBroker {
+    /// Sets the clock, which expires silent members and abandoned transactions.
+    pub fn set_time(&self, now_ms: i64) {
+        const TRANSACTION_TIMEOUT_MS: i64 = 10_000;
+        let mut cluster = self.0.lock();
+        cluster.now_ms = now_ms;
+        cluster.group.expire(now_ms);
+        let is_overdue =
+            |state: &ProducerState| state.open.as_ref().is_some_and(|open| now_ms - open.2 > TRANSACTION_TIMEOUT_MS);
+        let overdue: Vec<String> =
+            cluster.producers.iter().filter(|(_, state)| is_overdue(state)).map(|(id, _)| id.clone()).collect();
+        overdue.iter().for_each(|id| _ = cluster.fence(id));
+    }
+
     /// The most records that a poll gives from one partition.
     pub fn set_poll_limit(&self, records: usize) {
         self.0.lock().poll_limit = records;
@@ -113,7 +113,12 @@ impl Cluster {
     }
 
     /// Appends a parcel, noting the partitions `touched`. Gives the offset after its last record.
-    fn write(&mut self, parcel: Parcel, transaction: Option<&Transaction>, touched: &mut Vec<Partition>) -> Result<i64> {
+    fn write(
+        &mut self,
+        parcel: Parcel,
+        transaction: Option<&Transaction>,
+        touched: &mut Vec<Partition>,
+    ) -> Result<i64> {
         let topic = self.topics.get_mut(&parcel.topic).ok_or_else(|| missing(&parcel.topic))?;
         let limit = topic.config.get("max.message.bytes").and_then(|limit| limit.parse().ok()).unwrap_or(usize::MAX);
         let mut end = 0;
@@ -134,7 +139,9 @@ impl Cluster {
     }
 
     fn end_transaction(&mut self, id: &str, commit: bool) {
-        let Some((transaction, touched, _)) = self.producers.get_mut(id).and_then(|state| state.open.take()) else { return };
+        let Some((transaction, touched, _)) = self.producers.get_mut(id).and_then(|state| state.open.take()) else {
+            return;
+        };
         transaction.get_or_init(|| commit);
         for partition in touched {
             _ = self.log(&partition).map(Log::append_marker);

@@ -143,7 +143,9 @@ impl Accumulator {
             Self::Count(_) | Self::Moments(_) => 0,
             Self::Least(element) => element.len(),
             Self::Weights(weights) => weights.keys().map(|element| element.len() + ELEMENT_OVERHEAD).sum(),
-            Self::FirstSeen(seen) => seen.iter().map(|(value, order)| value.len() + order.len() + ELEMENT_OVERHEAD).sum(),
+            Self::FirstSeen(seen) => {
+                seen.iter().map(|(value, order)| value.len() + order.len() + ELEMENT_OVERHEAD).sum()
+            }
         }
     }
 }

@@ -24,7 +24,8 @@ pub fn add_rows(call: &Call, changes: &Batch, places: &[usize], deltas: &mut [Ac
         match (&mut deltas[place], &argument) {
             (Accumulator::Count(count), _) => *count += weight,
             (Accumulator::Moments(moments), Some(argument)) => {
-                let number = argument.integer(row).map(Number::Integer).or_else(|| argument.double(row).map(Number::Double));
+                let number =
+                    argument.integer(row).map(Number::Integer).or_else(|| argument.double(row).map(Number::Double));
                 moments.add(number, weight, call.function);
             }
             (Accumulator::FirstSeen(seen), Some(argument)) => {

@@ -46,11 +46,18 @@ impl Elements {
 
     /// Visits the elements from `first` on, each with its entry's value.
     fn scan(&self, state: &dyn Scan, first: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result<()> {
-        state.scan(&self.key(first), &self.key(&[packed::AFTER]), &mut |key, value| visit(&key[self.prefix.len()..], value))
+        state.scan(&self.key(first), &self.key(&[packed::AFTER]), &mut |key, value| {
+            visit(&key[self.prefix.len()..], value)
+        })
     }
 
     /// Applies the weights, and tells `on_change` of each element that came (1) or went (-1).
-    fn add(&self, weights: &BTreeMap<Vec<u8>, i64>, state: &mut Overlay, mut on_change: impl FnMut(&[u8], i64) -> Result<()>) -> Result<()> {
+    fn add(
+        &self,
+        weights: &BTreeMap<Vec<u8>, i64>,
+        state: &mut Overlay,
+        mut on_change: impl FnMut(&[u8], i64) -> Result<()>,
+    ) -> Result<()> {
         for (element, weight) in weights {
             let key = self.key(element);
             let before: i64 = state.get(&key)?.map_or(Ok(0), |value| packed::take_integer(&mut &*value))?;
@@ -71,7 +78,10 @@ impl Elements {
 
 impl Groups {
     pub fn new(plan: &Aggregate) -> Self {
-        Self { strategies: plan.calls.iter().map(|call| Strategy::of(call, plan.append_only)).collect(), plan: plan.clone() }
+        Self {
+            strategies: plan.calls.iter().map(|call| Strategy::of(call, plan.append_only)).collect(),
+            plan: plan.clone(),
+        }
     }
 
     pub(super) fn empty_state(&self) -> GroupState {
@@ -92,7 +102,14 @@ impl Groups {
     }
 
     /// Moves `deltas` into a group's state and its elements.
-    pub(super) fn merge(&self, key: &[u8], group: &mut GroupState, rows: i64, deltas: &mut [Accumulator], state: &mut Overlay) -> Result<()> {
+    pub(super) fn merge(
+        &self,
+        key: &[u8],
+        group: &mut GroupState,
+        rows: i64,
+        deltas: &mut [Accumulator],
+        state: &mut Overlay,
+    ) -> Result<()> {
         group.rows += rows;
         for (call, (held, delta)) in group.accumulators.iter_mut().zip(deltas).enumerate() {
             match (held, std::mem::replace(delta, Accumulator::Count(0))) {
@@ -133,7 +150,13 @@ impl Groups {
     }
 
     /// Packs each call's result into `out`, in place of what it held. The inner error is an overflow.
-    pub fn put_results(&self, key: &[u8], group: &GroupState, state: &dyn Scan, out: &mut Vec<u8>) -> Result<std::result::Result<(), String>> {
+    pub fn put_results(
+        &self,
+        key: &[u8],
+        group: &GroupState,
+        state: &dyn Scan,
+        out: &mut Vec<u8>,
+    ) -> Result<std::result::Result<(), String>> {
         out.clear();
         for (index, (call, accumulator)) in self.plan.calls.iter().zip(&group.accumulators).enumerate() {
             match (self.strategies[index], accumulator) {
@@ -166,17 +189,30 @@ impl Groups {
             let mut seen = HashSet::new();
             elements.scan(state, &[], |mut element, mut weight| {
                 packed::take(&mut element)?;
-                let copies = if call.distinct { seen.insert(element.to_vec()).into() } else { packed::take_integer::<u64>(&mut weight)? };
+                let copies = if call.distinct {
+                    seen.insert(element.to_vec()).into()
+                } else {
+                    packed::take_integer::<u64>(&mut weight)?
+                };
                 (0..copies).for_each(|_| values.extend_from_slice(element));
                 Ok(true)
             })?;
         }
-        if values.is_empty() { packed::put_null(out) } else { packed::put_nested(out, |out| out.extend(values)) }
+        if values.is_empty() {
+            packed::put_null(out)
+        } else {
+            packed::put_nested(out, |out| out.extend(values))
+        }
         Ok(())
     }
 }
 
-fn merge_least(least: &mut Vec<u8>, weights: &BTreeMap<Vec<u8>, i64>, elements: &Elements, state: &mut Overlay) -> Result<()> {
+fn merge_least(
+    least: &mut Vec<u8>,
+    weights: &BTreeMap<Vec<u8>, i64>,
+    elements: &Elements,
+    state: &mut Overlay,
+) -> Result<()> {
     let mut gone = None;
     // Elements come in order, so by the time the old least goes, a lesser one has replaced it.
     elements.add(weights, state, |element, sign| {

@@ -82,7 +82,9 @@ impl Operator for Aggregator {
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<()> {
-        if std::mem::take(&mut self.owes_first_row) && cx.outside.home_elsewhere(&self.groups.plan.keyed, &[])?.is_none() {
+        if std::mem::take(&mut self.owes_first_row)
+            && cx.outside.home_elsewhere(&self.groups.plan.keyed, &[])?.is_none()
+        {
             self.pending_group(&[], 0);
         }
         let Self { groups, pending, deltas, .. } = self;

@@ -95,13 +95,16 @@ impl Moments {
     /// Packs the call's result, or gives `None` if its type cannot hold it.
     pub fn put_result(&self, call: &Call, out: &mut Vec<u8>) -> Option<()> {
         let scale_of = |ty: &Type| if let Type::Decimal { scale, .. } = ty { u32::from(*scale) } else { 0 };
-        let is_sample = matches!(call.function, Function::Variance { sample: true } | Function::Stddev { sample: true });
+        let is_sample =
+            matches!(call.function, Function::Variance { sample: true } | Function::Stddev { sample: true });
         match (call.function, &call.result.ty) {
             (Function::Count, _) => packed::put_integer(out, self.count),
             _ if self.count <= i64::from(is_sample) => packed::put_null(out),
             (Function::BoolAnd, _) => packed::put_integer(out, self.sum.small() == Some(self.count.into())),
             (Function::BoolOr, _) => packed::put_integer(out, self.sum.small() != Some(0)),
-            (_, Type::Double) => packed::put_double(out, self.double(call.function, is_sample, scale_of(&call.argument_type))?),
+            (_, Type::Double) => {
+                packed::put_double(out, self.double(call.function, is_sample, scale_of(&call.argument_type))?)
+            }
             (function, Type::Decimal { precision, scale }) => {
                 let digits = match function {
                     Function::Avg => self.rounded_mean(u32::from(*scale) - scale_of(&call.argument_type))?,

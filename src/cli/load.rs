@@ -1,0 +1,40 @@
+//! A topology file, read and planned.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Exit;
+use crate::plan::Plan;
+use crate::sql::{self, Streams};
+use crate::topology::{self, Diagnostics, MAX_FILE_BYTES, Topology};
+
+pub struct Loaded {
+    pub text: String,
+    pub topology: Topology,
+    pub plan: Arc<Plan>,
+}
+
+/// Prints the warnings and errors.
+pub fn load(path: &Path, streams: Streams) -> Result<Loaded, Exit> {
+    let name = path.display().to_string();
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES + 1)));
+    let text = text.map_err(|error| Exit::Usage(format!("cannot read {name}: {error}")))?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(Exit::Usage(format!(
+            "{name} is larger than {} MiB, the most that a topology can be",
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    let (text, mut diagnostics) = (text.trim_start_matches('\u{feff}').to_owned(), Diagnostics::default());
+    let topology = topology::read(&text, &|name| std::env::var(name).ok(), &mut diagnostics);
+    let plan = sql::compile(&topology, &text, streams, &mut diagnostics);
+    if plan.is_none() || streams == Streams::AsDeclared {
+        write!(io::stderr(), "{}", diagnostics.render(&name, &text, io::stderr().is_terminal()))?;
+    }
+    let errors = diagnostics.errors();
+    let plan =
+        plan.ok_or_else(|| Exit::Usage(format!("{name} has {errors} error{}", if errors == 1 { "" } else { "s" })))?;
+    Ok(Loaded { text, topology, plan: Arc::new(plan) })
+}

@@ -1,0 +1,121 @@
+//! The commands: the only place where the parts are wired together.
+
+mod connection;
+mod load;
+mod output;
+mod query;
+mod replay;
+mod reset;
+mod run;
+mod test;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use self::load::load;
+use crate::plan::{explain_mermaid, explain_text};
+use crate::sql::{STACK_BYTES, Streams};
+
+/// Streaming materialized views over Kafka.
+#[derive(Parser)]
+#[command(name = "viewstream", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a topology against Kafka. More copies share the work
+    Run(run::Run),
+    /// Run a topology over JSON Lines files, with no broker, and print its views
+    Replay(replay::Replay),
+    /// Run the tests in topology files, or in folders of them
+    Test {
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+    },
+    /// Check a topology, and report all its errors
+    Validate { file: PathBuf },
+    /// Show a topology's operators, keys, stores and topics, and the ACLs that it needs
+    Explain {
+        file: PathBuf,
+        #[arg(long, visible_alias = "format", value_enum, default_value = "text")]
+        output: Diagram,
+    },
+    /// Read a view from a running instance
+    Query(query::Query),
+    /// Delete an application's internal topics and offsets, so that it starts over
+    Reset(reset::Reset),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Diagram {
+    Text,
+    Mermaid,
+}
+
+enum Exit {
+    /// Code 1.
+    Failure(String),
+    /// Code 2: the command line or the topology is wrong.
+    Usage(String),
+    /// Whatever reads our output has seen enough.
+    OutputClosed,
+}
+
+impl<E: std::error::Error + 'static> From<E> for Exit {
+    fn from(error: E) -> Self {
+        let kind = (&error as &dyn std::error::Error).downcast_ref::<io::Error>().map(io::Error::kind);
+        if kind == Some(io::ErrorKind::BrokenPipe) { Self::OutputClosed } else { Self::Failure(error.to_string()) }
+    }
+}
+
+fn execute(command: Command) -> Result<(), Exit> {
+    if !matches!(command, Command::Run(_)) {
+        output::start_logging("error", false);
+    }
+    match command {
+        Command::Run(run) => run.execute(),
+        Command::Replay(replay) => replay.execute(),
+        Command::Test { paths } => test::execute(&paths),
+        Command::Query(query) => query.execute(),
+        Command::Reset(reset) => reset.execute(),
+        Command::Validate { file } => {
+            let topology = load(&file, Streams::AsDeclared)?.topology;
+            let (sources, views, tests) = (topology.sources.len(), topology.views.len(), topology.tests.len());
+            Ok(writeln!(
+                io::stdout(),
+                "{} is valid (sources: {sources}, views: {views}, tests: {tests})",
+                file.display()
+            )?)
+        }
+        Command::Explain { file, output } => {
+            let plan = load(&file, Streams::AsDeclared)?.plan;
+            Ok(writeln!(
+                io::stdout(),
+                "{}",
+                if let Diagram::Text = output { explain_text(&plan) } else { explain_mermaid(&plan) }
+            )?)
+        }
+    }
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let thread = std::thread::Builder::new().name("main".to_owned()).stack_size(STACK_BYTES).spawn(|| execute(command));
+    let panicked = |_| Err(Exit::Failure("this is a bug in viewstream".to_owned()));
+    let (code, message) = match thread.map_err(Exit::from).and_then(|thread| thread.join().unwrap_or_else(panicked)) {
+        Ok(()) | Err(Exit::OutputClosed) => return ExitCode::SUCCESS,
+        Err(Exit::Failure(message)) => (1, message),
+        Err(Exit::Usage(message)) => (2, message),
+    };
+    if !message.is_empty() {
+        _ = writeln!(io::stderr(), "error: {message}");
+    }
+    ExitCode::from(code)
+}

@@ -1,0 +1,79 @@
+//! Rows on standard output, and logs on standard error.
+
+use std::collections::HashMap;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+
+use clap::ValueEnum;
+use comfy_table::Table;
+use serde_json::value::RawValue;
+use tracing_subscriber::EnvFilter;
+
+use super::Exit;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Table,
+    Jsonl,
+}
+
+/// Prints one view's rows. JSON Lines go out as they come; a table, at the end.
+pub struct Printer {
+    out: BufWriter<Stdout>,
+    table: Option<Table>,
+    /// Given when several views share the output.
+    title: Option<String>,
+}
+
+impl Printer {
+    pub fn new(output: Output, title: Option<&str>) -> Self {
+        Self {
+            out: BufWriter::new(io::stdout()),
+            table: (output == Output::Table).then(Table::new),
+            title: title.map(str::to_owned),
+        }
+    }
+
+    pub fn row(&mut self, json: &str) -> Result<(), Exit> {
+        match (&mut self.table, &self.title) {
+            // One write for each line, so that lines of different views cannot be cut into each other.
+            (None, Some(title)) => {
+                self.out.write_all(format!("{{\"view\":\"{title}\",\"row\":{json}}}\n").as_bytes())?
+            }
+            (None, None) => writeln!(self.out, "{json}")?,
+            (Some(table), _) => {
+                if table.header().is_none() {
+                    table.set_header(serde_json::from_str::<serde_json::Map<_, _>>(json)?.keys());
+                }
+                let row: HashMap<String, &RawValue> = serde_json::from_str(json)?;
+                let names = table.header().into_iter().flat_map(|header| header.cell_iter());
+                let values: Vec<&str> = names.filter_map(|name| Some(row.get(&name.content())?.get())).collect();
+                // Control characters stay escaped, so that data cannot drive the terminal.
+                let plain = |json: &str| {
+                    serde_json::from_str(json).ok().filter(|text: &String| !text.contains(char::is_control))
+                };
+                table.add_row(values.into_iter().map(|value| plain(value).unwrap_or_else(|| value.to_owned())));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<(), Exit> {
+        if let Some(table) = &mut self.table {
+            self.title.iter().try_for_each(|title| writeln!(self.out, "{title}"))?;
+            if table.row_count() > 0 {
+                table.load_style(comfy_table::presets::ASCII_FULL_CONDENSED);
+                writeln!(self.out, "{table}")?;
+            }
+            writeln!(self.out, "({} row{})\n", table.row_count(), if table.row_count() == 1 { "" } else { "s" })?;
+        }
+        Ok(self.out.flush()?)
+    }
+}
+
+/// `VIEWSTREAM_LOG` overrides the level.
+pub fn start_logging(level: &str, as_json: bool) {
+    let filter =
+        EnvFilter::try_from_env("VIEWSTREAM_LOG").unwrap_or_else(|_| EnvFilter::new(format!("viewstream={level}")));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
+    if as_json { logs.json().flatten_event(true).init() } else { logs.with_ansi(io::stderr().is_terminal()).init() }
+}

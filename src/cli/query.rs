@@ -1,0 +1,99 @@
+//! `viewstream query`.
+
+use std::time::Duration;
+
+use clap::Args;
+use reqwest::{Client, StatusCode, Url};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Exit;
+use super::output::{Output, Printer};
+
+/// How many seconds to keep asking while a task restores.
+const RETRIES: u32 = 30;
+
+#[derive(Args)]
+pub struct Query {
+    view: String,
+    /// One row's key, a part for each key column. Without it, all rows are listed
+    #[arg(allow_negative_numbers = true)]
+    key: Vec<String>,
+    /// A condition that compares columns with literals, in SQL
+    #[arg(long = "where", value_name = "CONDITION", conflicts_with = "key")]
+    filter: Option<String>,
+    /// List at most this many rows
+    #[arg(long)]
+    limit: Option<usize>,
+    /// First wait until the view reflects all that its sources hold
+    #[arg(long)]
+    fresh: bool,
+    #[arg(long, value_enum, default_value = "table")]
+    output: Output,
+    #[arg(long, env = "VIEWSTREAM_URL", default_value = "http://127.0.0.1:8080")]
+    url: Url,
+    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    rows: Vec<Box<RawValue>>,
+    next: Option<String>,
+}
+
+impl Query {
+    pub fn execute(self) -> Result<(), Exit> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.print())
+    }
+
+    async fn print(&self) -> Result<(), Exit> {
+        let (client, mut printer) = (Client::new(), Printer::new(self.output, None));
+        if !self.key.is_empty() {
+            printer.row(&self.get(&client, &[]).await?)?;
+            return printer.finish();
+        }
+        let (mut cursor, mut wanted) = (Some(String::new()), self.limit.unwrap_or(usize::MAX));
+        while let Some(after) = cursor.filter(|_| wanted > 0) {
+            let parameters = [
+                ("where", self.filter.clone().unwrap_or_default()),
+                ("limit", wanted.min(10_000).to_string()),
+                ("cursor", after),
+            ];
+            let listing: Listing = serde_json::from_str(&self.get(&client, &parameters).await?)?;
+            listing.rows.iter().try_for_each(|row| printer.row(row.get()))?;
+            (cursor, wanted) = (listing.next, wanted.saturating_sub(listing.rows.len()));
+        }
+        printer.finish()
+    }
+
+    async fn get(&self, client: &Client, parameters: &[(&str, String)]) -> Result<String, Exit> {
+        let mut url = self.url.clone();
+        let mut path = url.path_segments_mut().map_err(|()| Exit::Usage("--url must start with http://".to_owned()))?;
+        path.pop_if_empty().extend(["v1", "views", &self.view, "rows"]).extend(&self.key);
+        drop(path);
+        let mut retries = 0..RETRIES;
+        loop {
+            let request = self.token.iter().fold(client.get(url.clone()), reqwest::RequestBuilder::bearer_auth);
+            let response = request.query(parameters).query(&[("fresh", self.fresh)]).send().await;
+            let origin = self.url.origin().ascii_serialization();
+            let response = response.map_err(|_| {
+                Exit::Failure(format!("nothing answers at {origin}; is `viewstream run` listening there?"))
+            })?;
+            let (status, body) = (response.status(), response.text().await?);
+            if status.is_success() {
+                return Ok(body);
+            }
+            if status != StatusCode::SERVICE_UNAVAILABLE || retries.next().is_none() {
+                let problem: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
+                let detail = problem["detail"].as_str().map_or_else(|| status.to_string(), str::to_owned);
+                return Err(if status == StatusCode::BAD_REQUEST {
+                    Exit::Usage(detail)
+                } else {
+                    Exit::Failure(detail)
+                });
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}

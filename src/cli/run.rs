@@ -1,0 +1,172 @@
+//! `viewstream run`.
+
+use std::net::{SocketAddr, TcpListener};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::{Args, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::connection::Connection;
+use super::{Exit, load, output};
+use crate::http::Server;
+use crate::kafka::{Kafka, KafkaConfig};
+use crate::plan::Plan;
+use crate::runtime::{Clock, Instance, Settings, SystemClock, prepare, run_on_threads};
+use crate::sql::{STACK_BYTES, Streams};
+use crate::state::StateDirectory;
+use crate::task::Failure;
+
+const MIN_MEMORY: ByteSize = ByteSize::mib(32);
+/// Bounds the reads that run at once, and so their memory.
+const READ_THREADS: usize = 16;
+
+#[derive(Args)]
+pub struct Run {
+    file: PathBuf,
+    #[command(flatten)]
+    connection: Connection,
+    /// Where to keep local state; each instance needs its own
+    #[arg(long, env = "VIEWSTREAM_STATE_DIR", default_value = "viewstream-state")]
+    state_dir: PathBuf,
+    /// The address for the HTTP API, probes and metrics
+    #[arg(long, env = "VIEWSTREAM_LISTEN", default_value = "127.0.0.1:8080")]
+    listen: String,
+    /// The HOST:PORT at which other instances reach this one [default: --listen]
+    #[arg(long, env = "VIEWSTREAM_ADVERTISE")]
+    advertise: Option<String>,
+    /// Worker threads [default: one for each core]
+    #[arg(long, env = "VIEWSTREAM_THREADS")]
+    threads: Option<NonZeroUsize>,
+    /// One budget for caches, buffers and queues
+    #[arg(long, env = "VIEWSTREAM_MEMORY", default_value = "512MiB")]
+    memory: ByteSize,
+    /// How long to process between commits
+    #[arg(long, env = "VIEWSTREAM_COMMIT_INTERVAL", default_value = "100ms", value_parser = humantime::parse_duration)]
+    commit_interval: Duration,
+    /// Warm copies of each task to keep on other instances
+    #[arg(long, env = "VIEWSTREAM_STANDBYS", default_value_t = 0)]
+    standbys: u8,
+    /// For the topics that viewstream creates [default: the broker's]
+    #[arg(long, env = "VIEWSTREAM_REPLICATION_FACTOR", value_parser = clap::value_parser!(i32).range(1..100))]
+    replication_factor: Option<i32>,
+    /// How long to keep trying Kafka at the start
+    #[arg(long, env = "VIEWSTREAM_CONNECT_TIMEOUT", default_value = "30s", value_parser = humantime::parse_duration)]
+    connect_timeout: Duration,
+    /// Go on when a source no longer has records that were not yet read
+    #[arg(long, env = "VIEWSTREAM_ACCEPT_DATA_LOSS")]
+    accept_data_loss: bool,
+    /// The bearer token that /v1 requires, between instances too
+    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    token: Option<String>,
+    /// Listen beyond loopback with no token
+    #[arg(long, env = "VIEWSTREAM_NO_AUTH")]
+    no_auth: bool,
+    #[arg(long, env = "VIEWSTREAM_LOG_FORMAT", value_enum, default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<(), Exit> {
+        let plan = load(&self.file, Streams::AsDeclared)?.plan;
+        let config = self.connection.config(&plan.application)?;
+        if self.memory < MIN_MEMORY {
+            return Err(Exit::Usage(format!("--memory must be at least {MIN_MEMORY}")));
+        }
+        let listener = TcpListener::bind(&self.listen)
+            .map_err(|error| Exit::Failure(format!("cannot listen on {}: {error}", self.listen)))?;
+        let address = listener.local_addr()?;
+        if !address.ip().is_loopback() && self.token.is_none() && !self.no_auth {
+            return Err(Exit::Usage("listening beyond loopback needs --token, or --no-auth".to_owned()));
+        }
+        output::start_logging("info", self.log_format == LogFormat::Json);
+        let server = Server::new(self.token.clone())?;
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = runtime
+            .worker_threads(2)
+            .max_blocking_threads(READ_THREADS)
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
+        runtime.block_on(async { serve(listener, &server) })?;
+        tracing::info!("{} is serving at http://{address}", plan.application);
+
+        let outcome = self
+            .connect(plan, config, address)
+            .map_err(|failure| failure.to_string())
+            .and_then(|instance| run_on_threads(server.instance.get_or_init(|| instance)));
+        runtime.shutdown_background();
+        match &outcome {
+            Ok(()) => tracing::info!("stopped"),
+            Err(reason) => tracing::error!("{reason}"),
+        }
+        outcome.map_err(|_| Exit::Failure(String::new()))
+    }
+
+    fn connect(&self, plan: Arc<Plan>, config: KafkaConfig, address: SocketAddr) -> Result<Arc<Instance>, Failure> {
+        let directory =
+            StateDirectory::lock(&self.state_dir, &plan.application, &uuid::Uuid::new_v4().simple().to_string()[..12])?;
+        if address.ip().is_unspecified() && self.advertise.is_none() {
+            tracing::warn!("instances on other hosts cannot reach {address}; give --advertise if there are any");
+        }
+        let advertised = self.advertise.clone().unwrap_or_else(|| address.to_string());
+        let settings = Settings {
+            threads: self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            memory: self.memory.as_u64() as usize,
+            commit_interval: self.commit_interval,
+            standbys: self.standbys.into(),
+            accept_data_loss: self.accept_data_loss,
+            address: format!("http://{}", advertised.trim_start_matches("http://").trim_end_matches('/')),
+        };
+        let config = KafkaConfig {
+            replication_factor: self.replication_factor,
+            fetch_budget: settings.fetch_budget(),
+            ..config
+        };
+        let (kafka, clock) = (Arc::new(Kafka::new(config)?), Arc::new(SystemClock::default()));
+        loop {
+            let began_at = clock.uptime();
+            match prepare(&plan, &*kafka) {
+                Ok(manifest) => return Instance::new(plan, settings, manifest, directory, kafka, clock),
+                // New topics take a moment to appear, which is not worth a warning.
+                Err(Failure::Retry(_)) if clock.uptime() < self.connect_timeout.min(Duration::from_secs(2)) => {}
+                Err(Failure::Retry(reason)) if clock.uptime() < self.connect_timeout => {
+                    tracing::warn!("{reason}; trying again")
+                }
+                Err(failure) => return Err(failure),
+            }
+            std::thread::sleep((began_at / 4 + Duration::from_millis(50)).min(Duration::from_secs(1)));
+        }
+    }
+}
+
+/// Starts the HTTP server, and the watch for signals: the first stops cleanly, a second at once.
+fn serve(listener: TcpListener, server: &Arc<Server>) -> std::io::Result<()> {
+    listener.set_nonblocking(true)?;
+    tokio::spawn(axum::serve(tokio::net::TcpListener::from_std(listener)?, server.clone().router()).into_future());
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, server) = (signal(kind)?, server.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                match server.instance.get() {
+                    None => std::process::exit(0),
+                    Some(instance) if instance.is_stopping() => std::process::exit(1),
+                    Some(instance) => {
+                        tracing::info!("committing and handing over");
+                        instance.stop();
+                    }
+                }
+            }
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! `viewstream test`: a topology's own tests, on the real engine.
+
+mod compare;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::load::Loaded;
+use super::{Exit, load};
+use crate::broker::{Broker, Outgoing, Parcel};
+use crate::change::Column;
+use crate::format::text::read_timestamp;
+use crate::format::{KeyWriter, ObjectReader, ValueReader};
+use crate::plan::Plan;
+use crate::runtime::Embedded;
+use crate::sql::Streams;
+use crate::topology::{Action, KeyFormat, Node, Send, TestCase, TimestampUnit};
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+
+pub fn execute(paths: &[PathBuf]) -> Result<(), Exit> {
+    let (mut out, mut passed, mut failed, mut is_invalid) = (io::stdout(), 0, 0, false);
+    for file in paths.iter().map(|path| topology_files(path)).collect::<Result<Vec<_>, _>>()?.concat() {
+        let Loaded { text, topology, plan } = match load(&file, Streams::Captured) {
+            Err(Exit::Usage(reason)) => {
+                writeln!(out, "FAIL {reason}")?;
+                (failed, is_invalid) = (failed + 1, true);
+                continue;
+            }
+            loaded => loaded?,
+        };
+        for test in &topology.tests {
+            let mut at = 0;
+            match run(&plan, test, &mut at) {
+                Ok(()) => writeln!(out, "ok   {}: {}", file.display(), test.name).map(|()| passed += 1)?,
+                Err(reason) => {
+                    let line = text[..at].matches('\n').count() + 1;
+                    writeln!(
+                        out,
+                        "FAIL {}:{line}: {}\n     {}",
+                        file.display(),
+                        test.name,
+                        reason.to_string().replace('\n', "\n     ")
+                    )?;
+                    failed += 1;
+                }
+            }
+        }
+    }
+    writeln!(out, "{passed} passed, {failed} failed")?;
+    match failed {
+        0 => Ok(()),
+        _ if is_invalid => Err(Exit::Usage(String::new())),
+        _ => Err(Exit::Failure(String::new())),
+    }
+}
+
+fn topology_files(path: &Path) -> Result<Vec<PathBuf>, Exit> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
+        let entry = entry.map_err(|error| Exit::Usage(error.to_string()))?;
+        let is_yaml = entry.path().extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+        files.extend((!entry.path().is_dir() && (is_yaml || entry.depth() == 0)).then(|| entry.into_path()));
+    }
+    if files.is_empty() { Err(Exit::Usage(format!("{} has no .yaml files", path.display()))) } else { Ok(files) }
+}
+
+/// `at` follows the place in the file of the step being run.
+fn run(plan: &Arc<Plan>, test: &TestCase, at: &mut usize) -> Outcome<()> {
+    let mut engine = Embedded::start(plan, test.partitions)?;
+    let mut clock_ms = test.clock.as_ref().map(|time| read_timestamp(&time.text)).transpose()?.unwrap_or(0) / 1000;
+    for (action, span) in &test.steps {
+        *at = span.start;
+        match action {
+            Action::Send(send) => {
+                let timestamp = send
+                    .time
+                    .as_ref()
+                    .map_or(Ok(clock_ms), |time| read_timestamp(&time.text).map(|micros| micros / 1000))?;
+                engine.broker.append(parcel(plan, send, timestamp)?)?;
+                engine.settle()?;
+                if test.clock.is_none() {
+                    clock_ms = clock_ms.max(timestamp);
+                }
+            }
+            Action::Advance(duration) => clock_ms += duration.as_millis() as i64,
+            Action::Restart => engine = engine.restart()?,
+            Action::Check(expectation) => compare::check(&engine, expectation)?,
+        }
+    }
+    Ok(())
+}
+
+fn parcel(plan: &Plan, send: &Send, timestamp: i64) -> Outcome<Parcel> {
+    let source = plan.sources.iter().find(|source| source.name == send.source).ok_or("no such source")?;
+    let columns: Vec<Column> = source.key.iter().map(|&column| source.columns[column].clone()).collect();
+    let key = send.key.as_ref().map(|key| key_bytes(key, &columns, source.key_format, source.timestamp_unit));
+    let record =
+        Outgoing { timestamp: Some(timestamp), ..Outgoing::new(key, send.value.clone().map(String::into_bytes)) };
+    Ok(Parcel {
+        topic: source.topic.as_str().into(),
+        partition: send.partition.map(|index| index as i32),
+        records: vec![record],
+    })
+}
+
+/// A key as a producer would write it. One that does not fit its columns goes as it is written.
+fn key_bytes(key: &Node, columns: &[Column], format: KeyFormat, unit: TimestampUnit) -> Vec<u8> {
+    let (json, mut packed, mut bytes) = (key.to_json(), Vec::new(), Vec::new());
+    let is_read = match (columns, key) {
+        ([], _) => false,
+        ([column], _) if column.ty.is_nested() || !matches!(key, Node::Map(..)) => {
+            ValueReader::new(&column.ty, unit).read_document(&json, &mut packed).is_ok()
+        }
+        _ => ObjectReader::new(columns, unit).read(&json, &mut packed).is_ok(),
+    };
+    match key {
+        _ if is_read && KeyWriter::new(columns.to_vec(), format).write(&packed, &mut bytes).is_ok() => bytes,
+        Node::Scalar(scalar) => scalar.text.clone().into_bytes(),
+        _ => json.into_bytes(),
+    }
+}

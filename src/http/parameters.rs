@@ -1,0 +1,120 @@
+//! A read's query parameters, and the wait that `fresh` and `after` ask for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequestParts, Query};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use tokio::time::Instant;
+
+use super::{Problem, blocking};
+use crate::query::{Goal, Wait};
+use crate::runtime::Instance;
+use crate::topology::did_you_mean;
+
+const NAMES: [&str; 7] = ["where", "limit", "cursor", "fresh", "after", "timeout", "stale"];
+const DEFAULT_LIMIT: usize = 1000;
+pub const MAX_LIMIT: usize = 10_000;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct Parameters {
+    pub filter: Option<String>,
+    pub limit: usize,
+    pub cursor: Option<String>,
+    pub stale: bool,
+    pub deadline: Instant,
+    goal: Goal,
+}
+
+impl<S: Sync> FromRequestParts<S> for Parameters {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&request.uri)
+            .map_err(|error| Problem::invalid(error.body_text()))?;
+        let now = Instant::now();
+        let mut this = Self {
+            filter: None,
+            limit: DEFAULT_LIMIT,
+            cursor: None,
+            stale: false,
+            deadline: now + DEFAULT_TIMEOUT,
+            goal: Goal::default(),
+        };
+        for (name, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
+            let must_be = |what: &str| Problem::invalid(format!("`{name}` must be {what}"));
+            let flag = || value.to_ascii_lowercase().parse().map_err(|_| must_be("true or false"));
+            match name.as_str() {
+                "where" => this.filter = Some(value),
+                "cursor" => this.cursor = Some(value),
+                "fresh" => this.goal.fresh = flag()?,
+                "stale" => this.stale = flag()?,
+                "limit" => {
+                    this.limit = value
+                        .parse()
+                        .ok()
+                        .filter(|limit| (1..=MAX_LIMIT).contains(limit))
+                        .ok_or_else(|| must_be("from 1 to 10000"))?
+                }
+                "timeout" => {
+                    let timeout = humantime::parse_duration(&value).ok().filter(|timeout| *timeout <= MAX_TIMEOUT);
+                    this.deadline = now + timeout.ok_or_else(|| must_be("a duration such as 30s, up to 1h"))?;
+                }
+                "after" => {
+                    let positions: Option<Vec<_>> = value.split(',').map(position).collect();
+                    this.goal.after.extend(positions.ok_or_else(|| must_be("topic:partition:offset"))?);
+                }
+                _ => {
+                    return Err(Problem::invalid(format!("unknown parameter `{name}`; {}", did_you_mean(&name, NAMES))));
+                }
+            }
+        }
+        Ok(this)
+    }
+}
+
+fn position(text: &str) -> Option<(String, i32, i64)> {
+    let [topic, partition, offset] = *text.split(':').collect::<Vec<_>>() else { return None };
+    Some((topic.to_owned(), partition.parse().ok().filter(|partition| *partition >= 0)?, offset.parse().ok()?))
+}
+
+pub fn timed_out() -> Problem {
+    Problem(StatusCode::GATEWAY_TIMEOUT, "the view did not catch up within `timeout`; see /v1/status".to_owned())
+}
+
+impl Parameters {
+    pub fn waits(&self) -> bool {
+        self.goal.fresh || !self.goal.after.is_empty()
+    }
+
+    /// Gives the least checkpoint sequence at which each task may be read.
+    pub async fn wait(&self, instance: &Arc<Instance>, relation: Option<usize>) -> Result<Vec<u64>, Problem> {
+        if !self.waits() {
+            return Ok(vec![0; instance.tasks() as usize]);
+        }
+        let (mut wait, mut changes) =
+            (Wait::new(instance, relation, self.goal.clone())?, instance.checkpoints.subscribe());
+        let waiting = async move {
+            loop {
+                let outcome = if wait.will_block() {
+                    let (shared, outcome);
+                    shared = instance.clone();
+                    (outcome, wait) = blocking(move || (wait.poll(&shared), wait)).await?;
+                    outcome
+                } else {
+                    wait.poll(instance)
+                };
+                match outcome {
+                    Ok(Some(sequences)) => return Ok(sequences),
+                    Ok(None) if wait.will_block() => {}
+                    Ok(None) => _ = changes.changed().await,
+                    Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+                }
+            }
+        };
+        tokio::time::timeout_at(self.deadline, waiting).await.map_err(|_| timed_out())?
+    }
+}

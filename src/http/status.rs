@@ -1,0 +1,119 @@
+//! What the application has, and how it is doing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::parameters::Parameters;
+use super::{Problem, Server, blocking};
+use crate::runtime::{Instance, Seat};
+
+const PEER_TIMEOUT: Duration = Duration::from_secs(1);
+
+fn own_tasks(instance: &Instance) -> Vec<Value> {
+    let tasks = instance.slots.iter().filter_map(|slot| {
+        let status = slot.status();
+        let restore = json!({"remaining": status.restore_remaining, "total": status.restore_total});
+        Some(json!({"task": slot.task, "instance": instance.id(), "state": status.state()?, "restore": restore}))
+    });
+    tasks.collect()
+}
+
+/// Every instance's tasks and standbys, and whether all tasks are running.
+async fn all_tasks(server: &Server, instance: &Instance, seats: &[Seat]) -> (Vec<Value>, bool) {
+    let mut asked = Vec::new();
+    for seat in seats.iter().filter(|seat| seat.instance != instance.id()) {
+        asked.push(async move {
+            let request =
+                server.call_peer(server.peers.get(format!("{}/v1/internal/tasks", seat.address))).timeout(PEER_TIMEOUT);
+            let answer: reqwest::Result<Vec<Value>> =
+                async { request.send().await?.error_for_status()?.json().await }.await;
+            answer.unwrap_or_else(|_| {
+                seat.active
+                    .iter()
+                    .map(|task| json!({"task": task, "instance": seat.instance, "state": "unreachable"}))
+                    .collect()
+            })
+        });
+    }
+    let mut tasks = [own_tasks(instance), join_all(asked).await.concat()].concat();
+    tasks.sort_by_key(|task| (task["task"].as_u64(), task["state"] == "standby"));
+    let is_running = tasks.iter().filter(|task| task["state"] == "running").count() == instance.tasks() as usize;
+    (tasks, is_running)
+}
+
+fn seats(instance: &Instance) -> Vec<Seat> {
+    instance.assignment.lock().as_ref().map(|assignment| assignment.seats.clone()).unwrap_or_default()
+}
+
+fn state(is_running: bool) -> &'static str {
+    if is_running { "running" } else { "restoring" }
+}
+
+pub async fn for_peer(State(server): State<Arc<Server>>) -> Result<Json<Vec<Value>>, Problem> {
+    Ok(Json(own_tasks(server.instance()?)))
+}
+
+pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Problem> {
+    let instance = server.instance()?;
+    let (plan, (_, is_running)) = (&instance.plan, all_tasks(&server, instance, &seats(instance)).await);
+    let listed = plan
+        .relations
+        .iter()
+        .enumerate()
+        .filter(|(index, relation)| *index >= plan.sources.len() || relation.table.is_some());
+    let views = listed.map(|(_, relation)| {
+        let key = relation.table.as_ref().and_then(|table| table.key.as_ref());
+        json!({
+            "name": relation.name,
+            "kind": if relation.table.is_some() { "table" } else { "stream" },
+            "columns": relation.columns.iter().map(|column| json!({"name": column.name, "type": column.ty.to_string()})).collect::<Value>(),
+            "key": key.map(|key| key.iter().map(|&column| &relation.columns[column].name).collect::<Vec<_>>()),
+            "topic": relation.output.as_ref().map(|output| &output.name),
+            "status": state(is_running),
+        })
+    });
+    Ok(Json(json!({"views": views.collect::<Value>()})))
+}
+
+pub async fn status(State(server): State<Arc<Server>>, parameters: Parameters) -> Result<Json<Value>, Problem> {
+    let instance = server.instance()?;
+    parameters.wait(instance, None).await?;
+    let (seats, lags) = (seats(instance), instance.lags());
+    let (tasks, is_running) = all_tasks(&server, instance, &seats).await;
+    let member = |seat: &Seat| json!({"instance": seat.instance, "address": seat.address, "active": seat.active, "standby": seat.standby});
+    let partition = |&(source, partition, lag): &(usize, i32, i64)| json!({"source": instance.plan.sources[source].name, "partition": partition, "task": instance.task_of(partition), "lag": lag});
+    Ok(Json(json!({
+        "application": instance.plan.application,
+        "version": env!("CARGO_PKG_VERSION"),
+        "instance": instance.id(),
+        "state": state(is_running),
+        "lag": lags.iter().map(|(.., lag)| lag).sum::<i64>(),
+        "members": seats.iter().map(member).collect::<Value>(),
+        "tasks": tasks,
+        "partitions": lags.iter().map(partition).collect::<Value>(),
+    })))
+}
+
+pub async fn health() -> &'static str {
+    "ok\n"
+}
+
+pub async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str, Problem> {
+    server
+        .instance()?
+        .is_ready()
+        .then_some("ready\n")
+        .ok_or_else(|| Problem::unavailable("the instance is joining, restoring or stopping"))
+}
+
+pub async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Problem> {
+    let instance = server.instance()?.clone();
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], blocking(move || instance.render_metrics()).await?))
+}

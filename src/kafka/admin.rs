@@ -1,0 +1,292 @@
+//! Topics, offsets and groups, and the source of the other clients.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_executor::block_on;
+use parking_lot::Mutex;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::bindings::rd_kafka_admin_op_t as Operation;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, bindings as sys};
+
+use super::config::{Context, KafkaConfig, classify, failed};
+use super::member::KafkaMember;
+use super::producer::KafkaProducer;
+use super::raw::{Owned, c_string, check, check_borrowed, offset_list, partition_list, slice, text};
+use super::reader::KafkaReader;
+use crate::broker::{
+    Broker, BrokerError, GroupMember, Member, Parcel, Partition, Producer, Reader, Result, TopicInfo, TopicSpec,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Kafka {
+    config: KafkaConfig,
+    admin: AdminClient<Context>,
+    /// For the calls that the wrapper lacks. Unlike the admin client, it can be polled for its errors.
+    client: BaseConsumer<Context>,
+    appender: Mutex<Option<KafkaProducer>>,
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(TIMEOUT * 6)).operation_timeout(Some(TIMEOUT * 5))
+}
+
+impl Kafka {
+    pub fn new(config: KafkaConfig) -> Result<Self> {
+        let client = config.client(&[]);
+        Ok(Self {
+            admin: client.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
+            client: client.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
+            appender: Mutex::default(),
+            config,
+        })
+    }
+
+    pub fn topic_names(&self) -> Result<Vec<String>> {
+        let metadata = self
+            .client
+            .fetch_metadata(None, TIMEOUT)
+            .map_err(failed(&format!("reach Kafka at {}", self.config.brokers)))?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    pub fn delete_topics(&self, topics: &[&str]) -> Result<()> {
+        let results = block_on(self.admin.delete_topics(topics, &options())).map_err(failed("delete topics"))?;
+        results.into_iter().try_for_each(|result| {
+            result.map(drop).map_err(|(topic, code)| classify(&format!("delete topic {topic}"), code, ""))
+        })
+    }
+
+    pub fn delete_group(&self) -> Result<()> {
+        match block_on(self.admin.delete_groups(&[&self.config.group], &options()))
+            .map_err(failed("delete the group"))?
+            .pop()
+        {
+            Some(Err((_, code))) if code != Code::GroupIdNotFound => Err(classify("delete the group", code, "")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes an admin request, and waits for the event that answers it.
+    fn request(
+        &self,
+        doing: &str,
+        operation: Operation,
+        send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
+    ) -> Result<Owned<sys::rd_kafka_event_t>> {
+        let (client, timeout_ms) = (self.client.client().native_ptr(), TIMEOUT.as_millis() as i32);
+        // SAFETY: the client outlives the queue and the options, and a non-null event is ours to destroy.
+        let (code, detail) = unsafe {
+            let queue = Owned(sys::rd_kafka_queue_new(client), sys::rd_kafka_queue_destroy);
+            let options = Owned(sys::rd_kafka_AdminOptions_new(client, operation), sys::rd_kafka_AdminOptions_destroy);
+            let mut unused = [0; 128];
+            sys::rd_kafka_AdminOptions_set_request_timeout(options.0, timeout_ms, unused.as_mut_ptr(), unused.len());
+            send(client, options.0, queue.0);
+            let event = Owned(sys::rd_kafka_queue_poll(queue.0, 2 * timeout_ms), sys::rd_kafka_event_destroy);
+            match (!event.0.is_null()).then(|| Code::from(sys::rd_kafka_event_error(event.0))) {
+                Some(Code::NoError) => return Ok(event),
+                Some(code) => (code, text(sys::rd_kafka_event_error_string(event.0))),
+                None => (Code::OperationTimedOut, String::new()),
+            }
+        };
+        while self.client.poll(Duration::from_millis(5)).is_some() {}
+        Err(match self.client.context().0.lock().take() {
+            Some(cause) => BrokerError::Unavailable(format!("cannot reach Kafka at {}: {cause}", self.config.brokers)),
+            None => classify(&format!("{doing} at {}", self.config.brokers), code, &detail),
+        })
+    }
+
+    fn list_offsets(&self, partitions: &BTreeSet<&Partition>, which: Offset) -> Result<HashMap<(String, i32), i64>> {
+        let list = partition_list(partitions.iter().map(|&partition| (partition, which)))?;
+        // SAFETY: the list outlives the call, and the results are read while their event lives.
+        unsafe {
+            let event =
+                self.request("list offsets", Operation::RD_KAFKA_ADMIN_OP_LISTOFFSETS, |client, options, queue| {
+                    let uncommitted = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
+                    _ = check("list offsets", sys::rd_kafka_AdminOptions_set_isolation_level(options, uncommitted));
+                    sys::rd_kafka_ListOffsets(client, list.ptr(), options, queue);
+                })?;
+            let mut count = 0;
+            let infos =
+                sys::rd_kafka_ListOffsets_result_infos(sys::rd_kafka_event_ListOffsets_result(event.0), &raw mut count);
+            let found =
+                slice(infos, count).iter().map(|&info| &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info));
+            found
+                .map(|found| match Code::from(found.err) {
+                    Code::NoError => Ok(((text(found.topic), found.partition), found.offset)),
+                    code => Err(classify(&format!("list the offsets of {}", text(found.topic)), code, "")),
+                })
+                .collect()
+        }
+    }
+}
+
+impl Broker for Kafka {
+    fn create_topics(&self, topics: &[TopicSpec]) -> Result<()> {
+        if topics.is_empty() {
+            return Ok(());
+        }
+        let new_topics = topics.iter().map(|spec| {
+            let topic = NewTopic::new(
+                &spec.name,
+                spec.partitions as i32,
+                TopicReplication::Fixed(self.config.replication_factor.unwrap_or(-1)),
+            );
+            spec.config.iter().fold(topic, |topic, (key, value)| topic.set(key, value))
+        });
+        for result in block_on(self.admin.create_topics(&new_topics.collect::<Vec<_>>(), &options()))
+            .map_err(failed("create topics"))?
+        {
+            if let Err((topic, code)) = result
+                && code != Code::TopicAlreadyExists
+            {
+                return Err(classify(&format!("create topic {topic}"), code, ""));
+            }
+        }
+        Ok(())
+    }
+
+    fn describe_topics(&self, topics: &[Arc<str>]) -> Result<Vec<Option<TopicInfo>>> {
+        let names: BTreeSet<_> = topics.iter().map(|topic| c_string(topic)).collect();
+        let (mut pointers, mut found): (Vec<_>, _) = (names.iter().map(|name| name.as_ptr()).collect(), HashMap::new());
+        // SAFETY: the names outlive the collection, and the results are read while their event lives.
+        unsafe {
+            let collection = Owned(
+                sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len()),
+                sys::rd_kafka_TopicCollection_destroy,
+            );
+            let event = self.request(
+                "describe topics",
+                Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
+                |client, options, queue| {
+                    sys::rd_kafka_DescribeTopics(client, collection.0, options, queue);
+                },
+            )?;
+            let mut count = 0;
+            let descriptions = sys::rd_kafka_DescribeTopics_result_topics(
+                sys::rd_kafka_event_DescribeTopics_result(event.0),
+                &raw mut count,
+            );
+            for &description in slice(descriptions, count) {
+                let (name, error) = (
+                    text(sys::rd_kafka_TopicDescription_name(description)),
+                    sys::rd_kafka_TopicDescription_error(description),
+                );
+                if error.is_null() || Code::from(sys::rd_kafka_error_code(error)) != Code::UnknownTopicOrPartition {
+                    check_borrowed(&format!("describe topic {name}"), error)?;
+                    let mut partitions = 0;
+                    sys::rd_kafka_TopicDescription_partitions(description, &raw mut partitions);
+                    let id = text(sys::rd_kafka_Uuid_base64str(sys::rd_kafka_TopicDescription_topic_id(description)));
+                    found.insert(name, TopicInfo { id, partitions: partitions as u32 });
+                }
+            }
+        }
+        Ok(topics.iter().map(|topic| found.get(&**topic).cloned()).collect())
+    }
+
+    fn topic_configs(&self, topics: &[Arc<str>]) -> Result<Vec<BTreeMap<String, String>>> {
+        let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
+        let results =
+            block_on(self.admin.describe_configs(&resources, &options())).map_err(failed("describe topic settings"))?;
+        let configs = results.into_iter().map(|result| {
+            let entries = result.map_err(|code| classify("describe topic settings", code, ""))?.entries;
+            Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect())
+        });
+        configs.collect()
+    }
+
+    fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let distinct = partitions.iter().collect();
+        let (starts, ends) =
+            (self.list_offsets(&distinct, Offset::Beginning)?, self.list_offsets(&distinct, Offset::End)?);
+        let bounds = partitions.iter().map(|partition| {
+            let key = (partition.topic.to_string(), partition.index);
+            let bounds = starts
+                .get(&key)
+                .zip(ends.get(&key))
+                .map(|(start, end)| *start..*end)
+                .filter(|bounds| (0..=bounds.end).contains(&bounds.start));
+            bounds.ok_or_else(|| BrokerError::Unavailable(format!("{partition} has no leader")))
+        });
+        bounds.collect()
+    }
+
+    fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let results = block_on(self.admin.delete_records(&offset_list(offsets)?, &options()))
+            .map_err(failed("delete records"))?;
+        results.elements().iter().try_for_each(|result| result.error().map_err(failed("delete records")))
+    }
+
+    fn append(&self, parcel: Parcel) -> Result<()> {
+        let mut appender = self.appender.lock();
+        let producer = appender.take().map_or_else(|| KafkaProducer::new(&self.config, None), Ok)?;
+        producer.write(&[parcel])?;
+        *appender = Some(producer);
+        Ok(())
+    }
+
+    fn reader(&self) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(KafkaReader::new(&self.config)?))
+    }
+
+    fn producer(&self, transactional_id: &str) -> Result<Box<dyn Producer>> {
+        Ok(Box::new(KafkaProducer::new(&self.config, Some(transactional_id))?))
+    }
+
+    /// Each can take half a second, so they go side by side.
+    fn fence(&self, transactional_ids: &[String]) -> Result<()> {
+        std::thread::scope(|scope| {
+            let fences: Vec<_> =
+                transactional_ids.iter().map(|id| scope.spawn(|| self.producer(id).map(drop))).collect();
+            fences
+                .into_iter()
+                .try_for_each(|fence| fence.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    fn join(&self, instance: &str, topics: [&str; 2]) -> Result<Box<dyn Member>> {
+        Ok(Box::new(KafkaMember::new(&self.config, instance, topics)?))
+    }
+
+    fn group_members(&self) -> Result<Vec<GroupMember>> {
+        let (group, mut members) = (c_string(&self.config.group), Vec::new());
+        // SAFETY: the name outlives the call, and the results are read while their event lives.
+        unsafe {
+            let event = self.request(
+                "describe the group",
+                Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
+                |client, options, queue| {
+                    sys::rd_kafka_DescribeConsumerGroups(client, [group.as_ptr()].as_mut_ptr(), 1, options, queue);
+                },
+            )?;
+            let mut count = 0;
+            let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(
+                sys::rd_kafka_event_DescribeConsumerGroups_result(event.0),
+                &raw mut count,
+            );
+            for &group in slice(groups, count) {
+                check_borrowed("describe the group", sys::rd_kafka_ConsumerGroupDescription_error(group))?;
+                for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
+                    let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
+                    let instance = text(sys::rd_kafka_MemberDescription_group_instance_id(member));
+                    members.push(GroupMember {
+                        member: text(sys::rd_kafka_MemberDescription_consumer_id(member)),
+                        instance,
+                    });
+                }
+            }
+        }
+        Ok(members)
+    }
+}

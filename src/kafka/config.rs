@@ -1,0 +1,124 @@
+//! Client settings, and what clients say when things go wrong.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::broker::BrokerError;
+
+/// Exactly-once rests on these, so users cannot set them.
+const RESERVED: [&str; 14] = [
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "partition.assignment.strategy",
+    "transactional.id",
+    "enable.idempotence",
+    "acks",
+    "request.required.acks",
+    "isolation.level",
+    "enable.auto.commit",
+    "auto.offset.reset",
+    "enable.partition.eof",
+    "allow.auto.create.topics",
+    "delivery.report.only.error",
+];
+
+#[derive(Clone)]
+pub struct KafkaConfig {
+    pub brokers: String,
+    pub group: String,
+    /// The user's librdkafka properties. They hold secrets, so this type has no `Debug`.
+    pub properties: Vec<(String, String)>,
+    pub replication_factor: Option<i32>,
+    pub fetch_budget: usize,
+}
+
+impl KafkaConfig {
+    /// Errors name the property, and never its value.
+    pub fn check(&self) -> Result<(), String> {
+        for (key, value) in &self.properties {
+            if RESERVED.contains(&key.as_str()) {
+                return Err(format!("the Kafka property `{key}` is set by viewstream, and cannot be changed"));
+            }
+            if ClientConfig::new().set(key, value).create_native_config().is_err() {
+                return Err(format!("`{key}` is not a librdkafka property, or its value is not valid"));
+            }
+        }
+        Ok(())
+    }
+
+    /// `settings` are defaults: the user's properties come after them.
+    pub(super) fn client(&self, settings: &[(&str, &str)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config
+            .set("bootstrap.servers", &self.brokers)
+            .set("client.id", "viewstream")
+            .set("allow.auto.create.topics", "false");
+        config
+            .set("retry.backoff.ms", "10")
+            .set("reconnect.backoff.max.ms", "1000")
+            .set("socket.keepalive.enable", "true");
+        config.extend(settings.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        config.extend(self.properties.iter().cloned());
+        config.set_log_level(RDKafkaLogLevel::Warning);
+        config
+    }
+}
+
+/// Remembers the last connection error. A call that fails because of one only says that it timed out.
+#[derive(Clone, Default)]
+pub struct Context(pub Arc<Mutex<Option<String>>>);
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka: {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!("librdkafka: {error}: {reason}");
+        if !matches!(error.rdkafka_error_code(), Some(Code::AllBrokersDown | Code::PartitionEOF)) {
+            *self.0.lock() = Some(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for Context {}
+
+pub fn classify(doing: &str, code: Code, detail: &str) -> BrokerError {
+    let message = format!("cannot {doing}: {}", if detail.is_empty() { code.to_string() } else { detail.to_owned() });
+    match code {
+        Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed
+        | Code::SaslAuthenticationFailed
+        | Code::Authentication
+        | Code::InvalidConfig
+        | Code::InvalidReplicationFactor
+        | Code::InvalidPartitions
+        | Code::InvalidTopic
+        | Code::PolicyViolation
+        | Code::InvalidSessionTimeout
+        | Code::InvalidTransactionTimeout
+        | Code::InconsistentGroupProtocol
+        | Code::UnsupportedFeature
+        | Code::FencedInstanceId => BrokerError::Refused(message),
+        _ => BrokerError::Unavailable(message),
+    }
+}
+
+pub fn failed(doing: &str) -> impl Fn(KafkaError) -> BrokerError {
+    move |error| match error {
+        KafkaError::ClientCreation(reason) => BrokerError::Refused(format!("cannot {doing}: {reason}")),
+        KafkaError::ClientConfig(_, _, key, _) => {
+            BrokerError::Refused(format!("the Kafka property `{key}` is not valid"))
+        }
+        KafkaError::AdminOp(code) => classify(doing, code, ""),
+        _ => classify(doing, error.rdkafka_error_code().unwrap_or(Code::Unknown), &error.to_string()),
+    }
+}

@@ -1,0 +1,13 @@
+//! The [`Broker`](crate::broker::Broker) over librdkafka. This is the only place that names it, and
+//! the only unsafe code: the Rust wrapper lacks some calls, and hides waits in others.
+#![expect(unsafe_code, reason = "calls into librdkafka")]
+
+mod admin;
+mod config;
+mod member;
+mod producer;
+mod raw;
+mod reader;
+
+pub use admin::Kafka;
+pub use config::KafkaConfig;

@@ -1,0 +1,165 @@
+//! The transactional producer.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientContext, Message, bindings as sys};
+
+use super::config::{Context, KafkaConfig, classify, failed};
+use super::raw::{Owned, c_string, check, offset_list};
+use crate::broker::{BrokerError, MAX_RECORD_BYTES, Membership, Outgoing, Parcel, Partition, Producer, Result};
+
+/// A dead owner's open transaction holds readers up for at most this long.
+const TRANSACTION_TIMEOUT_MS: i32 = 10_000;
+
+#[derive(Default)]
+struct Deliveries {
+    ends: Mutex<Vec<i64>>,
+    failure: Mutex<Option<BrokerError>>,
+}
+
+impl ClientContext for Deliveries {
+    fn error(&self, error: KafkaError, reason: &str) {
+        Context::default().error(error, reason);
+    }
+
+    fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
+        Context::default().log(level, facility, message);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    /// For a parcel's last record, the parcel's number from 1; for the others, 0.
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, parcel: usize) {
+        match result {
+            Ok(_) if parcel == 0 => {}
+            Ok(record) => _ = self.ends.lock().get_mut(parcel - 1).map(|end| *end = record.offset() + 1),
+            Err((error, record)) => {
+                // One refusal fails the records behind it too, and it is the one worth telling.
+                let mut failure = self.failure.lock();
+                if matches!(*failure, None | Some(BrokerError::Unavailable(_))) {
+                    *failure = Some(undelivered(error, record.topic(), record.key(), record.payload_len()));
+                }
+            }
+        }
+    }
+}
+
+fn undelivered(error: &KafkaError, topic: &str, key: Option<&[u8]>, size: usize) -> BrokerError {
+    match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
+        code @ (Code::MessageSizeTooLarge
+        | Code::MessageBatchTooLarge
+        | Code::InvalidRecord
+        | Code::InvalidTimestamp) => BrokerError::RecordRefused {
+            topic: topic.to_owned(),
+            key: key.map(<[u8]>::to_vec),
+            size,
+            reason: code.to_string(),
+        },
+        code => classify(&format!("write to topic {topic}"), code, ""),
+    }
+}
+
+pub struct KafkaProducer {
+    producer: ThreadedProducer<Deliveries>,
+    group: String,
+}
+
+impl KafkaProducer {
+    pub fn new(config: &KafkaConfig, transactional_id: Option<&str>) -> Result<Self> {
+        let (timeout, max_bytes) = (TRANSACTION_TIMEOUT_MS.to_string(), MAX_RECORD_BYTES.to_string());
+        let mut settings = vec![
+            ("enable.idempotence", "true"),
+            ("partitioner", "murmur2_random"),
+            ("compression.codec", "lz4"),
+            ("linger.ms", "50"),
+            // What a commit sends is bounded already.
+            ("queue.buffering.max.messages", "0"),
+            ("message.max.bytes", &max_bytes),
+            ("message.timeout.ms", &timeout),
+            ("transaction.timeout.ms", &timeout),
+        ];
+        settings.extend(transactional_id.map(|id| ("transactional.id", id)));
+        let producer: ThreadedProducer<_> =
+            config.client(&settings).create_with_context(Deliveries::default()).map_err(failed("make a producer"))?;
+        if transactional_id.is_some() {
+            producer
+                .init_transactions(Duration::from_millis(TRANSACTION_TIMEOUT_MS as u64))
+                .map_err(failed("start transactions"))?;
+        }
+        Ok(Self { producer, group: config.group.clone() })
+    }
+
+    /// Sends, and waits for every acknowledgement. Gives the offset after each parcel.
+    pub fn write(&self, parcels: &[Parcel]) -> Result<Vec<i64>> {
+        let deliveries = self.producer.context();
+        *deliveries.ends.lock() = vec![0; parcels.len()];
+        let sent = (1..).zip(parcels).try_for_each(|(number, parcel)| {
+            let tag = |count| if count == parcel.records.len() { number } else { 0 };
+            (1..).zip(&parcel.records).try_for_each(|(count, record)| self.enqueue(parcel, record, tag(count)))
+        });
+        // The wrapper's flush waits in steps of 100 ms; this one returns with the last acknowledgement.
+        // SAFETY: the client is alive.
+        let flushed =
+            Code::from(unsafe { sys::rd_kafka_flush(self.producer.client().native_ptr(), 2 * TRANSACTION_TIMEOUT_MS) });
+        deliveries.failure.lock().take().map_or(sent, Err)?;
+        if flushed != Code::NoError {
+            return Err(classify("write to Kafka", flushed, ""));
+        }
+        Ok(std::mem::take(&mut deliveries.ends.lock()))
+    }
+
+    fn enqueue(&self, parcel: &Parcel, record: &Outgoing, tag: usize) -> Result<()> {
+        let add = |headers: OwnedHeaders, (key, value): &(String, Option<Vec<u8>>)| {
+            headers.insert(Header { key, value: value.as_ref() })
+        };
+        let message = BaseRecord {
+            topic: &parcel.topic,
+            partition: parcel.partition,
+            payload: record.value.as_ref(),
+            key: record.key.as_ref(),
+            timestamp: record.timestamp,
+            headers: (!record.headers.is_empty()).then(|| record.headers.iter().fold(OwnedHeaders::new(), add)),
+            delivery_opaque: tag,
+        };
+        self.producer
+            .send(message)
+            .map_err(|(error, _)| undelivered(&error, &parcel.topic, record.key.as_deref(), record.size()))
+    }
+}
+
+impl Producer for KafkaProducer {
+    fn send(&mut self, parcels: &[Parcel]) -> Result<Vec<i64>> {
+        self.producer.begin_transaction().map_err(failed("begin a transaction"))?;
+        self.write(parcels)
+    }
+
+    fn commit(&mut self, offsets: &[(Partition, i64)], membership: &Membership) -> Result<()> {
+        // In each of these cases the broker would skip its check of the generation.
+        if offsets.is_empty() || membership.generation < 0 || membership.member.is_empty() {
+            return Err(BrokerError::Unavailable("the commit would not be fenced".to_owned()));
+        }
+        let (group, member, offsets) = (c_string(&self.group), c_string(&membership.member), offset_list(offsets)?);
+        let client = self.producer.client().native_ptr();
+        // SAFETY: every pointer outlives the calls, which return errors that we own.
+        unsafe {
+            let metadata = sys::rd_kafka_consumer_group_metadata_new_with_genid(
+                group.as_ptr(),
+                membership.generation,
+                member.as_ptr(),
+                std::ptr::null(),
+            );
+            let metadata = Owned(metadata, sys::rd_kafka_consumer_group_metadata_destroy);
+            check(
+                "commit offsets",
+                sys::rd_kafka_send_offsets_to_transaction(client, offsets.ptr(), metadata.0, TRANSACTION_TIMEOUT_MS),
+            )?;
+            check("commit", sys::rd_kafka_commit_transaction(client, TRANSACTION_TIMEOUT_MS))
+        }
+    }
+}

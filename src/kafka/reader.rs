@@ -1,0 +1,212 @@
+//! Reads assigned partitions in batches, which costs half as much as polling for each record.
+//!
+//! All partitions feed one queue of our own. So one limit bounds the memory of them all, and the
+//! consumer's own queue is left with only errors and logs.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::ptr;
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, bindings as sys};
+
+use super::config::{Context, KafkaConfig, classify, failed};
+use super::raw::{Owned, c_string, offset_list, partition_list, slice, text};
+use crate::broker::{BrokerError, Headers, Partition, Reader, Record, Result, Run};
+use crate::change::BATCH_ROWS;
+
+/// What librdkafka keeps for each queued record, which its limit in bytes does not count.
+const RECORD_OVERHEAD: usize = 512;
+
+/// Fields drop in order: messages and queues must go before their consumer.
+pub struct KafkaReader {
+    messages: Vec<Message>,
+    assigned: HashMap<Partition, Owned<sys::rd_kafka_queue_t>>,
+    queue: Owned<sys::rd_kafka_queue_t>,
+    consumer: BaseConsumer<Context>,
+    _waiter: Box<Thread>,
+}
+
+#[repr(transparent)]
+struct Message(*mut sys::rd_kafka_message_t);
+
+impl Message {
+    fn fields(&self) -> &sys::rd_kafka_message_t {
+        // SAFETY: the message lives until this is dropped.
+        unsafe { &*self.0 }
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        // SAFETY: the batch call gave it to us.
+        unsafe { sys::rd_kafka_message_destroy(self.0) }
+    }
+}
+
+// SAFETY (each method): what a message points to lives as long as it does.
+impl Record for Message {
+    fn offset(&self) -> i64 {
+        self.fields().offset
+    }
+
+    fn timestamp(&self) -> Option<i64> {
+        Some(unsafe { sys::rd_kafka_message_timestamp(self.0, ptr::null_mut()) }).filter(|millis| *millis >= 0)
+    }
+
+    fn key(&self) -> Option<&[u8]> {
+        let fields = self.fields();
+        (!fields.key.is_null()).then(|| unsafe { slice(fields.key.cast(), fields.key_len) })
+    }
+
+    fn value(&self) -> Option<&[u8]> {
+        let fields = self.fields();
+        (!fields.payload.is_null()).then(|| unsafe { slice(fields.payload.cast(), fields.len) })
+    }
+
+    fn headers(&self) -> Headers {
+        let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        unsafe {
+            if Code::from(sys::rd_kafka_message_headers(self.0, &raw mut list)) == Code::NoError {
+                while Code::from(sys::rd_kafka_header_get_all(
+                    list,
+                    headers.len(),
+                    &raw mut name,
+                    &raw mut value,
+                    &raw mut size,
+                )) == Code::NoError
+                {
+                    headers.push((text(name), (!value.is_null()).then(|| slice(value.cast::<u8>(), size).to_vec())));
+                }
+            }
+        }
+        headers
+    }
+}
+
+unsafe extern "C" fn wake(_: *mut sys::rd_kafka_t, thread: *mut c_void) {
+    // SAFETY: it is the reader's `_waiter`, which outlives the consumer.
+    unsafe { &*thread.cast::<Thread>() }.unpark();
+}
+
+impl KafkaReader {
+    pub fn new(config: &KafkaConfig) -> Result<Self> {
+        let budget = config.fetch_budget.max(2 << 20);
+        // A fetch is counted compressed, and can grow tenfold.
+        let [kilobytes, records, fetch] =
+            [budget / 2048, budget / 2 / RECORD_OVERHEAD, (budget / 16).max(1 << 18)].map(|n| n.to_string());
+        let settings = [
+            // Assigning needs a group id. This consumer never joins the group, nor commits to it.
+            ("group.id", config.group.as_str()),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("isolation.level", "read_committed"),
+            ("auto.offset.reset", "error"),
+            ("enable.partition.eof", "true"),
+            ("fetch.wait.max.ms", "100"),
+            ("fetch.queue.backoff.ms", "2"),
+            ("fetch.error.backoff.ms", "100"),
+            ("queued.max.messages.kbytes", &kilobytes),
+            ("queued.min.messages", &records),
+            ("message.max.bytes", "100000"),
+            ("fetch.max.bytes", &fetch),
+        ];
+        let consumer: BaseConsumer<_> =
+            config.client(&settings).create_with_context(Context::default()).map_err(failed("make a consumer"))?;
+        let waiter = Box::new(thread::current());
+        // SAFETY: the client is alive, and the box keeps the thread's address fixed.
+        let queue = unsafe {
+            let queue = Owned(sys::rd_kafka_queue_new(consumer.client().native_ptr()), sys::rd_kafka_queue_destroy);
+            sys::rd_kafka_queue_cb_event_enable(queue.0, Some(wake), ptr::from_ref(&*waiter).cast_mut().cast());
+            queue
+        };
+        Ok(Self {
+            messages: Vec::with_capacity(BATCH_ROWS),
+            assigned: HashMap::new(),
+            queue,
+            consumer,
+            _waiter: waiter,
+        })
+    }
+}
+
+impl Reader for KafkaReader {
+    fn assign(&mut self, partitions: &[(Partition, i64)]) -> Result<()> {
+        for (partition, _) in partitions {
+            // SAFETY: the client is alive. The forwarding is set before fetching starts, and assigning keeps it.
+            unsafe {
+                let queue = sys::rd_kafka_queue_get_partition(
+                    self.consumer.client().native_ptr(),
+                    c_string(&partition.topic).as_ptr(),
+                    partition.index,
+                );
+                if queue.is_null() {
+                    return Err(BrokerError::Unavailable(format!("cannot read {partition}")));
+                }
+                sys::rd_kafka_queue_forward(queue, self.queue.0);
+                self.assigned.insert(partition.clone(), Owned(queue, sys::rd_kafka_queue_destroy));
+            }
+        }
+        self.consumer.incremental_assign(&offset_list(partitions)?).map_err(failed("assign partitions"))
+    }
+
+    fn unassign(&mut self, partitions: &[Partition]) -> Result<()> {
+        let list = partition_list(partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
+        self.consumer.incremental_unassign(&list).map_err(failed("unassign partitions"))?;
+        partitions.iter().for_each(|partition| _ = self.assigned.remove(partition));
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<Vec<Run<'_>>> {
+        self.messages.clear();
+        // SAFETY: the vector has room for the batch, and a `Message` is just its pointer.
+        unsafe {
+            let count =
+                sys::rd_kafka_consume_batch_queue(self.queue.0, 0, self.messages.as_mut_ptr().cast(), BATCH_ROWS);
+            self.messages.set_len(count.max(0) as usize);
+        }
+        // librdkafka gets over connection errors by itself.
+        if let Some(Err(error)) = self.consumer.poll(Duration::ZERO)
+            && let refusal @ BrokerError::Refused(_) = failed("read from Kafka")(error)
+        {
+            return Err(refusal);
+        }
+        let mut runs = Vec::new();
+        for messages in self
+            .messages
+            .chunk_by(|a, b| (a.fields().rkt, a.fields().partition) == (b.fields().rkt, b.fields().partition))
+        {
+            let first = messages[0].fields();
+            // SAFETY: a message holds a reference to its topic.
+            let topic =
+                if first.rkt.is_null() { String::new() } else { unsafe { text(sys::rd_kafka_topic_name(first.rkt)) } };
+            let Some((partition, _)) = self.assigned.get_key_value(&Partition::new(&topic.into(), first.partition))
+            else {
+                continue;
+            };
+            let mut run = Run { partition, records: Vec::with_capacity(messages.len()), next: 0 };
+            for message in messages {
+                match Code::from(message.fields().err) {
+                    Code::NoError => {
+                        run.records.push(message);
+                        run.next = message.offset() + 1;
+                    }
+                    // Only this says that markers and gaps at the end have been passed.
+                    Code::PartitionEOF => run.next = run.next.max(message.offset()),
+                    // SAFETY: the message is an error, so it has a text.
+                    code => {
+                        return Err(classify(&format!("read {partition}"), code, &unsafe {
+                            text(sys::rd_kafka_message_errstr(message.0))
+                        }));
+                    }
+                }
+            }
+            runs.push(run);
+        }
+        Ok(runs)
+    }
+}

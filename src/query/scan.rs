@@ -1,0 +1,265 @@
+//! Lists a table's rows in key order, merged over the tasks that this instance holds.
+//!
+//! A cursor is a row's packed key and its number among equal rows, in hexadecimal. It names no task
+//! and no instance, so it survives a rebalance, and cursors sort as their rows do.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use arrow::array::AsArray;
+use serde::{Deserialize, Serialize};
+
+use super::QueryError;
+use super::key_range::{after, key_range};
+use crate::change::{Batch, RowPacker};
+use crate::exchange;
+use crate::format::{RowWriter, ValueReader};
+use crate::operator::{StoredRows, evaluate};
+use crate::plan::{Keyed, Plan, Relation, Table};
+use crate::runtime::{Instance, Readable};
+use crate::sql::RowFilter;
+use crate::state::{self, Snapshot, StateError};
+use crate::topology::{TimestampUnit, did_you_mean};
+
+/// A page ends early past this, with a cursor.
+const PAGE_BYTES: usize = 16 << 20;
+/// A scan that finds too little to fill its page is given up after this.
+const SCAN_PATIENCE: Duration = Duration::from_secs(60);
+
+/// A read, as one instance can pass it to another.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Read {
+    pub view: String,
+    /// One row's key, in text form.
+    pub key: Option<Vec<String>>,
+    pub filter: Option<String>,
+    pub cursor: Option<String>,
+    pub limit: usize,
+    pub allow_stale: bool,
+    /// The tasks to read, each with the least checkpoint sequence that will do.
+    pub tasks: Vec<(u32, u64)>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    /// Each row's cursor and JSON.
+    pub rows: Vec<(String, String)>,
+    pub has_more: bool,
+    /// If a standby answered: how long ago it last held everything.
+    pub behind_ms: Option<i64>,
+}
+
+impl Page {
+    pub fn merge(pages: Vec<Self>, limit: usize) -> Self {
+        // Past the end of a page that has more, some rows would be missing.
+        let known_up_to = pages
+            .iter()
+            .filter(|page| page.has_more)
+            .filter_map(|page| page.rows.last())
+            .map(|(cursor, _)| cursor.clone())
+            .min();
+        let behind_ms = pages.iter().filter_map(|page| page.behind_ms).max();
+        let mut rows: Vec<_> = pages.into_iter().flat_map(|page| page.rows).collect();
+        rows.retain(|(cursor, _)| known_up_to.as_ref().is_none_or(|end| cursor <= end));
+        rows.sort_by(|a, b| a.0.cmp(&b.0));
+        let has_more = known_up_to.is_some() || rows.len() > limit;
+        rows.truncate(limit);
+        Self { rows, has_more, behind_ms }
+    }
+}
+
+/// A [`Read`], checked against the plan.
+pub struct Selection<'a> {
+    pub index: usize,
+    relation: &'a Relation,
+    table: &'a Table,
+    keyed: &'a Keyed,
+    filter: Option<RowFilter>,
+    range: Range<Vec<u8>>,
+    is_one_key: bool,
+    /// The copies of the range's first key that an earlier page gave.
+    copies_seen: u64,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(plan: &'a Plan, read: &Read) -> Result<Self, QueryError> {
+        let tables = plan.relations.iter().filter(|relation| relation.table.is_some()).map(|relation| &relation.name);
+        let index = plan.find(&read.view).ok_or_else(|| {
+            QueryError::NotFound(format!("there is no view `{}`; {}", read.view, did_you_mean(&read.view, tables)))
+        })?;
+        let relation = &plan.relations[index];
+        let stored = relation.table.as_ref().and_then(|table| Some((table, plan.nodes[table.stored_by].op.keyed()?)));
+        let (table, keyed) = stored.ok_or_else(|| {
+            QueryError::Invalid(format!("`{}` is a stream, which is not stored; read its topic", relation.name))
+        })?;
+        let filter = read.filter.as_ref().map(|text| RowFilter::compile(text, &relation.columns)).transpose();
+        let filter = filter.map_err(|reason| QueryError::Invalid(format!("`where` is not valid: {reason}")))?;
+        let implied = filter.as_ref().map_or(&[][..], |filter| &filter.implied);
+        let range = key_range(implied, table.key.as_deref().unwrap_or_default(), &relation.columns);
+        let mut selection =
+            Self { index, relation, table, keyed, filter, range, is_one_key: read.key.is_some(), copies_seen: 0 };
+        if let Some(parts) = &read.key {
+            let key = selection.pack_key(parts)?;
+            selection.range = key.clone()..after(key);
+        }
+        if let Some(cursor) = &read.cursor {
+            let bytes = hex::decode(cursor).unwrap_or_default();
+            let (key, copy) = bytes
+                .split_last_chunk()
+                .ok_or_else(|| QueryError::Invalid("`cursor` is not one that a listing gave".to_owned()))?;
+            if key >= selection.range.start.as_slice() {
+                (selection.range.start, selection.copies_seen) =
+                    (key.to_vec(), u64::from_be_bytes(*copy).saturating_add(1));
+            }
+        }
+        Ok(selection)
+    }
+
+    fn pack_key(&self, parts: &[String]) -> Result<Vec<u8>, QueryError> {
+        let Relation { name, columns, .. } = self.relation;
+        let key = self.table.key.as_ref().ok_or_else(|| {
+            QueryError::Invalid(format!("`{name}` has no key among its columns; list it with `where`"))
+        })?;
+        if key.len() != parts.len() {
+            let names: Vec<&str> = key.iter().map(|&column| columns[column].name.as_str()).collect();
+            return Err(QueryError::Invalid(format!(
+                "the key of `{name}` is ({}), and {} parts were given",
+                names.join(", "),
+                parts.len()
+            )));
+        }
+        let mut packed = Vec::new();
+        for (column, part) in key.iter().map(|&column| &columns[column]).zip(parts) {
+            let read = ValueReader::new(&column.ty, TimestampUnit::Millis).read_text(part, &mut packed);
+            read.map_err(|reason| QueryError::Invalid(format!("`{}`: {reason}", column.name)))?;
+        }
+        Ok(packed)
+    }
+
+    /// The tasks that can hold a selected row.
+    pub fn tasks(&self, tasks: u32) -> Range<u32> {
+        let home = self
+            .is_one_key
+            .then(|| exchange::home(&self.keyed.key_columns, &self.range.start, tasks, &mut Vec::new()).ok());
+        home.flatten().map_or(0..tasks, |home| home..home + 1)
+    }
+
+    pub fn read_here(&self, instance: &Instance, read: &Read) -> Result<Page, QueryError> {
+        let not_ready =
+            |task: u32| QueryError::Unavailable(format!("task {task} is restoring, or moving to another instance"));
+        let readable = |&(task, sequence): &(u32, u64)| {
+            instance
+                .slots
+                .get(task as usize)
+                .and_then(|slot| slot.readable(sequence, read.allow_stale))
+                .ok_or_else(|| not_ready(task))
+        };
+        let stores: Vec<Readable> = read.tasks.iter().map(readable).collect::<Result<_, _>>()?;
+        let snapshots: Vec<Snapshot> = stores.iter().map(|readable| readable.store.snapshot()).collect();
+        if let Some(disturbed) =
+            stores.iter().find(|readable| !instance.slots[readable.task as usize].confirms(readable))
+        {
+            return Err(not_ready(disturbed.task));
+        }
+        let behind_ms = stores
+            .iter()
+            .filter_map(|readable| readable.stale_as_of_ms)
+            .min()
+            .map(|at| (instance.clock.now_ms() - at).max(0));
+        let mut page = Page { behind_ms, ..Page::default() };
+        let blame = |store: usize, error: StateError| {
+            if let StateError::Corrupt(reason) = &error {
+                instance.slots[stores[store].task as usize].condemn(reason.clone());
+            }
+            error
+        };
+        if self.range.start >= self.range.end {
+            return Ok(page);
+        }
+        let (from, to) = (self.keyed.store.key(&self.range.start), self.keyed.store.key(&self.range.end));
+        let mut cursors: Vec<_> = snapshots.iter().map(|snapshot| snapshot.cursor(&from, &to)).collect();
+        let (mut rows, mut keys, mut bytes) = (StoredRows::new(&instance.plan, self.table), Vec::new(), 0);
+        let (mut chunk, deadline) = (read.limit.saturating_add(1), instance.clock.uptime() + SCAN_PATIENCE);
+        loop {
+            let mut least: Option<(&[u8], &[u8], usize)> = None;
+            for (store, cursor) in cursors.iter().enumerate() {
+                let entry = cursor.entry().map_err(|error| blame(store, error))?;
+                least = entry
+                    .filter(|(key, _)| least.is_none_or(|least| *key < least.0))
+                    .map(|(key, value)| (key, value, store))
+                    .or(least);
+            }
+            let next = least.map(|(.., store)| store);
+            if let Some((key, value, store)) = least {
+                let key = &key[self.keyed.store.0.len()..];
+                rows.push(keys.len(), key, value, &snapshots[store]).map_err(|error| blame(store, error))?;
+                keys.push(key.to_vec());
+                cursors[store].advance();
+            }
+            if next.is_none() || keys.len() >= chunk || rows.is_full() {
+                self.add_rows(&rows.finish()?, &keys, read.limit, &mut bytes, &mut page)?;
+                if next.is_none() || page.has_more {
+                    return Ok(page);
+                }
+                if instance.clock.uptime() > deadline {
+                    return Err(QueryError::Invalid(
+                        "the scan took over a minute; narrow `where` with the key's columns".to_owned(),
+                    ));
+                }
+                keys.clear();
+                chunk = 1024;
+            }
+        }
+    }
+
+    fn add_rows(
+        &self,
+        rows: &Batch,
+        keys: &[Vec<u8>],
+        limit: usize,
+        bytes: &mut usize,
+        page: &mut Page,
+    ) -> state::Result<()> {
+        let (writer, width) = (RowWriter::new(&self.relation.columns), self.relation.columns.len());
+        let (rows, _) =
+            evaluate(self.filter.as_ref().map_or(&[], |filter| std::slice::from_ref(&filter.predicate)), rows);
+        let (packer, mut packed) = (RowPacker::new(&rows.columns[..width]), Vec::new());
+        let verdicts: Option<Vec<_>> = rows.columns.get(width).map(|verdicts| verdicts.as_boolean().iter().collect());
+        for row in (0..rows.len()).filter(|&row| verdicts.as_ref().is_none_or(|verdicts| verdicts[row] == Some(true))) {
+            let key = &keys[rows.origins[row].offset as usize];
+            let first = if *key == self.range.start { self.copies_seen } else { 0 };
+            for copy in first..rows.weights[row].unsigned_abs() {
+                page.has_more = page.rows.len() >= limit || *bytes > PAGE_BYTES;
+                if page.has_more {
+                    return Ok(());
+                }
+                let json = writer.text(packer.pack(row, &mut packed))?;
+                *bytes += json.len();
+                page.rows.push((hex::encode([key, &copy.to_be_bytes()[..]].concat()), json));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives `each` every row of a table, on an instance that runs all the tasks.
+pub fn read_all<E: From<QueryError>>(
+    instance: &Instance,
+    view: &str,
+    mut each: impl FnMut(String) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut read = Read {
+        view: view.to_owned(),
+        limit: 10_000,
+        tasks: (0..instance.tasks()).map(|task| (task, 0)).collect(),
+        ..Read::default()
+    };
+    loop {
+        let page = Selection::new(&instance.plan, &read)?.read_here(instance, &read)?;
+        read.cursor = page.rows.last().map(|(cursor, _)| cursor.clone());
+        page.rows.into_iter().try_for_each(|(_, row)| each(row))?;
+        if !page.has_more {
+            return Ok(());
+        }
+    }
+}

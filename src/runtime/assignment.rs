@@ -1,0 +1,67 @@
+//! Who runs what in one generation of the group. It is also the routing table for reads.
+//!
+//! There is one assignment for each generation, a member obeys only that of its own, and the broker
+//! takes commits only from the current one. So each task has one writer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::InternalTopics;
+
+/// What an instance says of itself before it joins a generation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub at_ms: i64,
+    pub address: String,
+    pub threads: usize,
+    /// How far its copy of each task has come. More is fresher.
+    pub progress: BTreeMap<u32, i64>,
+    /// The tasks of which it has a standby that is keeping up.
+    pub warm: BTreeSet<u32>,
+    /// It has stopped, with no transaction open.
+    pub has_left: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub generation: i32,
+    pub seats: Vec<Seat>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub instance: String,
+    pub member: String,
+    pub address: String,
+    pub threads: usize,
+    pub active: BTreeSet<u32>,
+    pub standby: BTreeSet<u32>,
+    /// Those of `standby` that it is to take over once they are warm.
+    pub warming: BTreeSet<u32>,
+}
+
+impl Assignment {
+    pub fn seat(&self, instance: &str) -> Option<&Seat> {
+        self.seats.iter().find(|seat| seat.instance == instance)
+    }
+
+    pub fn owner(&self, task: u32) -> Option<&Seat> {
+        self.seats.iter().find(|seat| seat.active.contains(&task))
+    }
+
+    pub fn standbys(&self, task: u32) -> impl Iterator<Item = &Seat> {
+        self.seats.iter().filter(move |seat| seat.standby.contains(&task))
+    }
+}
+
+impl Seat {
+    pub fn transactional_ids(&self, topics: &InternalTopics) -> Vec<String> {
+        (0..self.threads).map(|thread| transactional_id(topics, &self.instance, thread)).collect()
+    }
+}
+
+/// Stable over restarts, so that a new process ends the transaction that the old one left open.
+pub fn transactional_id(topics: &InternalTopics, instance: &str, thread: usize) -> String {
+    format!("{}{instance}-{thread}", topics.prefix)
+}

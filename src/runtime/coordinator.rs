@@ -1,0 +1,280 @@
+//! Keeps an instance in its group, and gives its workers their orders.
+//!
+//! ```text
+//! Joining --joined--> Awaiting --assignment--> Working
+//!    ^                    |  revoked              |
+//!    +--released-- Pausing <----------------------+
+//! ```
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::assignment::Report;
+use super::clock::Every;
+use super::control::ControlLog;
+use super::instance::Order;
+use super::{Actor, Assignment, Instance, Role, Seat, Step, assignor};
+use crate::broker::{GroupEvent, Member, Membership, Partition};
+use crate::task::{Checkpoint, Failure};
+
+/// How long a member waits for its generation's assignment before it asks for another generation.
+const ASSIGNMENT_PATIENCE: Duration = Duration::from_secs(10);
+/// A standby is warm if it held everything this recently.
+const WARM_MS: i64 = 3_000;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub struct Coordinator {
+    instance: Arc<Instance>,
+    log: Option<ControlLog>,
+    member: Option<Box<dyn Member>>,
+    stage: Stage,
+    complaints: Every,
+}
+
+enum Stage {
+    Joining,
+    Awaiting { membership: Membership, duty: Duty, since: Duration },
+    Working { warming: Vec<u32> },
+    Pausing,
+}
+
+enum Duty {
+    None,
+    Lead,
+    /// Members report before they join, so their reports all lie before this offset.
+    LeadOnceRead(i64),
+}
+
+impl Actor for Coordinator {
+    fn step(&mut self) -> Step {
+        if self.instance.is_stopping() {
+            return self.finish();
+        }
+        match self.read_log().inspect_err(|_| self.log = None).and_then(|has_read| Ok(self.advance()? || has_read)) {
+            Ok(true) => Step::Busy,
+            Ok(false) if matches!(self.stage, Stage::Working { .. }) => Step::Idle(Duration::from_millis(50)),
+            Ok(false) => Step::Idle(Duration::from_millis(5)),
+            Err(Failure::Fatal(reason)) => {
+                self.instance.fail(reason);
+                Step::Busy
+            }
+            Err(failure) => {
+                if self.complaints.is_due(&*self.instance.clock) {
+                    tracing::warn!("cannot coordinate with the group, and will keep trying: {failure}");
+                }
+                Step::Idle(RETRY_PAUSE)
+            }
+        }
+    }
+}
+
+impl Coordinator {
+    pub fn new(instance: Arc<Instance>) -> Self {
+        Self { instance, log: None, member: None, stage: Stage::Joining, complaints: Every::seconds(10) }
+    }
+
+    fn finish(&mut self) -> Step {
+        if !self.pause_workers() {
+            return Step::Idle(Duration::from_millis(5));
+        }
+        self.instance.slots.iter().for_each(|slot| slot.update(|status| status.invalidate()));
+        if let Some(member) = self.member.take() {
+            let Instance { broker, clock, .. } = &*self.instance;
+            if let Some(log) = self.log.as_ref().filter(|_| self.instance.failure().is_none()) {
+                // It only spares the leader some fencing, so it may fail.
+                let farewell = Report { at_ms: clock.now_ms(), has_left: true, ..Report::default() };
+                _ = log.write_report(&**broker, self.instance.id(), &farewell);
+            }
+            member.leave();
+        }
+        for store in self.instance.slots.iter().filter_map(|slot| slot.store()) {
+            _ = store.flush().inspect_err(|error| {
+                tracing::warn!("a store was not flushed, so the next start replays more: {error}")
+            });
+        }
+        Step::Finished
+    }
+
+    /// Says whether they have all let go of their tasks.
+    fn pause_workers(&self) -> bool {
+        let (mut is_news, mut is_paused) = (false, true);
+        for mut desk in self.instance.desks.iter().map(|desk| desk.lock()) {
+            is_news |= desk.order.take().is_some();
+            is_paused &= !desk.is_busy;
+        }
+        if is_news {
+            self.instance.wake();
+        }
+        is_paused
+    }
+
+    /// Follows the control topic, and every task's checkpoints.
+    fn read_log(&mut self) -> Result<bool, Failure> {
+        let Instance { plan, broker, .. } = &*self.instance;
+        let log = match &mut self.log {
+            Some(log) => log,
+            None => {
+                let mut log = ControlLog::open(&**broker, &plan.topics.control)?;
+                let partitions: Vec<_> =
+                    (0..self.instance.tasks()).map(|task| Partition::new(plan.topics.checkpoints(), task)).collect();
+                let starts = broker.bounds(&partitions)?.into_iter().map(|bounds| bounds.start);
+                log.reader.assign(&partitions.into_iter().zip(starts).collect::<Vec<_>>())?;
+                self.log.insert(log)
+            }
+        };
+        log.poll(|run| {
+            if let Some(Ok(checkpoint)) = run.records.last().and_then(|record| record.value()).map(Checkpoint::parse) {
+                self.instance.note_checkpoint(self.instance.task_of(run.partition.index), checkpoint);
+            }
+        })
+    }
+
+    /// Says whether anything happened.
+    fn advance(&mut self) -> Result<bool, Failure> {
+        let instance = self.instance.clone();
+        let Some(log) = &self.log else { return Ok(false) };
+        let Some(member) = &mut self.member else {
+            log.write_report(&*instance.broker, instance.id(), &report(&instance)?)?;
+            self.member = Some(
+                instance
+                    .broker
+                    .join(instance.id(), [&instance.plan.topics.control, instance.plan.topics.checkpoints()])?,
+            );
+            return Ok(true);
+        };
+        if let Some(event) = member.poll()? {
+            self.stage = match event {
+                GroupEvent::Revoked => Stage::Pausing,
+                GroupEvent::Joined { membership, is_leader } => Stage::Awaiting {
+                    membership,
+                    duty: if is_leader { Duty::Lead } else { Duty::None },
+                    since: instance.clock.uptime(),
+                },
+            };
+            return Ok(true);
+        }
+        let is_paused = matches!(self.stage, Stage::Working { .. }) || self.pause_workers();
+        let (Some(log), Some(member)) = (&self.log, &mut self.member) else { return Ok(false) };
+        match &mut self.stage {
+            Stage::Pausing if is_paused => {
+                log.write_report(&*instance.broker, instance.id(), &report(&instance)?)?;
+                member.release()?;
+                self.stage = Stage::Joining;
+            }
+            Stage::Awaiting { membership, duty, since } if is_paused => {
+                let assignment = log.contents.assignment_for(membership.generation);
+                let seat = assignment
+                    .and_then(|assignment| assignment.seat(instance.id()))
+                    .filter(|seat| seat.member == membership.member);
+                match (assignment.zip(seat), &duty) {
+                    (Some((assignment, seat)), _) => {
+                        obey(&instance, assignment, seat, membership);
+                        self.stage = Stage::Working { warming: seat.warming.iter().copied().collect() };
+                    }
+                    // A restarted instance lands in its predecessor's generation.
+                    _ if assignment.is_some() || instance.clock.uptime() > *since + ASSIGNMENT_PATIENCE => {
+                        member.rebalance()?;
+                        self.stage = Stage::Joining;
+                    }
+                    (None, Duty::Lead) => *duty = Duty::LeadOnceRead(log.end(&*instance.broker)?),
+                    (None, Duty::LeadOnceRead(end)) if log.contents.position >= *end => {
+                        lead(&instance, log, membership)?;
+                        *duty = Duty::None;
+                    }
+                    _ => return Ok(false),
+                }
+            }
+            Stage::Working { warming }
+                if !warming.is_empty() && warming.iter().all(|&task| is_warm(&instance, task)) =>
+            {
+                tracing::info!("tasks {warming:?} are warm; asking to take them over");
+                member.rebalance()?;
+                warming.clear();
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+fn is_warm(instance: &Instance, task: u32) -> bool {
+    let status = instance.slots[task as usize].status();
+    status.role == Role::Standby && status.complete_as_of_ms.is_some_and(|at| instance.clock.now_ms() - at < WARM_MS)
+}
+
+fn report(instance: &Instance) -> Result<Report, Failure> {
+    let (address, threads) = (instance.settings.address.clone(), instance.settings.threads);
+    let mut report = Report { at_ms: instance.clock.now_ms(), address, threads, ..Report::default() };
+    for slot in &instance.slots {
+        match slot.progress(&instance.plan, &instance.storage) {
+            Ok(0) | Err(Failure::Corrupt(_) | Failure::Retry(_)) => {}
+            Ok(progress) => _ = report.progress.insert(slot.task, progress),
+            Err(fatal) => return Err(fatal),
+        }
+        report.warm.extend(is_warm(instance, slot.task).then_some(slot.task));
+    }
+    Ok(report)
+}
+
+fn lead(instance: &Instance, log: &ControlLog, membership: &Membership) -> Result<(), Failure> {
+    let mut members = instance.broker.group_members()?;
+    members.sort_by(|a, b| a.instance.cmp(&b.instance));
+    // A member with no report finds itself left out, and starts another generation.
+    let reported = members
+        .into_iter()
+        .filter_map(|member| log.contents.reports.get(&member.instance).cloned().map(|report| (member, report)));
+    let previous = log.contents.latest_assignment().map(Arc::as_ref);
+    let assignment = assignor::assign(
+        membership.generation,
+        instance.tasks(),
+        instance.settings.standbys,
+        &reported.collect::<Vec<_>>(),
+        previous,
+    );
+
+    // A transaction that a departed worker left open would hold up every restore until it timed out.
+    for seat in previous.iter().flat_map(|previous| &previous.seats).filter(|seat| !seat.active.is_empty()) {
+        let now = assignment.seat(&seat.instance);
+        let has_left_cleanly = log.contents.reports.get(&seat.instance).is_some_and(|report| report.has_left);
+        if now.is_none_or(|now| now.member != seat.member) && !has_left_cleanly {
+            instance.broker.fence(&seat.transactional_ids(&instance.plan.topics))?;
+        }
+    }
+    log.write_assignment(&*instance.broker, &membership.member, &assignment, instance.clock.now_ms())
+}
+
+fn obey(instance: &Instance, assignment: &Arc<Assignment>, seat: &Seat, membership: &Membership) {
+    tracing::info!(
+        "generation {} has {} instances; this one runs tasks {:?} and keeps standbys of {:?}",
+        assignment.generation,
+        assignment.seats.len(),
+        seat.active,
+        seat.standby
+    );
+    for slot in &instance.slots {
+        slot.update(|status| {
+            status.role = match slot.task {
+                task if seat.active.contains(&task) => Role::Active,
+                task if seat.standby.contains(&task) => Role::Standby,
+                _ => Role::None,
+            };
+            match status.role {
+                Role::Active => return,
+                Role::Standby if status.is_current => status.complete_as_of_ms = Some(instance.clock.now_ms()),
+                Role::Standby => {}
+                Role::None => status.invalidate(),
+            }
+            status.disturb();
+            (status.restore_remaining, status.restore_total, status.cache_bytes) = (0, 0, 0);
+        });
+    }
+    *instance.assignment.lock() = Some(assignment.clone());
+    let threads = instance.desks.len();
+    for (thread, desk) in instance.desks.iter().enumerate() {
+        let active = seat.active.iter().copied().skip(thread).step_by(threads).collect();
+        let standby = seat.standby.iter().copied().skip(threads - 1 - thread).step_by(threads).collect();
+        desk.lock().order = Some(Arc::new(Order { membership: membership.clone(), active, standby }));
+    }
+    instance.metrics.rebalances.inc();
+    instance.wake();
+}

@@ -1,0 +1,215 @@
+//! What an instance's actors, and its readers, share. None of it is on the data path.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::Thread;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::manifest::Manifest;
+use super::metrics::Metrics;
+use super::slot::Slot;
+use super::{Assignment, Clock, Role};
+use crate::broker::{Broker, Membership, Partition};
+use crate::plan::Plan;
+use crate::state::{StateDirectory, Storage};
+use crate::task::{Checkpoint, Failure};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub threads: usize,
+    pub memory: usize,
+    pub commit_interval: Duration,
+    pub standbys: usize,
+    pub accept_data_loss: bool,
+    /// The URL at which other instances reach this one.
+    pub address: String,
+}
+
+impl Settings {
+    /// RocksDB's block cache, indexes and write buffers.
+    pub fn storage_budget(&self) -> usize {
+        self.memory / 5 * 2
+    }
+
+    /// All tasks' caches of committed values.
+    pub fn cache_budget(&self) -> usize {
+        self.memory / 8
+    }
+
+    /// A worker commits early past this. At its peak, a commit holds about four times as much.
+    pub fn pending_budget(&self) -> usize {
+        self.memory / 16 / self.threads
+    }
+
+    /// Each reader's queue. With what a fetch can add to it, they take the rest.
+    pub fn fetch_budget(&self) -> usize {
+        self.memory / 32 / self.threads
+    }
+}
+
+/// One worker's share of an assignment.
+#[derive(Debug)]
+pub struct Order {
+    pub membership: Membership,
+    pub active: Vec<u32>,
+    pub standby: Vec<u32>,
+}
+
+/// Where the coordinator leaves a worker's order.
+#[derive(Default)]
+pub struct Desk {
+    /// `None` asks the worker to commit and let go of its tasks.
+    pub order: Option<Arc<Order>>,
+    /// From when the worker takes an order until it has let go.
+    pub is_busy: bool,
+}
+
+pub struct Instance {
+    pub plan: Arc<Plan>,
+    pub settings: Settings,
+    pub manifest: Manifest,
+    pub broker: Arc<dyn Broker>,
+    pub clock: Arc<dyn Clock>,
+    pub metrics: Metrics,
+    pub slots: Vec<Slot>,
+    pub storage: Storage,
+    pub directory: StateDirectory,
+    /// Every task's last committed checkpoint, as far as this instance knows.
+    pub checkpoints: watch::Sender<Vec<Option<Arc<Checkpoint>>>>,
+    /// The end of each source partition, when last seen.
+    pub source_ends: Mutex<BTreeMap<Partition, i64>>,
+    pub assignment: Mutex<Option<Arc<Assignment>>>,
+    pub(super) desks: Vec<Mutex<Desk>>,
+    pub(super) threads: OnceLock<Vec<Thread>>,
+    is_stopping: AtomicBool,
+    failure: OnceLock<String>,
+}
+
+impl Instance {
+    pub fn new(
+        plan: Arc<Plan>,
+        mut settings: Settings,
+        manifest: Manifest,
+        directory: StateDirectory,
+        broker: Arc<dyn Broker>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Arc<Self>, Failure> {
+        let tasks = manifest.tasks as usize;
+        settings.threads = settings.threads.clamp(1, tasks);
+        let (root, others) = directory.incarnation(&manifest.incarnation(&plan));
+        for other in others {
+            tracing::warn!(
+                "{} holds state whose topics no longer exist; it is not used, and can be deleted",
+                other.display()
+            );
+        }
+        Ok(Arc::new(Self {
+            storage: Storage::new(root, settings.storage_budget(), manifest.tasks)?,
+            metrics: Metrics::new(&plan),
+            slots: (0..manifest.tasks).map(Slot::new).collect(),
+            checkpoints: watch::Sender::new(vec![None; tasks]),
+            source_ends: Mutex::default(),
+            assignment: Mutex::default(),
+            desks: (0..settings.threads).map(|_| Mutex::default()).collect(),
+            threads: OnceLock::new(),
+            is_stopping: AtomicBool::new(false),
+            failure: OnceLock::new(),
+            plan,
+            settings,
+            manifest,
+            directory,
+            broker,
+            clock,
+        }))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.directory.instance
+    }
+
+    pub fn tasks(&self) -> u32 {
+        self.manifest.tasks
+    }
+
+    /// The task that reads a partition, of a source or of an internal topic.
+    pub fn task_of(&self, partition: i32) -> u32 {
+        partition.unsigned_abs() % self.tasks()
+    }
+
+    /// Asks every actor to commit, hand over and finish.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Release);
+        self.wake();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Acquire)
+    }
+
+    /// Stops the instance. Only the first reason is kept: later ones tend to be its effects.
+    pub fn fail(&self, reason: String) {
+        _ = self.failure.set(reason);
+        self.stop();
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+
+    /// Whether it has joined the group, and all its own tasks are running.
+    pub fn is_ready(&self) -> bool {
+        let is_waiting = |slot: &Slot| {
+            let status = slot.status();
+            status.role == Role::Active && !status.is_current
+        };
+        !self.is_stopping() && self.assignment.lock().is_some() && !self.slots.iter().any(is_waiting)
+    }
+
+    pub(super) fn wake(&self) {
+        self.threads.get().into_iter().flatten().for_each(Thread::unpark);
+    }
+
+    pub(super) fn note_checkpoint(&self, task: u32, checkpoint: Checkpoint) {
+        self.checkpoints.send_if_modified(|checkpoints| {
+            let known = &mut checkpoints[task as usize];
+            let is_newer = known.as_ref().is_none_or(|known| known.sequence < checkpoint.sequence);
+            if is_newer {
+                *known = Some(Arc::new(checkpoint));
+            }
+            is_newer
+        });
+    }
+
+    /// Asks the broker where these topics end now. Workers take on the partitions that are new.
+    pub fn refresh_source_ends(&self, mut topics: Vec<Arc<str>>) -> Result<Vec<(Partition, i64)>, Failure> {
+        topics.sort();
+        topics.dedup();
+        let mut partitions = Vec::new();
+        for (topic, info) in topics.iter().zip(self.broker.describe_topics(&topics)?) {
+            let info = info.ok_or_else(|| Failure::Retry(format!("topic {topic} does not exist")))?;
+            partitions.extend((0..info.partitions).map(|index| Partition::new(topic, index)));
+        }
+        let bounds = self.broker.bounds(&partitions)?;
+        let ends: Vec<_> = partitions.into_iter().zip(bounds.into_iter().map(|bounds| bounds.end)).collect();
+        self.source_ends.lock().extend(ends.iter().cloned());
+        Ok(ends)
+    }
+
+    /// For each source partition: the source, the partition, and the offsets not yet committed.
+    pub fn lags(&self) -> Vec<(usize, i32, i64)> {
+        let (ends, checkpoints) = (self.source_ends.lock(), self.checkpoints.borrow());
+        let mut lags = Vec::new();
+        for (index, source) in self.plan.sources.iter().enumerate() {
+            for (partition, end) in ends.iter().filter(|(partition, _)| *partition.topic == *source.topic) {
+                let checkpoint = checkpoints[self.task_of(partition.index) as usize].as_ref();
+                let position = checkpoint.and_then(|checkpoint| checkpoint.position(&source.name, partition.index));
+                lags.push((index, partition.index, (end - position.unwrap_or(0)).max(0)));
+            }
+        }
+        lags
+    }
+}

@@ -1,0 +1,175 @@
+//! Prometheus metrics. Every label's values come from the topology, so there is a bounded number.
+
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+};
+
+use super::{Instance, Role};
+use crate::plan::Plan;
+use crate::task::Tally;
+
+const SECONDS: [f64; 15] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0, 600.0];
+
+pub struct Metrics {
+    pub rebalances: IntCounter,
+    pub recoveries: IntCounter,
+    pub restored: IntCounter,
+    pub commit_duration: Histogram,
+    pub http_duration: HistogramVec,
+    registry: Registry,
+    /// The names of the sources, and then of the views.
+    names: Vec<String>,
+    records_in: IntCounterVec,
+    skipped: IntCounterVec,
+    records_out: IntCounterVec,
+    changelog: IntCounterVec,
+    dead_letters: IntCounterVec,
+    exchanged: IntCounter,
+    cache_reads: IntCounterVec,
+    latency: Histogram,
+}
+
+fn register<T: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<T>) -> T {
+    let registered = metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric));
+    registered.expect("metric names are fixed, valid and distinct")
+}
+
+fn options(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("viewstream")
+}
+
+impl Metrics {
+    pub fn new(plan: &Plan) -> Self {
+        let registry = Registry::new();
+        #[cfg(target_os = "linux")]
+        let _ = registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()));
+        let counter = |name, help| register(&registry, IntCounter::with_opts(options(name, help)));
+        let counters = |name, label, help| register(&registry, IntCounterVec::new(options(name, help), &[label]));
+        let seconds = |name, help| HistogramOpts::from(options(name, help)).buckets(SECONDS.to_vec());
+        let histogram = |name, help| register(&registry, Histogram::with_opts(seconds(name, help)));
+        let http = HistogramVec::new(
+            seconds("http_request_duration_seconds", "Time to answer a request."),
+            &["route", "status"],
+        );
+        let metrics = Self {
+            rebalances: counter("rebalances_total", "Assignments taken."),
+            recoveries: counter("recoveries_total", "Times that a worker went back to its last commit."),
+            restored: counter("restored_records_total", "Changelog records replayed, for standbys too."),
+            commit_duration: histogram(
+                "commit_duration_seconds",
+                "Time from the start of a commit until reads can see it.",
+            ),
+            http_duration: register(&registry, http),
+            names: plan.relations.iter().map(|relation| relation.name.clone()).collect(),
+            records_in: counters("records_in_total", "source", "Source records read and committed."),
+            skipped: counters("records_skipped_total", "source", "Records of a stream that had a null value."),
+            records_out: counters("records_out_total", "view", "Records committed to a view's topic."),
+            changelog: counters(
+                "changelog_records_total",
+                "name",
+                "Records committed to the changelog of a view or table.",
+            ),
+            dead_letters: counters(
+                "dead_letters_total",
+                "name",
+                "Dead letters, by the source or view that rejected them.",
+            ),
+            exchanged: counter("exchanged_keys_total", "Per-key summaries sent to another task."),
+            cache_reads: counters(
+                "cache_reads_total",
+                "result",
+                "State reads, by whether the cache of committed values had them.",
+            ),
+            latency: histogram(
+                "end_to_end_latency_seconds",
+                "Time from a record's timestamp to its commit, for one record of each batch.",
+            ),
+            registry,
+        };
+        // So that every series is there from the start, at zero.
+        for (index, (relation, name)) in plan.relations.iter().zip(&metrics.names).enumerate() {
+            let (is_source, is_stored) = (index < plan.sources.len(), plan.topics.changelog_of(index).is_some());
+            let series = [
+                (&metrics.records_in, is_source),
+                (&metrics.skipped, is_source),
+                (&metrics.records_out, relation.output.is_some()),
+                (&metrics.changelog, is_stored),
+                (&metrics.dead_letters, true),
+            ];
+            series
+                .iter()
+                .filter(|(_, applies)| *applies)
+                .for_each(|(counters, _)| _ = counters.with_label_values(&[name]));
+        }
+        metrics
+    }
+
+    pub fn count(&self, tally: &Tally, now_ms: i64) {
+        for (relation, name) in tally.relations.iter().zip(&self.names) {
+            let counts = [
+                (&self.records_in, relation.records_in),
+                (&self.skipped, relation.skipped),
+                (&self.records_out, relation.records_out),
+                (&self.changelog, relation.changelog),
+                (&self.dead_letters, relation.dead_letters),
+            ];
+            counts
+                .iter()
+                .filter(|(_, count)| *count > 0)
+                .for_each(|(counters, count)| counters.with_label_values(&[name]).inc_by(*count));
+        }
+        self.exchanged.inc_by(tally.exchanged);
+        self.cache_reads.with_label_values(&["hit"]).inc_by(tally.cache_hits);
+        self.cache_reads.with_label_values(&["miss"]).inc_by(tally.cache_misses);
+        tally
+            .sampled_timestamps
+            .iter()
+            .for_each(|at| self.latency.observe(now_ms.saturating_sub(*at).max(0) as f64 / 1000.0));
+    }
+}
+
+impl Instance {
+    /// In Prometheus's text format. Gauges are read now, and cover only this instance's tasks.
+    pub fn render_metrics(&self) -> String {
+        let now = Registry::new();
+        let gauges = |name, labels: &[&str], help| register(&now, IntGaugeVec::new(options(name, help), labels));
+        let lag = gauges(
+            "source_lag_records",
+            &["source", "partition"],
+            "Offsets in a source partition that are not yet committed.",
+        );
+        let tasks = gauges("tasks", &["state"], "Tasks on this instance.");
+        let remaining = gauges(
+            "restore_remaining_records",
+            &["task"],
+            "Changelog offsets that a task or standby has yet to replay.",
+        );
+        let sizes = gauges("store_size_bytes", &["task"], "A task's store, in files and write buffers.");
+        let memory = gauges(
+            "memory_bytes",
+            &["use"],
+            "Memory in use, out of --memory. The block cache's figure includes the write buffers.",
+        );
+
+        for (source, partition, behind) in self.lags() {
+            if self.slots[self.task_of(partition) as usize].status().role == Role::Active {
+                lag.with_label_values(&[&self.plan.sources[source].name, &partition.to_string()]).set(behind);
+            }
+        }
+        ["running", "restoring", "standby"].iter().for_each(|state| _ = tasks.with_label_values(&[state]));
+        for (slot, status) in self.slots.iter().map(|slot| (slot, slot.status())) {
+            let Some(state) = status.state() else { continue };
+            tasks.with_label_values(&[state]).inc();
+            remaining.with_label_values(&[slot.task.to_string()]).set(status.restore_remaining);
+            sizes
+                .with_label_values(&[slot.task.to_string()])
+                .set(slot.store().map_or(0, |store| store.size_bytes() as i64));
+            memory.with_label_values(&["value_cache"]).add(status.cache_bytes as i64);
+        }
+        memory.with_label_values(&["block_cache"]).set(self.storage.cache_bytes() as i64);
+        memory.with_label_values(&["write_buffers"]).set(self.storage.write_buffer_bytes() as i64);
+        let families = [self.metrics.registry.gather(), now.gather()].concat();
+        TextEncoder::new().encode_to_string(&families).expect("gathered families have metrics")
+    }
+}

@@ -1,0 +1,46 @@
+//! Runs each actor on a thread of its own.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread;
+
+use super::{Instance, Step, actor, actor_count};
+use crate::sql::STACK_BYTES;
+
+/// Returns once the instance has stopped, with the reason if it failed.
+pub fn run_on_threads(instance: &Arc<Instance>) -> Result<(), String> {
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for number in 0..actor_count(instance) {
+            let name = ["coordinator", "housekeeper"]
+                .get(number)
+                .map_or_else(|| format!("worker-{}", number - 2), ToString::to_string);
+            match thread::Builder::new()
+                .name(name)
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, move || drive(instance, number))
+            {
+                Ok(handle) => threads.push(handle.thread().clone()),
+                Err(error) => instance.fail(format!("cannot start a thread: {error}")),
+            }
+        }
+        _ = instance.threads.set(threads);
+    });
+    instance.failure().map_or(Ok(()), |reason| Err(reason.to_owned()))
+}
+
+fn drive(instance: &Arc<Instance>, number: usize) {
+    let run = || {
+        let mut actor = actor(instance.clone(), number);
+        loop {
+            match actor.step() {
+                Step::Busy => {}
+                Step::Idle(timeout) => thread::park_timeout(timeout),
+                Step::Finished => return,
+            }
+        }
+    };
+    if catch_unwind(AssertUnwindSafe(run)).is_err() {
+        instance.fail("a thread has panicked, which is a bug; all that was committed is safe".to_owned());
+    }
+}

@@ -1,0 +1,134 @@
+//! One source, as one task reads it: positions in, rows out.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::checkpoint::Position;
+use super::effects::Effects;
+use super::{Checkpoint, Failure};
+use crate::broker::{Partition, Run};
+use crate::change::{Origin, PackedRows};
+use crate::format::{RecordDecoder, Skipped};
+use crate::operator::Dataflow;
+use crate::plan::{Op, Plan};
+use crate::state::Overlay;
+
+/// A source's partition, as the broker has it now.
+pub struct SourcePartition {
+    pub source: usize,
+    pub index: i32,
+    pub topic_id: String,
+    pub bounds: Range<i64>,
+    /// Where `start: latest` began, if it applies to this partition.
+    pub first_offset: Option<i64>,
+}
+
+pub struct Input {
+    pub topic: Arc<str>,
+    source: usize,
+    /// Its name in the checkpoint.
+    name: String,
+    node: usize,
+    decoder: RecordDecoder,
+}
+
+impl Input {
+    pub fn for_each_source(plan: &Plan) -> Vec<Self> {
+        let nodes = plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::Source));
+        let input = |(id, node): (usize, &crate::plan::Node)| {
+            let source = &plan.sources[node.owner];
+            let decoder = RecordDecoder::new(source, &node.kept);
+            Self {
+                topic: source.topic.as_str().into(),
+                source: node.owner,
+                name: source.name.to_lowercase(),
+                node: id,
+                decoder,
+            }
+        };
+        nodes.map(input).collect()
+    }
+
+    pub fn attach(
+        &self,
+        partition: &SourcePartition,
+        accept_data_loss: bool,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<(), Failure> {
+        let SourcePartition { index, topic_id, bounds, first_offset, .. } = partition;
+        let lose = |loss: String| {
+            if !accept_data_loss {
+                return Err(Failure::Fatal(format!("{loss}. To go on regardless, run with --accept-data-loss")));
+            }
+            tracing::warn!("{loss}; going on, as --accept-data-loss allows");
+            Ok(())
+        };
+        let progress = checkpoint.sources.entry(self.name.clone()).or_default();
+        if progress.topic_id != *topic_id && !progress.partitions.is_empty() {
+            lose(format!(
+                "topic {} was deleted and created again, so what was not yet read from the old one is lost",
+                self.topic
+            ))?;
+            progress.partitions.clear();
+        }
+        progress.topic_id.clone_from(topic_id);
+        let first = Position { next: first_offset.unwrap_or(bounds.start), log_time: 0 };
+        let next = &mut progress.partitions.entry(*index).or_insert(first).next;
+        let place = Partition::new(&self.topic, *index);
+        if *next < bounds.start {
+            let lost = bounds.start - *next;
+            lose(format!(
+                "{place} now starts at offset {}, but was read only up to {next}: up to {lost} records are lost",
+                bounds.start
+            ))?;
+        } else if *next > bounds.end {
+            lose(format!(
+                "{place} now ends at offset {}, but was read up to {next}: the broker has lost records",
+                bounds.end
+            ))?;
+        }
+        *next = (*next).clamp(bounds.start, bounds.end);
+        Ok(())
+    }
+
+    pub fn positions(&self, checkpoint: &Checkpoint) -> impl Iterator<Item = (Partition, i64)> {
+        let partitions = checkpoint.sources.get(&self.name).into_iter().flat_map(|progress| &progress.partitions);
+        partitions.map(|(&index, position)| (Partition::new(&self.topic, index), position.next))
+    }
+
+    pub fn process(
+        &mut self,
+        run: &Run,
+        checkpoint: &mut Checkpoint,
+        dataflow: &mut Dataflow,
+        state: &mut Overlay,
+        effects: &mut Effects,
+    ) -> Result<(), Failure> {
+        let (partition, source) = (run.partition.index, self.source as u32);
+        let Some(position) =
+            checkpoint.sources.get_mut(&self.name).and_then(|progress| progress.partitions.get_mut(&partition))
+        else {
+            return Ok(());
+        };
+        let records = &run.records[run.records.partition_point(|record| record.offset() < position.next)..];
+        effects.tally.relations[self.source].records_in += records.len() as u64;
+        effects.tally.sampled_timestamps.extend(records.first().and_then(|record| record.timestamp()));
+
+        let mut rows = PackedRows::default();
+        for (count, &record) in (1..).zip(records) {
+            position.log_time = position.log_time.max(record.timestamp().unwrap_or(0));
+            let origin = Origin { source, partition, offset: record.offset() };
+            match rows.try_push(1, Some(origin), |out| self.decoder.decode(record, partition, position.log_time, out)) {
+                Ok(()) => {}
+                Err(Skipped::NullValue) => effects.tally.relations[self.source].skipped += 1,
+                Err(Skipped::Malformed(reason)) => effects.reject_record(origin, record, &reason.0)?,
+            }
+            if rows.is_full() || count == records.len() {
+                dataflow.apply(self.node, &mut rows, state, effects)?;
+                effects.settle_rejections(Some(run))?;
+            }
+        }
+        position.next = position.next.max(run.next);
+        Ok(())
+    }
+}

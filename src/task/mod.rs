@@ -1,0 +1,193 @@
+//! A task is partition `p` of the whole application. Of `N` tasks, it reads source partitions
+//! `p`, `p + N`, ... and owns the keys that hash to `p`.
+//!
+//! ```text
+//! Restore --done--> Task: process ... prepare -> (Kafka commits) -> committed -> process ...
+//!    ^                                                  |
+//!    +------------------- any failure: drop the task ---+
+//! ```
+
+mod checkpoint;
+mod effects;
+mod failure;
+mod input;
+mod restore;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use checkpoint::{Checkpoint, FORMAT};
+pub use effects::Tally;
+pub use failure::Failure;
+pub use input::SourcePartition;
+pub use restore::Restore;
+
+use self::effects::Effects;
+use self::input::Input;
+use crate::broker::{Outgoing, Parcel, Partition, Run};
+use crate::exchange::{self, Inbox};
+use crate::operator::Dataflow;
+use crate::plan::Plan;
+use crate::state::{Mark, Namespace, Overlay, Store};
+
+/// An idle task commits this often. Kafka forgets a group's old offsets, and old tombstones.
+const REFRESH_MS: i64 = 3_600_000;
+
+pub struct Task {
+    plan: Arc<Plan>,
+    dataflow: Dataflow,
+    state: Overlay,
+    effects: Effects,
+    inputs: Vec<Input>,
+    inbox: Inbox,
+    /// As it will be after the next commit.
+    checkpoint: Checkpoint,
+    repartition_next: i64,
+    changelog_ends: BTreeMap<Namespace, i64>,
+    /// The changelog of each parcel that was prepared, for those that have one.
+    prepared: Vec<Option<Namespace>>,
+    has_moved: bool,
+    refreshed_at_ms: Option<i64>,
+}
+
+impl Task {
+    /// The store must be restored to the end of its changelogs.
+    pub fn new(plan: Arc<Plan>, index: u32, tasks: u32, store: Arc<Store>) -> Result<Self, Failure> {
+        let checkpoint = Checkpoint::load(&store)?;
+        let mut changelog_ends = BTreeMap::new();
+        for changelog in &plan.topics.changelogs {
+            changelog_ends
+                .insert(changelog.namespace, store.mark(changelog.namespace)?.map_or(0, |mark| mark.next_offset));
+        }
+        Ok(Self {
+            dataflow: Dataflow::new(plan.clone()),
+            state: Overlay::new(store),
+            effects: Effects::new(plan.clone(), index, tasks),
+            inputs: Input::for_each_source(&plan),
+            inbox: Inbox::default(),
+            repartition_next: checkpoint.repartition,
+            checkpoint,
+            changelog_ends,
+            prepared: Vec::new(),
+            has_moved: false,
+            refreshed_at_ms: None,
+            plan,
+        })
+    }
+
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
+    }
+
+    /// The offset after the checkpoint in its topic.
+    pub fn checkpoint_end(&self) -> i64 {
+        self.changelog_ends[&Namespace::CHECKPOINT]
+    }
+
+    /// Takes on a source partition, checking that the log still has the stored position.
+    pub fn attach(&mut self, partition: &SourcePartition, accept_data_loss: bool) -> Result<(), Failure> {
+        self.inputs[partition.source].attach(partition, accept_data_loss, &mut self.checkpoint)
+    }
+
+    /// Where to read from. These are also the offsets to commit for the group.
+    pub fn positions(&self) -> Vec<(Partition, i64)> {
+        let repartition = Partition::new(&self.plan.topics.repartition, self.effects.task);
+        let mut positions = BTreeMap::from([(repartition, self.checkpoint.repartition)]);
+        for (partition, next) in self.inputs.iter().flat_map(|input| input.positions(&self.checkpoint)) {
+            // Two sources can share a topic. Each skips what it has seen.
+            positions.entry(partition).and_modify(|least| *least = next.min(*least)).or_insert(next);
+        }
+        positions.into_iter().collect()
+    }
+
+    pub fn process(&mut self, run: &Run) -> Result<(), Failure> {
+        self.has_moved = true;
+        if run.partition.topic == self.plan.topics.repartition {
+            return self.receive(run);
+        }
+        for input in self.inputs.iter_mut().filter(|input| input.topic == run.partition.topic) {
+            input.process(run, &mut self.checkpoint, &mut self.dataflow, &mut self.state, &mut self.effects)?;
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, run: &Run) -> Result<(), Failure> {
+        for record in &run.records {
+            // Rebuilding the store would not mend the topic.
+            let damaged = |cause: &dyn std::fmt::Display| {
+                Failure::Fatal(format!("{} offset {}: {cause}", run.partition, record.offset()))
+            };
+            let accepted =
+                self.inbox.accept(record.offset(), record.value().unwrap_or_default(), &mut self.checkpoint.received);
+            for entry in exchange::entries(&accepted.map_err(|error| damaged(&error))?.unwrap_or_default()) {
+                let (store, key, summary) = entry.map_err(|error| damaged(&error))?;
+                self.dataflow.receive(store, key, summary).map_err(|error| damaged(&error))?;
+            }
+        }
+        self.repartition_next = run.next;
+        Ok(())
+    }
+
+    pub fn has_work_to_commit(&self, now_ms: i64) -> bool {
+        self.has_moved || self.needs_refresh(now_ms)
+    }
+
+    fn needs_refresh(&self, now_ms: i64) -> bool {
+        self.refreshed_at_ms.is_none_or(|at| now_ms - at > REFRESH_MS)
+    }
+
+    /// An estimate of what is held until the next commit.
+    pub fn pending_bytes(&self) -> usize {
+        self.dataflow.pending_bytes() + self.state.written_bytes() + self.effects.bytes()
+    }
+
+    pub fn cache_bytes(&self) -> usize {
+        self.state.cache_bytes()
+    }
+
+    /// Finishes all pending work, and gives the records of its transaction.
+    pub fn prepare(&mut self) -> Result<Vec<Parcel>, Failure> {
+        self.dataflow.flush(&mut self.state, &mut self.effects)?;
+        self.effects.settle_rejections(None)?;
+        let mut parcels = self.effects.take_parcels(&mut self.checkpoint.sent);
+        self.checkpoint.repartition = self.inbox.resume_offset(self.repartition_next);
+        self.checkpoint.sequence += 1;
+        self.checkpoint.save(&mut self.state);
+
+        self.prepared = vec![None; parcels.len()];
+        for changelog in &self.plan.topics.changelogs {
+            let changes = self.state.changes(changelog.namespace);
+            let records: Vec<_> =
+                changes.map(|(key, value)| Outgoing::new(Some(key.to_vec()), value.map(<[u8]>::to_vec))).collect();
+            if !records.is_empty() {
+                changelog
+                    .relation
+                    .inspect(|&relation| self.effects.tally.relations[relation].changelog += records.len() as u64);
+                parcels.push(Parcel::to(Partition::new(&changelog.topic, self.effects.task), records));
+                self.prepared.push(Some(changelog.namespace));
+            }
+        }
+        Ok(parcels)
+    }
+
+    /// The transaction has committed, and each of its parcels ends at `ends`.
+    pub fn committed(&mut self, ends: &[i64], now_ms: i64, cache_budget: usize) -> Result<Tally, Failure> {
+        for (namespace, &end) in
+            self.prepared.iter().zip(ends).filter_map(|(namespace, end)| Some(((*namespace)?, end)))
+        {
+            if self.changelog_ends.insert(namespace, end).is_some_and(|before| end <= before) {
+                return Err(Failure::Retry("a changelog is shorter than it was".to_owned()));
+            }
+        }
+        let refresh = self.needs_refresh(now_ms);
+        let marks = (self.changelog_ends.iter())
+            .filter(|(namespace, _)| refresh || self.prepared.contains(&Some(**namespace)))
+            .map(|(&namespace, &next_offset)| (namespace, Mark { next_offset, synced_at_ms: now_ms }));
+        self.state.apply(marks, cache_budget)?;
+        self.refreshed_at_ms = if refresh { Some(now_ms) } else { self.refreshed_at_ms };
+        self.has_moved = false;
+        let mut tally = self.effects.take_tally();
+        (tally.cache_hits, tally.cache_misses) = self.state.take_cache_counts();
+        Ok(tally)
+    }
+}
