@@ -33,4 +33,8 @@ mod http;
 
 mod cli;
 
+#[cfg(test)]
+#[path = "../tests/engine/mod.rs"]
+mod tests;
+
 pub use cli::main;

@@ -23,6 +23,8 @@ mod worker;
 use std::time::Duration;
 
 pub use assignment::{Assignment, Seat};
+#[cfg(test)]
+pub use {assignment::Report, assignor::assign};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use embedded::Embedded;
 pub use instance::{Instance, Settings};

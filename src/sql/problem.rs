@@ -17,14 +17,15 @@ pub struct Problem {
 
 #[derive(Debug)]
 enum Place {
-    WholeSql,
+    Unknown,
+    End,
     InSql(Location, Location),
     InFile(Span),
 }
 
 impl Problem {
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: hint.into(), place: Place::WholeSql }
+        Self { message: message.into(), hint: hint.into(), place: Place::Unknown }
     }
 
     pub fn unsupported(what: &str, hint: &str) -> Self {
@@ -55,7 +56,9 @@ impl Problem {
         let mut problem = Self::new(message, "put a name that is also a keyword in double quotes");
         if let Some((_, (line, column))) = located {
             problem.place = Place::InSql((line, column), (line, column + 1));
-        }
+} else if text.ends_with("EOF") {
+problem.place = Place::End;
+}
         problem
     }
 
@@ -71,12 +74,23 @@ impl Problem {
             within.map_or(sql.text.len(), |(at, _)| start + at)
         };
         let span = match self.place {
-            Place::WholeSql => sql.locate(file, 0..sql.text.len()),
+            Place::Unknown => sql.locate(file, call_named_in(&self.message, &sql.text).unwrap_or(0..sql.text.len())),
+Place::End => sql.locate(file, sql.text.trim_end().char_indices().last().map_or(0, |(at, _)| at)..sql.text.len()),
             Place::InSql(start, end) => sql.locate(file, offset(start)..offset(end.max(start))),
             Place::InFile(span) => span,
         };
         diagnostics.error(&span, self.message, self.hint);
     }
+}
+
+/// DataFusion gives no place for an error in a call. If the function is called only once, that is the place.
+fn call_named_in(message: &str, sql: &str) -> Option<Span> {
+    let (name, sql) = (message.split(['\'', '`']).nth(1)?, sql.to_ascii_lowercase());
+    let is_call = |&(at, _): &(usize, &str)| {
+        !sql[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_') && sql[at + name.len()..].trim_start().starts_with('(')
+    };
+    let mut calls = sql.match_indices(name).filter(is_call);
+    calls.next().filter(|_| calls.next().is_none()).map(|(at, _)| at..at + name.len())
 }
 
 impl From<&DataFusionError> for Problem {
@@ -95,9 +109,10 @@ impl From<&DataFusionError> for Problem {
             let advice: Vec<&str> =
                 notes.chain(diagnostic.helps.iter().map(|help| &help.message)).map(String::as_str).collect();
             if !advice.is_empty() {
-                problem.hint = advice.join("; ");
+                problem.hint = advice.join("; ").replace("ANY_VALUE", "first_value");
             }
-            if let Some(span) = diagnostic.span.filter(|span| span.start.line > 0) {
+            let place = diagnostic.span.or_else(|| diagnostic.notes.iter().find_map(|note| note.span));
+if let Some(span) = place.filter(|span| span.start.line > 0) {
                 problem.place = Place::InSql((span.start.line, span.start.column), (span.end.line, span.end.column));
             }
         }

@@ -83,7 +83,20 @@ impl Log {
         self.records.drain(..self.records.partition_point(|stored| stored.offset < before));
     }
 
-    #[cfg(test)]
+}
+
+#[cfg(test)]
+impl Log {
+    pub fn ever_committed(&self) -> impl Iterator<Item = Arc<Stored>> {
+        self.records.iter().filter(|stored| stored.is_committed() == Some(true)).cloned()
+    }
+
+    pub fn load(&mut self, offset: i64, record: Outgoing) {
+        (self.start, self.end) = (self.start.min(offset), offset);
+        self.append(record, None);
+        self.append_marker();
+    }
+
     pub fn compact(&mut self, drop_tombstones: bool) {
         let (committed, stable) = self.read(self.start, usize::MAX);
         let last: std::collections::HashMap<_, _> =

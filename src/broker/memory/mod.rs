@@ -86,11 +86,23 @@ impl MemoryBroker {
         self.0.lock().poll_limit = records;
     }
 
-    /// Runs the log cleaner on every compacted topic.
-    pub fn compact(&self, drop_tombstones: bool) {
-        let mut cluster = self.0.lock();
-        let compacted = cluster.topics.values_mut().filter(|topic| topic.config["cleanup.policy"] == "compact");
-        compacted.flat_map(|topic| &mut topic.logs).for_each(|log| log.compact(drop_tombstones));
+    /// Runs the log cleaner on the compacted topics with this prefix.
+    pub fn compact(&self, prefix: &str, drop_tombstones: bool) {
+        for (name, topic) in &mut self.0.lock().topics {
+            if name.starts_with(prefix) && topic.config["cleanup.policy"] == "compact" {
+                topic.logs.iter_mut().for_each(|log| log.compact(drop_tombstones));
+            }
+        }
+    }
+
+    /// A topic's committed records by partition, with those that an open transaction still hides.
+    pub fn partitions(&self, topic: &str) -> Vec<Vec<Arc<Stored>>> {
+        self.0.lock().topics[topic].logs.iter().map(|log| log.ever_committed().collect()).collect()
+    }
+
+    /// Puts a record back as a transaction left it: at its offset, with room for a marker after it.
+    pub fn load(&self, partition: &Partition, offset: i64, record: super::Outgoing) {
+        self.0.lock().log(partition).expect("the topic exists").load(offset, record);
     }
 
     pub fn delete_topic(&self, topic: &str) {

@@ -1,0 +1,87 @@
+//! Exactly once, against real Kafka, with the process killed, wiped and frozen while input flows.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{App, eventually};
+
+const TOPOLOGY: &str = "
+application: APP
+sources:
+  payments: {topic: APP-payments, columns: {id: int, account: text, amount: bigint}}
+  copy: {kind: table, topic: APP-balances, key: account, columns: {account: text, payments: bigint, total: bigint}}
+views:
+  balances:
+    sql: SELECT account, count(*) AS payments, sum(amount) AS total FROM payments GROUP BY account
+    topic: APP-balances
+  ids: {sql: SELECT id FROM payments, topic: APP-ids}
+";
+const BATCH: usize = 10_000;
+
+/// Keyed by id, so that most rows have to cross to another task.
+fn send(app: &App, batch: usize) {
+    let payment = |id: usize| json!({"id": id, "account": format!("a{:02}", id % 50), "amount": id}).to_string();
+    app.send("payments", (batch * BATCH..(batch + 1) * BATCH).map(|id| (Some(id.to_string()), Some(payment(id)))));
+}
+
+fn balances(batches: usize) -> Vec<Value> {
+    let ids = |account: usize| (account..batches * BATCH).step_by(50);
+    (0..50).map(|account| json!({"account": format!("a{account:02}"), "payments": ids(account).count(), "total": ids(account).sum::<usize>()})).collect()
+}
+
+fn check_topics(app: &App, batches: usize) {
+    eventually("the last transaction's markers", || (app.committed("ids").len() >= batches * BATCH).then_some(()));
+    assert_eq!(app.committed("ids").len(), batches * BATCH);
+    eventually("the balances", || (app.replayed("balances") == balances(batches)).then_some(()));
+}
+
+#[test]
+fn kills_and_a_lost_disk() {
+    let app = App::new(TOPOLOGY);
+    app.create_topic("payments", 3);
+    let start = || app.start("state", &["--commit-interval", "5ms", "--threads", "2"]);
+    for batch in 0..4 {
+        let instance = start();
+        assert_eq!(instance.rows("balances").len(), if batch == 0 { 0 } else { 50 });
+        std::thread::scope(|scope| {
+            let before = instance.metric("viewstream_records_in_total");
+            scope.spawn(|| send(&app, batch));
+            eventually("some of the batch", || (instance.metric("viewstream_records_in_total") > before).then_some(()));
+            drop(instance);
+        });
+        if batch == 2 {
+            fs::remove_dir_all(app.folder.path().join("state")).unwrap();
+        }
+    }
+    let instance = start();
+    assert_eq!((instance.rows("copy"), instance.rows("balances")), (balances(4), balances(4)));
+    instance.stop();
+    check_topics(&app, 4);
+
+    // A clean stop leaves nothing to replay.
+    let instance = start();
+    assert_eq!((instance.rows("balances"), instance.metric("viewstream_restored_records_total")), (balances(4), 0.0));
+}
+
+#[test]
+fn a_frozen_instance_commits_nothing_and_rejoins() {
+    let app = App::new(TOPOLOGY);
+    app.create_topic("payments", 2);
+    // With so long an interval, the batch is still uncommitted when the instance freezes.
+    let frozen = app.start("a", &["--commit-interval", "3s"]);
+    frozen.rows("balances");
+    send(&app, 0);
+    frozen.signal(Signal::SIGSTOP);
+    let other = app.start("b", &[]);
+    send(&app, 1);
+    eventually("the takeover", || (other.request("/readyz").status() == 200).then_some(()));
+    assert_eq!(other.rows("balances"), balances(2));
+    frozen.signal(Signal::SIGCONT);
+    assert_eq!(frozen.rows("balances"), balances(2));
+    other.stop();
+    send(&app, 2);
+    assert_eq!(frozen.rows("copy"), balances(3));
+    check_topics(&app, 3);
+}

@@ -1,0 +1,206 @@
+//! The real binary, and an outside client of the real Kafka that `scripts/test` starts.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use serde_json::Value;
+use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn viewstream() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_viewstream"));
+    command.current_dir(env!("CARGO_MANIFEST_DIR"));
+    command
+}
+
+pub fn brokers() -> String {
+    std::env::var("VIEWSTREAM_TEST_BROKERS").expect("this needs Kafka: use scripts/test, or set VIEWSTREAM_TEST_BROKERS")
+}
+
+pub fn client_config(settings: &[(&str, &str)]) -> ClientConfig {
+    let mut config: ClientConfig = settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    config.set("bootstrap.servers", brokers());
+    config
+}
+
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match check() {
+            Some(value) => return value,
+            None => assert!(Instant::now() < deadline, "gave up waiting for {what}"),
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A topology in a folder, with `APP` replaced by a name of its own.
+pub struct App {
+    pub name: String,
+    pub folder: TempDir,
+}
+
+impl App {
+    pub fn new(topology: &str) -> Self {
+        let app = Self { name: format!("t{:08x}", fastrand::u32(..)), folder: TempDir::new().unwrap() };
+        app.set_topology(topology);
+        app
+    }
+
+    pub fn set_topology(&self, topology: &str) {
+        fs::write(self.file(), topology.replace("APP", &self.name)).unwrap();
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.folder.path().join("topology.yaml")
+    }
+
+    pub fn topic(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.name)
+    }
+
+    pub fn create_topic(&self, suffix: &str, partitions: i32) -> String {
+        let (topic, admin) = (self.topic(suffix), client_config(&[]).create::<AdminClient<DefaultClientContext>>().unwrap());
+        let new = [NewTopic::new(&topic, partitions, TopicReplication::Fixed(1))];
+        futures_executor::block_on(admin.create_topics(&new, &AdminOptions::new())).unwrap().remove(0).unwrap();
+        eventually("the topic", || admin.inner().fetch_watermarks(&topic, partitions - 1, PATIENCE).ok());
+        topic
+    }
+
+    /// Partitions by key, as Java does.
+    pub fn send(&self, suffix: &str, records: impl IntoIterator<Item = (Option<String>, Option<String>)>) {
+        let settings = [("enable.idempotence", "true"), ("partitioner", "murmur2_random"), ("compression.codec", "lz4"), ("linger.ms", "50"), ("batch.size", "131072")];
+        let (topic, producer) = (self.topic(suffix), client_config(&settings).create::<ThreadedProducer<DefaultProducerContext>>().unwrap());
+        for (key, value) in records {
+            let record = || BaseRecord { key: key.as_ref(), payload: value.as_ref(), ..BaseRecord::to(&topic) };
+            eventually("room in the producer's queue", || producer.send(record()).ok());
+        }
+        producer.flush(PATIENCE).unwrap();
+    }
+
+    /// All that a `read_committed` consumer sees.
+    pub fn committed(&self, suffix: &str) -> Vec<OwnedMessage> {
+        let settings = [("group.id", "reader"), ("enable.auto.commit", "false"), ("enable.partition.eof", "true"), ("fetch.wait.max.ms", "20")];
+        let (topic, consumer) = (self.topic(suffix), client_config(&settings).create::<BaseConsumer>().unwrap());
+        let mut unfinished = consumer.fetch_metadata(Some(&topic), PATIENCE).unwrap().topics()[0].partitions().len();
+        let (mut partitions, mut records) = (TopicPartitionList::new(), Vec::new());
+        (0..unfinished as i32).for_each(|partition| partitions.add_partition_offset(&topic, partition, Offset::Beginning).unwrap());
+        consumer.assign(&partitions).unwrap();
+        while unfinished > 0 {
+            match consumer.poll(PATIENCE).unwrap() {
+                Err(KafkaError::PartitionEOF(_)) => unfinished -= 1,
+                record => records.push(record.unwrap().detach()),
+            }
+        }
+        records
+    }
+
+    /// A table's topic, replayed: its rows in key order.
+    pub fn replayed(&self, suffix: &str) -> Vec<Value> {
+        let mut rows = BTreeMap::new();
+        for record in self.committed(suffix) {
+            let row: Option<Value> = record.payload().map(|json| serde_json::from_slice(json).unwrap());
+            let before = rows.insert(record.key().unwrap().to_vec(), row.clone());
+            assert_ne!(before.flatten(), row, "a record changes nothing");
+        }
+        rows.into_values().flatten().collect()
+    }
+
+    pub fn start(&self, state: &str, flags: &[&str]) -> Instance {
+        let log = self.folder.path().join(format!("{:x}.log", fastrand::u32(..)));
+        let mut command = viewstream();
+        command.arg("run").arg(self.file()).args(["--listen", "127.0.0.1:0", "--state-dir"]).arg(self.folder.path().join(state));
+        let child = command.env("VIEWSTREAM_BROKERS", brokers()).args(flags).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut instance = Instance { child: Some(child), log, url: String::new(), token: None };
+        instance.url = eventually("the address", || Some(instance.log().split_once("serving at ")?.1.split_once('\n')?.0.to_owned()));
+        instance
+    }
+}
+
+pub struct Instance {
+    child: Option<Child>,
+    log: PathBuf,
+    pub url: String,
+    pub token: Option<&'static str>,
+}
+
+impl Instance {
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.as_ref().unwrap().id() as i32), signal).unwrap();
+    }
+
+    pub fn begin_stopping(mut self) -> Child {
+        self.signal(Signal::SIGTERM);
+        self.child.take().unwrap()
+    }
+
+    pub fn stop(self) {
+        self.signal(Signal::SIGTERM);
+        assert_eq!(self.exit().0, Some(0));
+    }
+
+    /// Waits for its exit code and log.
+    pub fn exit(mut self) -> (Option<i32>, String) {
+        (eventually("the exit", || self.child.as_mut().unwrap().try_wait().unwrap()).code(), self.log())
+    }
+
+    pub fn request(&self, path: &str) -> reqwest::blocking::Response {
+        let request = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap().get(format!("{}{path}", self.url));
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token)).send().unwrap()
+    }
+
+    /// The first answer that is not 503.
+    pub fn get(&self, path: &str) -> (u16, Value) {
+        let response = eventually(path, || Some(self.request(path)).filter(|response| response.status() != 503));
+        (response.status().as_u16(), response.json().unwrap_or_default())
+    }
+
+    /// Every row, once the view has caught up.
+    pub fn rows(&self, view: &str) -> Vec<Value> {
+        let (mut rows, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(after) = cursor {
+            let (status, page) = self.get(&format!("/v1/views/{view}/rows?fresh=true&timeout=100s&limit=2500&cursor={after}"));
+            assert_eq!(status, 200, "{page}");
+            rows.extend(page["rows"].as_array().unwrap().iter().cloned());
+            cursor = page["next"].as_str().map(str::to_owned);
+        }
+        rows
+    }
+
+    /// The sum of the series that start with `name`.
+    pub fn metric(&self, name: &str) -> f64 {
+        let text = self.request("/metrics").text().unwrap();
+        let series: Vec<&str> = text.lines().filter(|line| line.starts_with(name)).collect();
+        assert!(!series.is_empty(), "there is no {name}");
+        series.iter().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+}
+
+/// Dropping an instance is `kill -9`.
+impl Drop for Instance {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            _ = child.kill().and_then(|()| child.wait());
+        }
+        if std::thread::panicking() {
+            eprintln!("--- {}\n{}", self.url, self.log());
+        }
+    }
+}

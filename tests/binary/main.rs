@@ -1,0 +1,8 @@
+//! The real binary, from outside.
+#![expect(clippy::disallowed_methods, reason = "real processes take real time")]
+
+mod commands;
+mod faults;
+mod harness;
+mod http;
+mod stopping;

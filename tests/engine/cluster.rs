@@ -1,0 +1,127 @@
+//! Instances on one thread, stepped in an order that the dice choose.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use super::flaky::{Faults, Flaky};
+use crate::broker::memory::MemoryBroker;
+use crate::broker::{Broker, TopicSpec};
+use crate::plan::Plan;
+use crate::query::{Goal, Page, Read, Selection, Wait};
+use crate::runtime::{Actor, Clock, Instance, ManualClock, Settings, Step, actor, actor_count, prepare};
+use crate::state::StateDirectory;
+use crate::task::Failure;
+
+pub struct Node {
+    actors: Vec<Box<dyn Actor>>,
+    pub instance: Arc<Instance>,
+    pub frozen_until_ms: i64,
+}
+
+pub struct Cluster {
+    /// Removing one is `kill -9`.
+    pub nodes: BTreeMap<usize, Node>,
+    pub plan: Arc<Plan>,
+    pub settings: Settings,
+    pub broker: MemoryBroker,
+    pub clock: Arc<ManualClock>,
+    pub faults: Faults,
+    pub dice: Rng,
+    folder: TempDir,
+}
+
+impl Cluster {
+    pub fn new(plan: Arc<Plan>, topics: &[(&str, u32)], seed: u64) -> Self {
+        let (broker, mut dice) = (MemoryBroker::default(), Rng::with_seed(seed));
+        broker.create_topics(&topics.iter().map(|&(name, partitions)| TopicSpec { name: name.into(), partitions, config: BTreeMap::new() }).collect::<Vec<_>>()).unwrap();
+        let settings = Settings { threads: 2, memory: 64 << 20, commit_interval: Duration::from_millis(100), standbys: 0, accept_data_loss: false, address: String::new() };
+        let faults = Faults(Arc::new(Mutex::new((dice.fork(), 0))));
+        Self { nodes: BTreeMap::new(), plan, settings, broker, clock: Arc::default(), faults, dice, folder: TempDir::new().unwrap() }
+    }
+
+    pub fn folder(&self, node: usize) -> PathBuf {
+        self.folder.path().join(node.to_string())
+    }
+
+    pub fn wipe(&mut self, node: usize) {
+        self.nodes.remove(&node);
+        _ = std::fs::remove_dir_all(self.folder(node));
+    }
+
+    pub fn start(&mut self, node: usize) -> Result<Arc<Instance>, Failure> {
+        self.nodes.remove(&node);
+        let broker = Arc::new(Flaky(self.broker.clone(), self.faults.clone()));
+        let directory = StateDirectory::lock(&self.folder(node), "app", &format!("i{}", self.dice.u32(..)))?;
+        let manifest = std::iter::repeat_with(|| prepare(&self.plan, &*broker)).take(1000).find(|outcome| !matches!(outcome, Err(Failure::Retry(_)))).unwrap()?;
+        let instance = Instance::new(self.plan.clone(), self.settings.clone(), manifest, directory, broker, self.clock.clone())?;
+        let actors = (0..actor_count(&instance)).map(|number| actor(instance.clone(), number)).collect();
+        self.nodes.insert(node, Node { actors, instance: instance.clone(), frozen_until_ms: 0 });
+        Ok(instance)
+    }
+
+    pub fn pass(&mut self, millis: i64) {
+        self.broker.set_time(self.clock.0.fetch_add(millis, Ordering::Relaxed) + millis);
+    }
+
+    /// One step of one actor. Gives the reason if its instance has just ended in failure.
+    pub fn step(&mut self) -> Result<(), String> {
+        self.pass(8);
+        let Some(id) = self.dice.choice(self.nodes.keys().copied().collect::<Vec<_>>()) else { return Ok(()) };
+        let node = self.nodes.get_mut(&id).unwrap();
+        let at = self.dice.usize(..node.actors.len());
+        if node.frozen_until_ms <= self.clock.now_ms() && node.actors[at].step() == Step::Finished {
+            node.actors.remove(at);
+        }
+        let ended = node.actors.is_empty().then(|| self.nodes.remove(&id)).flatten();
+        ended.and_then(|node| node.instance.failure().map(str::to_owned)).map_or(Ok(()), Err)
+    }
+
+    pub fn run_until<T>(&mut self, mut done: impl FnMut(&Self) -> Option<T>) -> Result<T, String> {
+        for _ in 0..50_000 {
+            match done(self) {
+                Some(value) => return Ok(value),
+                None => self.step()?,
+            }
+        }
+        Err("the cluster did not converge".to_owned())
+    }
+
+    pub fn stop_when(&mut self, node: usize, condition: impl Fn(&Self) -> bool) {
+        self.run_until(|cluster| condition(cluster).then_some(())).unwrap();
+        self.stop(node);
+    }
+
+    pub fn stop(&mut self, node: usize) {
+        self.nodes[&node].instance.stop();
+        self.run_until(|cluster| (!cluster.nodes.contains_key(&node)).then_some(())).unwrap();
+    }
+
+    /// `fresh=true` reads through `node`, in small pages. Each task is read from any instance that will answer.
+    pub fn fresh(&mut self, node: usize, views: &[&str]) -> Result<Vec<Vec<String>>, String> {
+        let instance = self.nodes[&node].instance.clone();
+        let mut wait = Wait::new(&instance, None, Goal { fresh: true, after: Vec::new() }).unwrap();
+        let sequences = self.run_until(|_| wait.poll(&instance).ok()?)?;
+        self.run_until(|cluster| views.iter().map(|view| cluster.list(view, &sequences)).collect())
+    }
+
+    fn list(&self, view: &str, sequences: &[u64]) -> Option<Vec<String>> {
+        let (mut read, mut rows) = (Read { view: view.to_owned(), limit: 4, ..Read::default() }, Vec::new());
+        loop {
+            let selection = Selection::new(&self.plan, &read).unwrap();
+            let share = |task| self.nodes.values().find_map(|node| selection.read_here(&node.instance, &Read { tasks: vec![task], ..read.clone() }).ok());
+            let page = Page::merge((0..).zip(sequences.iter().copied()).map(share).collect::<Option<_>>()?, read.limit);
+            read.cursor = page.rows.last().map(|(cursor, _)| cursor.clone());
+            rows.extend(page.rows.into_iter().map(|(_, row)| row));
+            if !page.has_more {
+                return Some(rows);
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What the engine relies on in a broker, checked of real Kafka and of the one in memory alike.
+#![expect(clippy::disallowed_methods, reason = "real Kafka takes real time")]
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::broker::memory::MemoryBroker;
+use crate::broker::*;
+use crate::kafka::{Kafka, KafkaConfig};
+
+fn eventually<T>(mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        match check() {
+            Some(value) => return value,
+            None => assert!(Instant::now() < deadline, "gave up waiting"),
+        }
+        std::thread::park_timeout(Duration::from_millis(10));
+    }
+}
+
+/// Steps the members until they are all in one generation after `after`.
+fn settle(members: &mut [Box<dyn Member>], after: i32) -> Vec<Membership> {
+    let mut joined: Vec<Option<(bool, Membership)>> = vec![None; members.len()];
+    eventually(|| {
+        for (member, joined) in members.iter_mut().zip(&mut joined) {
+            match member.poll().unwrap() {
+                Some(GroupEvent::Joined { membership, is_leader }) => *joined = Some((is_leader, membership)),
+                Some(GroupEvent::Revoked) => *joined = member.release().map(|()| None).unwrap(),
+                None => {}
+            }
+        }
+        let all: Vec<_> = joined.iter().cloned().collect::<Option<_>>()?;
+        let generation = all[0].1.generation;
+        (generation > after && all.iter().all(|(_, membership)| membership.generation == generation)).then(|| {
+            assert_eq!(all.iter().filter(|(is_leader, _)| *is_leader).count(), 1);
+            all.into_iter().map(|(_, membership)| membership).collect()
+        })
+    })
+}
+
+/// The values from an offset, until the position reaches `end`.
+fn read(broker: &dyn Broker, partition: &Partition, from: i64, end: i64) -> Result<String> {
+    let (mut reader, mut values) = (broker.reader()?, String::new());
+    reader.assign(&[(partition.clone(), from)])?;
+    eventually(|| match reader.poll() {
+        Err(error) => Some(Err(error)),
+        Ok(runs) => {
+            values.extend(runs.iter().flat_map(|run| &run.records).map(|record| str::from_utf8(record.value().unwrap()).unwrap()));
+            runs.iter().any(|run| run.next >= end).then(|| Ok(values.clone()))
+        }
+    })
+}
+
+fn contract(broker: &dyn Broker, name: &str) {
+    let [data, other] = ["data", "other"].map(|suffix| std::sync::Arc::<str>::from(format!("{name}-{suffix}")));
+    let config = BTreeMap::from([("max.message.bytes".to_owned(), "2000".to_owned())]);
+    let specs = [(&data, 1), (&other, 5)].map(|(name, partitions)| TopicSpec { name: name.clone(), partitions, config: config.clone() });
+    assert_eq!(broker.describe_topics(std::slice::from_ref(&data)).unwrap(), [None]);
+    (0..2).for_each(|_| broker.create_topics(&specs).unwrap());
+    let (log, keyed) = (Partition::new(&data, 0), Partition::new(&other, partition_for(b"a key", 5)));
+    let end = |partition: &Partition| eventually(|| broker.bounds(std::slice::from_ref(partition)).ok())[0].end;
+    assert_eq!((end(&log), end(&keyed)), (0, 0));
+    assert_eq!(broker.topic_configs(std::slice::from_ref(&data)).unwrap()[0]["max.message.bytes"], "2000");
+    broker.append(Parcel { topic: other.clone(), partition: None, records: vec![Outgoing::new(Some(b"a key".into()), None)] }).unwrap();
+    assert_eq!(end(&keyed), 1);
+
+    let parcel = |value: &str| [Parcel::to(log.clone(), vec![Outgoing::new(Some(b"k".into()), Some(value.into()))])];
+    let (offsets, producer) = ([(keyed.clone(), 1)], |id: &str| broker.producer(&format!("{name}-{id}")).unwrap());
+    let mut members = vec![broker.join("first", [&data, &other]).unwrap()];
+    let first = settle(&mut members, 0).remove(0);
+
+    // An open transaction counts in the bounds, and hides what is committed behind it until it is fenced.
+    let (mut dead, mut live) = (producer("dead"), producer("live"));
+    assert_eq!(dead.send(&parcel("lost")).unwrap(), [1]);
+    assert_eq!(live.send(&parcel("a")).unwrap(), [2]);
+    live.commit(&offsets, &first).unwrap();
+    eventually(|| (end(&log) == 3).then_some(()));
+    broker.fence(&[format!("{name}-dead")]).unwrap();
+    assert_eq!(read(broker, &log, 0, 4).unwrap(), "a");
+    assert!(dead.commit(&offsets, &first).is_err());
+
+    // Only the current generation commits.
+    members.push(broker.join("second", [&data, &other]).unwrap());
+    let both = settle(&mut members, first.generation);
+    let mut listed: Vec<_> = broker.group_members().unwrap().into_iter().map(|member| (member.instance, member.member)).collect();
+    listed.sort();
+    assert_eq!(listed, [("first".to_owned(), both[0].member.clone()), ("second".to_owned(), both[1].member.clone())]);
+    live.send(&parcel("zombie")).unwrap();
+    assert!(matches!(live.commit(&offsets, &first), Err(BrokerError::Unavailable(_))));
+    let mut live = producer("live");
+    live.send(&parcel("b")).unwrap();
+    live.commit(&offsets, &both[1]).unwrap();
+    assert_eq!(read(broker, &log, 0, 8).unwrap(), "ab");
+
+    // A restarted instance replaces its member within the generation, and any member can start the next.
+    let _replaced = std::mem::replace(&mut members[1], broker.join("second", [&data, &other]).unwrap());
+    let GroupEvent::Joined { membership, .. } = eventually(|| members[1].poll().unwrap()) else { panic!("revoked") };
+    assert!(membership.generation == both[1].generation && membership.member != both[1].member);
+    live.send(&parcel("replaced")).unwrap();
+    assert!(live.commit(&offsets, &both[1]).is_err());
+    members[1].rebalance().unwrap();
+    let generation = settle(&mut members, membership.generation)[0].generation;
+    members.pop().unwrap().leave();
+    settle(&mut members, generation);
+
+    let large: String = std::iter::repeat_with(fastrand::alphanumeric).take(20_000).collect();
+    assert!(matches!(producer("live").send(&parcel(&large)), Err(BrokerError::RecordRefused { key: Some(key), .. }) if key == b"k"));
+    broker.trim(&[(log.clone(), 4)]).unwrap();
+    assert_eq!(broker.bounds(std::slice::from_ref(&log)).unwrap()[0].start, 4);
+    assert!(read(broker, &log, 0, 8).is_err());
+    members.pop().unwrap().leave();
+}
+
+#[test]
+fn the_broker_in_memory() {
+    contract(&MemoryBroker::default(), "contract");
+}
+
+#[test]
+fn apache_kafka() {
+    let brokers = std::env::var("VIEWSTREAM_TEST_BROKERS").expect("this needs Kafka: use scripts/test, or set VIEWSTREAM_TEST_BROKERS");
+    let group = format!("contract-{:08x}", fastrand::u32(..));
+    let config = KafkaConfig { brokers, group: group.clone(), properties: Vec::new(), replication_factor: None, fetch_budget: 0 };
+    contract(&Kafka::new(config).unwrap(), &group);
+}

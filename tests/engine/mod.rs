@@ -1,0 +1,47 @@
+//! Tests that reach inside the library. `src/lib.rs` includes them, so that nothing need be public.
+
+mod assignor;
+mod cluster;
+mod codec;
+mod contract;
+mod flaky;
+mod oracle;
+mod recovery;
+mod simulation;
+mod stored_format;
+
+use std::sync::Arc;
+
+use crate::plan::Plan;
+use crate::sql::{self, Streams};
+use crate::topology::{self, Diagnostics};
+
+fn plan(text: &str) -> Arc<Plan> {
+    let mut diagnostics = Diagnostics::default();
+    let topology = topology::read(text, &|_| None, &mut diagnostics);
+    let plan = sql::compile(&topology, text, Streams::Captured, &mut diagnostics);
+    Arc::new(plan.unwrap_or_else(|| panic!("{}", diagnostics.render("topology", text, false))))
+}
+
+/// `VIEWSTREAM_SEEDS=FIRST..END` runs other seeds than the usual ones.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let range = std::env::var("VIEWSTREAM_SEEDS").unwrap_or(format!("0..{usual}"));
+    let (first, end) = range.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn each_module_imports_only_those_above_it() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let lib = std::fs::read_to_string(root.join("lib.rs")).unwrap();
+    let modules: Vec<&str> = lib.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).filter(|name| *name != "tests").collect();
+    for (rank, module) in modules.iter().enumerate() {
+        let mut banned: Vec<String> = modules[rank + 1..].iter().map(|lower| format!("crate::{lower}")).collect();
+        banned.extend((*module != "kafka").then(|| "rdkafka::".to_owned()));
+        banned.extend(["crate::sql", "crate::topology"].map(str::to_owned).into_iter().filter(|_| *module == "operator"));
+        for file in walkdir::WalkDir::new(root.join(module)).into_iter().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+            let code = std::fs::read_to_string(file.path()).unwrap();
+            assert_eq!(banned.iter().find(|name| code.contains(*name)), None, "in {}", file.path().display());
+        }
+    }
+}

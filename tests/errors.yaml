@@ -1,0 +1,73 @@
+# Each caret marks an error that `validate` must report, on the line above it.
+application: shop
+tasks: many
+#      ^ give a whole number
+sources:
+  orders:
+    columns: {userId: text, amount: "decimal(10,2)", n: int, at: timestamp}
+    time: n
+#         ^ must be a timestamp
+    time: at
+#   ^ duplicate key
+    ttl: 1h
+#   ^ `ttl` is not supported yet
+  machines:
+# ^ has no `key`
+    kind: table
+    format: avro
+#           ^ `avro` is not supported yet
+    topic: ${NO_SUCH_VARIABLE}
+#          ^ is not set
+    columns: {price: decimal(10,2)}
+#                    ^ quote a type that has a comma
+  events: {kind: journal, columns: {a: int}}
+#                ^ `journal` is not supported yet
+  misspelt: {columns: {é: itn}}
+#                         ^ did you mean `int`?
+  other: {colums: {}, columns: {a: int}}
+#         ^ did you mean `columns`?
+views:
+  block: |
+    SELECT USERID, -- a comment is fine here
+      sum(amuont) AS total FROM orders GROUP BY userid
+#         ^ did you mean `amount`?
+  quoted: "SELECT \"n\",\n uper(userId) FROM orders"
+#                          ^ did you mean `upper`?
+  comment: SELECT n -- FROM orders
+#                   ^ would swallow the rest
+  syntax: SELECT n FROM orders WHERE n = = 1
+#                                        ^ invalid SQL
+  cut: SELECT n FROM orders WHERE (n >
+#                                    ^ invalid SQL
+  volatile: SELECT random() FROM orders
+#                  ^ is volatile
+  clock: SELECT n FROM orders WHERE at > now()
+#                                        ^ is not supported yet
+  joined: SELECT 1 FROM orders a JOIN orders b ON true
+#                                     ^ `JOIN` is not supported yet
+  windowed: SELECT n FROM TUMBLE(orders, at, INTERVAL '1 hour')
+#                         ^ `TUMBLE(...)` is not supported yet
+  ranked: SELECT row_number() OVER () FROM orders
+#                ^ is not supported yet
+  top: SELECT n FROM orders LIMIT 3
+#                                 ^ `LIMIT` is not supported yet
+  ungrouped: SELECT n, count(*) FROM orders
+#                   ^ must appear in GROUP BY
+  mistyped: SELECT n, sum(userId) FROM orders GROUP BY n
+#                     ^ `sum` cannot take text
+  arity: SELECT n, upper(n, n) FROM orders
+#                  ^ expects 1 argument
+  operands: SELECT n FROM orders WHERE n + userId > 1
+#                                      ^ incompatible types
+  missing: SELECT * FROM ordrs
+#                        ^ did you mean `orders`?
+  ping: SELECT * FROM pong
+  pong: SELECT * FROM ping
+#                     ^ depends on itself
+  keyless: {sql: SELECT count(*) AS c FROM orders GROUP BY n, topic: out}
+#                                                                    ^ leaves out `n`
+  rekeyed: {sql: "SELECT n, count(*) AS c FROM orders GROUP BY n", key: c}
+#                                                                       ^ keys this table by (n)
+  looped: {sql: SELECT n FROM orders, topic: orders}
+#                                            ^ feeds this view itself
+  downstream: SELECT * FROM block
