@@ -50,7 +50,7 @@ views:
   ranked: SELECT row_number() OVER () FROM orders
 #                ^ is not supported yet
   top: SELECT n FROM orders LIMIT 3
-#                                 ^ `LIMIT` is not supported yet
+#                                 ^ `LIMIT` or `OFFSET` is not supported yet
   ungrouped: SELECT n, count(*) FROM orders
 #                   ^ must appear in GROUP BY
   mistyped: SELECT n, sum(userId) FROM orders GROUP BY n
@@ -58,7 +58,11 @@ views:
   arity: SELECT n, upper(n, n) FROM orders
 #                  ^ expects 1 argument
   operands: SELECT n FROM orders WHERE n + userId > 1
-#                                      ^ incompatible types
+#                                      ^ `+` cannot take int and text
+  wraps: SELECT n + (9223372036854775807 + 1) AS n FROM orders
+#        ^ overflow
+  zone: SELECT date_trunc('day', at, 'Mars') AS day FROM orders
+#       ^ is not a time zone
   missing: SELECT * FROM ordrs
 #                        ^ did you mean `orders`?
   ping: SELECT * FROM pong
@@ -68,6 +72,4 @@ views:
 #                                                                    ^ leaves out `n`
   rekeyed: {sql: "SELECT n, count(*) AS c FROM orders GROUP BY n", key: c}
 #                                                                       ^ keys this table by (n)
-  looped: {sql: SELECT n FROM orders, topic: orders}
-#                                            ^ feeds this view itself
   downstream: SELECT * FROM block

@@ -12,4 +12,4 @@ mod unpack;
 pub use batch::{BATCH_ROWS, Batch, Origin, PackedRows};
 pub use pack::{ColumnPacker, RowPacker};
 pub use packed::Corrupt;
-pub use types::{Column, Type, UTC, find_name};
+pub use types::{Column, Type, UTC, find_name, in_our_words};

@@ -23,8 +23,8 @@ enum Values<'a> {
     Double(&'a [f64]),
     Text(&'a StringArray),
     Bytes(&'a BinaryArray),
-    /// An array's elements, or a map's keys and values.
-    Repeated(&'a [i32], RowPacker<'a>),
+    Array(&'a [i32], RowPacker<'a>),
+    Map(&'a [i32], &'a StringArray, RowPacker<'a>),
     Struct(RowPacker<'a>),
 }
 
@@ -43,11 +43,11 @@ impl<'a> ColumnPacker<'a> {
             DataType::Binary => Values::Bytes(array.as_binary()),
             DataType::List(_) => {
                 let list = array.as_list::<i32>();
-                Values::Repeated(list.value_offsets(), RowPacker::new([list.values()]))
+                Values::Array(list.value_offsets(), RowPacker::new([list.values()]))
             }
             DataType::Map(..) => {
                 let map = array.as_map();
-                Values::Repeated(map.value_offsets(), RowPacker::new([map.keys(), map.values()]))
+                Values::Map(map.value_offsets(), map.keys().as_string(), RowPacker::new([map.keys(), map.values()]))
             }
             DataType::Struct(_) => Values::Struct(RowPacker::new(array.as_struct().columns())),
             other => unreachable!("expressions cast every column to a `Type`, and {other} is none"),
@@ -93,7 +93,13 @@ impl<'a> ColumnPacker<'a> {
             Values::Double(values) => packed::put_double(out, values[row]),
             Values::Text(values) => packed::put_bytes(out, values.value(row).as_bytes()),
             Values::Bytes(values) => packed::put_bytes(out, values.value(row)),
-            Values::Repeated(offsets, elements) => packed::put_nested(out, |out| {
+            // Sorted by key, so that equal maps get equal bytes.
+            Values::Map(offsets, keys, entries) => packed::put_nested(out, |out| {
+                let mut order: Vec<usize> = (offsets[row] as usize..offsets[row + 1] as usize).collect();
+                order.sort_by_key(|&entry| keys.value(entry));
+                order.into_iter().for_each(|entry| entries.put(entry, out));
+            }),
+            Values::Array(offsets, elements) => packed::put_nested(out, |out| {
                 (offsets[row]..offsets[row + 1]).for_each(|element| elements.put(element as usize, out));
             }),
             Values::Struct(fields) => packed::put_nested(out, |out| fields.put(row, out)),

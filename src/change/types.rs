@@ -54,6 +54,13 @@ pub fn find_name<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str)
     })
 }
 
+/// A library's message, with Arrow's names for types replaced by those of a topology.
+pub fn in_our_words(message: &str) -> String {
+    let types = [Type::Timestamp, Type::Time, Type::Date, Type::Int, Type::BigInt, Type::Double, Type::Text];
+    let message = message.replace("Decimal128", "decimal");
+    types.iter().fold(message, |message, ty| message.replace(&ty.arrow().to_string(), &ty.to_string()))
+}
+
 impl Type {
     pub const MAX_PRECISION: u8 = 38;
 

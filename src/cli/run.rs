@@ -82,14 +82,18 @@ impl Run {
         if self.memory < MIN_MEMORY {
             return Err(Exit::Usage(format!("--memory must be at least {MIN_MEMORY}")));
         }
-        let addresses: Vec<SocketAddr> = self.listen.to_socket_addrs().map_err(|error| Exit::Usage(format!("--listen {}: {error}", self.listen)))?.collect();
+        let addresses: Vec<SocketAddr> = self
+            .listen
+            .to_socket_addrs()
+            .map_err(|error| Exit::Usage(format!("--listen {}: {error}", self.listen)))?
+            .collect();
         if addresses.iter().any(|address| !address.ip().is_loopback()) && self.token.is_none() && !self.no_auth {
             return Err(Exit::Usage("listening beyond loopback needs --token, or --no-auth".to_owned()));
         }
         let listener = TcpListener::bind(addresses.as_slice())
             .map_err(|error| Exit::Failure(format!("cannot listen on {}: {error}", self.listen)))?;
         let address = listener.local_addr()?;
-        
+
         output::start_logging("info", self.log_format == LogFormat::Json);
         let server = Server::new(self.token.clone())?;
         let mut runtime = tokio::runtime::Builder::new_multi_thread();

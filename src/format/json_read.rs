@@ -63,6 +63,11 @@ impl ValueReader {
         match &mut self.inside {
             Inside::Nothing => match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
                 None => text::read(&self.ty, json, self.unit, out),
+                Some(plain) if text::may_be_compact(&self.ty, plain) => Err(text::refusal(
+                    &self.ty,
+                    json,
+                    "it could be a count, or lack its separators; write a bare number, or add them",
+                )),
                 Some(plain) if !plain.as_bytes().contains(&b'\\') => text::read(&self.ty, plain, self.unit, out),
                 Some(_) => {
                     text::read(&self.ty, &serde_json::from_str::<String>(json).map_err(invalid)?, self.unit, out)

@@ -33,6 +33,19 @@ pub fn read_timestamp(text: &str) -> Result<i64, Malformed> {
     timestamp(text.trim(), TimestampUnit::Millis).map_err(|why| refusal(&Type::Timestamp, text, why))
 }
 
+/// Whether digits read as well as a date or time without separators, such as 20260131, as they do as a count.
+#[inline]
+pub(super) fn may_be_compact(ty: &Type, text: &str) -> bool {
+    let has_the_shape = match ty {
+        Type::Date | Type::Timestamp => {
+            [4, 6, 8, 12, 14].contains(&text.len()) && ["19", "20"].iter().any(|century| text.starts_with(century))
+        }
+        Type::Time => [4, 6].contains(&text.len()),
+        _ => false,
+    };
+    has_the_shape && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 #[cold]
 pub(super) fn refusal(ty: &Type, text: &str, why: &str) -> Malformed {
     let shown = &text[..text.floor_char_boundary(60)];

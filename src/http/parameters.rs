@@ -68,7 +68,10 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
                     this.goal.after.extend(positions.ok_or_else(|| must_be("topic:partition:offset"))?);
                 }
                 _ => {
-                    return Err(Problem::invalid(format!("unknown parameter `{name}`; {}", did_you_mean(&name, NAMES))));
+                    return Err(Problem::invalid(format!(
+                        "unknown parameter `{name}`; {}",
+                        did_you_mean(&name, NAMES)
+                    )));
                 }
             }
         }

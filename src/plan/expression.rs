@@ -10,6 +10,8 @@ use arrow::error::ArrowError;
 use datafusion_common::DataFusionError;
 use datafusion_physical_expr::PhysicalExpr;
 
+use crate::change::in_our_words;
+
 #[derive(Clone, Debug)]
 pub struct Expression {
     pub physical: Arc<dyn PhysicalExpr>,
@@ -25,7 +27,7 @@ impl Expression {
         // Some library functions panic on extreme arguments. That too must cost only the row.
         match catch_unwind(AssertUnwindSafe(|| self.try_evaluate(columns, rows))) {
             Ok(Ok(values)) => Ok(values),
-            Ok(Err(error)) => Err(format!("{}: {:.300}", self.text, reason(&error))),
+            Ok(Err(error)) => Err(format!("{}: {:.300}", self.text, in_our_words(&reason(&error)))),
             Err(_) => Err(format!("{}: the function cannot take these arguments", self.text)),
         }
     }

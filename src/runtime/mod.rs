@@ -23,14 +23,14 @@ mod worker;
 use std::time::Duration;
 
 pub use assignment::{Assignment, Seat};
-#[cfg(test)]
-pub use {assignment::Report, assignor::assign};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use embedded::Embedded;
 pub use instance::{Instance, Settings};
 pub use manifest::prepare;
 pub use slot::{Readable, Role};
 pub use threads::run_on_threads;
+#[cfg(test)]
+pub use {assignment::Report, assignor::assign};
 
 use self::coordinator::Coordinator;
 use self::housekeeper::Housekeeper;

@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion_common::config::ConfigOptions;
-use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, Result, TableReference, plan_datafusion_err};
 use datafusion_expr::logical_plan::builder::LogicalTableSource;
 use datafusion_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
@@ -15,13 +14,12 @@ use datafusion_optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion_sql::sqlparser::ast;
 
-use super::aggregates;
 use super::field_access::FieldAccess;
 use super::names::Names;
+use super::operand_check::OperandCheck;
+use super::zoned_trunc::{self, ZonedTrunc};
+use super::{aggregates, coercion};
 use crate::change::{Column, Type, UTC};
-
-/// A CTE is planned anew for each use, so a short text can ask for a vast plan.
-const MAX_STEPS: usize = 2000;
 
 pub struct Functions {
     pub scalar: BTreeMap<String, Arc<ScalarUDF>>,
@@ -44,12 +42,14 @@ pub static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
             scalar.insert(name.to_owned(), function.clone());
         }
     }
+    scalar.insert(zoned_trunc::NAME.to_owned(), Arc::new(ZonedTrunc::default().into()));
     let aggregates = datafusion_functions_aggregate::all_default_aggregate_functions();
     Functions {
         scalar,
         other_aggregates: aggregates.iter().map(|function| function.name().to_owned()).collect(),
         options: Arc::new(options),
         planners: vec![
+            Arc::new(OperandCheck),
             Arc::new(FieldAccess),
             Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
             Arc::new(datafusion_functions_nested::planner::NestedFunctionPlanner),
@@ -83,21 +83,11 @@ impl Catalog {
 
     pub fn plan_query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
         let plan = self.planner().sql_statement_to_plan(ast::Statement::Query(query))?;
-        let mut steps = 0;
-        plan.apply(|_| {
-            steps += 1;
-            if steps > MAX_STEPS {
-                return Err(plan_datafusion_err!(
-                    "the query has more than {MAX_STEPS} steps; make a view of a CTE that is used often"
-                ));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        TypeCoercion::new().analyze(plan, &FUNCTIONS.options)
+        TypeCoercion::new().analyze(coercion::of_plan(plan)?, &FUNCTIONS.options)
     }
 
     pub fn plan_expression(&self, expr: ast::Expr, input: &DFSchema) -> Result<Expr> {
-        self.planner().sql_to_expr(expr, input, &mut PlannerContext::new())
+        coercion::of_expression(self.planner().sql_to_expr(expr, input, &mut PlannerContext::new())?, input)
     }
 }
 

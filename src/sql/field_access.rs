@@ -3,9 +3,9 @@
 use arrow::datatypes::{DataType, Field};
 use datafusion_common::{Column, DFSchema, Result, TableReference};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
-use datafusion_expr::{Expr, ExprSchemable, GetFieldAccess};
+use datafusion_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
 use datafusion_functions::core::expr_fn::get_field;
-use datafusion_functions_nested::expr_fn::array_element;
+use datafusion_functions_nested::expr_fn::{array_element, map_extract};
 
 use crate::change::find_name;
 
@@ -31,6 +31,9 @@ impl ExprPlanner for FieldAccess {
                     && let Some(field) = resolve(&ty, name) =>
             {
                 PlannerResult::Planned(get_field(access.expr, field.name().as_str()))
+            }
+            GetFieldAccess::ListIndex { key } if let Ok(DataType::Map(..)) = access.expr.get_type(schema) => {
+                PlannerResult::Planned(array_element(map_extract(access.expr, (**key).clone()), lit(1_i64)))
             }
             // DataFusion would turn `array_agg(x)[n]` into an aggregate that we do not have.
             GetFieldAccess::ListIndex { key } if matches!(access.expr, Expr::AggregateFunction(_)) => {

@@ -3,20 +3,24 @@
 
 mod aggregates;
 mod catalog;
+mod coercion;
 mod field_access;
 mod fingerprint;
 mod graph;
 mod lower;
 mod lower_aggregate;
 mod names;
+mod operand_check;
 mod output;
 mod parse;
 mod physical;
 mod problem;
 mod relations;
 mod row_filter;
+mod spelling;
 mod supported;
 mod whole_plan;
+mod zoned_trunc;
 
 use std::collections::HashSet;
 

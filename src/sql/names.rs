@@ -1,4 +1,4 @@
-//! Makes names match in any letter case, and mends the few spellings that DataFusion reads otherwise.
+//! Makes names match in any letter case.
 //!
 //! DataFusion sees every name in lower case, except names that differ from another only in case:
 //! those stay as written, so that an exact match wins. Output gets its spelling back afterwards.
@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, ExcludeSelectItem, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
-    Ident, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+    ExcludeSelectItem, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
 };
 
+use super::spelling;
 use super::supported::Ctes;
 use crate::change::{Column, Type};
 use crate::topology::META_COLUMNS;
@@ -49,6 +49,7 @@ impl Names {
 
     /// `is_source` tells which tables have the built-in columns, which `*` must leave out.
     pub fn rewrite(&mut self, tree: &mut impl VisitMut, is_source: &dyn Fn(&str) -> bool) {
+        spelling::mend(tree);
         _ = tree.visit(&mut Rewriter { names: self, is_source, ctes: Ctes::default() });
     }
 }
@@ -117,6 +118,13 @@ impl VisitorMut for Rewriter<'_> {
             _ => None,
         });
         for item in &mut select.projection {
+            if let SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) = item {
+                options
+                    .opt_replace
+                    .iter()
+                    .flat_map(|replace| &replace.items)
+                    .for_each(|item| self.note_alias(&item.column_name));
+            }
             let options = match (item, &source) {
                 (SelectItem::ExprWithAlias { alias, .. }, _) => {
                     self.note_alias(alias);
@@ -153,45 +161,6 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_ident(&mut self, ident: &mut Ident) -> ControlFlow<()> {
         ident.value = self.names.folded(&ident.value);
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        match expr {
-            // In standard SQL an exponent makes a literal approximate.
-            Expr::Value(literal) if matches!(&literal.value, Value::Number(digits, _) if digits.contains(['e', 'E'])) =>
-            {
-                let text = Expr::Value(Value::SingleQuotedString(literal.to_string()).with_span(literal.span));
-                let data_type = DataType::Double(ExactNumberInfo::None);
-                *expr = Expr::Cast { kind: CastKind::Cast, expr: Box::new(text), data_type, format: None };
-            }
-            Expr::Function(function) => {
-                let FunctionArguments::List(list) = &mut function.args else { return ControlFlow::Continue(()) };
-                match (function.name.to_string().as_str(), list.args.as_mut_slice()) {
-                    ("count", [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
-                        if list.duplicate_treatment.is_none() =>
-                    {
-                        list.args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::value(Value::Number(
-                            "1".into(),
-                            false,
-                        ))))];
-                    }
-                    (
-                        "date_trunc",
-                        [
-                            _,
-                            FunctionArg::Unnamed(FunctionArgExpr::Expr(at)),
-                            FunctionArg::Unnamed(FunctionArgExpr::Expr(zone)),
-                        ],
-                    ) => {
-                        *at = Expr::AtTimeZone { timestamp: Box::new(at.clone()), time_zone: Box::new(zone.clone()) };
-                        list.args.pop();
-                    }
-                    _ => {}
-                }
-            }
-            _ => {}
-        }
         ControlFlow::Continue(())
     }
 }

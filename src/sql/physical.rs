@@ -9,7 +9,7 @@ use datafusion_common::{DFSchema, Result, ScalarValue};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::simplify::SimplifyContext;
-use datafusion_expr::{Expr, ExprSchemable, lit};
+use datafusion_expr::{Expr, ExprSchemable, Operator, binary_expr, lit};
 use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use datafusion_physical_expr::expressions::BinaryExpr;
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
@@ -37,6 +37,23 @@ fn checked(expr: Expr, schema: &Arc<DFSchema>) -> Result<Arc<dyn PhysicalExpr>> 
     let expr = simplifier.coerce(expr, schema)?.transform_up(|expr| match expr {
         Expr::Negative(inner) if let ty @ (DataType::Int32 | DataType::Int64) = inner.get_type(schema)? => {
             Ok(Transformed::yes(lit(ScalarValue::new_zero(&ty)?) - *inner))
+        }
+        // The simplifier folds constants with arithmetic that wraps.
+        Expr::BinaryExpr(binary) if !binary.left.any_column_refs() && !binary.right.any_column_refs() => {
+            let [left, right] = [*binary.left, *binary.right].map(|side| simplifier.simplify(side));
+            let (left, right) = (left?, right?);
+            if let (Expr::Literal(left, _), Expr::Literal(right, _)) = (&left, &right)
+                && left.data_type().is_integer()
+                && left.data_type() == right.data_type()
+            {
+                match binary.op {
+                    Operator::Plus => _ = left.add_checked(right)?,
+                    Operator::Minus => _ = left.sub_checked(right)?,
+                    Operator::Multiply => _ = left.mul_checked(right)?,
+                    _ => {}
+                }
+            }
+            Ok(Transformed::yes(binary_expr(left, binary.op, right)))
         }
         other => Ok(Transformed::no(other)),
     });

@@ -3,6 +3,7 @@
 use datafusion_common::{DataFusionError, SchemaError};
 use datafusion_sql::sqlparser::tokenizer::Span as SqlSpan;
 
+use crate::change::in_our_words;
 use crate::topology::{Diagnostics, Scalar, Span, did_you_mean};
 
 /// A line and a column of the SQL text, both from 1.
@@ -56,9 +57,9 @@ impl Problem {
         let mut problem = Self::new(message, "put a name that is also a keyword in double quotes");
         if let Some((_, (line, column))) = located {
             problem.place = Place::InSql((line, column), (line, column + 1));
-} else if text.ends_with("EOF") {
-problem.place = Place::End;
-}
+        } else if text.ends_with("EOF") {
+            problem.place = Place::End;
+        }
         problem
     }
 
@@ -75,7 +76,9 @@ problem.place = Place::End;
         };
         let span = match self.place {
             Place::Unknown => sql.locate(file, call_named_in(&self.message, &sql.text).unwrap_or(0..sql.text.len())),
-Place::End => sql.locate(file, sql.text.trim_end().char_indices().last().map_or(0, |(at, _)| at)..sql.text.len()),
+            Place::End => {
+                sql.locate(file, sql.text.trim_end().char_indices().last().map_or(0, |(at, _)| at)..sql.text.len())
+            }
             Place::InSql(start, end) => sql.locate(file, offset(start)..offset(end.max(start))),
             Place::InFile(span) => span,
         };
@@ -87,7 +90,8 @@ Place::End => sql.locate(file, sql.text.trim_end().char_indices().last().map_or(
 fn call_named_in(message: &str, sql: &str) -> Option<Span> {
     let (name, sql) = (message.split(['\'', '`']).nth(1)?, sql.to_ascii_lowercase());
     let is_call = |&(at, _): &(usize, &str)| {
-        !sql[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_') && sql[at + name.len()..].trim_start().starts_with('(')
+        !sql[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
+            && sql[at + name.len()..].trim_start().starts_with('(')
     };
     let mut calls = sql.match_indices(name).filter(is_call);
     calls.next().filter(|_| calls.next().is_none()).map(|(at, _)| at..at + name.len())
@@ -97,7 +101,7 @@ impl From<&DataFusionError> for Problem {
     fn from(error: &DataFusionError) -> Self {
         let diagnostic = error.diagnostic();
         let root = error.find_root();
-        let first_line = |text: &str| format!("{:.400}", text.lines().next().unwrap_or_default());
+        let first_line = |text: &str| format!("{:.400}", in_our_words(text.lines().next().unwrap_or_default()));
         let mut problem = Self::new(
             first_line(
                 &diagnostic.map_or_else(|| root.message().into_owned(), |diagnostic| diagnostic.message.clone()),
@@ -109,10 +113,10 @@ impl From<&DataFusionError> for Problem {
             let advice: Vec<&str> =
                 notes.chain(diagnostic.helps.iter().map(|help| &help.message)).map(String::as_str).collect();
             if !advice.is_empty() {
-                problem.hint = advice.join("; ").replace("ANY_VALUE", "first_value");
+                problem.hint = in_our_words(&advice.join("; ")).replace("ANY_VALUE", "first_value");
             }
             let place = diagnostic.span.or_else(|| diagnostic.notes.iter().find_map(|note| note.span));
-if let Some(span) = place.filter(|span| span.start.line > 0) {
+            if let Some(span) = place.filter(|span| span.start.line > 0) {
                 problem.place = Place::InSql((span.start.line, span.start.column), (span.end.line, span.end.column));
             }
         }

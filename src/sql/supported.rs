@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use datafusion_expr::Volatility;
 use datafusion_sql::sqlparser::ast::{
-    Distinct, Expr, Function, GroupByExpr, Ident, JoinConstraint, JoinOperator, Query, Select, SetExpr, SetOperator,
-    Spanned, TableFactor, Visit, Visitor,
+    Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident, JoinConstraint,
+    JoinOperator, Query, Select, SetExpr, SetOperator, Spanned, TableFactor, Visit, Visitor,
 };
 use datafusion_sql::sqlparser::tokenizer::Span;
 
@@ -17,6 +17,8 @@ use crate::topology::did_you_mean;
 pub const NO_JOINS: &str = "a view reads one source or view, or a UNION ALL of them";
 const NO_RANKING: &str = "`first_value` and `last_value` with `ORDER BY` pick one row of each group";
 const MAX_DEPTH: usize = 500;
+/// A CTE is planned anew for each use, so a short text can ask for a vast plan.
+const MAX_READS: usize = 200;
 /// Calls that the planner handles itself.
 const BUILT_IN: [&str; 2] = ["unnest", "make_map"];
 
@@ -29,24 +31,45 @@ pub fn check(tree: &impl Visit) -> Result<Vec<Ident>, Vec<Problem>> {
 
 /// The CTEs in scope during a walk of a query. One is in scope only after its own definition.
 #[derive(Default)]
-pub struct Ctes(Vec<(Vec<String>, usize)>);
+pub struct Ctes(Vec<Scope>);
+
+struct Scope {
+    names: Vec<String>,
+    /// How many tables each of the CTEs defined so far reads, and then how many the query's body does.
+    defined: Vec<usize>,
+    reads: usize,
+}
 
 impl Ctes {
     pub fn enter(&mut self, query: &Query) {
         let names = query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.to_lowercase());
-        self.0.push((names.collect(), 0));
+        self.0.push(Scope { names: names.collect(), defined: Vec::new(), reads: 0 });
     }
 
     pub fn leave(&mut self) {
-        self.0.pop();
+        let reads = self.0.pop().map_or(0, |scope| scope.reads);
         // A query's first children are its CTEs, in order.
-        if let Some((names, defined)) = self.0.last_mut() {
-            *defined = names.len().min(*defined + 1);
+        match self.0.last_mut() {
+            Some(scope) if scope.defined.len() < scope.names.len() => scope.defined.push(reads),
+            Some(scope) => scope.reads += reads,
+            None => {}
         }
     }
 
     pub fn contains(&self, name: &Ident) -> bool {
-        self.0.iter().any(|(names, defined)| names[..*defined].contains(&name.value.to_lowercase()))
+        self.reads_of(name).is_some()
+    }
+
+    fn reads_of(&self, name: &Ident) -> Option<usize> {
+        let mut defined = self.0.iter().rev().flat_map(|scope| scope.names.iter().zip(&scope.defined));
+        defined.find(|(known, _)| **known == name.value.to_lowercase()).map(|(_, reads)| *reads)
+    }
+
+    /// Counts a use of `name`, and gives how many tables the queries around it now read.
+    fn count_read(&mut self, name: &Ident) -> usize {
+        let reads = self.reads_of(name).unwrap_or(1);
+        self.0.last_mut().into_iter().for_each(|scope| scope.reads += reads);
+        self.0.iter().map(|scope| scope.reads).sum()
     }
 }
 
@@ -61,6 +84,19 @@ struct Checker {
 impl Checker {
     fn refuse(&mut self, what: &str, hint: &str, span: Span) {
         self.problems.push(Problem::unsupported(what, hint).at(span));
+    }
+
+    fn table(&mut self, name: &Ident) -> ControlFlow<()> {
+        self.tables.extend((!self.ctes.contains(name)).then(|| name.clone()));
+        if self.ctes.count_read(name) <= MAX_READS {
+            return ControlFlow::Continue(());
+        }
+        let problem = Problem::new(
+            format!("the query reads its tables more than {MAX_READS} times"),
+            "split it into several views",
+        );
+        self.problems.push(problem.at(name.span));
+        ControlFlow::Break(())
     }
 
     fn set_expression(&mut self, mut body: &SetExpr) {
@@ -85,6 +121,9 @@ impl Checker {
             Problem::unsupported(&format!("the window function `{name}(...) OVER`"), NO_RANKING)
         } else if !function.within_group.is_empty() {
             Problem::unsupported("`WITHIN GROUP`", "put `ORDER BY` inside the call")
+        } else if matches!(&function.args, FunctionArguments::List(list) if list.args.iter().any(|argument| matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)))))
+        {
+            Problem::new(format!("`{name}` cannot take all of a table's columns"), "write `count(*)`, or name a column")
         } else if volatility == Some(Volatility::Volatile) {
             let hint = "a view must come out the same when its input is replayed; have the producer add the value";
             Problem::new(format!("`{name}` is volatile, so no view can use it"), hint)
@@ -120,7 +159,7 @@ impl Visitor for Checker {
             self.refuse("`WITH RECURSIVE`", "views cannot form a cycle", with.with_token.0.span);
         }
         match (&query.order_by, &query.limit_clause) {
-            (_, Some(limit)) => self.refuse("`LIMIT`", NO_RANKING, limit.span()),
+            (_, Some(limit)) => self.refuse("`LIMIT` or `OFFSET`", NO_RANKING, limit.span()),
             (Some(order), None) => {
                 let hint = "remove it: a table is listed in key order, and a stream is in log order";
                 self.problems.push(Problem::new("`ORDER BY` cannot order a view", hint).at(order.span()));
@@ -167,7 +206,7 @@ impl Visitor for Checker {
         let joined =
             joined.map(|join| (&join.relation, join.join_operator == JoinOperator::CrossJoin(JoinConstraint::None)));
         for (relation, is_cross) in listed.chain(joined) {
-            if !matches!(relation, TableFactor::UNNEST { .. }) {
+            if !matches!(relation, TableFactor::UNNEST { .. } | TableFactor::Function { lateral: true, .. }) {
                 self.refuse("`JOIN`", NO_JOINS, relation.span());
             } else if !is_cross {
                 self.refuse(
@@ -190,13 +229,14 @@ impl Visitor for Checker {
                 if with_hints.is_empty() && partitions.is_empty() =>
             {
                 match name.0.as_slice() {
-                    [part] => self.tables.extend(part.as_ident().filter(|name| !self.ctes.contains(name)).cloned()),
+                    [part] if let Some(name) = part.as_ident() => return self.table(name),
                     _ => self.problems.push(
                         Problem::new(format!("`{name}` is not a source or view"), "names have no schema")
                             .at(name.span()),
                     ),
                 }
             }
+            TableFactor::Function { name, .. } if name.to_string().eq_ignore_ascii_case("unnest") => {}
             TableFactor::Derived { lateral: false, sample: None, .. }
             | TableFactor::UNNEST { .. }
             | TableFactor::NestedJoin { .. } => {}

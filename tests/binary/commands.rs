@@ -7,7 +7,11 @@ use crate::harness::{App, viewstream};
 /// The exit code, standard output and standard error.
 fn run(arguments: &[&str]) -> (i32, String, String) {
     let output = viewstream().args(arguments).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
 }
 
 fn run_on(command: &str, topology: &str, more: &[&str]) -> (i32, String, String) {
@@ -22,11 +26,18 @@ fn the_examples_and_the_cases_pass() {
 
 #[test]
 fn each_example_replays_as_its_comment_says() {
-    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/topologies")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/topologies"))
+        .unwrap()
+        .map(Result::unwrap)
+        .filter(|entry| entry.path().is_file())
+    {
         let text = fs::read_to_string(entry.path()).unwrap();
         let command = text.lines().find_map(|line| line.strip_prefix("#   viewstream ")).unwrap();
         let (code, out, errors) = run(&command.split(' ').collect::<Vec<_>>());
-        assert!(code == 0 && errors.is_empty() && out.contains(" rows)") && !out.contains("(0 rows)"), "{command}: {out}{errors}");
+        assert!(
+            code == 0 && errors.is_empty() && out.contains(" rows)") && !out.contains("(0 rows)"),
+            "{command}: {out}{errors}"
+        );
     }
 }
 
@@ -34,9 +45,17 @@ fn each_example_replays_as_its_comment_says() {
 fn a_wrong_expectation_fails_with_its_line_and_the_difference() {
     let example = include_str!("../../topologies/page_views.yaml");
     for (right, wrong, message) in [
-        ("&rows [{user_id: u1, views: 2}", "&rows [{user_id: u1, views: 3}", "missing:    {\"user_id\":\"u1\",\"views\":3}"),
+        (
+            "&rows [{user_id: u1, views: 2}",
+            "&rows [{user_id: u1, views: 3}",
+            "missing:    {\"user_id\":\"u1\",\"views\":3}",
+        ),
         ("- {key: u1, value: {user_id: u1, views: 1}}", "", "published for the key u1"),
-        ("{restart: true}", "{dead_letters: 1}", ":23: the replayed table equals the first\n     dead letters: expected 1, got 0"),
+        (
+            "{restart: true}",
+            "{dead_letters: 1}",
+            ":23: the replayed table equals the first\n     dead letters: expected 1, got 0",
+        ),
     ] {
         let (code, out, _) = run_on("test", &example.replace(right, wrong), &[]);
         assert!(code == 1 && out.contains(message) && out.ends_with("0 passed, 1 failed\n"), "{out}");
@@ -48,11 +67,14 @@ fn validate_reports_every_error_at_its_place_whatever_the_line_ends() {
     let topology = include_str!("../errors.yaml");
     // A line `#   ^ text` expects an error with that text at the caret's column, on the line above.
     let marks = topology.lines().enumerate().filter(|(_, line)| line.starts_with('#') && line.contains(" ^ "));
-    let expected: Vec<_> = marks.map(|(above, line)| (format!(":{above}:{}\n", line.find('^').unwrap() + 1), line.split_once("^ ").unwrap().1)).collect();
+    let expected: Vec<_> = marks
+        .map(|(above, line)| (format!(":{above}:{}\n", line.find('^').unwrap() + 1), line.split_once("^ ").unwrap().1))
+        .collect();
     for text in [topology.to_owned(), format!("\u{feff}{}", topology.replace('\n', "\r\n"))] {
         let (code, _, errors) = run_on("validate", &text, &[]);
         for (place, message) in &expected {
-            let is_it = |report: &str| report.contains(place) && report.contains(message) && report.contains("= help: ");
+            let is_it =
+                |report: &str| report.contains(place) && report.contains(message) && report.contains("= help: ");
             assert!(errors.split("\n\n").any(is_it), "no {message} at {place}{errors}");
         }
         assert!(code == 2 && errors.ends_with(&format!("has {} errors\n", expected.len())), "{errors}");
@@ -60,9 +82,17 @@ fn validate_reports_every_error_at_its_place_whatever_the_line_ends() {
 }
 
 #[test]
+fn a_view_cannot_feed_itself() {
+    let topology = "application: a\nsources: {s: {columns: {v: int}}}\nviews: {v: {sql: SELECT v FROM s, topic: s}}";
+    let (code, _, errors) = run_on("validate", topology, &[]);
+    assert!(code == 2 && errors.contains("feeds this view itself") && errors.contains(":3:42"), "{errors}");
+}
+
+#[test]
 fn extreme_topologies_are_refused_quickly() {
     let view = |sql: String| format!("application: a\nsources: {{s: {{columns: {{v: int}}}}}}\nviews:\n  v: {sql}\n");
-    let ctes: String = (0..40).map(|n| format!(", c{} AS (SELECT v FROM c{n} UNION ALL SELECT v FROM c{n})", n + 1)).collect();
+    let ctes: String =
+        (0..40).map(|n| format!(", c{} AS (SELECT v FROM c{n} UNION ALL SELECT v FROM c{n})", n + 1)).collect();
     let aliases: String = (0..30).map(|n| format!("k{}: &a{} [*a{n}, *a{n}, *a{n}]\n", n + 1, n + 1)).collect();
     for topology in [
         view(format!("SELECT {}v{} FROM s", "(".repeat(5000), ")".repeat(5000))),
@@ -87,7 +117,11 @@ fn replay_reports_bad_lines_and_keeps_their_neighbours() {
     let arguments = [&format!("s={}", path.display()), "--view", "tens", "--output", "jsonl"];
     let (code, out, errors) = run_on("replay", topology, &arguments);
     assert_eq!((code, out.as_str()), (0, "{\"n\":10}\n{\"n\":2}\n"));
-    assert!(errors.contains("in.jsonl:3: invalid JSON") && errors.contains("in.jsonl:4: view tens: 10 / v: division by zero"), "{errors}");
+    assert!(
+        errors.contains("in.jsonl:3: invalid JSON")
+            && errors.contains("in.jsonl:4: view tens: 10 / v: division by zero"),
+        "{errors}"
+    );
     let (code, _, errors) = run_on("replay", &format!("on_error: fail\n{topology}"), &arguments);
     assert!(code == 1 && errors.contains("in.jsonl:3: "), "{errors}");
 }
@@ -95,6 +129,11 @@ fn replay_reports_bad_lines_and_keeps_their_neighbours() {
 #[test]
 fn explain_shows_keys_stores_and_topics() {
     let (_, text, _) = run(&["explain", "topologies/order_status.yaml"]);
-    assert!(["keyed by (order_id)", "order-status-vs-order_status-changelog", "group order-status: Read"].iter().all(|part| text.contains(part)), "{text}");
+    assert!(
+        ["keyed by (order_id)", "order-status-vs-order_status-changelog", "group order-status: Read"]
+            .iter()
+            .all(|part| text.contains(part)),
+        "{text}"
+    );
     assert!(run(&["explain", "topologies/order_status.yaml", "--output", "mermaid"]).1.contains("n0 --> n1"));
 }

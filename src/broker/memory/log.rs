@@ -82,7 +82,6 @@ impl Log {
         self.start = before.clamp(self.start, self.end);
         self.records.drain(..self.records.partition_point(|stored| stored.offset < before));
     }
-
 }
 
 #[cfg(test)]
