@@ -1,38 +1,21 @@
 //! Counts and sums 200-byte JSON records over 10,000 keys, exactly once, beside the floor: a loop
-//! that only consumes and parses the same topic. `scripts/bench` runs it.
+//! that only consumes and parses the same topic.
 //!
 //! Both are child processes, measured whole by the kernel, start-up included. The floor has the
 //! engine's allocator and reads in batches as the engine does, so it is not an easy mark.
-#![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, `wait4`, and wall time")]
-
-#[path = "../tests/binary/harness.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod harness;
 
 use std::process::{Child, Command};
 use std::time::Instant;
 
-use harness::{App, client_config};
 use nix::libc;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use crate::events::{self, PARTITIONS, TOPOLOGY};
+use crate::harness::{App, brokers, client_config};
 
 const KEYS: u64 = 10_000;
-const PARTITIONS: i32 = 4;
 const RUNS: usize = 3;
-const TOPOLOGY: &str = "
-application: APP
-sources:
-  events: {topic: APP-events, key: account, columns: {account: text, amount: bigint, region: text}}
-views:
-  totals:
-    sql: SELECT account, count(*) AS events, sum(amount) AS total FROM events GROUP BY account
-    topic: APP-totals
-";
-
 #[derive(serde::Deserialize)]
 struct Event<'a> {
     account: &'a str,
@@ -46,19 +29,20 @@ struct Cost {
     peak_mib: f64,
 }
 
-fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    if let [topic, records] = &arguments[..] {
-        return floor(topic, records.parse().unwrap());
-    }
-    let records: u64 = arguments.first().map_or(10_000_000, |records| records.parse().expect("a number of records"));
+pub fn run(records: u64) {
     let input = App::new(TOPOLOGY);
-    let (topic, total) = (input.create_topic("events", PARTITIONS), load(&input, records));
+    let (topic, total) = (input.create_topic("events", PARTITIONS), events::load(&input, records, KEYS));
 
     let (mut floors, mut engines) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {
         let started = Instant::now();
-        floors.push(measure(Command::new(std::env::current_exe().unwrap()).args([&topic, &records.to_string()]).spawn().unwrap(), started));
+        floors.push(measure(
+            Command::new(std::env::current_exe().unwrap())
+                .args(["floor", &topic, &records.to_string()])
+                .spawn()
+                .unwrap(),
+            started,
+        ));
 
         let (app, started) = (App::new(&TOPOLOGY.replace("APP-events", &topic)), Instant::now());
         let instance = app.start("state", &[]);
@@ -75,31 +59,18 @@ fn main() {
             values.sort_by(f64::total_cmp);
             values[RUNS / 2]
         };
-        let (rate, peak) = (records as f64 / median(|cost| cost.cpu_seconds), costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max));
-        println!("{name:>17}: {rate:9.0} records per CPU-second, {:5.1} s wall, {peak:4.0} MiB at most", median(|cost| cost.wall_seconds));
+        let (rate, peak) = (
+            records as f64 / median(|cost| cost.cpu_seconds),
+            costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max),
+        );
+        println!(
+            "{name:>17}: {rate:9.0} records per CPU-second, {:5.1} s wall, {peak:4.0} MiB at most",
+            median(|cost| cost.wall_seconds)
+        );
         (rate, peak)
     });
     println!("viewstream reaches {:.0}% of the floor", 100.0 * engine.0 / floor.0);
     assert!(engine.0 >= floor.0 / 2.0 && engine.1 < 256.0, "the goal is half the floor, in under 256 MiB");
-}
-
-/// Gives the sum of the amounts.
-fn load(app: &App, records: u64) -> u64 {
-    let (mut dice, mut total) = (fastrand::Rng::with_seed(1), 0);
-    let events = (0..records).map(|id| {
-        let (account, amount) = (format!("account-{:05}", dice.u64(..KEYS)), dice.u64(1..10_000));
-        total += amount;
-        let mut json = format!(
-            r#"{{"id":{id},"account":"{account}","amount":{amount},"region":"region-{}","at":{},"session":"{:032x}","note":""#,
-            dice.u8(..20),
-            1_767_225_600_000 + id,
-            dice.u128(..),
-        );
-        json.extend("paid by card at the counter, with a receipt sent by mail to the customer".chars().cycle().take(198 - json.len()));
-        (Some(account), Some(json + "\"}"))
-    });
-    app.send("events", events);
-    total
 }
 
 fn measure(child: Child, started: Instant) -> Cost {
@@ -116,7 +87,7 @@ fn measure(child: Child, started: Instant) -> Cost {
     Cost { cpu_seconds, wall_seconds: started.elapsed().as_secs_f64(), peak_mib: usage.ru_maxrss as f64 / 1024.0 }
 }
 
-fn floor(topic: &str, records: u64) {
+pub fn floor(topic: &str, records: u64) {
     let settings = [
         ("group.id", "floor"),
         ("enable.auto.commit", "false"),
@@ -126,7 +97,7 @@ fn floor(topic: &str, records: u64) {
         ("message.max.bytes", "100000"),
         ("fetch.max.bytes", "524288"),
     ];
-    let consumer: BaseConsumer = client_config(&settings).create().unwrap();
+    let consumer: BaseConsumer = client_config(&brokers(), &settings).create().unwrap();
     let mut partitions = TopicPartitionList::new();
     (0..PARTITIONS).for_each(|partition| partitions.add_partition_offset(topic, partition, Offset::Beginning).unwrap());
     consumer.assign(&partitions).unwrap();
@@ -137,7 +108,9 @@ fn floor(topic: &str, records: u64) {
         while seen < records {
             let count = sys::rd_kafka_consume_batch_queue(queue, 10, batch.as_mut_ptr(), batch.len());
             for &message in &batch[..count as usize] {
-                let event: Event = serde_json::from_slice(std::slice::from_raw_parts((*message).payload.cast(), (*message).len)).unwrap();
+                let event: Event =
+                    serde_json::from_slice(std::slice::from_raw_parts((*message).payload.cast(), (*message).len))
+                        .unwrap();
                 std::hint::black_box((event.account, event.amount, event.region));
                 sys::rd_kafka_message_destroy(message);
                 seen += 1;

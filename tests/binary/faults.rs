@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{App, eventually};
 
-const TOPOLOGY: &str = "
+pub const TOPOLOGY: &str = "
 application: APP
 sources:
   payments: {topic: APP-payments, columns: {id: int, account: text, amount: bigint}}
@@ -21,17 +21,17 @@ views:
 const BATCH: usize = 10_000;
 
 /// Keyed by id, so that most rows have to cross to another task.
-fn send(app: &App, batch: usize) {
+pub fn send(app: &App, batch: usize) {
     let payment = |id: usize| json!({"id": id, "account": format!("a{:02}", id % 50), "amount": id}).to_string();
     app.send("payments", (batch * BATCH..(batch + 1) * BATCH).map(|id| (Some(id.to_string()), Some(payment(id)))));
 }
 
-fn balances(batches: usize) -> Vec<Value> {
+pub fn balances(batches: usize) -> Vec<Value> {
     let ids = |account: usize| (account..batches * BATCH).step_by(50);
     (0..50).map(|account| json!({"account": format!("a{account:02}"), "payments": ids(account).count(), "total": ids(account).sum::<usize>()})).collect()
 }
 
-fn check_topics(app: &App, batches: usize) {
+pub fn check_topics(app: &App, batches: usize) {
     eventually("the last transaction's markers", || (app.committed("ids").len() >= batches * BATCH).then_some(()));
     assert_eq!(app.committed("ids").len(), batches * BATCH);
     eventually("the balances", || (app.replayed("balances") == balances(batches)).then_some(()));
@@ -84,4 +84,20 @@ fn a_frozen_instance_commits_nothing_and_rejoins() {
     send(&app, 2);
     assert_eq!(frozen.rows("copy"), balances(3));
     check_topics(&app, 3);
+}
+
+#[test]
+fn a_full_disk_stops_the_run_and_loses_nothing() {
+    let app = App::new(&TOPOLOGY.replace("payments: {", "payments: {kind: table, key: id, "));
+    app.create_topic("payments", 1);
+    (0..5).for_each(|batch| send(&app, batch));
+    // A write past this size fails as it does on a full disk, and needs no privilege to set up.
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_viewstream")]);
+    let (code, log) = app.start_with(limited, "state", &["--memory", "32MiB"]).exit();
+    assert!(
+        code == Some(1) && log.contains("cannot use the state directory") && log.contains("Nothing is lost"),
+        "{log}"
+    );
+    assert_eq!(app.start("state", &[]).rows("balances"), balances(5));
 }

@@ -27,12 +27,13 @@ pub fn viewstream() -> Command {
 }
 
 pub fn brokers() -> String {
-    std::env::var("VIEWSTREAM_TEST_BROKERS").expect("this needs Kafka: use scripts/test, or set VIEWSTREAM_TEST_BROKERS")
+    std::env::var("VIEWSTREAM_TEST_BROKERS")
+        .expect("this needs Kafka: use scripts/test, or set VIEWSTREAM_TEST_BROKERS")
 }
 
-pub fn client_config(settings: &[(&str, &str)]) -> ClientConfig {
+pub fn client_config(brokers: &str, settings: &[(&str, &str)]) -> ClientConfig {
     let mut config: ClientConfig = settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-    config.set("bootstrap.servers", brokers());
+    config.set("bootstrap.servers", brokers);
     config
 }
 
@@ -51,13 +52,19 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 pub struct App {
     pub name: String,
     pub folder: TempDir,
+    /// By default, those that `scripts/test` starts.
+    pub brokers: Option<String>,
 }
 
 impl App {
     pub fn new(topology: &str) -> Self {
-        let app = Self { name: format!("t{:08x}", fastrand::u32(..)), folder: TempDir::new().unwrap() };
+        let app = Self { name: format!("t{:08x}", fastrand::u32(..)), folder: TempDir::new().unwrap(), brokers: None };
         app.set_topology(topology);
         app
+    }
+
+    pub fn client(&self, settings: &[(&str, &str)]) -> ClientConfig {
+        client_config(&self.brokers.clone().unwrap_or_else(brokers), settings)
     }
 
     pub fn set_topology(&self, topology: &str) {
@@ -73,8 +80,9 @@ impl App {
     }
 
     pub fn create_topic(&self, suffix: &str, partitions: i32) -> String {
-        let (topic, admin) = (self.topic(suffix), client_config(&[]).create::<AdminClient<DefaultClientContext>>().unwrap());
-        let new = [NewTopic::new(&topic, partitions, TopicReplication::Fixed(1))];
+        let (topic, admin) =
+            (self.topic(suffix), self.client(&[]).create::<AdminClient<DefaultClientContext>>().unwrap());
+        let new = [NewTopic::new(&topic, partitions, TopicReplication::Fixed(-1))];
         futures_executor::block_on(admin.create_topics(&new, &AdminOptions::new())).unwrap().remove(0).unwrap();
         eventually("the topic", || admin.inner().fetch_watermarks(&topic, partitions - 1, PATIENCE).ok());
         topic
@@ -82,8 +90,15 @@ impl App {
 
     /// Partitions by key, as Java does.
     pub fn send(&self, suffix: &str, records: impl IntoIterator<Item = (Option<String>, Option<String>)>) {
-        let settings = [("enable.idempotence", "true"), ("partitioner", "murmur2_random"), ("compression.codec", "lz4"), ("linger.ms", "50"), ("batch.size", "131072")];
-        let (topic, producer) = (self.topic(suffix), client_config(&settings).create::<ThreadedProducer<DefaultProducerContext>>().unwrap());
+        let settings = [
+            ("enable.idempotence", "true"),
+            ("partitioner", "murmur2_random"),
+            ("compression.codec", "lz4"),
+            ("linger.ms", "50"),
+            ("batch.size", "131072"),
+        ];
+        let (topic, producer) =
+            (self.topic(suffix), self.client(&settings).create::<ThreadedProducer<DefaultProducerContext>>().unwrap());
         for (key, value) in records {
             let record = || BaseRecord { key: key.as_ref(), payload: value.as_ref(), ..BaseRecord::to(&topic) };
             eventually("room in the producer's queue", || producer.send(record()).ok());
@@ -93,11 +108,17 @@ impl App {
 
     /// All that a `read_committed` consumer sees.
     pub fn committed(&self, suffix: &str) -> Vec<OwnedMessage> {
-        let settings = [("group.id", "reader"), ("enable.auto.commit", "false"), ("enable.partition.eof", "true"), ("fetch.wait.max.ms", "20")];
-        let (topic, consumer) = (self.topic(suffix), client_config(&settings).create::<BaseConsumer>().unwrap());
+        let settings = [
+            ("group.id", "reader"),
+            ("enable.auto.commit", "false"),
+            ("enable.partition.eof", "true"),
+            ("fetch.wait.max.ms", "20"),
+        ];
+        let (topic, consumer) = (self.topic(suffix), self.client(&settings).create::<BaseConsumer>().unwrap());
         let mut unfinished = consumer.fetch_metadata(Some(&topic), PATIENCE).unwrap().topics()[0].partitions().len();
         let (mut partitions, mut records) = (TopicPartitionList::new(), Vec::new());
-        (0..unfinished as i32).for_each(|partition| partitions.add_partition_offset(&topic, partition, Offset::Beginning).unwrap());
+        (0..unfinished as i32)
+            .for_each(|partition| partitions.add_partition_offset(&topic, partition, Offset::Beginning).unwrap());
         consumer.assign(&partitions).unwrap();
         while unfinished > 0 {
             match consumer.poll(PATIENCE).unwrap() {
@@ -120,12 +141,26 @@ impl App {
     }
 
     pub fn start(&self, state: &str, flags: &[&str]) -> Instance {
+        self.start_with(viewstream(), state, flags)
+    }
+
+    pub fn start_with(&self, mut command: Command, state: &str, flags: &[&str]) -> Instance {
         let log = self.folder.path().join(format!("{:x}.log", fastrand::u32(..)));
-        let mut command = viewstream();
-        command.arg("run").arg(self.file()).args(["--listen", "127.0.0.1:0", "--state-dir"]).arg(self.folder.path().join(state));
-        let child = command.env("VIEWSTREAM_BROKERS", brokers()).args(flags).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        command
+            .arg("run")
+            .arg(self.file())
+            .args(["--listen", "127.0.0.1:0", "--state-dir"])
+            .arg(self.folder.path().join(state));
+        let child = command
+            .env("VIEWSTREAM_BROKERS", self.brokers.clone().unwrap_or_else(brokers))
+            .args(flags)
+            .stderr(File::create(&log).unwrap())
+            .spawn()
+            .unwrap();
         let mut instance = Instance { child: Some(child), log, url: String::new(), token: None };
-        instance.url = eventually("the address", || Some(instance.log().split_once("serving at ")?.1.split_once('\n')?.0.to_owned()));
+        instance.url = eventually("the address", || {
+            Some(instance.log().split_once("serving at ")?.1.split_once('\n')?.0.to_owned())
+        });
         instance
     }
 }
@@ -142,13 +177,22 @@ impl Instance {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.as_ref().unwrap().id() as i32), signal).unwrap();
+    pub fn id(&self) -> u32 {
+        self.child.as_ref().unwrap().id()
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.id() as i32), signal).unwrap();
+    }
+
+    #[allow(dead_code, reason = "the benchmarks use it")]
     pub fn begin_stopping(mut self) -> Child {
         self.signal(Signal::SIGTERM);
         self.child.take().unwrap()
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        self.child.as_mut().unwrap().try_wait().unwrap().is_none()
     }
 
     pub fn stop(self) {
@@ -162,7 +206,12 @@ impl Instance {
     }
 
     pub fn request(&self, path: &str) -> reqwest::blocking::Response {
-        let request = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap().get(format!("{}{path}", self.url));
+        let request = reqwest::blocking::Client::builder()
+            .no_proxy()
+            .timeout(5 * PATIENCE)
+            .build()
+            .unwrap()
+            .get(format!("{}{path}", self.url));
         self.token.iter().fold(request, |request, token| request.bearer_auth(token)).send().unwrap()
     }
 
@@ -176,7 +225,8 @@ impl Instance {
     pub fn rows(&self, view: &str) -> Vec<Value> {
         let (mut rows, mut cursor) = (Vec::new(), Some(String::new()));
         while let Some(after) = cursor {
-            let (status, page) = self.get(&format!("/v1/views/{view}/rows?fresh=true&timeout=100s&limit=2500&cursor={after}"));
+            let (status, page) =
+                self.get(&format!("/v1/views/{view}/rows?fresh=true&timeout=100s&limit=2500&cursor={after}"));
             assert_eq!(status, 200, "{page}");
             rows.extend(page["rows"].as_array().unwrap().iter().cloned());
             cursor = page["next"].as_str().map(str::to_owned);

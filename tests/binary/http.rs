@@ -19,7 +19,9 @@ fn visits() -> App {
     let app = App::new(TOPOLOGY);
     app.create_topic("visits", 3);
     let pages = [json!("/a"), json!("/a/b"), json!("Zoë"), json!(""), json!(null)];
-    let values = pages.iter().flat_map(|page| (1..=3).map(move |day| json!({"page": page, "day": format!("2026-01-0{day}"), "ms": 10})));
+    let values = pages
+        .iter()
+        .flat_map(|page| (1..=3).map(move |day| json!({"page": page, "day": format!("2026-01-0{day}"), "ms": 10})));
     app.send("visits", values.enumerate().map(|(index, value)| (Some(index.to_string()), Some(value.to_string()))));
     app
 }
@@ -29,7 +31,10 @@ fn rows_by_key_and_listings() {
     let app = visits();
     let instance = app.start("state", &[]);
     let all = instance.rows("daily");
-    assert_eq!(all.iter().step_by(3).map(|row| row["page"].clone()).collect::<Value>(), json!(["", "/a", "/a/b", "Zoë", null]));
+    assert_eq!(
+        all.iter().step_by(3).map(|row| row["page"].clone()).collect::<Value>(),
+        json!(["", "/a", "/a/b", "Zoë", null])
+    );
     for (path, index) in [("%2Fa%2Fb/2026-01-02", 7), ("Zo%C3%AB/2026-01-01", 9), ("/2026-01-03", 2)] {
         assert_eq!(instance.get(&format!("/v1/views/DAILY/rows/{path}")), (200, all[index].clone()));
     }
@@ -66,8 +71,14 @@ fn rows_by_key_and_listings() {
         assert!(found == status && problem["detail"].as_str().unwrap().contains(detail), "{path}: {problem}");
     }
     let view = &instance.get("/v1/views").1["views"][0];
-    assert_eq!((&view["kind"], &view["key"], &view["status"]), (&json!("table"), &json!(["page", "day"]), &json!("running")));
-    let query = viewstream().args(["query", "daily", "/a/b", "2026-01-02", "--output", "jsonl", "--url", &instance.url]).output().unwrap();
+    assert_eq!(
+        (&view["kind"], &view["key"], &view["status"]),
+        (&json!("table"), &json!(["page", "day"]), &json!("running"))
+    );
+    let query = viewstream()
+        .args(["query", "daily", "/a/b", "2026-01-02", "--output", "jsonl", "--url", &instance.url])
+        .output()
+        .unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&query.stdout).unwrap(), all[7]);
 }
 
@@ -77,21 +88,41 @@ fn waiting_dead_letters_status_and_metrics() {
     let (topic, instance) = (app.create_topic("visits", 1), app.start("state", &[]));
     let after = format!("/v1/views/daily/rows?after={topic}:0:2");
     assert_eq!(instance.get(&format!("{after}&timeout=200ms")).0, 504);
-    app.send("visits", ["{\"ms\": 0}", "{oops", "{\"ms\": 4}"].map(|value| (Some("k".to_owned()), Some(value.to_owned()))));
+    app.send(
+        "visits",
+        ["{\"ms\": 0}", "{oops", "{\"ms\": 4}"].map(|value| (Some("k".to_owned()), Some(value.to_owned()))),
+    );
     assert_eq!(instance.get(&after).1["rows"], json!([{"page": null, "day": null, "visits": 2}]));
 
-    let letters = eventually("the dead letters", || Some(app.committed("dead-letters")).filter(|letters| letters.len() == 2));
+    let letters =
+        eventually("the dead letters", || Some(app.committed("dead-letters")).filter(|letters| letters.len() == 2));
     let letter = letters.iter().find(|letter| letter.payload() == Some(b"{\"ms\": 0}")).unwrap();
-    let headers: Vec<String> = letter.headers().unwrap().iter().map(|header| format!("{}={}", header.key, str::from_utf8(header.value.unwrap()).unwrap())).collect();
-    assert_eq!(headers, ["source=visits", "partition=0", "offset=0", "view=speeds", "reason=1000 / ms: division by zero"]);
+    let headers: Vec<String> = letter
+        .headers()
+        .unwrap()
+        .iter()
+        .map(|header| format!("{}={}", header.key, str::from_utf8(header.value.unwrap()).unwrap()))
+        .collect();
+    assert_eq!(
+        headers,
+        ["source=visits", "partition=0", "offset=0", "view=speeds", "reason=1000 / ms: division by zero"]
+    );
     assert_eq!(letter.key(), Some(&b"k"[..]));
 
     let (_, status) = instance.get("/v1/status?fresh=true");
     assert_eq!((&status["lag"], &status["tasks"][0]["state"]), (&json!(0), &json!("running")));
     assert_eq!([instance.get("/healthz").0, instance.get("/readyz").0], [200, 200]);
-    let counts = ["records_in_total", "records_out_total", "dead_letters_total", "source_lag_records", "restore_remaining_records"];
+    let counts = [
+        "records_in_total",
+        "records_out_total",
+        "dead_letters_total",
+        "source_lag_records",
+        "restore_remaining_records",
+    ];
     assert_eq!(counts.map(|name| instance.metric(&format!("viewstream_{name}"))), [3.0, 1.0, 2.0, 0.0, 0.0]);
-    for name in ["commit_duration_seconds_count", "end_to_end_latency_seconds_count", "store_size_bytes", "memory_bytes"] {
+    for name in
+        ["commit_duration_seconds_count", "end_to_end_latency_seconds_count", "store_size_bytes", "memory_bytes"]
+    {
         assert!(instance.metric(&format!("viewstream_{name}")) > 0.0, "{name}");
     }
     assert!(instance.metric("process_resident_memory_bytes") > 0.0);
@@ -109,10 +140,18 @@ fn any_instance_answers_with_the_token_and_a_standby_stands_in() {
     assert!(!first.log().contains("s3cret"));
     eventually("the standbys", || {
         let tasks = second.get("/v1/status").1["tasks"].clone();
-        (tasks.as_array()?.iter().filter(|task| task["state"] == "standby" && task["restore"]["remaining"] == 0).count() == 3).then_some(())
+        (tasks
+            .as_array()?
+            .iter()
+            .filter(|task| task["state"] == "standby" && task["restore"]["remaining"] == 0)
+            .count()
+            == 3)
+            .then_some(())
     });
     drop(first);
-    let stale = eventually("a standby's answer", || Some(second.request("/v1/views/daily/rows?stale=true")).filter(|answer| answer.status() == 200));
+    let stale = eventually("a standby's answer", || {
+        Some(second.request("/v1/views/daily/rows?stale=true")).filter(|answer| answer.status() == 200)
+    });
     assert!(stale.headers().contains_key("viewstream-behind-ms"));
     assert_eq!(second.rows("daily"), all);
 }

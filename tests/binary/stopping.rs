@@ -37,7 +37,10 @@ fn a_missing_topic() {
 fn an_unreachable_broker() {
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let app = App::new(TOPOLOGY);
-    assert_fails(app.start("state", &["--brokers", &closed, "--connect-timeout", "1s"]), &format!("cannot reach Kafka at {closed}"));
+    assert_fails(
+        app.start("state", &["--brokers", &closed, "--connect-timeout", "1s"]),
+        &format!("cannot reach Kafka at {closed}"),
+    );
 }
 
 #[test]
@@ -67,7 +70,9 @@ fn a_shared_state_directory_and_a_changed_topology_until_reset() {
     app.set_topology(&TOPOLOGY.replace("last_value(note)", "upper(max(note))"));
     assert_fails(app.start("state", &[]), "`last` has changed");
     assert!(reset().status.success());
-    eventually("the topics to go", || (!String::from_utf8_lossy(&reset().stdout).contains("deleted topic")).then_some(()));
+    eventually("the topics to go", || {
+        (!String::from_utf8_lossy(&reset().stdout).contains("deleted topic")).then_some(())
+    });
     assert_eq!(app.start("state", &[]).rows("last")[0]["note"], "OLD");
 }
 

@@ -3,7 +3,8 @@ use crate::runtime::{Assignment, Report, assign};
 
 /// A member with a full copy of the tasks in `holds`.
 fn member(name: &str, holds: impl IntoIterator<Item = u32>) -> (GroupMember, Report) {
-    let report = Report { threads: 1, progress: holds.into_iter().map(|task| (task, 1_000_000)).collect(), ..Report::default() };
+    let report =
+        Report { threads: 1, progress: holds.into_iter().map(|task| (task, 1_000_000)).collect(), ..Report::default() };
     (GroupMember { member: name.to_owned(), instance: name.to_owned() }, report)
 }
 
@@ -24,10 +25,12 @@ fn a_task_moves_to_a_new_instance_only_once_it_is_warm() {
 fn a_lost_owners_tasks_go_to_their_standbys_and_no_others_move() {
     let before = assign(1, 6, 1, &[member("a", []), member("b", []), member("c", [])], None);
     assert!(before.seats.iter().all(|seat| seat.active.len() == 2 && seat.active.is_disjoint(&seat.standby)));
-    let survivors: Vec<_> = before.seats[1..].iter().map(|seat| member(&seat.instance, &seat.active | &seat.standby)).collect();
+    let survivors: Vec<_> =
+        before.seats[1..].iter().map(|seat| member(&seat.instance, &seat.active | &seat.standby)).collect();
     let after = assign(2, 6, 1, &survivors, Some(&before));
     for task in 0..6 {
-        let heir = if before.seats[0].active.contains(&task) { before.standbys(task).next() } else { before.owner(task) };
+        let heir =
+            if before.seats[0].active.contains(&task) { before.standbys(task).next() } else { before.owner(task) };
         assert_eq!(after.owner(task).unwrap().instance, heir.unwrap().instance, "task {task}");
     }
 }

@@ -40,10 +40,33 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(plan: Arc<Plan>, topics: &[(&str, u32)], seed: u64) -> Self {
         let (broker, mut dice) = (MemoryBroker::default(), Rng::with_seed(seed));
-        broker.create_topics(&topics.iter().map(|&(name, partitions)| TopicSpec { name: name.into(), partitions, config: BTreeMap::new() }).collect::<Vec<_>>()).unwrap();
-        let settings = Settings { threads: 2, memory: 64 << 20, commit_interval: Duration::from_millis(100), standbys: 0, accept_data_loss: false, address: String::new() };
+        broker
+            .create_topics(
+                &topics
+                    .iter()
+                    .map(|&(name, partitions)| TopicSpec { name: name.into(), partitions, config: BTreeMap::new() })
+                    .collect::<Vec<_>>(),
+            )
+            .unwrap();
+        let settings = Settings {
+            threads: 2,
+            memory: 64 << 20,
+            commit_interval: Duration::from_millis(100),
+            standbys: 0,
+            accept_data_loss: false,
+            address: String::new(),
+        };
         let faults = Faults(Arc::new(Mutex::new((dice.fork(), 0))));
-        Self { nodes: BTreeMap::new(), plan, settings, broker, clock: Arc::default(), faults, dice, folder: TempDir::new().unwrap() }
+        Self {
+            nodes: BTreeMap::new(),
+            plan,
+            settings,
+            broker,
+            clock: Arc::default(),
+            faults,
+            dice,
+            folder: TempDir::new().unwrap(),
+        }
     }
 
     pub fn folder(&self, node: usize) -> PathBuf {
@@ -59,8 +82,12 @@ impl Cluster {
         self.nodes.remove(&node);
         let broker = Arc::new(Flaky(self.broker.clone(), self.faults.clone()));
         let directory = StateDirectory::lock(&self.folder(node), "app", &format!("i{}", self.dice.u32(..)))?;
-        let manifest = std::iter::repeat_with(|| prepare(&self.plan, &*broker)).take(1000).find(|outcome| !matches!(outcome, Err(Failure::Retry(_)))).unwrap()?;
-        let instance = Instance::new(self.plan.clone(), self.settings.clone(), manifest, directory, broker, self.clock.clone())?;
+        let manifest = std::iter::repeat_with(|| prepare(&self.plan, &*broker))
+            .take(1000)
+            .find(|outcome| !matches!(outcome, Err(Failure::Retry(_))))
+            .unwrap()?;
+        let instance =
+            Instance::new(self.plan.clone(), self.settings.clone(), manifest, directory, broker, self.clock.clone())?;
         let actors = (0..actor_count(&instance)).map(|number| actor(instance.clone(), number)).collect();
         self.nodes.insert(node, Node { actors, instance: instance.clone(), frozen_until_ms: 0 });
         Ok(instance)
@@ -115,7 +142,11 @@ impl Cluster {
         let (mut read, mut rows) = (Read { view: view.to_owned(), limit: 4, ..Read::default() }, Vec::new());
         loop {
             let selection = Selection::new(&self.plan, &read).unwrap();
-            let share = |task| self.nodes.values().find_map(|node| selection.read_here(&node.instance, &Read { tasks: vec![task], ..read.clone() }).ok());
+            let share = |task| {
+                self.nodes.values().find_map(|node| {
+                    selection.read_here(&node.instance, &Read { tasks: vec![task], ..read.clone() }).ok()
+                })
+            };
             let page = Page::merge((0..).zip(sequences.iter().copied()).map(share).collect::<Option<_>>()?, read.limit);
             read.cursor = page.rows.last().map(|(cursor, _)| cursor.clone());
             rows.extend(page.rows.into_iter().map(|(_, row)| row));

@@ -12,7 +12,9 @@ fn random_type(dice: &mut Rng, depth: u8) -> Type {
         10 => Array(Box::new(random_type(dice, depth - 1))),
         11 => Map(Box::new(random_type(dice, depth - 1))),
         12 => Struct(["a", "B"].map(|name| Column::new(name, random_type(dice, depth - 1))).into()),
-        n => [Boolean, Int, BigInt, Double, Decimal { precision: 38, scale: 9 }, Text, Bytes, Date, Time, Timestamp][usize::from(n)].clone(),
+        n => [Boolean, Int, BigInt, Double, Decimal { precision: 38, scale: 9 }, Text, Bytes, Date, Time, Timestamp]
+            [usize::from(n)]
+        .clone(),
     }
 }
 
@@ -27,12 +29,22 @@ fn put_random(dice: &mut Rng, ty: &Type, out: &mut Vec<u8>) {
             let any = f64::from_bits(dice.u64(..));
             packed::put_double(out, dice.choice([any, any, f64::NAN, f64::NEG_INFINITY]).unwrap());
         }
-        Type::Text | Type::Bytes => packed::put_bytes(out, (0..dice.u8(..5)).map(|_| dice.choice(['\0', '\u{1}', '"', '\\', 'é']).unwrap()).collect::<String>().as_bytes()),
+        Type::Text | Type::Bytes => packed::put_bytes(
+            out,
+            (0..dice.u8(..5))
+                .map(|_| dice.choice(['\0', '\u{1}', '"', '\\', 'é']).unwrap())
+                .collect::<String>()
+                .as_bytes(),
+        ),
         Type::Date => packed::put_integer(out, dice.i32(-700_000..2_900_000)),
         Type::Time => packed::put_integer(out, dice.i64(0..86_400_000_000)),
         Type::Timestamp => packed::put_integer(out, dice.i64(-60_000_000_000_000_000..250_000_000_000_000_000)),
-        Type::Array(element) => packed::put_nested(out, |out| (0..dice.u8(..3)).for_each(|_| put_random(dice, element, out))),
-        Type::Struct(fields) => packed::put_nested(out, |out| fields.iter().for_each(|field| put_random(dice, &field.ty, out))),
+        Type::Array(element) => {
+            packed::put_nested(out, |out| (0..dice.u8(..3)).for_each(|_| put_random(dice, element, out)))
+        }
+        Type::Struct(fields) => {
+            packed::put_nested(out, |out| fields.iter().for_each(|field| put_random(dice, &field.ty, out)))
+        }
         Type::Map(value) => packed::put_nested(out, |out| {
             for key in b'a'..dice.u8(b'a'..b'd') {
                 packed::put_bytes(out, &[key]);

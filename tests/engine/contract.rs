@@ -46,7 +46,9 @@ fn read(broker: &dyn Broker, partition: &Partition, from: i64, end: i64) -> Resu
     eventually(|| match reader.poll() {
         Err(error) => Some(Err(error)),
         Ok(runs) => {
-            values.extend(runs.iter().flat_map(|run| &run.records).map(|record| str::from_utf8(record.value().unwrap()).unwrap()));
+            values.extend(
+                runs.iter().flat_map(|run| &run.records).map(|record| str::from_utf8(record.value().unwrap()).unwrap()),
+            );
             runs.iter().any(|run| run.next >= end).then(|| Ok(values.clone()))
         }
     })
@@ -55,14 +57,24 @@ fn read(broker: &dyn Broker, partition: &Partition, from: i64, end: i64) -> Resu
 fn contract(broker: &dyn Broker, name: &str) {
     let [data, other] = ["data", "other"].map(|suffix| std::sync::Arc::<str>::from(format!("{name}-{suffix}")));
     let config = BTreeMap::from([("max.message.bytes".to_owned(), "2000".to_owned())]);
-    let specs = [(&data, 1), (&other, 5)].map(|(name, partitions)| TopicSpec { name: name.clone(), partitions, config: config.clone() });
+    let specs = [(&data, 1), (&other, 5)].map(|(name, partitions)| TopicSpec {
+        name: name.clone(),
+        partitions,
+        config: config.clone(),
+    });
     assert_eq!(broker.describe_topics(std::slice::from_ref(&data)).unwrap(), [None]);
     (0..2).for_each(|_| broker.create_topics(&specs).unwrap());
     let (log, keyed) = (Partition::new(&data, 0), Partition::new(&other, partition_for(b"a key", 5)));
     let end = |partition: &Partition| eventually(|| broker.bounds(std::slice::from_ref(partition)).ok())[0].end;
     assert_eq!((end(&log), end(&keyed)), (0, 0));
     assert_eq!(broker.topic_configs(std::slice::from_ref(&data)).unwrap()[0]["max.message.bytes"], "2000");
-    broker.append(Parcel { topic: other.clone(), partition: None, records: vec![Outgoing::new(Some(b"a key".into()), None)] }).unwrap();
+    broker
+        .append(Parcel {
+            topic: other.clone(),
+            partition: None,
+            records: vec![Outgoing::new(Some(b"a key".into()), None)],
+        })
+        .unwrap();
     assert_eq!(end(&keyed), 1);
 
     let parcel = |value: &str| [Parcel::to(log.clone(), vec![Outgoing::new(Some(b"k".into()), Some(value.into()))])];
@@ -83,7 +95,8 @@ fn contract(broker: &dyn Broker, name: &str) {
     // Only the current generation commits.
     members.push(broker.join("second", [&data, &other]).unwrap());
     let both = settle(&mut members, first.generation);
-    let mut listed: Vec<_> = broker.group_members().unwrap().into_iter().map(|member| (member.instance, member.member)).collect();
+    let mut listed: Vec<_> =
+        broker.group_members().unwrap().into_iter().map(|member| (member.instance, member.member)).collect();
     listed.sort();
     assert_eq!(listed, [("first".to_owned(), both[0].member.clone()), ("second".to_owned(), both[1].member.clone())]);
     live.send(&parcel("zombie")).unwrap();
@@ -105,7 +118,9 @@ fn contract(broker: &dyn Broker, name: &str) {
     settle(&mut members, generation);
 
     let large: String = std::iter::repeat_with(fastrand::alphanumeric).take(20_000).collect();
-    assert!(matches!(producer("live").send(&parcel(&large)), Err(BrokerError::RecordRefused { key: Some(key), .. }) if key == b"k"));
+    assert!(
+        matches!(producer("live").send(&parcel(&large)), Err(BrokerError::RecordRefused { key: Some(key), .. }) if key == b"k")
+    );
     broker.trim(&[(log.clone(), 4)]).unwrap();
     assert_eq!(broker.bounds(std::slice::from_ref(&log)).unwrap()[0].start, 4);
     assert!(read(broker, &log, 0, 8).is_err());
@@ -119,8 +134,15 @@ fn the_broker_in_memory() {
 
 #[test]
 fn apache_kafka() {
-    let brokers = std::env::var("VIEWSTREAM_TEST_BROKERS").expect("this needs Kafka: use scripts/test, or set VIEWSTREAM_TEST_BROKERS");
+    let brokers = std::env::var("VIEWSTREAM_TEST_BROKERS")
+        .expect("this needs Kafka: use scripts/test, or set VIEWSTREAM_TEST_BROKERS");
     let group = format!("contract-{:08x}", fastrand::u32(..));
-    let config = KafkaConfig { brokers, group: group.clone(), properties: Vec::new(), replication_factor: None, fetch_budget: 0 };
+    let config = KafkaConfig {
+        brokers,
+        group: group.clone(),
+        properties: Vec::new(),
+        replication_factor: None,
+        fetch_budget: 0,
+    };
     contract(&Kafka::new(config).unwrap(), &group);
 }

@@ -37,7 +37,12 @@ fn add(cluster: &Cluster, key: &str, v: i32) {
 }
 
 fn sums(cluster: &mut Cluster, node: usize) -> Result<String, String> {
-    Ok(cluster.fresh(node, &["sums"])?[0].concat().replace("{\"k\":", "").replace("\"total\":", "").replace('"', "").replace('}', " "))
+    Ok(cluster.fresh(node, &["sums"])?[0]
+        .concat()
+        .replace("{\"k\":", "")
+        .replace("\"total\":", "")
+        .replace('"', "")
+        .replace('}', " "))
 }
 
 /// One instance that has committed `a = 1`, and has stopped.
@@ -110,7 +115,10 @@ fn retention_that_overtakes_the_position_stops_the_run_unless_accepted() {
     let mut cluster = stopped(TOPOLOGY);
     [10, 100, 1000].into_iter().for_each(|v| add(&cluster, "a", v));
     cluster.broker.trim(&[(partition("input", 0), 3)]).unwrap();
-    assert!(restart_fails(&mut cluster).contains("input:0 now starts at offset 3, but was read only up to 1: up to 2 records are lost"));
+    assert!(
+        restart_fails(&mut cluster)
+            .contains("input:0 now starts at offset 3, but was read only up to 1: up to 2 records are lost")
+    );
     cluster.settings.accept_data_loss = true;
     cluster.start(0).unwrap();
     assert_eq!(sums(&mut cluster, 0).unwrap(), "a,1001 ");
@@ -146,7 +154,12 @@ fn lag_reaches_zero_past_gaps_and_filtered_records() {
     let mut cluster = started(TOPOLOGY, 1);
     add(&cluster, "a", 1);
     add(&cluster, "a", 0);
-    cluster.broker.producer("upstream").unwrap().send(&[Parcel::to(partition("input", 0), vec![Outgoing::new(None, Some(b"{\"v\": 5}".into()))])]).unwrap();
+    cluster
+        .broker
+        .producer("upstream")
+        .unwrap()
+        .send(&[Parcel::to(partition("input", 0), vec![Outgoing::new(None, Some(b"{\"v\": 5}".into()))])])
+        .unwrap();
     cluster.broker.fence(&["upstream".to_owned()]).unwrap();
     assert_eq!(sums(&mut cluster, 0).unwrap(), "a,1 ");
     assert_eq!(cluster.nodes[&0].instance.lags(), [(0, 0, 0)]);
@@ -157,7 +170,8 @@ fn a_changed_meaning_is_refused_and_a_changed_spelling_is_not() {
     let mut cluster = stopped(TOPOLOGY);
     cluster.plan = plan(&TOPOLOGY.replace("v <> 0", "v > 0"));
     assert!(restart_fails(&mut cluster).contains("`sums` has changed"));
-    cluster.plan = plan(&TOPOLOGY.replace("WHERE v <> 0", "where /* why */  V != 0").replace("note: text", "other: date"));
+    cluster.plan =
+        plan(&TOPOLOGY.replace("WHERE v <> 0", "where /* why */  V != 0").replace("note: text", "other: date"));
     cluster.start(0).unwrap();
     assert_eq!(sums(&mut cluster, 0).unwrap(), "a,1 ");
 }
@@ -190,7 +204,9 @@ fn a_message_of_many_records_is_applied_whole() {
     let mut cluster = started(&TOPOLOGY.replace("sum(v)", "count(DISTINCT note)"), 2);
     sums(&mut cluster, 0).unwrap();
     let away = 1 - crate::broker::partition_for(b"a", 2);
-    (0..8).for_each(|n| send(&cluster, away, "a", Some(&format!("{{\"v\": 1, \"note\": \"{n}{}\"}}", "x".repeat(100_000)))));
+    (0..8).for_each(|n| {
+        send(&cluster, away, "a", Some(&format!("{{\"v\": 1, \"note\": \"{n}{}\"}}", "x".repeat(100_000))))
+    });
     cluster.run_until(|cluster| (cluster.broker.committed("app-vs-repartition").len() == 4).then_some(())).unwrap();
     cluster.broker.set_poll_limit(1);
     cluster.settings.commit_interval = std::time::Duration::ZERO;

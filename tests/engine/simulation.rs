@@ -13,7 +13,8 @@ const NODES: usize = 3;
 /// Gives every record on the views' topics.
 fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
     let mut dice = fastrand::Rng::with_seed(!seed);
-    let (mut cluster, mut oracle) = (Cluster::new(PLAN.clone(), &[("s", dice.u32(1..5)), ("t", dice.u32(1..4))], seed), Oracle::default());
+    let (mut cluster, mut oracle) =
+        (Cluster::new(PLAN.clone(), &[("s", dice.u32(1..5)), ("t", dice.u32(1..4))], seed), Oracle::default());
     (cluster.settings.standbys, cluster.settings.threads) = (dice.usize(..2), dice.usize(1..3));
     cluster.faults.0.lock().1 = dice.u32(..60);
     cluster.start(0).unwrap();
@@ -45,12 +46,21 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
         assert_eq!(published(&cluster.broker, view), expected, "the topic of {view}, seed {seed}");
     }
     let letters = cluster.broker.committed("app-dead-letters");
-    assert_eq!(letters.iter().filter(|letter| letter.headers().iter().all(|(name, _)| name != "view")).count(), oracle.malformed, "seed {seed}");
-    VIEWS.iter().flat_map(|[view, ..]| cluster.broker.committed(view)).map(|stored| (stored.offset, stored.record.value.clone())).collect()
+    assert_eq!(
+        letters.iter().filter(|letter| letter.headers().iter().all(|(name, _)| name != "view")).count(),
+        oracle.malformed,
+        "seed {seed}"
+    );
+    VIEWS
+        .iter()
+        .flat_map(|[view, ..]| cluster.broker.committed(view))
+        .map(|stored| (stored.offset, stored.record.value.clone()))
+        .collect()
 }
 
 fn check_fresh(cluster: &mut Cluster, node: usize, oracle: &Oracle, seed: u64) {
-    let (tables, expected): (Vec<_>, Vec<_>) = oracle.answers().into_iter().filter(|(view, _)| *view != "rows_s").unzip();
+    let (tables, expected): (Vec<_>, Vec<_>) =
+        oracle.answers().into_iter().filter(|(view, _)| *view != "rows_s").unzip();
     let found = cluster.fresh(node, &tables).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     for ((view, expected), rows) in tables.iter().zip(expected).zip(found) {
         assert_eq!(comparable(rows), expected, "{view}, seed {seed}");
@@ -59,12 +69,18 @@ fn check_fresh(cluster: &mut Cluster, node: usize, oracle: &Oracle, seed: u64) {
 
 /// Whatever any instance serves, a standby or a zombie too, was committed to the view's topic.
 fn check_reads_are_committed(cluster: &Cluster, seed: u64) {
-    let mut read = Read { view: "everything_s".to_owned(), key: Some(Vec::new()), limit: 1, allow_stale: true, ..Read::default() };
+    let mut read =
+        Read { view: "everything_s".to_owned(), key: Some(Vec::new()), limit: 1, allow_stale: true, ..Read::default() };
     let selection = Selection::new(&cluster.plan, &read).unwrap();
     for node in cluster.nodes.values() {
         read.tasks = selection.tasks(node.instance.tasks()).map(|task| (task, 0)).collect();
         for (_, row) in selection.read_here(&node.instance, &read).unwrap_or_default().rows {
-            let is_committed = cluster.broker.partitions(&read.view).concat().iter().any(|stored| stored.value() == Some(row.as_bytes()));
+            let is_committed = cluster
+                .broker
+                .partitions(&read.view)
+                .concat()
+                .iter()
+                .any(|stored| stored.value() == Some(row.as_bytes()));
             assert!(is_committed, "seed {seed}: {row} was served, and never committed");
         }
     }

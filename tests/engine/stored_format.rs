@@ -22,7 +22,8 @@ fn text(name: &str) -> String {
 fn copy_folder(from: &Path, to: &Path) {
     for entry in walkdir::WalkDir::new(from).into_iter().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
         let target = to.join(entry.path().strip_prefix(from).unwrap());
-        if !["LOG", "LOCK", "lock", "OPTIONS"].iter().any(|name| entry.file_name().to_string_lossy().starts_with(name)) {
+        if !["LOG", "LOCK", "lock", "OPTIONS"].iter().any(|name| entry.file_name().to_string_lossy().starts_with(name))
+        {
             fs::create_dir_all(target.parent().unwrap()).and_then(|()| fs::copy(entry.path(), target)).unwrap();
         }
     }
@@ -42,9 +43,16 @@ fn with_input() -> Cluster {
 fn dump(cluster: &Cluster) -> String {
     let topics = &cluster.plan.topics;
     let mut lines = String::new();
-    for topic in [&topics.control, &topics.repartition].into_iter().chain(topics.changelogs.iter().map(|changelog| &changelog.topic)) {
-        for (index, stored) in (0..).zip(cluster.broker.partitions(topic)).flat_map(|(index, records)| std::iter::repeat(index).zip(records)) {
-            let [key, value] = [&stored.record.key, &stored.record.value].map(|bytes| bytes.as_ref().map_or("-".to_owned(), hex::encode));
+    for topic in [&topics.control, &topics.repartition]
+        .into_iter()
+        .chain(topics.changelogs.iter().map(|changelog| &changelog.topic))
+    {
+        for (index, stored) in (0..)
+            .zip(cluster.broker.partitions(topic))
+            .flat_map(|(index, records)| std::iter::repeat(index).zip(records))
+        {
+            let [key, value] = [&stored.record.key, &stored.record.value]
+                .map(|bytes| bytes.as_ref().map_or("-".to_owned(), hex::encode));
             lines += &format!("{topic} {index} {} {key} {value}\n", stored.offset);
         }
     }
@@ -64,12 +72,18 @@ fn the_engine_still_writes_the_same_bytes() {
     if std::env::var_os("VIEWSTREAM_WRITE_FIXTURE").is_some() {
         _ = fs::remove_dir_all(fixture("state"));
         copy_folder(&cluster.folder(0), &fixture("state"));
-        fs::write(fixture("topics.txt"), dump(&cluster)).and_then(|()| fs::write(fixture("rows.jsonl"), &rows)).unwrap();
+        fs::write(fixture("topics.txt"), dump(&cluster))
+            .and_then(|()| fs::write(fixture("rows.jsonl"), &rows))
+            .unwrap();
     }
     // How commits fall is not part of the format, so only each key's last record is compared.
     let last_values = |dump: &str| {
-        let records = dump.lines().map(|line| line.split(' ').map(str::to_owned).collect::<Vec<_>>()).filter(|parts| parts[0].ends_with("-changelog"));
-        let mut values: std::collections::BTreeMap<_, _> = records.map(|parts| ([0, 1, 3].map(|at| parts[at].clone()), parts[4].clone())).collect();
+        let records = dump
+            .lines()
+            .map(|line| line.split(' ').map(str::to_owned).collect::<Vec<_>>())
+            .filter(|parts| parts[0].ends_with("-changelog"));
+        let mut values: std::collections::BTreeMap<_, _> =
+            records.map(|parts| ([0, 1, 3].map(|at| parts[at].clone()), parts[4].clone())).collect();
         values.retain(|_, value| value != "-");
         values
     };
@@ -85,7 +99,10 @@ fn stored_topics_and_state_still_open() {
         cluster.broker.trim(&[(Partition::new(&cluster.plan.topics.control, 0), i64::MAX)]).unwrap();
         for line in text("topics.txt").lines() {
             let [topic, index, offset, key, value] = *line.split(' ').collect::<Vec<_>>() else { panic!("{line}") };
-            let (partition, record) = (Partition::new(&topic.into(), index.parse::<u32>().unwrap()), Outgoing::new(hex::decode(key).ok(), hex::decode(value).ok()));
+            let (partition, record) = (
+                Partition::new(&topic.into(), index.parse::<u32>().unwrap()),
+                Outgoing::new(hex::decode(key).ok(), hex::decode(value).ok()),
+            );
             cluster.broker.load(&partition, offset.parse().unwrap(), record);
         }
         if has_state {

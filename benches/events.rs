@@ -1,0 +1,43 @@
+//! The input that the benchmarks share: 200-byte JSON records, keyed by account, a millisecond apart.
+
+use crate::harness::App;
+
+pub const PARTITIONS: i32 = 4;
+pub const TOPOLOGY: &str = "
+application: APP
+sources:
+  events: {topic: APP-events, key: account, columns: {account: text, amount: bigint, region: text}}
+views:
+  totals:
+    sql: SELECT account, count(*) AS events, sum(amount) AS total FROM events GROUP BY account
+    topic: APP-totals
+";
+
+pub fn account(number: u64) -> String {
+    format!("account-{number:07}")
+}
+
+pub fn event(id: u64, account: String, amount: u64, dice: &mut fastrand::Rng) -> (Option<String>, Option<String>) {
+    let mut json = format!(
+        r#"{{"id":{id},"account":"{account}","amount":{amount},"region":"region-{}","at":{},"session":"{:032x}","note":""#,
+        dice.u8(..20),
+        1_767_225_600_000 + id,
+        dice.u128(..),
+    );
+    let note = "paid by card at the counter, with a receipt sent by mail to the customer";
+    json.extend(note.chars().cycle().take(198 - json.len()));
+    (Some(account), Some(json + "\"}"))
+}
+
+/// Every key comes once in each `keys` records, in a scattered order. Gives the sum of the amounts.
+pub fn load(app: &App, records: u64, keys: u64) -> u64 {
+    const PRIME: u64 = 2_654_435_761;
+    let (mut dice, mut total) = (fastrand::Rng::with_seed(1), 0);
+    let events = (0..records).map(|id| {
+        let amount = dice.u64(1..10_000);
+        total += amount;
+        event(id, account(id * PRIME % keys), amount, &mut dice)
+    });
+    app.send("events", events);
+    total
+}

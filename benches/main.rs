@@ -1,0 +1,27 @@
+//! The benchmarks. Each runs the release binary against real Kafka, checks its answers, prints its
+//! figures and fails if it misses its goal. `scripts/bench NAME [SIZE]` runs one.
+#![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, `wait4`, and wall time")]
+
+mod events;
+mod failover;
+#[path = "../tests/binary/harness.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod harness;
+mod many_tasks;
+mod throughput;
+mod usage;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let size = |usual: u64| arguments.get(1).map_or(usual, |size| size.parse().expect("a size is a number"));
+    match arguments.first().map_or("throughput", String::as_str) {
+        "throughput" => throughput::run(size(10_000_000)),
+        "floor" => throughput::floor(&arguments[1], arguments[2].parse().unwrap()),
+        "failover" => failover::run(size(5_000_000)),
+        "many-tasks" => many_tasks::run(size(2_000_000)),
+        other => panic!("there is no benchmark `{other}`; see benches/main.rs"),
+    }
+}
