@@ -66,8 +66,8 @@ views:
   missing: SELECT * FROM ordrs
 #                        ^ did you mean `orders`?
   ping: SELECT * FROM pong
-  pong: SELECT * FROM ping
 #                     ^ depends on itself
+  pong: SELECT * FROM ping
   keyless: {sql: SELECT count(*) AS c FROM orders GROUP BY n, topic: out}
 #                                                                    ^ leaves out `n`
   rekeyed: {sql: "SELECT n, count(*) AS c FROM orders GROUP BY n", key: c}

@@ -101,6 +101,25 @@ impl Kafka {
         })
     }
 
+    fn ask_bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let distinct = partitions.iter().collect();
+        let (starts, ends) =
+            (self.list_offsets(&distinct, Offset::Beginning)?, self.list_offsets(&distinct, Offset::End)?);
+        let bounds = partitions.iter().map(|partition| {
+            let key = (partition.topic.to_string(), partition.index);
+            let bounds = starts
+                .get(&key)
+                .zip(ends.get(&key))
+                .map(|(start, end)| *start..*end)
+                .filter(|bounds| (0..=bounds.end).contains(&bounds.start));
+            bounds.ok_or_else(|| BrokerError::Unavailable(format!("{partition} has no leader")))
+        });
+        bounds.collect()
+    }
+
     fn list_offsets(&self, partitions: &BTreeSet<&Partition>, which: Offset) -> Result<HashMap<(String, i32), i64>> {
         let list = partition_list(partitions.iter().map(|&partition| (partition, which)))?;
         // SAFETY: the list outlives the call, and the results are read while their event lives.
@@ -201,22 +220,13 @@ impl Broker for Kafka {
     }
 
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
-        if partitions.is_empty() {
-            return Ok(Vec::new());
-        }
-        let distinct = partitions.iter().collect();
-        let (starts, ends) =
-            (self.list_offsets(&distinct, Offset::Beginning)?, self.list_offsets(&distinct, Offset::End)?);
-        let bounds = partitions.iter().map(|partition| {
-            let key = (partition.topic.to_string(), partition.index);
-            let bounds = starts
-                .get(&key)
-                .zip(ends.get(&key))
-                .map(|(start, end)| *start..*end)
-                .filter(|bounds| (0..=bounds.end).contains(&bounds.start));
-            bounds.ok_or_else(|| BrokerError::Unavailable(format!("{partition} has no leader")))
-        });
-        bounds.collect()
+        // librdkafka would go on asking the leader that it has cached, long after that broker has died.
+        self.ask_bounds(partitions).or_else(|_| {
+            for topic in partitions.iter().map(|partition| &partition.topic).collect::<BTreeSet<_>>() {
+                self.client.fetch_metadata(Some(topic), TIMEOUT).map_err(failed("find the partitions' leaders"))?;
+            }
+            self.ask_bounds(partitions)
+        })
     }
 
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {

@@ -80,6 +80,9 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
             let Some(next) = awaited(&waiting[at].1) else { break };
             at = next;
         }
+        // A cycle is reported at its first view by name.
+        let members = std::iter::successors(Some(at), |&member| awaited(&waiting[member].1));
+        let at = members.take(waiting.len()).min().unwrap_or(at);
         let cycle = awaited(&waiting[at].1).map(|other| names[other]);
         let (index, parsed) = waiting.remove(at);
         let view = &topology.views[index];
