@@ -140,6 +140,9 @@ pub enum GroupEvent {
     },
     /// The group waits for [`Member::release`]. Until then a commit can still succeed.
     Revoked,
+    /// Its instance id has joined again, and this member is of no more use. That can be another process,
+    /// or this very client, after it has lost its coordinator.
+    Replaced,
 }
 
 pub trait Broker: Send + Sync {

@@ -1,6 +1,6 @@
 //! A batch of changes. An insert has weight 1, a delete -1, and an update is one of each.
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, TimestampMicrosecondArray, UInt32Array};
 use arrow::compute::take;
 
 use super::{Column, Corrupt, RowPacker, packed, unpack};
@@ -35,6 +35,10 @@ impl Batch {
 
     pub fn packer(&self, columns: &[usize]) -> RowPacker<'_> {
         RowPacker::new(columns.iter().map(|&column| &self.columns[column]))
+    }
+
+    pub fn times(&self, column: usize) -> &TimestampMicrosecondArray {
+        self.columns[column].as_primitive()
     }
 
     /// The same rows with only these columns.

@@ -6,10 +6,12 @@
 mod batch;
 mod pack;
 pub mod packed;
+mod time;
 mod types;
 mod unpack;
 
 pub use batch::{BATCH_ROWS, Batch, Origin, PackedRows};
 pub use pack::{ColumnPacker, RowPacker};
 pub use packed::Corrupt;
+pub use time::Time;
 pub use types::{Column, Type, UTC, find_name, in_our_words};

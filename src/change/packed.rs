@@ -64,6 +64,13 @@ pub fn put_integer(out: &mut Vec<u8>, value: impl Into<i128>) {
     }
 }
 
+/// One integer, as a value or as the next part of a key.
+pub fn integer(value: i64) -> Vec<u8> {
+    let mut out = Vec::with_capacity(24);
+    put_integer(&mut out, value);
+    out
+}
+
 /// SQL has one zero and one NaN, so equal doubles get equal bytes.
 #[inline]
 pub fn put_double(out: &mut Vec<u8>, value: f64) {
@@ -151,6 +158,14 @@ pub fn take_integer<T: TryFrom<i128>>(input: &mut &[u8]) -> Result<T, Corrupt> {
 pub fn take_blob<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Corrupt> {
     let length: usize = take_integer(input)?;
     input.split_off(..length).ok_or(CUT_SHORT)
+}
+
+/// The next `count` values, still packed.
+#[inline]
+pub fn take_values<'a>(input: &mut &'a [u8], count: usize) -> Result<&'a [u8], Corrupt> {
+    let whole = *input;
+    (0..count).try_for_each(|_| take(input).map(drop))?;
+    Ok(&whole[..whole.len() - input.len()])
 }
 
 pub fn invert(bytes: &mut [u8]) {

@@ -13,9 +13,9 @@ use crate::broker::{Broker, MAX_RECORD_BYTES, Outgoing, Parcel, Partition};
 use crate::change::find_name;
 use crate::format::text::read_timestamp;
 use crate::query::read_all;
-use crate::runtime::{Clock, Embedded, SystemClock};
+use crate::runtime::{Clock, Embedded, SystemClock, moment_at};
 use crate::sql::Streams;
-use crate::task::Failure;
+use crate::task::{Failure, Moment};
 use crate::topology::{SourceKind, did_you_mean};
 
 /// This much is fed at a time, and then freed, so that memory does not grow with the input.
@@ -33,7 +33,7 @@ pub struct Replay {
     view: Vec<String>,
     #[arg(long, value_enum, default_value = "table")]
     output: Output,
-    /// The time at which the records are taken to arrive [default: the present]
+    /// What now() is, and when the records arrive [default: now() is the latest event time]
     #[arg(long, value_name = "TIME", value_parser = read_timestamp)]
     now: Option<i64>,
 }
@@ -99,9 +99,12 @@ impl Replay {
             .iter()
             .map(|&view| (view, Printer::new(self.output, (self.view.len() != 1).then_some(names[view]))))
             .collect();
-        let timestamp = self.now.map_or_else(|| SystemClock::default().now_ms(), |micros| micros / 1000);
+        let timestamp = self.now.map_or_else(|| SystemClock::default().now_ms(), |micros| micros.div_euclid(1000));
+        let follows_events = self.now.is_none() && plan.sources.iter().any(|source| source.time.is_some());
+        let now_ms = if follows_events { 0 } else { timestamp };
+        let moment = Moment { now_ms, follows_events, allows_idleness: false, ..moment_at(timestamp) };
         let mut replayer = Replayer {
-            engine: Embedded::start(&plan, 1)?,
+            engine: Embedded::start(&plan, 1, moment)?,
             printers,
             progress,
             timestamp,
@@ -109,8 +112,14 @@ impl Replay {
             lines: Vec::new(),
         };
         for (source, path, reader) in inputs {
+            // A source that has no time of its own must not drag the clock to the present.
+            replayer.timestamp =
+                if source.time.is_some() { timestamp } else { replayer.engine.instance.clock.now_ms() };
             replayer.feed(&source.topic, path, BufReader::new(reader))?;
         }
+        replayer.engine.set_clock(|moment| moment.has_input_ended = true);
+        replayer.engine.settle()?;
+        replayer.drain("", "")?;
         replayer.progress.finish_and_clear();
         for (view, mut printer) in replayer.printers {
             if plan.relations[view].table.is_some() {

@@ -129,6 +129,7 @@ impl Run {
             threads: self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             memory: self.memory.as_u64() as usize,
             commit_interval: self.commit_interval,
+            step_bytes: None,
             standbys: self.standbys.into(),
             accept_data_loss: self.accept_data_loss,
             address: format!("http://{}", advertised.trim_start_matches("http://").trim_end_matches('/')),

@@ -13,8 +13,9 @@ use crate::change::Column;
 use crate::format::text::read_timestamp;
 use crate::format::{KeyWriter, ObjectReader, ValueReader};
 use crate::plan::Plan;
-use crate::runtime::Embedded;
+use crate::runtime::{Embedded, moment_at};
 use crate::sql::Streams;
+use crate::task::Moment;
 use crate::topology::{Action, KeyFormat, Node, Send, TestCase, TimestampUnit};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
@@ -68,23 +69,27 @@ fn topology_files(path: &Path) -> Result<Vec<PathBuf>, Exit> {
 
 /// `at` follows the place in the file of the step being run.
 fn run(plan: &Arc<Plan>, test: &TestCase, at: &mut usize) -> Outcome<()> {
-    let mut engine = Embedded::start(plan, test.partitions)?;
-    let mut clock_ms = test.clock.as_ref().map(|time| read_timestamp(&time.text)).transpose()?.unwrap_or(0) / 1000;
+    let moment = match &test.clock {
+        Some(time) => moment_at(read_timestamp(&time.text)?.div_euclid(1000)),
+        None => Moment { follows_events: true, event_limit: i64::MAX, ..moment_at(0) },
+    };
+    let mut engine = Embedded::start(plan, test.partitions, moment)?;
     for (action, span) in &test.steps {
         *at = span.start;
+        let now_ms = engine.instance.clock.now_ms();
         match action {
             Action::Send(send) => {
-                let timestamp = send
-                    .time
-                    .as_ref()
-                    .map_or(Ok(clock_ms), |time| read_timestamp(&time.text).map(|micros| micros / 1000))?;
-                engine.broker.append(parcel(plan, send, timestamp)?)?;
+                let time = send.time.as_ref().map(|time| read_timestamp(&time.text)).transpose()?;
+                engine.broker.append(parcel(plan, send, time.map_or(now_ms, |micros| micros.div_euclid(1000)))?)?;
                 engine.settle()?;
-                if test.clock.is_none() {
-                    clock_ms = clock_ms.max(timestamp);
-                }
             }
-            Action::Advance(duration) => clock_ms += duration.as_millis() as i64,
+            Action::Advance(duration) => {
+                let later = moment_at(now_ms.saturating_add(duration.as_millis() as i64));
+                engine.set_clock(|moment| {
+                    (moment.now_ms, moment.event_limit) = (later.now_ms, later.event_limit.max(moment.event_limit))
+                });
+                engine.settle()?;
+            }
             Action::Restart => engine = engine.restart()?,
             Action::Check(expectation) => compare::check(&engine, expectation)?,
         }

@@ -7,12 +7,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use chrono::{DateTime, SecondsFormat};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::parameters::Parameters;
 use super::{Problem, Server, blocking};
-use crate::runtime::{Instance, Seat};
+use crate::runtime::{Instance, PartitionStatus, Seat};
 
 const PEER_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -85,19 +86,30 @@ pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Pro
 pub async fn status(State(server): State<Arc<Server>>, parameters: Parameters) -> Result<Json<Value>, Problem> {
     let instance = server.instance()?;
     parameters.wait(instance, None).await?;
-    let (seats, lags) = (seats(instance), instance.lags());
+    let (seats, partitions) = (seats(instance), instance.partitions());
     let (tasks, is_running) = all_tasks(&server, instance, &seats).await;
     let member = |seat: &Seat| json!({"instance": seat.instance, "address": seat.address, "active": seat.active, "standby": seat.standby});
-    let partition = |&(source, partition, lag): &(usize, i32, i64)| json!({"source": instance.plan.sources[source].name, "partition": partition, "task": instance.task_of(partition), "lag": lag});
+    let partition = |status: &PartitionStatus| {
+        let event_time = status.position.event_time.and_then(DateTime::from_timestamp_micros);
+        json!({
+            "source": instance.plan.sources[status.source].name,
+            "partition": status.partition,
+            "task": instance.task_of(status.partition),
+            "lag": status.lag,
+            "event_time": event_time.map(|at| at.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
+            "idle": status.position.is_idle,
+            "holds_time_back": status.holds_time_back,
+        })
+    };
     Ok(Json(json!({
         "application": instance.plan.application,
         "version": env!("CARGO_PKG_VERSION"),
         "instance": instance.id(),
         "state": state(is_running),
-        "lag": lags.iter().map(|(.., lag)| lag).sum::<i64>(),
+        "lag": partitions.iter().map(|status| status.lag).sum::<i64>(),
         "members": seats.iter().map(member).collect::<Value>(),
         "tasks": tasks,
-        "partitions": lags.iter().map(partition).collect::<Value>(),
+        "partitions": partitions.iter().map(partition).collect::<Value>(),
     })))
 }
 

@@ -94,9 +94,7 @@ impl Member for KafkaMember {
         if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
             match (self.consumer.client().fatal_error(), failed("join the group")(error)) {
                 (Some((Code::FencedInstanceId, _)), _) => {
-                    return Err(BrokerError::Refused(
-                        "another process has this instance id; was the state directory copied?".to_owned(),
-                    ));
+                    return Ok(Some(GroupEvent::Replaced));
                 }
                 (Some((_, reason)), _) => {
                     return Err(BrokerError::Refused(format!("cannot stay in the group: {reason}")));

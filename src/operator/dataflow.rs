@@ -2,30 +2,41 @@
 
 use std::sync::Arc;
 
-use super::aggregate::Aggregator;
-use super::latest::Latest;
+use super::aggregate::{Aggregator, Hopping, Sessionizer};
+use super::delay::Delayer;
+use super::first::KeepFirst;
+use super::latest::KeepLatest;
 use super::materialize::Materialize;
 use super::stateless::Stateless;
-use super::{Operator, Rejected, Surroundings};
-use crate::change::{Batch, Column, Corrupt, Origin, PackedRows};
+use super::top_n::Ranker;
+use super::window::Stamp;
+use super::{Flushed, Operator, Rejected, Surroundings, join};
+use crate::change::{Batch, Column, Corrupt, Origin, PackedRows, Time};
 use crate::format::RowWriter;
 use crate::plan::{Keyed, Node, Op, Plan};
 use crate::state::{Overlay, Result, StoreId};
+
+/// What a row of work costs beyond its bytes, on its way through the later operators to the producer.
+const WORK_OVERHEAD: usize = 400;
+/// A flush may make this many times what it was given, on top of its step, before it leaves the rest.
+const USUAL_GROWTH: usize = 8;
 
 pub struct Dataflow {
     plan: Arc<Plan>,
     operators: Vec<Box<dyn Operator>>,
     /// For each node, the nodes that read it, and as which of their inputs.
     consumers: Vec<Vec<(usize, usize)>>,
+    /// The time that each node has reached.
+    pub times: Vec<Time>,
 }
 
 impl Dataflow {
-    pub fn new(plan: Arc<Plan>) -> Self {
+    pub fn new(plan: Arc<Plan>, times: Vec<Time>) -> Self {
         let mut consumers = vec![Vec::new(); plan.nodes.len()];
         for (id, node) in plan.nodes.iter().enumerate() {
             node.inputs.iter().enumerate().for_each(|(port, &input)| consumers[input].push((id, port)));
         }
-        Self { operators: plan.nodes.iter().map(operator_for).collect(), plan, consumers }
+        Self { operators: plan.nodes.iter().map(operator_for).collect(), plan, consumers, times }
     }
 
     /// Feeds the rows of a source's node.
@@ -44,12 +55,26 @@ impl Dataflow {
         self.operators[node.ok_or(Corrupt("the exchange addressed an unknown operator"))?].receive(key, summary)
     }
 
-    /// Inputs come before their readers, so one pass leaves nothing pending.
-    pub fn flush(&mut self, state: &mut Overlay, outside: &mut dyn Surroundings) -> Result<()> {
-        (0..self.operators.len()).try_for_each(|node| {
-            let (operator, mut cx) = self.at(node, state, outside);
-            operator.flush(&mut cx)
-        })
+    /// Inputs come before their readers, so flushing each node in turn leaves nothing in memory.
+    pub fn flush(
+        &mut self,
+        node: usize,
+        target: Time,
+        step_bytes: usize,
+        state: &mut Overlay,
+        outside: &mut dyn Surroundings,
+    ) -> Result<Flushed> {
+        let (operator, mut cx) = self.at(node, state, outside);
+        (cx.target, cx.allowance) = (target, step_bytes + USUAL_GROWTH * operator.pending_bytes());
+        let flushed = operator.flush(&mut cx)?;
+        if flushed == Flushed::Done {
+            self.times[node] = target;
+        }
+        Ok(flushed)
+    }
+
+    pub fn next_due(&self, node: usize) -> Option<i64> {
+        self.operators[node].next_due()
     }
 
     pub fn pending_bytes(&self) -> usize {
@@ -63,19 +88,36 @@ impl Dataflow {
         outside: &'a mut dyn Surroundings,
     ) -> (&'a mut dyn Operator, Context<'a>) {
         let (upto, later) = self.operators.split_at_mut(id + 1);
-        let (plan, consumers) = (&*self.plan, &self.consumers);
-        (upto[id].as_mut(), Context { node: &plan.nodes[id], state, outside, plan, id, consumers, later })
+        let wiring = Wiring { plan: &self.plan, consumers: &self.consumers, times: &self.times };
+        (upto[id].as_mut(), Context::new(wiring, id, later, state, outside))
     }
 }
 
 fn operator_for(node: &Node) -> Box<dyn Operator> {
     match &node.op {
-        Op::Latest { keyed, stored, deleted } => Box::new(Latest::new(keyed, stored, *deleted)),
-        Op::Aggregate(aggregate) => Box::new(Aggregator::new(aggregate)),
+        Op::Stamp(time) => Box::new(Stamp(*time)),
+        Op::Latest(latest) => Box::new(KeepLatest::new(latest)),
+        Op::Window(windowing) => Box::new(windowing.clone()),
+        Op::Aggregate(aggregate) => match &aggregate.hop {
+            None => Box::new(Aggregator::new(aggregate)),
+            Some(hop) => Box::new(Hopping::new(aggregate, hop)),
+        },
+        Op::Session(aggregate, sessions) => Box::new(Sessionizer::new(aggregate, sessions)),
+        Op::Delay(delay) => Box::new(Delayer::new(delay, node)),
+        Op::Join(plan) => join::operator(plan),
+        Op::TopN(top) => Box::new(Ranker::new(top)),
+        Op::First(first) => Box::new(KeepFirst::new(first)),
         Op::Materialize { keyed, row } => Box::new(Materialize::new(keyed, row)),
         Op::Publish(publish) => Box::new(publish.clone()),
         Op::Source | Op::Compute(_) | Op::Filter(_) | Op::Unnest(_) | Op::Union(_) => Box::new(Stateless),
     }
+}
+
+#[derive(Clone, Copy)]
+struct Wiring<'a> {
+    plan: &'a Plan,
+    consumers: &'a [Vec<(usize, usize)>],
+    times: &'a [Time],
 }
 
 /// What an operator can reach while it runs.
@@ -83,22 +125,35 @@ pub(super) struct Context<'a> {
     pub node: &'a Node,
     pub state: &'a mut Overlay,
     pub outside: &'a mut dyn Surroundings,
-    plan: &'a Plan,
+    /// The time that the node has reached.
+    pub time: Time,
+    /// In a flush: the time that it is to reach.
+    pub target: Time,
+    allowance: usize,
+    wiring: Wiring<'a>,
     id: usize,
-    consumers: &'a [Vec<(usize, usize)>],
     later: &'a mut [Box<dyn Operator>],
 }
 
 impl<'a> Context<'a> {
+    fn new(
+        wiring: Wiring<'a>,
+        id: usize,
+        later: &'a mut [Box<dyn Operator>],
+        state: &'a mut Overlay,
+        outside: &'a mut dyn Surroundings,
+    ) -> Self {
+        let (node, time) = (&wiring.plan.nodes[id], wiring.times[id]);
+        Self { node, state, outside, time, target: time, allowance: 0, wiring, id, later }
+    }
+
     pub fn emit(&mut self, changes: &Batch) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
-        for &(id, input) in &self.consumers[self.id] {
+        for &(id, input) in &self.wiring.consumers[self.id] {
             let (upto, later) = self.later.split_at_mut(id - self.id);
-            let (plan, consumers) = (self.plan, self.consumers);
-            let mut cx =
-                Context { node: &plan.nodes[id], state: self.state, outside: self.outside, plan, id, consumers, later };
+            let mut cx = Context::new(self.wiring, id, later, self.state, self.outside);
             upto[id - self.id - 1].apply(input, changes, &mut cx)?;
         }
         Ok(())
@@ -114,7 +169,17 @@ impl<'a> Context<'a> {
     }
 
     pub fn has_consumers(&self) -> bool {
-        !self.consumers[self.id].is_empty()
+        !self.wiring.consumers[self.id].is_empty()
+    }
+
+    /// Counts a row of work that is not bounded by the input, such as a join's match.
+    pub fn spend(&mut self, bytes: usize) {
+        self.allowance = self.allowance.saturating_sub(bytes + WORK_OVERHEAD);
+    }
+
+    /// Whether the rest of such work should be left for the next commit.
+    pub fn is_spent(&self) -> bool {
+        self.allowance == 0
     }
 
     /// If `key` belongs to another task, sends it the summary that `put` writes, and says so.
@@ -127,11 +192,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn input_columns(&self) -> impl Iterator<Item = &'a Column> + use<'a> {
-        self.plan.nodes[self.node.inputs[0]].output()
+        self.wiring.plan.nodes[self.node.inputs[0]].output()
     }
 
     pub fn reject(&mut self, writer: &RowWriter, row: &[u8], origin: Option<Origin>, reason: String) -> Result<()> {
-        self.outside.reject(Rejected { relation: self.node.owner, origin, row_json: writer.text(row)?, reason });
+        let relation = self.node.owner;
+        self.outside.reject(Rejected { relation, origin, row_json: writer.text(row)?, reason, is_late: false });
         Ok(())
     }
 }

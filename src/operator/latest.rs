@@ -1,7 +1,8 @@
 //! A table source: the last record for each key, in log order.
 //!
-//! State: `key -> log time, partition, offset, other columns`. A deleted key keeps those first
-//! three, because an older record for it may still come from another partition.
+//! State: `key -> log time, partition, offset, event time, other columns`. A deleted key keeps those
+//! first four, because an older record for it may still come from another partition. With a `ttl`,
+//! each key has a timer, which is set again if it fires before the key's time is up.
 //!
 //! ```text
 //! in:  a=1   a=2          a deleted
@@ -10,25 +11,27 @@
 
 use arrow::array::AsArray;
 
-use super::{Context, Operator, PENDING_OVERHEAD, Pending};
+use super::timers::Timers;
+use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending};
 use crate::change::{Batch, Corrupt, Origin, PackedRows, packed};
-use crate::plan::Keyed;
+use crate::plan::Latest;
 use crate::state::Result;
 
 const ORDER_COLUMNS: usize = 3;
 
-pub struct Latest {
-    keyed: Keyed,
-    stored: Vec<usize>,
-    deleted: usize,
+pub struct KeepLatest {
+    plan: Latest,
+    timers: Option<Timers>,
     /// Values start with their log order, so the greater bytes are the later record.
     pending: Pending<Vec<u8>>,
     pending_bytes: usize,
 }
 
-impl Latest {
-    pub fn new(keyed: &Keyed, stored: &[usize], deleted: usize) -> Self {
-        Self { keyed: keyed.clone(), stored: stored.to_vec(), deleted, pending: Pending::default(), pending_bytes: 0 }
+impl KeepLatest {
+    pub fn new(plan: &Latest) -> Self {
+        // The end of a replay closes windows, but makes no row older.
+        let timers = plan.ttl.map(|(_, store)| Timers::new(store, |time| time.at));
+        Self { plan: plan.clone(), timers, pending: Pending::default(), pending_bytes: 0 }
     }
 }
 
@@ -36,14 +39,35 @@ impl Latest {
 pub(super) fn origin(mut value: &[u8], source: usize) -> std::result::Result<Option<Origin>, Corrupt> {
     packed::take(&mut value)?;
     let (partition, offset) = (packed::take_integer(&mut value)?, packed::take_integer(&mut value)?);
+    packed::take(&mut value)?;
     Ok((!value.is_empty()).then_some(Origin { source: source as u32, partition, offset }))
 }
 
-impl Operator for Latest {
+/// When a value's `ttl` is up. A record with no time at all is kept.
+fn deadline(plan: &Latest, mut value: &[u8]) -> Option<i64> {
+    let (ttl, _) = plan.ttl?;
+    packed::take_values(&mut value, ORDER_COLUMNS).ok()?;
+    Some(packed::take_integer::<i64>(&mut value).ok()?.saturating_add(ttl))
+}
+
+fn timer(deadline: i64, key: &[u8]) -> Vec<u8> {
+    [&packed::integer(deadline), key].concat()
+}
+
+fn push(weight: i64, value: Option<&[u8]>, changes: &mut PackedRows, cx: &mut Context) -> Result<()> {
+    if let Some(value) = value.filter(|_| cx.has_consumers())
+        && let Some(origin) = origin(value, cx.node.owner)?
+    {
+        changes.push(weight, Some(origin), &[value]);
+    }
+    cx.emit_if_full(changes)
+}
+
+impl Operator for KeepLatest {
     fn apply(&mut self, _: usize, records: &Batch, _: &mut Context) -> Result<()> {
-        let (keys, rows) = (records.packer(&self.keyed.key), records.packer(&self.stored));
-        let (tombstones, deleted) =
-            (records.packer(&self.stored[..ORDER_COLUMNS]), records.columns[self.deleted].as_boolean());
+        let (keys, rows) = (records.packer(&self.plan.keyed.key), records.packer(&self.plan.stored));
+        let tombstones = records.packer(&self.plan.stored[..=ORDER_COLUMNS]);
+        let deleted = records.columns[self.plan.deleted].as_boolean();
         let (mut key, mut value) = (Vec::new(), Vec::new());
         (0..records.len()).try_for_each(|row| {
             let values = if deleted.value(row) { &tombstones } else { &rows };
@@ -66,27 +90,48 @@ impl Operator for Latest {
         Ok(())
     }
 
-    fn flush(&mut self, cx: &mut Context) -> Result<()> {
-        let (mut changes, is_read, source) = (PackedRows::default(), cx.has_consumers(), cx.node.owner);
-        self.pending_bytes = 0;
+    fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
+        let (plan, timers, mut changes) = (&self.plan, &mut self.timers, PackedRows::default());
         for (key, value) in std::mem::take(&mut self.pending) {
-            if cx.send_home(&self.keyed, &key, |out| out.extend_from_slice(&value))? {
+            if cx.send_home(&plan.keyed, &key, |out| out.extend_from_slice(&value))? {
                 continue;
             }
-            let store_key = self.keyed.store.key(&key);
-            let old = cx.state.get(&store_key)?;
-            if old.as_deref() >= Some(&value) {
+            let store_key = plan.keyed.store.key(&key);
+            let old = cx.state.get(&store_key)?.map(|old| old.into_owned());
+            if old.as_ref() >= Some(&value) {
                 continue;
             }
-            for (weight, row) in old.as_deref().map(|old| (-1, old)).into_iter().chain([(1, value.as_slice())]) {
-                if is_read && let Some(origin) = origin(row, source)? {
-                    changes.push(weight, Some(origin), &[row]);
+            let mut is_alive = true;
+            if let Some((timers, due)) = timers.as_mut().zip(deadline(plan, &value)) {
+                is_alive = !timers.has_fired(&timer(due, &key), cx)?;
+                if is_alive && old.as_ref().and_then(|old| deadline(plan, old)).is_none_or(|set| due < set) {
+                    timers.set(&timer(due, &key), Some(Vec::new()), cx)?;
                 }
             }
-            cx.state.set(store_key, Some(value));
-            cx.emit_if_full(&mut changes)?;
+            let new = is_alive.then_some(value);
+            push(-1, old.as_deref(), &mut changes, cx)?;
+            push(1, new.as_deref(), &mut changes, cx)?;
+            cx.state.set(store_key, new);
         }
-        cx.emit_rows(&mut changes)
+        self.pending_bytes = 0;
+        let Some(timers) = timers else { return cx.emit_rows(&mut changes).map(|()| Flushed::Done) };
+        let flushed = timers.fire(cx, |timers, fired, cx| {
+            for (entry, _) in fired {
+                let mut key = entry.as_slice();
+                packed::take(&mut key)?;
+                let value = cx.state.get(&plan.keyed.store.key(key))?.map(|value| value.into_owned());
+                match value.as_ref().and_then(|value| deadline(plan, value)) {
+                    Some(due) if Some(due) > cx.target.at => timers.set(&timer(due, key), Some(Vec::new()), cx)?,
+                    Some(_) => {
+                        push(-1, value.as_deref(), &mut changes, cx)?;
+                        cx.state.set(plan.keyed.store.key(key), None);
+                    }
+                    None => {}
+                }
+            }
+            Ok(())
+        })?;
+        cx.emit_rows(&mut changes).map(|()| flushed)
     }
 
     fn pending_bytes(&self) -> usize {

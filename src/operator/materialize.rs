@@ -9,8 +9,9 @@
 //! out: +a=1          -a=1 +a=2
 //! ```
 
-use super::{Context, Operator, PENDING_OVERHEAD, Pending};
-use crate::change::{Batch, Corrupt, PackedRows, packed};
+use super::weights::WeightedRows;
+use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending};
+use crate::change::{Batch, PackedRows};
 use crate::plan::Keyed;
 use crate::state::Result;
 
@@ -19,43 +20,6 @@ pub struct Materialize {
     row: Vec<usize>,
     pending: Pending<WeightedRows>,
     pending_bytes: usize,
-}
-
-#[derive(Default)]
-struct WeightedRows(Vec<(i64, Vec<u8>)>);
-
-impl WeightedRows {
-    fn add(&mut self, weight: i64, row: &[u8]) {
-        match self.0.iter().position(|(_, held)| held == row) {
-            Some(at) if self.0[at].0 == -weight => _ = self.0.remove(at),
-            Some(at) => self.0[at].0 += weight,
-            None => self.0.push((weight, row.to_vec())),
-        }
-    }
-
-    fn add_packed(&mut self, mut rows: &[u8]) -> std::result::Result<(), Corrupt> {
-        while !rows.is_empty() {
-            let (weight, row) = take_row(&mut rows)?;
-            self.add(weight, row);
-        }
-        Ok(())
-    }
-
-    fn put(&self, out: &mut Vec<u8>) {
-        for (weight, row) in &self.0 {
-            packed::put_integer(out, *weight);
-            packed::put_blob(out, row);
-        }
-    }
-
-    fn visible(&self) -> Option<&Vec<u8>> {
-        self.0.first().map(|(_, row)| row)
-    }
-}
-
-/// The next row of a stored value, and its weight. The first is the visible one.
-pub(super) fn take_row<'a>(rows: &mut &'a [u8]) -> std::result::Result<(i64, &'a [u8]), Corrupt> {
-    Ok((packed::take_integer(rows)?, packed::take_blob(rows)?))
 }
 
 impl Materialize {
@@ -84,7 +48,7 @@ impl Operator for Materialize {
         Ok(self.pending_for(key, rows.len()).add_packed(rows)?)
     }
 
-    fn flush(&mut self, cx: &mut Context) -> Result<()> {
+    fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let mut changes = PackedRows::default();
         self.pending_bytes = 0;
         for (key, delta) in std::mem::take(&mut self.pending) {
@@ -95,19 +59,15 @@ impl Operator for Materialize {
             rows.add_packed(&cx.state.get(&store_key)?.unwrap_or_default())?;
             let before = rows.visible().cloned();
             delta.0.iter().for_each(|(weight, row)| rows.add(*weight, row));
-            if rows.0.iter().any(|(weight, _)| *weight < 0) {
-                return Err(Corrupt("a view lost a row that it never had").into());
-            }
+            cx.state.set(store_key, rows.to_stored()?);
             if cx.has_consumers() && before.as_ref() != rows.visible() {
                 before.iter().for_each(|row| changes.push(-1, None, &[row]));
                 rows.visible().iter().for_each(|row| changes.push(1, None, &[row]));
             }
-            let mut value = Vec::new();
-            rows.put(&mut value);
-            cx.state.set(store_key, (!value.is_empty()).then_some(value));
+
             cx.emit_if_full(&mut changes)?;
         }
-        cx.emit_rows(&mut changes)
+        cx.emit_rows(&mut changes).map(|()| Flushed::Done)
     }
 
     fn pending_bytes(&self) -> usize {

@@ -1,16 +1,25 @@
-//! Incremental operators. They know no clock, no commit and no thread, and do no I/O but the store.
+//! Incremental operators. They read no clock, know no commit and no thread, and do no I/O but the store.
 //!
 //! A keyed operator has two halves. The first combines its input by key, in memory. On `flush`,
 //! each key's summary is either merged into the store or, if its home is another task, sent there,
 //! where the same operator `receive`s it. So a key costs one store access per commit.
 
 mod aggregate;
+mod backlog;
 mod dataflow;
+mod delay;
+mod first;
+mod join;
 mod latest;
 mod materialize;
 mod publish;
+mod sort_key;
 mod stateless;
 mod stored;
+mod timers;
+mod top_n;
+mod weights;
+mod window;
 
 use indexmap::IndexMap;
 use smallvec::SmallVec;
@@ -34,9 +43,14 @@ trait Operator: Send {
         Err(Corrupt("the exchange addressed an operator that has no keys").into())
     }
 
-    /// Works off all that `apply` and `receive` have held back.
-    fn flush(&mut self, _cx: &mut Context) -> Result<()> {
-        Ok(())
+    /// Works off, or stores, all that `apply` and `receive` have held back, and moves on to `cx.target`.
+    fn flush(&mut self, _cx: &mut Context) -> Result<Flushed> {
+        Ok(Flushed::Done)
+    }
+
+    /// For an operator on the wall clock: when it next has something to do.
+    fn next_due(&self) -> Option<i64> {
+        None
     }
 
     /// An estimate of what is held back.
@@ -45,21 +59,44 @@ trait Operator: Send {
     }
 }
 
+/// How far a flush has come. What is left is in the store, so it outlives the commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flushed {
+    Done,
+    /// The rest can go on only once the time has changed.
+    Waiting,
+    /// It has done as much as one commit should hold.
+    More,
+}
+
+/// The source partition whose records are being applied.
+#[derive(Default)]
+pub struct Reading {
+    /// The greatest event time so far.
+    pub greatest: Option<i64>,
+    /// A time past this is taken to be wrong, and does not count.
+    pub limit: i64,
+}
+
 /// Where an operator's effects go, other than its rows and its state.
 pub trait Surroundings {
     /// The task that owns `key`, if it is not this one.
     fn home_elsewhere(&mut self, keyed: &Keyed, key: &[u8]) -> Result<Option<u32>>;
+    /// All the tasks but this one.
+    fn other_tasks(&self) -> Vec<u32>;
+    fn reading(&mut self) -> &mut Reading;
     fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], summary: &[u8]);
     fn publish(&mut self, relation: usize, record: Outgoing);
     fn reject(&mut self, rejected: Rejected);
 }
 
-/// A row that a view could not evaluate, and is without.
+/// A row that a view is without, because it failed or came late.
 pub struct Rejected {
     pub relation: usize,
     pub origin: Option<Origin>,
     pub row_json: String,
     pub reason: String,
+    pub is_late: bool,
 }
 
 /// Summaries by packed key. Kept in order of arrival, so that a run can be repeated exactly.

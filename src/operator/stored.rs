@@ -1,8 +1,9 @@
 //! A table's rows, made from the entries of the store that holds them.
 
 use super::aggregate::Groups;
-use super::{latest, materialize, stateless};
-use crate::change::{Batch, Origin, PackedRows};
+use super::weights::take_row;
+use super::{latest, stateless};
+use crate::change::{Batch, Origin, PackedRows, packed};
 use crate::plan::{Op, Plan, Table};
 use crate::state::{Result, Scan};
 
@@ -29,8 +30,11 @@ impl<'a> StoredRows<'a> {
                 self.rows.push(1, origin, &[key, &results]);
             }
         } else if let Op::Materialize { .. } = self.plan.nodes[self.table.stored_by].op {
-            let (copies, row) = materialize::take_row(&mut value)?;
+            let (copies, row) = take_row(&mut value)?;
             self.rows.push(if self.table.key.is_some() { 1 } else { copies }, origin, &[row]);
+            while self.table.may_collide && key.contains(&packed::NULL) && !value.is_empty() {
+                self.rows.push(1, origin, &[take_row(&mut value)?.1]);
+            }
         } else if latest::origin(value, 0)?.is_some() {
             self.rows.push(1, origin, &[value]);
         }

@@ -1,10 +1,34 @@
 //! The plan as people read it.
 
-use super::{Node, Op, Plan, PublishedKey, Relation};
+use std::time::Duration;
+
+use super::{Join, Method, Node, Op, Plan, PublishedKey, Relation, Shape, Windowing};
 use crate::change::Column;
 
 fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     columns.into_iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+fn length(micros: i64) -> String {
+    humantime::format_duration(Duration::from_micros(micros.unsigned_abs())).to_string()
+}
+
+fn describe_join(join: &Join) -> String {
+    let kind = match join.sides.each_ref().map(|side| side.is_preserved) {
+        _ if join.is_mark => "test for a match",
+        [false, false] => "join",
+        [true, false] => "left join",
+        [false, true] => "right join",
+        [true, true] => "full join",
+    };
+    let method = match join.method {
+        Method::Symmetric { bounds: None, .. } => String::new(),
+        Method::Symmetric { bounds: Some((low, high)), .. } => format!(", within {}", length((high - low).max(0))),
+        Method::Lookup => ", with the current row".to_owned(),
+        Method::AsOf { .. } => ", with the row as of the event time".to_owned(),
+    };
+    let condition = join.condition.as_ref().map(|(_, condition)| format!(", where {}", condition.text));
+    format!("{kind} on ({}){method}{}", names(&join.keyed.key_columns), condition.unwrap_or_default())
 }
 
 fn describe(plan: &Plan, node: &Node) -> String {
@@ -14,13 +38,37 @@ fn describe(plan: &Plan, node: &Node) -> String {
     };
     match &node.op {
         Op::Source => format!("read topic {}", plan.sources[node.owner].topic),
-        Op::Latest { keyed, .. } => format!("keep the latest record by ({})", names(&keyed.key_columns)),
+        Op::Stamp(time) => format!("follow the event time, {}", input(time).name),
+        Op::Latest(latest) => format!("keep the latest record by ({})", names(&latest.keyed.key_columns)),
+        Op::Window(Windowing { time, shape, lateness }) => {
+            let windows = match *shape {
+                Shape::Fixed { size, slide, .. } if size == slide => format!("windows of {}", length(size)),
+                Shape::Fixed { size, slide, .. } => format!("windows of {} every {}", length(size), length(slide)),
+                Shape::Session { gap } => format!("sessions with a gap of {}", length(gap)),
+                Shape::Instant => "time the rows".to_owned(),
+            };
+            let grace = lateness.map(|lateness| format!(", with a grace of {}", length(lateness.grace)));
+            format!("{windows} by {}{}", input(time).name, grace.unwrap_or_default())
+        }
+        Op::Session(aggregate, _) => format!(
+            "aggregate [{}] in sessions by ({})",
+            names(aggregate.calls.iter().map(|call| &call.result)),
+            names(&aggregate.keyed.key_columns),
+        ),
+        Op::Delay(delay) => {
+            let verb = if delay.is_start { "hold each row until" } else { "take each row back at" };
+            let sign = if delay.offset < 0 { '-' } else { '+' };
+            format!("{verb} {} {sign} {}", input(&delay.time).name, length(delay.offset))
+        }
+        Op::Join(join) => describe_join(join),
+        Op::TopN(top) => format!("keep the top {} by ({})", top.limit, names(&top.keyed.key_columns)),
+        Op::First(first) => format!("keep the first row by ({})", names(&first.keyed.key_columns)),
         Op::Compute(expressions) => {
             format!("compute {}", expressions.iter().map(|e| e.text.as_str()).collect::<Vec<_>>().join(", "))
         }
         Op::Filter(predicate) => format!("filter {}", predicate.text),
         Op::Unnest(arrays) => format!("unnest {}", names(arrays.iter().map(input))),
-        Op::Union(_) => "union all".to_owned(),
+        Op::Union(inputs) => if inputs.len() == 1 { "read again" } else { "union all" }.to_owned(),
         Op::Aggregate(aggregate) => format!(
             "aggregate [{}] by ({}), over {}",
             names(aggregate.calls.iter().map(|call| &call.result)),
@@ -55,11 +103,12 @@ pub fn explain_text(plan: &Plan) -> String {
             "  columns: {}",
             relation.columns.iter().map(Column::to_string).collect::<Vec<_>>().join(", ")
         ));
-        lines.extend(plan.topics.changelog_of(index).map(|changelog| format!("  changelog: {}", changelog.topic)));
+        lines.extend(plan.topics.changelogs_of(index).map(|changelog| format!("  changelog: {}", changelog.topic)));
         for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.owner == index) {
             let inputs: String = node.inputs.iter().map(|input| format!(" <- #{input}")).collect();
-            let store = node.op.keyed().map(|keyed| format!(" [store {}, after an exchange]", keyed.store.0[4]));
-            lines.push(format!("  #{id} {}{}{inputs}", describe(plan, node), store.unwrap_or_default()));
+            let store = node.op.keyed().map(|keyed| format!(" [store {}, after an exchange]", keyed.store.index()));
+            let expires = if node.expiries.is_empty() { "" } else { " [expires]" };
+            lines.push(format!("  #{id} {}{}{expires}{inputs}", describe(plan, node), store.unwrap_or_default()));
         }
     }
     let topics = &plan.topics;

@@ -5,16 +5,20 @@
 
 mod explain;
 mod expression;
+mod join;
 mod node;
+mod time;
 mod topics;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use explain::{explain_mermaid, explain_text};
 pub use expression::Expression;
+pub use join::{First, Grace, Join, LEFT, Method, RIGHT, Side, TopN, matching_time};
 pub use node::{Aggregate, Call, Function, Keyed, Node, Op, Publish, PublishedKey, SortKey};
-pub use topics::InternalTopics;
+pub use time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
+pub use topics::{Changelog, InternalTopics};
 
 use crate::change::{Column, find_name};
 use crate::topology::{OnError, Source};
@@ -51,6 +55,8 @@ pub struct Relation {
 pub struct Table {
     /// Positions in the relation's columns, in the store's key order; `None` if some are not among them.
     pub key: Option<Vec<usize>>,
+    /// Whether two rows can share a key that has a NULL in it, as a full join's unmatched rows can.
+    pub may_collide: bool,
     /// The keyed node whose store holds the rows.
     pub stored_by: usize,
     /// Which of that node's columns to decode.
@@ -90,12 +96,39 @@ impl Plan {
         (0..self.sources.len()).filter(|&source| needed[source]).collect()
     }
 
-    /// The most times that a change can cross between tasks on its way into a relation.
+    /// The nodes that keep time, in order.
+    pub fn timings(&self) -> impl Iterator<Item = (usize, &Timing)> {
+        self.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.timing.as_ref()?)))
+    }
+
+    pub fn lookups(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| matches!(&node.op, Op::Join(join) if matches!(join.method, Method::Lookup)))
+    }
+
+    /// The topics that are not read until the lookups' tables are loaded: their streams, unless a table needs them.
+    pub fn held_topics(&self) -> BTreeSet<&str> {
+        let behind = |side: usize| {
+            let mut feeds = vec![false; self.nodes.len()];
+            self.lookups().for_each(|lookup| feeds[lookup.inputs[side]] = true);
+            let mut topics = BTreeSet::new();
+            for (id, node) in self.nodes.iter().enumerate().rev() {
+                if feeds[id] {
+                    node.inputs.iter().for_each(|&input| feeds[input] = true);
+                    topics.extend(node.inputs.is_empty().then(|| self.sources[node.owner].topic.as_str()));
+                }
+            }
+            topics
+        };
+        &behind(LEFT) - &behind(RIGHT)
+    }
+
+    /// The most times that a change, or the time, can cross between tasks on its way into a relation.
     pub fn hops_to(&self, relation: usize) -> usize {
         let mut hops = Vec::with_capacity(self.nodes.len());
         for node in &self.nodes {
             let before = node.inputs.iter().map(|&input| hops[input]).max().unwrap_or(0);
-            hops.push(before + usize::from(node.op.keyed().is_some()));
+            let gathers_time = matches!(node.timing, Some(Timing { clock: Clock::Source, .. }));
+            hops.push(before + usize::from(node.op.keyed().is_some() || gathers_time));
         }
         let own = self.nodes.iter().zip(hops).filter(|(node, _)| node.owner == relation);
         own.map(|(_, hops)| hops).max().unwrap_or(0)

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Expression;
+use super::{Delay, Expression, First, Hop, Join, Latest, Sessions, Timing, TopN, Windowing};
 use crate::change::{Column, Type};
 use crate::format::{KeyWriter, RowWriter};
-use crate::state::StoreId;
+use crate::state::{Expiry, StoreId};
 
 #[derive(Debug)]
 pub struct Node {
@@ -17,6 +17,9 @@ pub struct Node {
     pub kept: Vec<usize>,
     /// The relation that it belongs to.
     pub owner: usize,
+    pub timing: Option<Timing>,
+    /// For those of its stores whose entries expire, by its time.
+    pub expiries: Vec<Expiry>,
 }
 
 impl Node {
@@ -29,12 +32,17 @@ impl Node {
 pub enum Op {
     /// The owner's records.
     Source,
-    /// The last record for each key. `stored` starts with the three columns of log order.
-    Latest {
-        keyed: Keyed,
-        stored: Vec<usize>,
-        deleted: usize,
-    },
+    /// The input's columns, then the greatest value that this one had earlier in the partition.
+    Stamp(usize),
+    Latest(Latest),
+    /// The input's columns, then a window's start and end.
+    Window(Windowing),
+    /// The key's columns, a session's start and end, then one for each call.
+    Session(Aggregate, Sessions),
+    Delay(Delay),
+    Join(Box<Join>),
+    TopN(TopN),
+    First(First),
     /// The input's columns, then one for each expression.
     Compute(Vec<Expression>),
     Filter(Expression),
@@ -55,9 +63,13 @@ pub enum Op {
 impl Op {
     pub fn keyed(&self) -> Option<&Keyed> {
         match self {
-            Self::Latest { keyed, .. } | Self::Materialize { keyed, .. } | Self::Aggregate(Aggregate { keyed, .. }) => {
-                Some(keyed)
-            }
+            Self::Latest(Latest { keyed, .. })
+            | Self::Materialize { keyed, .. }
+            | Self::Aggregate(Aggregate { keyed, .. })
+            | Self::Session(Aggregate { keyed, .. }, _)
+            | Self::TopN(TopN { keyed, .. })
+            | Self::First(First { keyed, .. }) => Some(keyed),
+            Self::Join(join) => Some(&join.keyed),
             _ => None,
         }
     }
@@ -70,6 +82,9 @@ pub struct Keyed {
     pub store: StoreId,
     pub key: Vec<usize>,
     pub key_columns: Vec<Column>,
+    /// The places in the key of a window's bounds. They have no say in its home, so that all of a
+    /// key's windows are at one task.
+    pub unhashed: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +95,7 @@ pub struct Aggregate {
     pub calls: Vec<Call>,
     /// Whether the input never retracts a row.
     pub append_only: bool,
+    pub hop: Option<Hop>,
 }
 
 #[derive(Clone, Debug)]

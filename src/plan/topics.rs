@@ -11,7 +11,7 @@ pub struct InternalTopics {
     pub control: Arc<str>,
     pub repartition: Arc<str>,
     pub dead_letters: Arc<str>,
-    /// The checkpoints first, and then one for each relation that stores anything.
+    /// The checkpoints first, and then up to two for each relation: its lasting and its expiring stores.
     pub changelogs: Vec<Changelog>,
 }
 
@@ -20,6 +20,8 @@ pub struct Changelog {
     pub topic: Arc<str>,
     pub namespace: Namespace,
     pub relation: Option<usize>,
+    /// All its entries expire, so its start can be trimmed.
+    pub is_expiring: bool,
 }
 
 impl InternalTopics {
@@ -30,23 +32,27 @@ impl InternalTopics {
             control: format!("{prefix}control").into(),
             repartition: format!("{prefix}repartition").into(),
             dead_letters: format!("{application}-dead-letters").into(),
-            changelogs: vec![Changelog { topic, namespace: Namespace::CHECKPOINT, relation: None }],
+            changelogs: vec![Changelog { topic, namespace: Namespace::CHECKPOINT, relation: None, is_expiring: false }],
             prefix,
         }
     }
 
-    pub fn add_changelog(&mut self, relation: usize, name: &str, revision: u32) {
+    pub fn add_changelog(&mut self, relation: usize, name: &str, revision: u32, is_expiring: bool) {
         // No name has a dot, so no two relations can share a topic.
         let revision_part = if revision == 1 { String::new() } else { format!(".r{revision}") };
-        let topic = format!("{}{}{revision_part}-changelog", self.prefix, name.to_lowercase()).into();
-        self.changelogs.push(Changelog { topic, namespace: Namespace::of(name, revision), relation: Some(relation) });
+        let (kind, namespace) = match is_expiring {
+            true => (".expiring", Namespace::expiring(name, revision)),
+            false => ("", Namespace::of(name, revision)),
+        };
+        let topic = format!("{}{}{revision_part}{kind}-changelog", self.prefix, name.to_lowercase()).into();
+        self.changelogs.push(Changelog { topic, namespace, relation: Some(relation), is_expiring });
     }
 
     pub fn checkpoints(&self) -> &Arc<str> {
         &self.changelogs[0].topic
     }
 
-    pub fn changelog_of(&self, relation: usize) -> Option<&Changelog> {
-        self.changelogs.iter().find(|changelog| changelog.relation == Some(relation))
+    pub fn changelogs_of(&self, relation: usize) -> impl Iterator<Item = &Changelog> {
+        self.changelogs.iter().filter(move |changelog| changelog.relation == Some(relation))
     }
 }

@@ -2,13 +2,15 @@
 //!
 //! A commit holds all that follows from its input, up to the messages to other tasks. So first the
 //! sources' checkpoints must pass the input. Then, once for each hop, every message sent by then
-//! must have been received. The checkpoints seen at the end are the least that a read may see.
+//! must have been received, the time must have crossed too, and the work that both cause must be
+//! done. The checkpoints seen at the end are the least that a read may see.
 
 use std::sync::Arc;
 
 use super::QueryError;
+use crate::plan::Plan;
 use crate::runtime::Instance;
-use crate::task::Checkpoint;
+use crate::task::{Checkpoint, gathered};
 
 #[derive(Clone, Default)]
 pub struct Goal {
@@ -29,6 +31,8 @@ pub struct Wait {
     targets: Option<Vec<Target>>,
     hops_left: usize,
     senders: Vec<Arc<Checkpoint>>,
+    /// Whether the senders had work left over, so that they are not yet a hop.
+    is_draining: bool,
 }
 
 impl Wait {
@@ -50,7 +54,7 @@ impl Wait {
             relations = sources.iter().filter_map(|&source| plan.publisher(&plan.sources[source].topic)).collect();
             rounds.push(sources);
         }
-        Ok(Self { rounds, goal, hops, targets: None, hops_left: 0, senders: Vec::new() })
+        Ok(Self { rounds, goal, hops, targets: None, hops_left: 0, senders: Vec::new(), is_draining: false })
     }
 
     /// Whether `poll` has to ask the broker, and so can block.
@@ -76,15 +80,21 @@ impl Wait {
                 checkpoints.get(receiver as usize).and_then(|at| at.received.get(&sender)) >= Some(count)
             })
         };
-        while self.targets.iter().flatten().all(is_read) && (0..).zip(&self.senders).all(is_received) {
-            if self.hops_left == 0 {
+        let is_drained = |(now, then): (&Arc<Checkpoint>, &Arc<Checkpoint>)| now.drained >= then.sequence;
+        while self.targets.iter().flatten().all(is_read)
+            && (0..).zip(&self.senders).all(is_received)
+            && checkpoints.iter().zip(&self.senders).all(is_drained)
+            && has_time_crossed(&instance.plan, &self.senders, &checkpoints)
+        {
+            self.is_draining = !self.is_draining && !checkpoints.iter().zip(&checkpoints).all(is_drained);
+            if !self.is_draining && self.hops_left == 0 {
                 self.targets = None;
                 return Ok(self
                     .rounds
                     .is_empty()
                     .then(|| checkpoints.iter().map(|checkpoint| checkpoint.sequence).collect()));
             }
-            self.hops_left -= 1;
+            self.hops_left -= usize::from(!self.is_draining);
             self.senders.clone_from(&checkpoints);
         }
         Ok(None)
@@ -110,4 +120,15 @@ impl Wait {
         }
         Ok(targets)
     }
+}
+
+/// Whether every node has the time that `senders` gave it. A partition that has since stopped being idle
+/// can lower that.
+fn has_time_crossed(plan: &Plan, senders: &[Arc<Checkpoint>], now: &[Arc<Checkpoint>]) -> bool {
+    let [senders, now] = [senders, now].map(|checkpoints| checkpoints.iter().map(Arc::as_ref).collect::<Vec<_>>());
+    plan.timings().all(|(node, _)| {
+        let [then, since] =
+            [&senders, &now].map(|checkpoints| gathered(plan, node, checkpoints, None).and_then(|time| time.at));
+        now.iter().all(|checkpoint| checkpoint.time(&plan.nodes[node]).at >= then.min(since))
+    })
 }

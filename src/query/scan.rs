@@ -19,6 +19,7 @@ use crate::plan::{Keyed, Plan, Relation, Table};
 use crate::runtime::{Instance, Readable};
 use crate::sql::RowFilter;
 use crate::state::{self, Snapshot, StateError};
+use crate::task::Checkpoint;
 use crate::topology::{TimestampUnit, did_you_mean};
 
 /// A page ends early past this, with a cursor.
@@ -138,9 +139,7 @@ impl<'a> Selection<'a> {
 
     /// The tasks that can hold a selected row.
     pub fn tasks(&self, tasks: u32) -> Range<u32> {
-        let home = self
-            .is_one_key
-            .then(|| exchange::home(&self.keyed.key_columns, &self.range.start, tasks, &mut Vec::new()).ok());
+        let home = self.is_one_key.then(|| exchange::home(self.keyed, &self.range.start, tasks, &mut Vec::new()).ok());
         home.flatten().map_or(0..tasks, |home| home..home + 1)
     }
 
@@ -177,6 +176,11 @@ impl<'a> Selection<'a> {
             return Ok(page);
         }
         let (from, to) = (self.keyed.store.key(&self.range.start), self.keyed.store.key(&self.range.end));
+        let node = &instance.plan.nodes[self.table.stored_by];
+        let expiry = node.expiries.iter().find(|expiry| expiry.store == self.keyed.store);
+        let horizons =
+            snapshots.iter().filter(|_| expiry.is_some()).map(|snapshot| Ok(Checkpoint::load(snapshot)?.time(node).at));
+        let horizons: Vec<Option<i64>> = horizons.collect::<Result<_, QueryError>>()?;
         let mut cursors: Vec<_> = snapshots.iter().map(|snapshot| snapshot.cursor(&from, &to)).collect();
         let (mut rows, mut keys, mut bytes) = (StoredRows::new(&instance.plan, self.table), Vec::new(), 0);
         let (mut chunk, deadline) = (read.limit.saturating_add(1), instance.clock.uptime() + SCAN_PATIENCE);
@@ -192,7 +196,9 @@ impl<'a> Selection<'a> {
             let next = least.map(|(.., store)| store);
             if let Some((key, value, store)) = least {
                 let key = &key[self.keyed.store.0.len()..];
-                rows.push(keys.len(), key, value, &snapshots[store]).map_err(|error| blame(store, error))?;
+                if expiry.is_none_or(|expiry| Some(expiry.of(key, value)) > horizons[store]) {
+                    rows.push(keys.len(), key, value, &snapshots[store]).map_err(|error| blame(store, error))?;
+                }
                 keys.push(key.to_vec());
                 cursors[store].advance();
             }
@@ -225,10 +231,15 @@ impl<'a> Selection<'a> {
             evaluate(self.filter.as_ref().map_or(&[], |filter| std::slice::from_ref(&filter.predicate)), rows);
         let (packer, mut packed) = (RowPacker::new(&rows.columns[..width]), Vec::new());
         let verdicts: Option<Vec<_>> = rows.columns.get(width).map(|verdicts| verdicts.as_boolean().iter().collect());
+        let mut numbered = None;
         for row in (0..rows.len()).filter(|&row| verdicts.as_ref().is_none_or(|verdicts| verdicts[row] == Some(true))) {
             let key = &keys[rows.origins[row].offset as usize];
             let first = if *key == self.range.start { self.copies_seen } else { 0 };
-            for copy in first..rows.weights[row].unsigned_abs() {
+            // Rows that share a key are numbered in one run.
+            let start = numbered.filter(|(origin, _)| *origin == rows.origins[row]).map_or(0, |(_, end)| end);
+            let end = start + rows.weights[row].unsigned_abs();
+            numbered = Some((rows.origins[row], end));
+            for copy in first.max(start)..end {
                 page.has_more = page.rows.len() >= limit || *bytes > PAGE_BYTES;
                 if page.has_more {
                     return Ok(());

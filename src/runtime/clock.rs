@@ -1,13 +1,26 @@
 //! The only source of time.
 
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
+
+use crate::task::Moment;
+
+/// An event time further than this past the wall clock is taken to be wrong.
+const FUTURE_MS: i64 = 3_600_000;
+
+pub fn moment_at(now_ms: i64) -> Moment {
+    let event_limit = now_ms.saturating_add(FUTURE_MS).saturating_mul(1000);
+    Moment { now_ms, event_limit, tick_ms: 1000, allows_idleness: true, ..Moment::default() }
+}
 
 pub trait Clock: Send + Sync {
     /// Milliseconds since the epoch. It can jump.
     fn now_ms(&self) -> i64;
     /// For timers: it never goes back.
     fn uptime(&self) -> Duration;
+
+    fn moment(&self) -> Moment {
+        moment_at(self.now_ms())
+    }
 }
 
 pub struct SystemClock(Instant);
@@ -27,20 +40,6 @@ impl Clock for SystemClock {
 
     fn uptime(&self) -> Duration {
         self.0.elapsed()
-    }
-}
-
-/// Milliseconds, which move only when they are set.
-#[derive(Default)]
-pub struct ManualClock(pub AtomicI64);
-
-impl Clock for ManualClock {
-    fn now_ms(&self) -> i64 {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    fn uptime(&self) -> Duration {
-        Duration::from_millis(self.now_ms().unsigned_abs())
     }
 }
 

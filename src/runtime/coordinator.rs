@@ -21,6 +21,8 @@ use crate::task::{Checkpoint, Failure};
 const ASSIGNMENT_PATIENCE: Duration = Duration::from_secs(10);
 /// A standby is warm if it held everything this recently.
 const WARM_MS: i64 = 3_000;
+/// Two processes with one id keep replacing each other; a change of coordinator does it once.
+const MAX_REPLACEMENTS: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Coordinator {
@@ -29,6 +31,8 @@ pub struct Coordinator {
     member: Option<Box<dyn Member>>,
     stage: Stage,
     complaints: Every,
+    /// When its member was replaced, within the last minute.
+    replacements: Vec<Duration>,
 }
 
 enum Stage {
@@ -70,7 +74,14 @@ impl Actor for Coordinator {
 
 impl Coordinator {
     pub fn new(instance: Arc<Instance>) -> Self {
-        Self { instance, log: None, member: None, stage: Stage::Joining, complaints: Every::seconds(10) }
+        Self {
+            instance,
+            log: None,
+            member: None,
+            stage: Stage::Joining,
+            complaints: Every::seconds(10),
+            replacements: Vec::new(),
+        }
     }
 
     fn finish(&mut self) -> Step {
@@ -123,7 +134,8 @@ impl Coordinator {
             }
         };
         log.poll(|run| {
-            if let Some(Ok(checkpoint)) = run.records.last().and_then(|record| record.value()).map(Checkpoint::parse) {
+            let last = run.records.iter().rfind(|record| record.key() == Some(Checkpoint::RECORD_KEY));
+            if let Some(Ok(checkpoint)) = last.and_then(|record| record.value()).map(Checkpoint::parse) {
                 self.instance.note_checkpoint(self.instance.task_of(run.partition.index), checkpoint);
             }
         })
@@ -145,6 +157,19 @@ impl Coordinator {
         if let Some(event) = member.poll()? {
             self.stage = match event {
                 GroupEvent::Revoked => Stage::Pausing,
+                GroupEvent::Replaced => {
+                    let now = instance.clock.uptime();
+                    self.replacements.retain(|&at| now < at + Duration::from_secs(60));
+                    self.replacements.push(now);
+                    if self.replacements.len() > MAX_REPLACEMENTS {
+                        return Err(Failure::Fatal(
+                            "another process has this instance id; was the state directory copied?".to_owned(),
+                        ));
+                    }
+                    tracing::warn!("the group has replaced this instance's member; joining again");
+                    self.member = None;
+                    Stage::Joining
+                }
                 GroupEvent::Joined { membership, is_leader } => Stage::Awaiting {
                     membership,
                     duty: if is_leader { Duty::Lead } else { Duty::None },

@@ -61,9 +61,7 @@ impl Actor for Housekeeper {
         }
         if self.lag.is_due(&*self.instance.clock) {
             // The workers and the coordinator report a broker that is away.
-            _ = self.instance.refresh_source_ends(
-                self.instance.plan.sources.iter().map(|source| source.topic.as_str().into()).collect(),
-            );
+            _ = self.instance.refresh_all_source_ends();
         }
         if self.tidying.is_due(&*self.instance.clock) {
             match self.tidy_stores().and_then(|()| self.purge_repartition_topic()) {

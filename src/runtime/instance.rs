@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -16,13 +16,16 @@ use super::{Assignment, Clock, Role};
 use crate::broker::{Broker, Membership, Partition};
 use crate::plan::Plan;
 use crate::state::{StateDirectory, Storage};
-use crate::task::{Checkpoint, Failure};
+use crate::task::{Checkpoint, End, Failure, Position};
+use crate::topology::TimestampUnit;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub threads: usize,
     pub memory: usize,
     pub commit_interval: Duration,
+    /// How much work that input does not bound goes in one commit. By default, a task's share of the budget.
+    pub step_bytes: Option<usize>,
     pub standbys: usize,
     pub accept_data_loss: bool,
     /// The URL at which other instances reach this one.
@@ -68,6 +71,17 @@ pub struct Desk {
     pub is_busy: bool,
 }
 
+/// A source's partition, as of its task's last commit.
+pub struct PartitionStatus {
+    pub source: usize,
+    pub partition: i32,
+    /// Offsets not yet committed.
+    pub lag: i64,
+    pub position: Position,
+    /// Whether the source's event time is waiting for this partition.
+    pub holds_time_back: bool,
+}
+
 pub struct Instance {
     pub plan: Arc<Plan>,
     pub settings: Settings,
@@ -81,12 +95,14 @@ pub struct Instance {
     /// Every task's last committed checkpoint, as far as this instance knows.
     pub checkpoints: watch::Sender<Vec<Option<Arc<Checkpoint>>>>,
     /// The end of each source partition, when last seen.
-    pub source_ends: Mutex<BTreeMap<Partition, i64>>,
+    pub source_ends: Mutex<BTreeMap<Partition, End>>,
     pub assignment: Mutex<Option<Arc<Assignment>>>,
     pub(super) desks: Vec<Mutex<Desk>>,
     pub(super) threads: OnceLock<Vec<Thread>>,
     is_stopping: AtomicBool,
     failure: OnceLock<String>,
+    /// By source.
+    unit_warnings: Vec<Once>,
 }
 
 impl Instance {
@@ -118,6 +134,7 @@ impl Instance {
             threads: OnceLock::new(),
             is_stopping: AtomicBool::new(false),
             failure: OnceLock::new(),
+            unit_warnings: plan.sources.iter().map(|_| Once::new()).collect(),
             plan,
             settings,
             manifest,
@@ -174,7 +191,7 @@ impl Instance {
     }
 
     pub(super) fn note_checkpoint(&self, task: u32, checkpoint: Checkpoint) {
-        self.checkpoints.send_if_modified(|checkpoints| {
+        let is_news = self.checkpoints.send_if_modified(|checkpoints| {
             let known = &mut checkpoints[task as usize];
             let is_newer = known.as_ref().is_none_or(|known| known.sequence < checkpoint.sequence);
             if is_newer {
@@ -182,34 +199,69 @@ impl Instance {
             }
             is_newer
         });
+        if is_news && self.plan.timings().next().is_some() {
+            self.wake();
+        }
+    }
+
+    /// Warns once of a source whose event times are in early 1970, where seconds land when read as milliseconds.
+    pub(super) fn check_time_units(&self, checkpoint: &Checkpoint) {
+        const SECONDS_AS_MILLIS: std::ops::Range<i64> = 500_000_000_000..5_000_000_000_000;
+        for (source, warning) in self.plan.sources.iter().zip(&self.unit_warnings) {
+            let Some(progress) = checkpoint.sources.get(&source.name.to_lowercase()) else { continue };
+            let greatest = progress.partitions.values().filter_map(|position| position.event_time).max();
+            if source.timestamp_unit == TimestampUnit::Millis
+                && greatest.is_some_and(|at| SECONDS_AS_MILLIS.contains(&at))
+            {
+                warning.call_once(|| {
+                    tracing::warn!("the event times of `{}` are in early 1970; if they count seconds, set `timestamp_unit: seconds`", source.name);
+                });
+            }
+        }
+    }
+
+    pub(super) fn refresh_all_source_ends(&self) -> Result<(), Failure> {
+        self.refresh_source_ends(self.plan.sources.iter().map(|source| source.topic.as_str().into()).collect())
+            .map(drop)
     }
 
     /// Asks the broker where these topics end now. Workers take on the partitions that are new.
     pub fn refresh_source_ends(&self, mut topics: Vec<Arc<str>>) -> Result<Vec<(Partition, i64)>, Failure> {
         topics.sort();
         topics.dedup();
-        let mut partitions = Vec::new();
+        let (mut partitions, seen_at_ms) = (Vec::new(), self.clock.now_ms());
         for (topic, info) in topics.iter().zip(self.broker.describe_topics(&topics)?) {
             let info = info.ok_or_else(|| Failure::Retry(format!("topic {topic} does not exist")))?;
             partitions.extend((0..info.partitions).map(|index| Partition::new(topic, index)));
         }
         let bounds = self.broker.bounds(&partitions)?;
         let ends: Vec<_> = partitions.into_iter().zip(bounds.into_iter().map(|bounds| bounds.end)).collect();
-        self.source_ends.lock().extend(ends.iter().cloned());
+        self.source_ends
+            .lock()
+            .extend(ends.iter().map(|(partition, offset)| (partition.clone(), End { offset: *offset, seen_at_ms })));
         Ok(ends)
     }
 
-    /// For each source partition: the source, the partition, and the offsets not yet committed.
-    pub fn lags(&self) -> Vec<(usize, i32, i64)> {
-        let (ends, checkpoints) = (self.source_ends.lock(), self.checkpoints.borrow());
-        let mut lags = Vec::new();
-        for (index, source) in self.plan.sources.iter().enumerate() {
-            for (partition, end) in ends.iter().filter(|(partition, _)| *partition.topic == *source.topic) {
+    pub fn partitions(&self) -> Vec<PartitionStatus> {
+        let (ends, checkpoints) = (self.source_ends.lock().clone(), self.checkpoints.borrow().clone());
+        let mut all: Vec<PartitionStatus> = Vec::new();
+        for (source, name, topic) in
+            self.plan.sources.iter().enumerate().map(|(at, source)| (at, &source.name, &source.topic))
+        {
+            let first = all.len();
+            all.extend(ends.iter().filter(|(partition, _)| *partition.topic == **topic).map(|(partition, end)| {
                 let checkpoint = checkpoints[self.task_of(partition.index) as usize].as_ref();
-                let position = checkpoint.and_then(|checkpoint| checkpoint.position(&source.name, partition.index));
-                lags.push((index, partition.index, (end - position.unwrap_or(0)).max(0)));
-            }
+                let position = checkpoint.and_then(|checkpoint| checkpoint.partition(name, partition.index));
+                let position = position.copied().unwrap_or_default();
+                let lag = (end.offset - position.next).max(0);
+                PartitionStatus { source, partition: partition.index, lag, position, holds_time_back: false }
+            }));
+            let active = all[first..].iter_mut().filter(|status| !status.position.is_idle);
+            active
+                .min_by_key(|status| status.position.event_time)
+                .into_iter()
+                .for_each(|status| status.holds_time_back = true);
         }
-        lags
+        all
     }
 }

@@ -108,7 +108,14 @@ fn state_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {
     ];
     let changelogs = plan.topics.changelogs.iter();
     let changelogs = changelogs.map(|changelog| {
-        compacted(&changelog.topic, tasks, if changelog.relation.is_some() { 64 << 20 } else { 8 << 20 })
+        let is_small = changelog.relation.is_none() || changelog.is_expiring;
+        let mut topic = compacted(&changelog.topic, tasks, if is_small { 8 << 20 } else { 64 << 20 });
+        if changelog.is_expiring {
+            // Kafka lets only a topic with `delete` be trimmed. Its own retention goes by the wall clock, and would lose state.
+            let settings = [("cleanup.policy", "compact,delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+            topic.config.extend(settings.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        }
+        topic
     });
     [spec(&plan.topics.repartition, tasks, &keep_until_purged)].into_iter().chain(changelogs).collect()
 }

@@ -25,6 +25,7 @@ pub struct Metrics {
     records_out: IntCounterVec,
     changelog: IntCounterVec,
     dead_letters: IntCounterVec,
+    late: IntCounterVec,
     exchanged: IntCounter,
     cache_reads: IntCounterVec,
     latency: Histogram,
@@ -75,6 +76,7 @@ impl Metrics {
                 "name",
                 "Dead letters, by the source or view that rejected them.",
             ),
+            late: counters("late_records_total", "view", "Records that came after their window or their `grace`."),
             exchanged: counter("exchanged_keys_total", "Per-key summaries sent to another task."),
             cache_reads: counters(
                 "cache_reads_total",
@@ -89,13 +91,15 @@ impl Metrics {
         };
         // So that every series is there from the start, at zero.
         for (index, (relation, name)) in plan.relations.iter().zip(&metrics.names).enumerate() {
-            let (is_source, is_stored) = (index < plan.sources.len(), plan.topics.changelog_of(index).is_some());
+            let (is_source, is_stored) =
+                (index < plan.sources.len(), plan.topics.changelogs_of(index).next().is_some());
             let series = [
                 (&metrics.records_in, is_source),
                 (&metrics.skipped, is_source),
                 (&metrics.records_out, relation.output.is_some()),
                 (&metrics.changelog, is_stored),
                 (&metrics.dead_letters, true),
+                (&metrics.late, !is_source),
             ];
             series
                 .iter()
@@ -113,6 +117,7 @@ impl Metrics {
                 (&self.records_out, relation.records_out),
                 (&self.changelog, relation.changelog),
                 (&self.dead_letters, relation.dead_letters),
+                (&self.late, relation.late),
             ];
             counts
                 .iter()
@@ -152,9 +157,22 @@ impl Instance {
             "Memory in use, out of --memory. The block cache's figure includes the write buffers.",
         );
 
-        for (source, partition, behind) in self.lags() {
-            if self.slots[self.task_of(partition) as usize].status().role == Role::Active {
-                lag.with_label_values(&[&self.plan.sources[source].name, &partition.to_string()]).set(behind);
+        let by_partition = |name, help| gauges(name, &["source", "partition"], help);
+        let time_lag =
+            by_partition("event_time_lag_seconds", "The wall clock, less the greatest event time in a partition.");
+        let idle = by_partition("partition_idle", "1 if a partition is silent, and no longer holds windows open.");
+        let holding =
+            by_partition("partition_holds_time_back", "1 for the partition that its source's event time waits for.");
+        for status in self.partitions() {
+            if self.slots[self.task_of(status.partition) as usize].status().role != Role::Active {
+                continue;
+            }
+            let labels = [&self.plan.sources[status.source].name, &status.partition.to_string()];
+            lag.with_label_values(&labels).set(status.lag);
+            idle.with_label_values(&labels).set(status.position.is_idle.into());
+            holding.with_label_values(&labels).set(status.holds_time_back.into());
+            if let Some(at) = status.position.event_time {
+                time_lag.with_label_values(&labels).set((self.clock.now_ms() - at / 1000) / 1000);
             }
         }
         ["running", "restoring", "standby"].iter().for_each(|state| _ = tasks.with_label_values(&[state]));

@@ -1,8 +1,8 @@
 //! An instance at work.
 //!
-//! It has three kinds of actor: a [`Coordinator`] that deals with the group, [`Worker`]s that own
-//! tasks, and a [`Housekeeper`]. Each is a state machine with a `step`, so the same code runs on
-//! threads against Kafka, and on one thread against the broker in memory.
+//! It has four kinds of actor: a [`Coordinator`] that deals with the group, [`Worker`]s that own
+//! tasks, a [`Housekeeper`] and a [`Sweeper`]. Each is a state machine with a `step`, so the same code
+//! runs on threads against Kafka, and on one thread against the broker in memory.
 
 mod assignment;
 mod assignor;
@@ -16,6 +16,7 @@ mod manifest;
 mod metrics;
 mod shift;
 mod slot;
+mod sweeper;
 mod takeover;
 mod threads;
 mod worker;
@@ -23,9 +24,9 @@ mod worker;
 use std::time::Duration;
 
 pub use assignment::{Assignment, Seat};
-pub use clock::{Clock, ManualClock, SystemClock};
+pub use clock::{Clock, SystemClock, moment_at};
 pub use embedded::Embedded;
-pub use instance::{Instance, Settings};
+pub use instance::{Instance, PartitionStatus, Settings};
 pub use manifest::prepare;
 pub use slot::{Readable, Role};
 pub use threads::run_on_threads;
@@ -34,7 +35,11 @@ pub use {assignment::Report, assignor::assign};
 
 use self::coordinator::Coordinator;
 use self::housekeeper::Housekeeper;
+use self::sweeper::Sweeper;
 use self::worker::Worker;
+
+/// The actors that come before the workers.
+const HELPERS: [&str; 3] = ["coordinator", "housekeeper", "sweeper"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -54,10 +59,11 @@ pub fn actor(instance: std::sync::Arc<Instance>, number: usize) -> Box<dyn Actor
     match number {
         0 => Box::new(Coordinator::new(instance)),
         1 => Box::new(Housekeeper::new(instance)),
-        _ => Box::new(Worker::new(instance, number - 2)),
+        2 => Box::new(Sweeper::new(instance)),
+        _ => Box::new(Worker::new(instance, number - HELPERS.len())),
     }
 }
 
 pub fn actor_count(instance: &Instance) -> usize {
-    2 + instance.desks.len()
+    HELPERS.len() + instance.desks.len()
 }

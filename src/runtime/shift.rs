@@ -16,11 +16,12 @@ use super::clock::Every;
 use super::instance::Order;
 use super::takeover::{Restorer, start_tasks};
 use super::{Instance, Step};
-use crate::broker::{BrokerError, Producer, Reader};
+use crate::broker::{BrokerError, Partition, Producer, Reader};
 use crate::change::packed;
-use crate::task::{Failure, Task};
+use crate::task::{Failure, Task, World};
 
 const LONGEST_IDLE: Duration = Duration::from_millis(250);
+const LEAST_STEP_BYTES: usize = 64 << 10;
 
 pub struct Shift {
     instance: Arc<Instance>,
@@ -28,6 +29,8 @@ pub struct Shift {
     restorer: Restorer,
     tasks: BTreeMap<u32, Task>,
     reader: Option<Box<dyn Reader>>,
+    /// The positions that each task starts reading at once its lookups' tables are loaded.
+    held: BTreeMap<u32, Vec<(Partition, i64)>>,
     producer: Option<Box<dyn Producer>>,
     commit: Option<Commit>,
     committed_at: Option<Duration>,
@@ -63,6 +66,7 @@ impl Shift {
             restorer: Restorer::begin(&instance, &order)?,
             tasks: BTreeMap::new(),
             reader: None,
+            held: BTreeMap::new(),
             producer,
             commit: None,
             committed_at: None,
@@ -106,8 +110,13 @@ impl Shift {
             .committed_at
             .map_or(Duration::ZERO, |at| (at + settings.commit_interval).saturating_sub(self.instance.clock.uptime()));
         let is_full = self.tasks.values().map(Task::pending_bytes).sum::<usize>() > settings.pending_budget();
-        if !self.is_settled() && (is_ending || is_full || due_in.is_zero()) {
-            return self.send().map(|()| Step::Busy);
+        // Input waits while work is left over, so that the backlog cannot grow.
+        if is_ending || is_full || due_in.is_zero() || self.tasks.values().any(Task::is_behind) {
+            self.observe(!is_ending);
+            if !self.is_settled() {
+                self.restorer.step(&self.instance)?;
+                return self.send().map(|()| Step::Busy);
+            }
         }
         if self.restore()? | self.process()? {
             return Ok(Step::Busy);
@@ -116,7 +125,13 @@ impl Shift {
         {
             slot.update(|status| status.corruption.clone()).map_or(Ok(()), |reason| Err(Failure::Corrupt(reason)))?;
         }
-        Ok(Step::Idle(if self.is_settled() { LONGEST_IDLE } else { due_in }))
+        Ok(Step::Idle(if due_in.is_zero() { LONGEST_IDLE } else { due_in }))
+    }
+
+    fn observe(&mut self, may_start: bool) {
+        let (checkpoints, moment) = (self.instance.checkpoints.borrow().clone(), self.instance.clock.moment());
+        let world = World { moment, checkpoints: &checkpoints, ends: &self.instance.source_ends.lock() };
+        self.tasks.values_mut().for_each(|task| task.observe(&world, may_start));
     }
 
     fn restore(&mut self) -> Result<bool, Failure> {
@@ -131,18 +146,28 @@ impl Shift {
             Some(reader) => reader,
             None => self.reader.insert(self.instance.broker.reader()?),
         };
-        reader.assign(&tasks.values().flat_map(Task::positions).collect::<Vec<_>>())?;
+        let (held_topics, mut positions) = (self.instance.plan.held_topics(), Vec::new());
+        for (&index, task) in &tasks {
+            let (held, free): (Vec<_>, _) =
+                task.positions().into_iter().partition(|(partition, _)| held_topics.contains(&*partition.topic));
+            self.held.extend((!held.is_empty()).then_some((index, held)));
+            positions.extend(free);
+        }
+        reader.assign(&positions)?;
         self.tasks.extend(tasks);
         Ok(true)
     }
 
     fn process(&mut self) -> Result<bool, Failure> {
         let Some(reader) = &mut self.reader else { return Ok(false) };
-        let runs = reader.poll()?;
+        for (_, positions) in self.held.extract_if(.., |index, _| !self.tasks[index].is_loading()) {
+            reader.assign(&positions)?;
+        }
+        let (runs, event_limit) = (reader.poll()?, self.instance.clock.moment().event_limit);
         for run in &runs {
             let index = self.instance.task_of(run.partition.index);
             if let Some(task) = self.tasks.get_mut(&index) {
-                task.process(run).map_err(|failure| self.instance.slots[index as usize].blame(failure))?;
+                task.process(run, event_limit).map_err(|failure| self.instance.slots[index as usize].blame(failure))?;
             }
         }
         Ok(!runs.is_empty())
@@ -155,8 +180,13 @@ impl Shift {
     fn send(&mut self) -> Result<(), Failure> {
         let (began_at, now_ms) = (self.instance.clock.uptime(), self.instance.clock.now_ms());
         let (mut parcels, mut counts) = (Vec::new(), Vec::new());
+        let step_bytes = self
+            .instance
+            .settings
+            .step_bytes
+            .unwrap_or((self.instance.settings.pending_budget() / self.tasks.len()).max(LEAST_STEP_BYTES));
         for (&index, task) in self.tasks.iter_mut().filter(|(_, task)| task.has_work_to_commit(now_ms)) {
-            let own = task.prepare().map_err(|failure| self.instance.slots[index as usize].blame(failure))?;
+            let own = task.prepare(step_bytes).map_err(|failure| self.instance.slots[index as usize].blame(failure))?;
             counts.push((index, own.len()));
             parcels.extend(own);
         }
@@ -189,6 +219,7 @@ impl Shift {
             });
             metrics.count(&tally, clock.now_ms());
             self.instance.note_checkpoint(index, task.checkpoint().clone());
+            self.instance.check_time_units(task.checkpoint());
             if let Some(letter) = tally.first_dead_letter.filter(|_| self.dead_letter_notices.is_due(&**clock)) {
                 tracing::warn!("sending bad records to {}, such as {letter}", self.instance.plan.topics.dead_letters);
             }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 
-use super::{Instance, Step, actor, actor_count};
+use super::{HELPERS, Instance, Step, actor, actor_count};
 use crate::sql::STACK_BYTES;
 
 /// Returns once the instance has stopped, with the reason if it failed.
@@ -12,9 +12,8 @@ pub fn run_on_threads(instance: &Arc<Instance>) -> Result<(), String> {
     thread::scope(|scope| {
         let mut threads = Vec::new();
         for number in 0..actor_count(instance) {
-            let name = ["coordinator", "housekeeper"]
-                .get(number)
-                .map_or_else(|| format!("worker-{}", number - 2), ToString::to_string);
+            let name =
+                HELPERS.get(number).map_or_else(|| format!("worker-{}", number - HELPERS.len()), ToString::to_string);
             match thread::Builder::new()
                 .name(name)
                 .stack_size(STACK_BYTES)

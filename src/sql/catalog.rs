@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{DFSchema, Result, TableReference, plan_datafusion_err};
 use datafusion_expr::logical_plan::builder::LogicalTableSource;
-use datafusion_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
 use datafusion_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion_optimizer::analyzer::AnalyzerRule;
 use datafusion_optimizer::analyzer::type_coercion::TypeCoercion;
@@ -18,7 +18,7 @@ use super::field_access::FieldAccess;
 use super::names::Names;
 use super::operand_check::OperandCheck;
 use super::zoned_trunc::{self, ZonedTrunc};
-use super::{aggregates, coercion};
+use super::{aggregates, coercion, markers};
 use crate::change::{Column, Type, UTC};
 
 pub struct Functions {
@@ -27,6 +27,7 @@ pub struct Functions {
     pub other_aggregates: HashSet<String>,
     pub options: Arc<ConfigOptions>,
     planners: Vec<Arc<dyn ExprPlanner>>,
+    relation_planners: Vec<Arc<dyn RelationPlanner>>,
 }
 
 pub static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
@@ -43,11 +44,16 @@ pub static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
         }
     }
     scalar.insert(zoned_trunc::NAME.to_owned(), Arc::new(ZonedTrunc::default().into()));
+    for (name, marker) in [("now", markers::NOW), ("current_timestamp", markers::NOW), (markers::AS_OF, markers::AS_OF)]
+    {
+        scalar.insert(name.to_owned(), Arc::new(markers::scalar(marker)));
+    }
     let aggregates = datafusion_functions_aggregate::all_default_aggregate_functions();
     Functions {
         scalar,
         other_aggregates: aggregates.iter().map(|function| function.name().to_owned()).collect(),
         options: Arc::new(options),
+        relation_planners: vec![Arc::new(markers::WindowPlanner)],
         planners: vec![
             Arc::new(OperandCheck),
             Arc::new(FieldAccess),
@@ -102,6 +108,10 @@ impl ContextProvider for Catalog {
         &FUNCTIONS.planners
     }
 
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &FUNCTIONS.relation_planners
+    }
+
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
         Some(Arc::new(ColumnTypes))
     }
@@ -118,8 +128,8 @@ impl ContextProvider for Catalog {
         aggregates::declaration(name)
     }
 
-    fn get_window_meta(&self, _: &str) -> Option<Arc<WindowUDF>> {
-        None
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        markers::ranking(name)
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {

@@ -5,7 +5,7 @@ use datafusion_sql::sqlparser::tokenizer::Token;
 use sha2::{Digest, Sha256};
 
 use crate::plan::Relation;
-use crate::topology::{Source, SourceKind};
+use crate::topology::{Source, SourceKind, View};
 
 fn hash(parts: impl IntoIterator<Item = String>) -> String {
     let mut hasher = Sha256::new();
@@ -27,14 +27,26 @@ pub fn of_source(source: &Source) -> String {
     ];
     let key = source.key.iter().map(|&column| format!("key {}", source.columns[column]));
     let stored = source.columns.iter().filter(|_| is_table).map(ToString::to_string);
-    hash(settings.into_iter().map(str::to_owned).chain(key).chain(stored))
+    let time =
+        source.time.as_ref().map(|time| format!("time {}", time.text.to_lowercase().replace(char::is_whitespace, "")));
+    let ttl = source.ttl.map(|ttl| format!("ttl {}", ttl.as_micros()));
+    hash(settings.into_iter().map(str::to_owned).chain(key).chain(stored).chain(time).chain(ttl))
 }
 
-pub fn of_view(tokens: &[Token], view: &Relation, inputs: &[&Relation], published_as: Option<String>) -> String {
+pub fn of_view(tokens: &[Token], settings: &View, view: &Relation, inputs: &[&Relation]) -> String {
     let words: Vec<String> = (tokens.iter())
         .map(|token| if let Token::Word(word) = token { word.value.to_lowercase() } else { token.to_string() })
         .collect();
-    let mut parts = vec![view.revision.to_string(), published_as.unwrap_or_default()];
+    let mut parts = vec![view.revision.to_string()];
+    if let Some(table) = &view.table {
+        parts.extend(table.key.iter().flatten().map(|column| format!("key {column}")));
+        // A table's topic is a copy of the table, so where and how it is keyed is part of its meaning.
+        let format = settings.key_format.as_ref().map_or("", |(format, _)| format.name());
+        parts.extend(settings.topic.as_ref().map(|(topic, _)| format!("topic {topic} {format}")));
+    }
+    let lengths = [("grace", &settings.grace), ("retention", &settings.retention), ("ttl", &settings.ttl)];
+    parts.extend(lengths.into_iter().filter_map(|(name, length)| Some(format!("{name} {}", length.as_ref()?.micros))));
+    parts.extend(settings.emits_final.as_ref().map(|_| "emit final".to_owned()));
     parts.extend(view.columns.iter().map(ToString::to_string));
     for input in inputs {
         let named = input.columns.iter().filter(|column| words.contains(&column.name.to_lowercase()));

@@ -4,11 +4,15 @@
 use std::collections::BTreeSet;
 
 use arrow::datatypes::Schema;
+use datafusion_common::DFSchema;
 use datafusion_expr::Expr;
 
+use super::columns_read::{columns_read, read_by_call, read_by_join};
+use super::flow::Window;
 use super::{Problem, physical};
 use crate::change::{Column, Type};
-use crate::plan::{Node, Op, PublishedKey};
+use crate::plan::{Call, Delay, First, Join, Method, Node, Op, Timing, TopN};
+use crate::state::Expiry;
 
 pub type ColumnId = usize;
 
@@ -19,8 +23,13 @@ pub fn column_reference(id: ColumnId) -> Expr {
     Expr::Column(datafusion_common::Column::new_unqualified(id.to_string()))
 }
 
-fn ids_in((expr, _): &Formula) -> impl Iterator<Item = ColumnId> {
-    expr.column_refs().into_iter().filter_map(|column| column.name.parse().ok())
+pub fn column_id(expr: &Expr) -> Option<ColumnId> {
+    expr.try_as_col()?.name.parse().ok()
+}
+
+/// In ascending order.
+pub fn ids_in(expr: &Expr) -> impl Iterator<Item = ColumnId> + use<> {
+    expr.column_refs().into_iter().filter_map(|column| column.name.parse().ok()).collect::<BTreeSet<_>>().into_iter()
 }
 
 pub enum Draft {
@@ -28,6 +37,8 @@ pub enum Draft {
     Filter(Formula),
     /// With ids where positions will be.
     Op(Op),
+    /// The same, with its condition.
+    Join(Box<Join>, Option<Formula>),
 }
 
 pub struct Step {
@@ -37,11 +48,29 @@ pub struct Step {
     pub owner: usize,
     /// Columns to keep whether or not a later step reads them.
     pub pinned: Vec<ColumnId>,
+    pub timing: Option<Timing>,
+    pub expiries: Vec<Expiry>,
 }
 
 impl Step {
     fn passes_input_on(&self) -> bool {
-        matches!(self.draft, Draft::Compute(_) | Draft::Filter(_) | Draft::Op(Op::Unnest(_)))
+        matches!(
+            self.draft,
+            Draft::Compute(_) | Draft::Filter(_) | Draft::Op(Op::Unnest(_) | Op::Stamp(_) | Op::Window(_))
+        )
+    }
+
+    /// Whether it stores the columns that later steps read.
+    pub fn carries_rows(&self) -> bool {
+        matches!(self.draft, Draft::Join(..) | Draft::Op(Op::Delay(_) | Op::TopN(_) | Op::First(_)))
+    }
+
+    fn needs_time(&self) -> bool {
+        match &self.draft {
+            Draft::Join(join, _) if matches!(join.method, Method::Lookup) => true,
+            Draft::Op(Op::Window(windowing)) => windowing.lateness.is_some(),
+            _ => !self.expiries.is_empty(),
+        }
     }
 }
 
@@ -61,69 +90,120 @@ impl Graph {
     }
 
     pub fn add(&mut self, draft: Draft, inputs: Vec<usize>, makes: Vec<ColumnId>, owner: usize) -> usize {
-        self.steps.push(Step { draft, inputs, makes, owner, pinned: Vec::new() });
+        self.steps.push(Step { draft, inputs, makes, owner, pinned: Vec::new(), timing: None, expiries: Vec::new() });
         self.steps.len() - 1
+    }
+
+    fn schema_of(&self, ids: impl IntoIterator<Item = ColumnId>) -> Schema {
+        Schema::new(ids.into_iter().map(|id| self.columns[id].field().with_name(id.to_string())).collect::<Vec<_>>())
+    }
+
+    /// The schema of an expression whose columns are named by id.
+    pub fn schema_for(&self, expr: &Expr) -> Result<DFSchema, Problem> {
+        Ok(DFSchema::try_from(self.schema_of(ids_in(expr)))?)
+    }
+
+    /// Whether a window's bounds are needed row by row: by these calls, or on the way to them at `step`.
+    pub fn reads_window(&self, mut step: usize, window: Window, calls: &[Call]) -> bool {
+        let mut read: Vec<ColumnId> = calls.to_vec().iter_mut().flat_map(read_by_call).map(|id| *id).collect();
+        while Some(step) != window.made_by {
+            match &self.steps[step].draft {
+                Draft::Compute(formulas) => read.extend(formulas.iter().flat_map(|(expr, _)| ids_in(expr))),
+                Draft::Filter((expr, _)) => read.extend(ids_in(expr)),
+                Draft::Op(Op::Unnest(_)) => {}
+                _ => return true,
+            }
+            step = self.steps[step].inputs[0];
+        }
+        read.into_iter().any(|id| window.has(id))
     }
 
     /// Fails with the relations whose expressions cannot run.
     pub fn finish(mut self) -> Result<Finished, Vec<(usize, Problem)>> {
         let live = self.prune();
+        self.prune_clocks();
         let (mut nodes, mut outputs, mut problems) = (Vec::new(), Vec::<Vec<ColumnId>>::new(), Vec::new());
-        for (step, live) in self.steps.into_iter().zip(live) {
+        for (step, live) in std::mem::take(&mut self.steps).into_iter().zip(live) {
             let input = step.inputs.first().map_or(&[][..], |&input| &outputs[input]);
             let ids = [if step.passes_input_on() { input } else { &[] }, &step.makes].concat();
-            let mut compile = |(expr, text): Formula, result: &Type| {
-                let fields: Vec<_> =
-                    input.iter().map(|&id| self.columns[id].field().with_name(id.to_string())).collect();
-                physical::compile(expr, &text, Schema::new(fields), result)
-                    .map_err(|problem| problems.push((step.owner, problem)))
-                    .ok()
+            let mut compile = |(expr, text): Formula, input: &[ColumnId], result: &Type| {
+                let compiled = physical::compile(expr, &text, self.schema_of(input.iter().copied()), result);
+                compiled.map_err(|problem| problems.push((step.owner, problem))).ok()
+            };
+            let place = |read: Vec<(usize, &mut ColumnId)>| {
+                read.into_iter().for_each(|(port, id)| *id = position(&outputs[step.inputs[port]], *id));
             };
             let op = match step.draft {
                 Draft::Compute(formulas) => {
                     let typed = formulas.into_iter().zip(&step.makes);
                     Some(Op::Compute(
-                        typed.filter_map(|(formula, &id)| compile(formula, &self.columns[id].ty)).collect(),
+                        typed.filter_map(|(formula, &id)| compile(formula, input, &self.columns[id].ty)).collect(),
                     ))
                 }
-                Draft::Filter(formula) => compile(formula, &Type::Boolean).map(Op::Filter),
+                Draft::Filter(formula) => compile(formula, input, &Type::Boolean).map(Op::Filter),
                 Draft::Op(mut op) => {
-                    for (port, id) in columns_read(&mut op) {
-                        *id = position(&outputs[step.inputs[port]], *id);
-                    }
+                    place(columns_read(&mut op));
                     Some(op)
+                }
+                Draft::Join(mut join, condition) => {
+                    place(read_by_join(&mut join));
+                    join.condition = condition.and_then(|formula| {
+                        let wanted: Vec<ColumnId> = ids_in(&formula.0).collect();
+                        let (places, read): (Vec<_>, Vec<_>) =
+                            ids.iter().copied().enumerate().filter(|(_, id)| wanted.contains(id)).unzip();
+                        Some((places, compile(formula, &read, &Type::Boolean)?))
+                    });
+                    Some(Op::Join(join))
                 }
             };
             let kept: Vec<usize> =
                 (0..ids.len()).filter(|&at| live.contains(&ids[at]) && position(&ids, ids[at]) == at).collect();
             outputs.push(kept.iter().map(|&at| ids[at]).collect());
             let columns = ids.iter().map(|&id| self.columns[id].clone()).collect();
-            nodes.extend(op.map(|op| Node { op, inputs: step.inputs, columns, kept, owner: step.owner }));
+            let Step { inputs, owner, timing, expiries, .. } = step;
+            nodes.extend(op.map(|op| Node { op, inputs, columns, kept, owner, timing, expiries }));
         }
         if problems.is_empty() { Ok((nodes, outputs)) } else { Err(problems) }
     }
 
-    /// Drops the expressions that nothing reads, and gives the columns read from each step.
+    /// Drops the expressions and the stored columns that nothing reads, and gives the columns read from each step.
     fn prune(&mut self) -> Vec<BTreeSet<ColumnId>> {
         let mut live: Vec<BTreeSet<ColumnId>> =
             self.steps.iter().map(|step| step.pinned.iter().copied().collect()).collect();
         for (index, step) in self.steps.iter_mut().enumerate().rev() {
-            let wanted = live[index].clone();
+            let mut wanted = live[index].clone();
             let mut read: Vec<(usize, ColumnId)> = Vec::new();
             if step.passes_input_on() {
                 read.extend(wanted.iter().filter(|id| !step.makes.contains(id)).map(|&id| (0, id)));
             }
+            // These make their last column whether or not it is read.
+            if let Draft::Join(..) | Draft::Op(Op::TopN(_) | Op::First(_)) = step.draft {
+                wanted.extend(step.makes.last());
+            }
+            if let Draft::Join(_, Some((condition, _))) = &step.draft {
+                wanted.extend(ids_in(condition));
+            }
             let is_wanted: Vec<bool> = step.makes.iter().map(|id| wanted.contains(id)).collect();
+            if step.carries_rows() || matches!(step.draft, Draft::Compute(_) | Draft::Op(Op::Union(_))) {
+                keep(&mut step.makes, &is_wanted);
+            }
             match &mut step.draft {
                 Draft::Compute(formulas) => {
                     keep(formulas, &is_wanted);
-                    keep(&mut step.makes, &is_wanted);
-                    read.extend(formulas.iter().flat_map(ids_in).map(|id| (0, id)));
+                    read.extend(formulas.iter().flat_map(|(expr, _)| ids_in(expr)).map(|id| (0, id)));
                 }
-                Draft::Filter(formula) => read.extend(ids_in(formula).map(|id| (0, id))),
+                Draft::Filter((expr, _)) => read.extend(ids_in(expr).map(|id| (0, id))),
+                Draft::Join(join, _) => {
+                    join.sides.iter_mut().for_each(|side| side.row.retain(|id| wanted.contains(id)));
+                    read.extend(read_by_join(join).into_iter().map(|(port, id)| (port, *id)));
+                }
                 Draft::Op(op) => {
-                    if let Op::Union(inputs) = op {
-                        inputs.iter_mut().chain([&mut step.makes]).for_each(|columns| keep(columns, &is_wanted));
+                    match op {
+                        Op::Union(inputs) => inputs.iter_mut().for_each(|columns| keep(columns, &is_wanted)),
+                        Op::Delay(Delay { row, .. }) | Op::TopN(TopN { row, .. }) | Op::First(First { row, .. }) => {
+                            keep(row, &is_wanted)
+                        }
+                        _ => {}
                     }
                     read.extend(columns_read(op).into_iter().map(|(port, id)| (port, *id)));
                 }
@@ -131,6 +211,15 @@ impl Graph {
             read.into_iter().for_each(|(port, id)| _ = live[step.inputs[port]].insert(id));
         }
         live
+    }
+
+    /// Keeping time costs commits, so only the steps that need it do, and those that pass it to them.
+    fn prune_clocks(&mut self) {
+        let mut is_needed: Vec<bool> = self.steps.iter().map(Step::needs_time).collect();
+        for (index, step) in self.steps.iter_mut().enumerate().rev() {
+            step.timing.take_if(|_| !is_needed[index]);
+            step.timing.iter().flat_map(|timing| timing.clock.nodes()).for_each(|earlier| is_needed[earlier] = true);
+        }
     }
 }
 
@@ -141,35 +230,4 @@ fn keep<T>(items: &mut Vec<T>, flags: &[bool]) {
 
 pub fn position(ids: &[ColumnId], id: ColumnId) -> usize {
     ids.iter().position(|&candidate| candidate == id).expect("a column that is read has been kept")
-}
-
-/// Every input column that an operator names, with the input that it is in.
-fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
-    let columns: Vec<&mut usize> = match op {
-        Op::Source | Op::Compute(_) | Op::Filter(_) => Vec::new(),
-        Op::Union(inputs) => {
-            return inputs
-                .iter_mut()
-                .enumerate()
-                .flat_map(|(port, columns)| columns.iter_mut().map(move |id| (port, id)))
-                .collect();
-        }
-        Op::Latest { keyed, stored, deleted } => keyed.key.iter_mut().chain(stored).chain([deleted]).collect(),
-        Op::Unnest(arrays) => arrays.iter_mut().collect(),
-        Op::Materialize { keyed, row } => keyed.key.iter_mut().chain(row).collect(),
-        Op::Aggregate(aggregate) => {
-            let of_calls = aggregate.calls.iter_mut().flat_map(|call| {
-                call.argument.iter_mut().chain(&mut call.filter).chain(call.order.iter_mut().map(|key| &mut key.column))
-            });
-            aggregate.keyed.key.iter_mut().chain(of_calls).collect()
-        }
-        Op::Publish(publish) => {
-            let key = match &mut publish.key {
-                PublishedKey::Columns(columns, _) => columns.as_mut_slice(),
-                PublishedKey::Record(column) => std::slice::from_mut(column),
-            };
-            key.iter_mut().chain(&mut publish.timestamp).chain(&mut publish.row).collect()
-        }
-    };
-    columns.into_iter().map(|id| (0, id)).collect()
 }

@@ -1,53 +1,60 @@
 //! DataFusion's unoptimised logical plan, lowered to steps of the [`Graph`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion_common::{DFSchema, ScalarValue};
-use datafusion_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Unnest, cast, lit};
-use datafusion_functions::core::expr_fn::get_field;
+use datafusion_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Projection, TableScan};
 
-use super::Problem;
-use super::graph::{ColumnId, Draft, Formula, Graph, column_reference};
+use super::flow::Flow;
+use super::graph::{ColumnId, Draft, Formula, Graph, column_id, column_reference};
+use super::lower_unnest::is_lateral;
 use super::names::Names;
+use super::stores::Stores;
+use super::{Problem, markers};
 use crate::change::{Column, Type};
-use crate::plan::{Keyed, Op};
-use crate::state::{Namespace, StoreId};
+use crate::topology::{META_COLUMNS, View};
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
-/// A relation part-way through a query.
-#[derive(Clone, Default)]
-pub struct Flow {
-    pub step: usize,
-    /// In the order of DataFusion's schema, each with its spelling.
-    pub columns: Vec<(ColumnId, String)>,
-    pub append_only: bool,
-    /// Columns that identify a row, whether or not they are still selected.
-    pub key: Option<Vec<ColumnId>>,
-    /// Columns that sort rows into log order. None once rows no longer come from single records.
-    pub order: Vec<ColumnId>,
-    /// A stream's record key and timestamp.
-    pub record: Option<(ColumnId, ColumnId)>,
+/// The relations that SQL can name, by name in lower case.
+#[derive(Default)]
+pub struct Tables {
+    pub flows: BTreeMap<String, Flow>,
+    /// Every record of each table source.
+    pub histories: BTreeMap<String, Flow>,
 }
 
-impl Flow {
-    pub fn ids(&self) -> Vec<ColumnId> {
-        self.columns.iter().map(|(id, _)| *id).collect()
-    }
-}
-
-/// Lowers one view.
+/// Lowers one relation.
 pub struct Lowering<'a> {
     pub graph: &'a mut Graph,
-    /// By name in lower case.
-    pub tables: &'a BTreeMap<String, Flow>,
+    pub tables: &'a Tables,
     pub names: &'a Names,
     pub owner: usize,
-    pub namespace: Namespace,
-    pub stores: u8,
+    pub name: &'a str,
+    pub revision: u32,
+    pub stores: Stores,
+    pub grace: Option<i64>,
+    pub ttl: Option<i64>,
+    /// How long after its end a closed window stays in the stores being made.
+    pub retention: Option<i64>,
+    pub used: Used,
+    pub warnings: Vec<Problem>,
     /// While lowering the right side of `FROM t, UNNEST(...)`: the left side.
     pub outer: Option<(Flow, DFSchema)>,
+    /// The ranks that a filter or a LIMIT further up keeps, by the node that ranks.
+    pub ranks: HashMap<*const LogicalPlan, Range<i64>>,
+    /// How many `SESSION`s have not been grouped yet.
+    pub open_sessions: usize,
+}
+
+/// Which of a view's settings have had an effect.
+#[derive(Default)]
+pub struct Used {
+    pub grace: bool,
+    pub retention: bool,
+    pub ttl: bool,
 }
 
 /// Expressions gathered to be computed in one step.
@@ -57,26 +64,47 @@ pub struct Computed {
     ids: Vec<ColumnId>,
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    pub fn new(graph: &'a mut Graph, tables: &'a Tables, names: &'a Names, owner: usize, name: &'a str) -> Self {
+        Self {
+            graph,
+            tables,
+            names,
+            owner,
+            name,
+            revision: 1,
+            stores: Stores::default(),
+            grace: None,
+            ttl: None,
+            retention: None,
+            used: Used::default(),
+            warnings: Vec::new(),
+            outer: None,
+            ranks: HashMap::new(),
+            open_sessions: 0,
+        }
+    }
+
+    pub fn with_settings(self, view: &View) -> Self {
+        let [grace, ttl, retention] =
+            [&view.grace, &view.ttl, &view.retention].map(|length| length.as_ref().map(|length| length.micros));
+        // What leads to a final row is of no use once its window has closed.
+        let retention = if view.emits_final.is_some() { Some(0) } else { retention };
+        Self { revision: view.revision, grace, ttl, retention, ..self }
+    }
+
     pub fn lower(&mut self, plan: &LogicalPlan) -> Result<Flow> {
         match plan {
-            LogicalPlan::TableScan(scan) => Ok(self.tables[&scan.table_name.table().to_lowercase()].clone()),
+            LogicalPlan::TableScan(scan) => {
+                Ok(scanned(&self.tables.flows[&scan.table_name.table().to_lowercase()], scan))
+            }
             LogicalPlan::SubqueryAlias(alias) => self.lower(&alias.input),
             LogicalPlan::Subquery(subquery) => self.lower(&subquery.subquery),
-            LogicalPlan::Projection(projection) => {
-                let (mut flow, mut computed) = (self.lower(&projection.input)?, Computed::default());
-                let schema = projection.input.schema();
-                let columns = projection.expr.iter().map(|expr| self.value(expr, &flow, schema, &mut computed));
-                flow.columns = columns.collect::<Result<_>>()?;
-                self.compute(&mut flow, computed);
-                Ok(flow)
-            }
-            LogicalPlan::Filter(filter) => {
-                let mut flow = self.lower(&filter.input)?;
-                let formula = self.formula(&filter.predicate, &flow, filter.input.schema())?;
-                flow.step = self.graph.add(Draft::Filter(formula), vec![flow.step], Vec::new(), self.owner);
-                Ok(flow)
-            }
+            LogicalPlan::Projection(projection) => match markers::window_of(projection) {
+                Some((function, arguments)) => self.window(projection, function, arguments),
+                None => self.project(projection),
+            },
+            LogicalPlan::Filter(filter) => self.filtered(&filter.input, vec![filter.predicate.clone()]),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Distinct(Distinct::All(input)) => {
                 let flow = self.lower(input)?;
@@ -87,14 +115,11 @@ impl Lowering<'_> {
                 self.union(inputs, &union.schema)
             }
             LogicalPlan::Unnest(unnest) => self.unnest(unnest),
-            // The only join that gets this far has an UNNEST on its right, which runs on the left side's rows.
-            LogicalPlan::Join(join) if join.on.is_empty() && join.filter.is_none() => {
-                let left = self.lower(&join.left)?;
-                self.outer = Some((left.clone(), join.left.schema().as_ref().clone()));
-                let right = self.lower(&join.right)?;
-                self.outer = None;
-                Ok(Flow { columns: [left.columns, right.columns].concat(), ..right })
-            }
+            LogicalPlan::Join(join) if is_lateral(&join.right) => self.lateral(join),
+            LogicalPlan::Join(_) => self.filtered(plan, Vec::new()),
+            LogicalPlan::Window(window) => self.ranking(window, plan),
+            LogicalPlan::Limit(limit) => self.limit(limit),
+            LogicalPlan::Sort(sort) => self.sort(sort, plan),
             LogicalPlan::EmptyRelation(_) if let Some((left, _)) = &self.outer => {
                 Ok(Flow { columns: Vec::new(), ..left.clone() })
             }
@@ -106,6 +131,16 @@ impl Lowering<'_> {
                 ))
             }
         }
+    }
+
+    fn project(&mut self, projection: &Projection) -> Result<Flow> {
+        let (mut flow, mut computed) = (self.lower(&projection.input)?, Computed::default());
+        let (mut schema, mut exprs) = (projection.input.schema().as_ref().clone(), projection.expr.clone());
+        exprs.iter_mut().try_for_each(|expr| self.bind_subqueries(expr, false, &mut flow, &mut schema))?;
+        let columns = exprs.iter().map(|expr| self.value(expr, &flow, &schema, &mut computed));
+        flow.columns = columns.collect::<Result<_>>()?;
+        self.compute(&mut flow, computed);
+        Ok(flow)
     }
 
     /// The column that holds `expr`, and its spelling. It is added to `computed` unless it exists.
@@ -128,7 +163,7 @@ impl Lowering<'_> {
                 Ok((id, name))
             }
             _ => {
-                let formula = self.formula(expr, flow, schema)?;
+                let formula = self.formula(self.resolve(expr, flow, schema)?)?;
                 let name = match expr {
                     Expr::ScalarFunction(call)
                         if call.name() == "get_field"
@@ -138,13 +173,28 @@ impl Lowering<'_> {
                     }
                     _ => formula.1.clone(),
                 };
+                if let Some((_, id)) = flow.known.iter().find(|(known, _)| *known == formula.0) {
+                    return Ok((*id, name));
+                }
                 let ty = storable(&expr.get_type(schema)?, &formula.1)?;
                 Ok((self.add_formula(formula, Column::new(&name, ty), computed), name))
             }
         }
     }
 
-    fn add_formula(&mut self, formula: Formula, column: Column, computed: &mut Computed) -> ColumnId {
+    /// The same, for an expression whose columns are named by id.
+    pub fn resolved_value(&mut self, expr: Expr, flow: &Flow, computed: &mut Computed) -> Result<ColumnId> {
+        if let Some(id) =
+            column_id(&expr).or_else(|| flow.known.iter().find(|(known, _)| *known == expr).map(|(_, id)| *id))
+        {
+            return Ok(id);
+        }
+        let (ty, formula) = (expr.get_type(&self.graph.schema_for(&expr)?)?, self.formula(expr)?);
+        let column = Column::new(&formula.1, storable(&ty, &formula.1)?);
+        Ok(self.add_formula(formula, column, computed))
+    }
+
+    pub fn add_formula(&mut self, formula: Formula, column: Column, computed: &mut Computed) -> ColumnId {
         if let Some(at) = computed.formulas.iter().position(|(known, _)| *known == formula.0)
             && self.graph.columns[computed.ids[at]].ty == column.ty
         {
@@ -160,135 +210,61 @@ impl Lowering<'_> {
         }
     }
 
-    fn formula(&self, expr: &Expr, flow: &Flow, schema: &DFSchema) -> Result<Formula> {
-        let replace_columns = |with: &dyn Fn(&(ColumnId, String)) -> Expr| {
-            let replaced = expr.clone().transform_up(|expr| {
-                Ok(Transformed::yes(match (expr, &self.outer) {
-                    (Expr::Column(column), _) => with(&flow.columns[schema.index_of_column(&column)?]),
-                    (Expr::OuterReferenceColumn(_, column), Some((left, schema))) => {
-                        with(&left.columns[schema.index_of_column(&column)?])
-                    }
-                    (Expr::Alias(alias), _) => *alias.expr,
-                    (other, _) => other,
-                }))
-            });
-            replaced.data()
-        };
-        let named = replace_columns(&|(_, name)| Expr::Column(datafusion_common::Column::new_unqualified(name)))?;
-        Ok((replace_columns(&|(id, _)| column_reference(*id))?, readable(named)?))
+    /// The same, and a later use of one of the expressions finds its column.
+    pub fn compute_known(&mut self, flow: &mut Flow, computed: Computed) {
+        flow.known.extend(computed.formulas.iter().map(|(expr, _)| expr.clone()).zip(computed.ids.clone()));
+        self.compute(flow, computed);
     }
 
-    /// A view's stores are numbered as they are met in its unoptimised plan.
-    pub fn next_store(&mut self) -> Result<StoreId> {
-        let index = self.stores;
-        self.stores = index
-            .checked_add(1)
-            .ok_or_else(|| Problem::new("the view has too many aggregations", "split it into several views"))?;
-        Ok(self.namespace.store(index))
+    /// Names an expression's columns by id.
+    pub fn resolve(&self, expr: &Expr, flow: &Flow, schema: &DFSchema) -> Result<Expr> {
+        resolve(expr, (flow, schema), self.outer.as_ref().map(|(flow, schema)| (flow, schema)))
     }
 
-    pub fn keyed(&mut self, key: &[(ColumnId, String)]) -> Result<Keyed> {
-        let key_columns = key.iter().map(|(id, name)| Column::new(name, self.graph.columns[*id].ty.clone())).collect();
-        Ok(Keyed { store: self.next_store()?, key: key.iter().map(|(id, _)| *id).collect(), key_columns })
+    /// Checks that an expression whose columns are named by id can run, and gives it its text.
+    pub fn formula(&self, expr: Expr) -> Result<Formula> {
+        if markers::reads_clock(&expr) {
+            let hint = "compare a time with it in WHERE, as in `at > now() - INTERVAL '1 hour'`: joined with AND, \
+                        and with an interval of days or less";
+            return Err(Problem::new("`now` cannot be used this way, since every row would keep changing", hint));
+        }
+        if expr.exists(|part| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_))))? {
+            return Err(Problem::unsupported("a subquery in this place", "put it in WHERE, HAVING or the SELECT list"));
+        }
+        let named = expr.clone().transform_up(|part| {
+            let name =
+                column_id(&part).map(|id| datafusion_common::Column::new_unqualified(&self.graph.columns[id].name));
+            Ok(Transformed::yes(name.map_or(part, Expr::Column)))
+        });
+        Ok((expr, readable(named.data()?)?))
     }
+}
 
-    fn union(&mut self, mut inputs: Vec<Flow>, schema: &DFSchema) -> Result<Flow> {
-        let append_only = inputs.iter().all(|input| input.append_only);
-        let order_width = inputs.iter().map(|input| input.order.len()).max().unwrap_or(0);
-        let mut made = Vec::new();
-        for ((_, name), field) in inputs[0].columns.iter().zip(schema.fields()) {
-            made.push(Column::new(name, storable(field.data_type(), name)?));
-        }
-        made.extend((0..order_width).map(|_| Column::new("_order", Type::BigInt)));
-        if append_only {
-            made.extend([Column::new("_key", Type::Bytes), Column::new("_timestamp", Type::Timestamp)]);
-        }
-        let mut picks = Vec::new();
-        for input in &mut inputs {
-            let order = (0..order_width).map(|at| input.order.get(at).copied());
-            let record = input.record.into_iter().flat_map(|(key, timestamp)| [Some(key), Some(timestamp)]);
-            let mut computed = Computed::default();
-            let conformed =
-                input.ids().into_iter().map(Some).chain(order).chain(record).zip(&made).map(|(id, column)| match id {
-                    Some(id) if self.graph.columns[id].ty == column.ty => id,
-                    _ => {
-                        let value = cast(id.map_or(lit(ScalarValue::Null), column_reference), column.ty.arrow());
-                        self.add_formula(
-                            (value, format!("{} as {}", column.name, column.ty)),
-                            column.clone(),
-                            &mut computed,
-                        )
-                    }
-                });
-            picks.push(conformed.collect());
-            self.compute(input, computed);
-        }
-        let ids: Vec<ColumnId> = made.into_iter().map(|column| self.graph.column(column)).collect();
-        let (selected, hidden) = ids.split_at(schema.fields().len());
-        Ok(Flow {
-            columns: selected.iter().map(|&id| (id, self.graph.columns[id].name.clone())).collect(),
-            append_only,
-            key: None,
-            order: hidden[..order_width].to_vec(),
-            record: append_only.then(|| (hidden[order_width], hidden[order_width + 1])),
-            step: self.graph.add(
-                Draft::Op(Op::Union(picks)),
-                inputs.iter().map(|input| input.step).collect(),
-                ids,
-                self.owner,
-            ),
-        })
+/// A table's flow, without the built-in columns that the query does not mention.
+pub fn scanned(flow: &Flow, scan: &TableScan) -> Flow {
+    let is_visible =
+        |name: &str| !META_COLUMNS.contains(&name) || scan.projected_schema.has_column_with_unqualified_name(name);
+    Flow { columns: flow.columns.iter().filter(|(_, name)| is_visible(name)).cloned().collect(), ..flow.clone() }
+}
+
+/// Names an expression's columns by id, those of an enclosing query too.
+pub fn resolve(expr: &Expr, own: (&Flow, &DFSchema), outer: Option<(&Flow, &DFSchema)>) -> Result<Expr> {
+    let is_correlated = |part: &Expr| Ok(matches!(part, Expr::OuterReferenceColumn(..)));
+    if outer.is_none() && expr.exists(is_correlated)? {
+        let hint = "use the outer query's columns only in the subquery's own WHERE, and do not aggregate after it";
+        return Err(Problem::unsupported("this use of an outer column in a subquery", hint));
     }
-
-    fn unnest(&mut self, unnest: &Unnest) -> Result<Flow> {
-        let mut flow = self.lower(&unnest.input)?;
-        let lists = &unnest.list_type_columns;
-        let mut elements: Vec<ColumnId> = lists.iter().map(|(column, _)| flow.columns[*column].0).collect();
-        let depth = lists.first().map_or(0, |(_, list)| list.depth);
-        if lists.iter().any(|(_, list)| list.depth != depth) {
-            return Err(Problem::unsupported(
-                "`UNNEST` to different depths in one SELECT",
-                "unnest one level in a subquery",
-            ));
-        }
-        for _ in 0..depth {
-            let arrays = std::mem::take(&mut elements);
-            for &array in &arrays {
-                let Column { name, ty: Type::Array(element) } = self.graph.columns[array].clone() else {
-                    return Err(Problem::new("`UNNEST` takes an array", "for a map, unnest `map_entries(...)`"));
-                };
-                elements.push(self.graph.column(Column::new(name, *element)));
+    let resolved = expr.clone().transform_up(|expr| {
+        Ok(Transformed::yes(match (expr, own, outer) {
+            (Expr::Column(column), (flow, schema), _)
+            | (Expr::OuterReferenceColumn(_, column), _, Some((flow, schema))) => {
+                column_reference(flow.columns[schema.index_of_column(&column)?].0)
             }
-            let index = self.graph.column(Column::new("_index", Type::BigInt));
-            flow.step = self.graph.add(
-                Draft::Op(Op::Unnest(arrays)),
-                vec![flow.step],
-                [&elements[..], &[index]].concat(),
-                self.owner,
-            );
-            flow.order.push(index);
-            flow.key = None;
-        }
-
-        let (mut columns, mut computed) = (Vec::new(), Computed::default());
-        for (at, (id, name)) in flow.columns.iter().enumerate() {
-            let unnested: Vec<_> = lists.iter().zip(&elements).filter(|((column, _), _)| *column == at).collect();
-            match self.graph.columns[*id].ty.clone() {
-                Type::Struct(fields) if unnest.struct_type_columns.contains(&at) => {
-                    for field in fields {
-                        let formula =
-                            (get_field(column_reference(*id), field.name.as_str()), format!("{name}.{}", field.name));
-                        columns.push((self.add_formula(formula, field.clone(), &mut computed), field.name));
-                    }
-                }
-                _ if unnested.is_empty() => columns.push((*id, name.clone())),
-                _ => columns.extend(unnested.iter().map(|(_, element)| (**element, name.clone()))),
-            }
-        }
-        flow.columns = columns;
-        self.compute(&mut flow, computed);
-        Ok(flow)
-    }
+            (Expr::Alias(alias), ..) => *alias.expr,
+            (other, ..) => other,
+        }))
+    });
+    Ok(resolved.data()?)
 }
 
 pub fn storable(arrow: &arrow::datatypes::DataType, what: &str) -> Result<Type> {

@@ -2,13 +2,28 @@
 //! stored, so upgrading it cannot invalidate anyone's state.
 
 mod aggregates;
+mod as_of;
 mod catalog;
 mod coercion;
+mod columns_read;
+mod ctes;
+mod difference;
 mod field_access;
 mod fingerprint;
+mod flow;
 mod graph;
+mod join_condition;
 mod lower;
 mod lower_aggregate;
+mod lower_filter;
+mod lower_join;
+mod lower_rank;
+mod lower_source;
+mod lower_subquery;
+mod lower_union;
+mod lower_unnest;
+mod lower_window;
+mod markers;
 mod names;
 mod operand_check;
 mod output;
@@ -18,6 +33,7 @@ mod problem;
 mod relations;
 mod row_filter;
 mod spelling;
+mod stores;
 mod supported;
 mod whole_plan;
 mod zoned_trunc;
@@ -50,9 +66,10 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
         problems.into_iter().for_each(|problem| problem.report(sql, file, diagnostics));
     };
     let mut relations = Relations::new(topology, streams);
-    for (index, source) in topology.sources.iter().enumerate() {
+    for source in &topology.sources {
+        let problems = relations.add_source(source);
         if let Some(time) = &source.time {
-            report(time, relations.check_event_time(index, time).err().unwrap_or_default());
+            report(time, problems);
         }
     }
 
@@ -69,7 +86,7 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
     }
     // By name, so that reordering the file changes nothing.
     waiting.sort_by_key(|(index, _)| topology.views[*index].name.to_lowercase());
-    let mut added = Vec::new();
+    let (mut added, mut warnings) = (Vec::new(), Vec::new());
     while !waiting.is_empty() {
         let names: Vec<&str> = waiting.iter().map(|(index, _)| topology.views[*index].name.as_str()).collect();
         let awaited =
@@ -99,7 +116,10 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
             None => relations.add_view(view, parsed),
         };
         match outcome {
-            Ok(()) => added.push(view),
+            Ok(found) => {
+                warnings.extend(found.into_iter().map(|warning| (view, warning)));
+                added.push(view);
+            }
             Err(problems) => {
                 report(&view.sql, problems);
                 broken.insert(view.name.to_lowercase());
@@ -109,6 +129,9 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
     let (plan, problems) = relations.finish();
     for (relation, problem) in problems {
         report(&added[relation - topology.sources.len()].sql, vec![problem]);
+    }
+    for (view, Problem { message, hint, .. }) in warnings {
+        diagnostics.warning(&view.span, message, hint);
     }
     let plan = plan?;
     whole_plan::check(&plan, &added, diagnostics);

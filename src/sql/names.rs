@@ -7,13 +7,13 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
+    ExcludeSelectItem, Expr, Ident, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    TableFactor, VisitMut, VisitorMut,
 };
 
+use super::ctes::Ctes;
 use super::spelling;
-use super::supported::Ctes;
 use crate::change::{Column, Type};
-use crate::topology::META_COLUMNS;
 
 #[derive(Default)]
 pub struct Names {
@@ -21,6 +21,8 @@ pub struct Names {
     contested: HashSet<String>,
     /// The spelling of each alias, by the name that DataFusion sees.
     aliases: HashMap<String, String>,
+    /// The built-in columns that the query mentions. It is shown no others.
+    pub built_in: Vec<&'static str>,
 }
 
 impl Names {
@@ -81,6 +83,73 @@ struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
+    /// The name that a relation goes by, and whether it has the built-in columns.
+    fn relation(&self, relation: &TableFactor) -> (Option<Ident>, bool) {
+        let (table, alias) = match relation {
+            TableFactor::Table { name, args: None, alias, .. } => {
+                (name.0.first().and_then(|part| part.as_ident()), alias)
+            }
+            TableFactor::Table { args: Some(arguments), alias, .. } => {
+                match spelling::plain_arguments(&arguments.args).as_deref() {
+                    Some([Expr::Identifier(table), ..]) => (Some(table), alias),
+                    _ => (None, alias),
+                }
+            }
+            TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } => (None, alias),
+            _ => (None, &None),
+        };
+        let is_source = table.is_some_and(|table| !self.ctes.contains(table) && (self.is_source)(&table.value));
+        (alias.as_ref().map(|alias| &alias.name).or(table).cloned(), is_source)
+    }
+
+    fn leave_out_built_in(&self, select: &mut Select) {
+        let factors = select
+            .from
+            .iter()
+            .flat_map(|from| [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation)));
+        let relations: Vec<_> = factors.map(|factor| self.relation(factor)).collect();
+        let sources: Vec<&Ident> =
+            relations.iter().filter(|(_, is_source)| *is_source).flat_map(|(name, _)| name).collect();
+        // EXCLUDE cannot say whose column it means, so with several sources `*` is taken apart.
+        if let Some(names) =
+            relations.iter().map(|(name, _)| name.clone()).collect::<Option<Vec<_>>>().filter(|_| sources.len() > 1)
+        {
+            let taken_apart = std::mem::take(&mut select.projection).into_iter().flat_map(|item| match item {
+                SelectItem::Wildcard(options)
+                    if options.opt_exclude.is_none()
+                        && options.opt_except.is_none()
+                        && options.opt_replace.is_none() =>
+                {
+                    let of_table = |name: &Ident| {
+                        SelectItemQualifiedWildcardKind::ObjectName(ObjectName::from(vec![name.clone()]))
+                    };
+                    names.iter().map(|name| SelectItem::QualifiedWildcard(of_table(name), options.clone())).collect()
+                }
+                other => vec![other],
+            });
+            select.projection = taken_apart.collect();
+        }
+        for item in &mut select.projection {
+            let is_source = |table: String| {
+                sources
+                    .iter()
+                    .any(|source| table.trim_end_matches(".*").trim_matches('"').eq_ignore_ascii_case(&source.value))
+            };
+            let options = match item {
+                SelectItem::Wildcard(options) if !sources.is_empty() => options,
+                SelectItem::QualifiedWildcard(table, options) if is_source(table.to_string()) => options,
+                _ => continue,
+            };
+            let mut excluded = match options.opt_exclude.take() {
+                Some(ExcludeSelectItem::Single(name)) => vec![name],
+                Some(ExcludeSelectItem::Multiple(names)) => names,
+                None => Vec::new(),
+            };
+            excluded.extend(self.names.built_in.iter().map(|name| ObjectName::from(vec![Ident::new(*name)])));
+            options.opt_exclude = Some(ExcludeSelectItem::Multiple(excluded));
+        }
+    }
+
     fn note_alias(&mut self, alias: &Ident) {
         self.names.aliases.entry(self.names.folded(&alias.value)).or_insert_with(|| alias.value.clone());
     }
@@ -106,45 +175,21 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        let source = select.from.first().and_then(|from| match &from.relation {
-            TableFactor::Table { name, alias, .. } => {
-                let name = name
-                    .0
-                    .first()?
-                    .as_ident()
-                    .filter(|name| !self.ctes.contains(name) && (self.is_source)(&name.value))?;
-                Some(alias.as_ref().map_or(name, |alias| &alias.name).value.clone())
-            }
-            _ => None,
-        });
-        for item in &mut select.projection {
-            if let SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) = item {
-                options
-                    .opt_replace
-                    .iter()
-                    .flat_map(|replace| &replace.items)
-                    .for_each(|item| self.note_alias(&item.column_name));
-            }
-            let options = match (item, &source) {
-                (SelectItem::ExprWithAlias { alias, .. }, _) => {
-                    self.note_alias(alias);
-                    continue;
-                }
-                (SelectItem::Wildcard(options), Some(_)) => options,
-                (SelectItem::QualifiedWildcard(table, options), Some(source))
-                    if table.to_string().trim_end_matches(".*").trim_matches('"').eq_ignore_ascii_case(source) =>
-                {
+        for item in &select.projection {
+            match item {
+                SelectItem::ExprWithAlias { alias, .. } => self.note_alias(alias),
+                SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
                     options
+                        .opt_replace
+                        .iter()
+                        .flat_map(|replace| &replace.items)
+                        .for_each(|item| self.note_alias(&item.column_name));
                 }
-                _ => continue,
-            };
-            let mut excluded = match options.opt_exclude.take() {
-                Some(ExcludeSelectItem::Single(name)) => vec![name],
-                Some(ExcludeSelectItem::Multiple(names)) => names,
-                None => Vec::new(),
-            };
-            excluded.extend(META_COLUMNS.map(|name| ObjectName::from(vec![Ident::new(name)])));
-            options.opt_exclude = Some(ExcludeSelectItem::Multiple(excluded));
+                _ => {}
+            }
+        }
+        if !self.names.built_in.is_empty() {
+            self.leave_out_built_in(select);
         }
         ControlFlow::Continue(())
     }

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Problem;
+use super::flow::Flow;
 use super::graph::{ColumnId, Draft};
-use super::lower::{Flow, Lowering, Result};
+use super::lower::{Lowering, Result};
 use crate::change::{Column, find_name};
 use crate::format::{KeyWriter, RowWriter};
 use crate::plan::{Op, Publish, PublishedKey, Table};
@@ -13,11 +14,71 @@ use crate::topology::{KeyFormat, View, did_you_mean};
 
 /// A table whose store holds its rows whole.
 pub fn stored_as_is(node: usize, key: Option<Vec<usize>>, decoded: Vec<usize>) -> Table {
-    Table { key, stored_by: node, columns: (0..decoded.len()).collect(), decoded, steps: Vec::new() }
+    Table {
+        key,
+        may_collide: false,
+        stored_by: node,
+        columns: (0..decoded.len()).collect(),
+        decoded,
+        steps: Vec::new(),
+    }
 }
 
 /// Adds the view's last steps. Gives its columns and, unless it is a stream, how to read it.
 pub fn complete(
+    lowering: &mut Lowering,
+    view: &View,
+    flow: &mut Flow,
+    topic: Option<&Arc<str>>,
+) -> Result<(Vec<Column>, Option<Table>)> {
+    if lowering.open_sessions > 0 {
+        return Err(Problem::new(
+            "`SESSION` makes sessions only of rows that are grouped",
+            "add `GROUP BY ..., window_start, window_end`",
+        ));
+    }
+    if let Some(span) = &view.emits_final {
+        *flow = lowering.when_closed(flow)?.ok_or_else(|| needs_window(view, "emit: final").in_file(span))?;
+        (lowering.retention, lowering.used.retention) = (view.retention.as_ref().map(|length| length.micros), false);
+    }
+    let completed = add_outputs(lowering, view, flow, topic)?;
+    check_settings(lowering, view)?;
+    let ids = flow.ids();
+    flow.keys.retain(|key| key.iter().all(|id| ids.contains(id)));
+    flow.window.iter_mut().for_each(|window| window.made_by = None);
+    // Every expression is evaluated even if nothing reads it: a row for which one fails is not in the view.
+    // And what a view stores must not depend on what other views read of it.
+    let stores_rows = lowering.graph.steps.iter().any(|step| step.owner == lowering.owner && step.carries_rows());
+    flow.known.retain(|(_, id)| !stores_rows || ids.contains(id));
+    lowering.graph.steps[flow.step].pinned.extend(if stores_rows { flow.carried() } else { ids });
+    Ok(completed)
+}
+
+fn needs_window(view: &View, setting: &str) -> Problem {
+    let hint = match view.grace {
+        None => "add `grace`, which says when a window closes",
+        Some(_) => {
+            "group by `window_start` of a TUMBLE, HOP or SESSION, and select it; join it with tables in another view"
+        }
+    };
+    Problem::new(format!("`{setting}` needs rows of windows that close"), hint)
+}
+
+fn check_settings(lowering: &Lowering, view: &View) -> Result<()> {
+    let no_grace = "it applies to windows, to stream joins with both bounds in time, and to `AS OF` an event time";
+    let no_ttl = "it applies to `row_number() OVER (PARTITION BY ...) = 1` on a stream; a table source has its own";
+    let settings = [
+        (&view.grace, lowering.used.grace, Problem::new("`grace` has nothing to act on in this view", no_grace)),
+        (&view.retention, lowering.used.retention, needs_window(view, "retention")),
+        (&view.ttl, lowering.used.ttl, Problem::new("`ttl` has nothing to act on in this view", no_ttl)),
+    ];
+    settings.into_iter().try_for_each(|(setting, is_used, problem)| match setting {
+        Some(length) if !is_used => Err(problem.in_file(&length.span)),
+        _ => Ok(()),
+    })
+}
+
+fn add_outputs(
     lowering: &mut Lowering,
     view: &View,
     flow: &Flow,
@@ -31,7 +92,7 @@ pub fn complete(
     }
     let mut key = declared_key(view, &columns)?;
     let (mut step, mut table) = (flow.step, None);
-    if !flow.append_only {
+    if !flow.is_stream() {
         key = table_key(lowering, view, flow, key)?;
         let stored = store(lowering, flow, key.clone())?;
         step = step.max(stored.stored_by);
@@ -51,7 +112,7 @@ pub fn complete(
             let writer = KeyWriter::new(key_columns.into_iter().cloned().collect(), format);
             PublishedKey::Columns(key.iter().map(|&column| ids[column]).collect(), writer)
         }
-        (None, Some((record_key, _))) => match &view.key_format {
+        (None, Some([record_key, _])) => match &view.key_format {
             None => PublishedKey::Record(record_key),
             Some((_, span)) => {
                 return Err(
@@ -64,7 +125,7 @@ pub fn complete(
             return Err(no_key(lowering, flow, "a table's topic needs its key").in_file(span));
         }
     };
-    let timestamp = flow.record.map(|(_, timestamp)| timestamp);
+    let timestamp = flow.record.map(|[_, timestamp]| timestamp);
     let publish = Publish {
         topic: topic.clone(),
         is_table: table.is_some(),
@@ -100,13 +161,21 @@ fn table_key(
 ) -> Result<Option<Vec<usize>>> {
     let ids = flow.ids();
     let position = |id: &ColumnId| ids.iter().position(|selected| selected == id);
-    let derived: Option<Vec<usize>> = flow.key.as_ref().and_then(|key| key.iter().map(position).collect());
-    let Some(declared) = declared else { return Ok(derived) };
-    let Some(derived) = derived else {
+    let selected: Vec<Vec<usize>> = flow.keys.iter().filter_map(|key| key.iter().map(position).collect()).collect();
+    let Some(declared) = declared else { return Ok(selected.into_iter().next()) };
+    let Some(derived) = selected.first() else {
         return Err(no_key(lowering, flow, "`key` cannot be checked").in_file(&view.key[0].span));
     };
     let as_set = |key: &[usize]| key.iter().map(|&column| ids[column]).collect::<HashSet<_>>();
-    if declared.len() == derived.len() && as_set(&declared) == as_set(&derived) {
+    // Both bounds of a window say no more than one.
+    let mut given = as_set(&declared);
+    let is_key = |given: &HashSet<_>| selected.iter().any(|key| as_set(key) == *given);
+    if given.len() == declared.len()
+        && (is_key(&given)
+            || flow
+                .window
+                .is_some_and(|window| given.contains(&window.start) && given.remove(&window.end) && is_key(&given)))
+    {
         return Ok(Some(declared));
     }
     let names: Vec<&str> = derived.iter().map(|&column| flow.columns[column].1.as_str()).collect();
@@ -115,7 +184,7 @@ fn table_key(
 }
 
 fn no_key(lowering: &Lowering, flow: &Flow, consequence: &str) -> Problem {
-    let Some(key) = &flow.key else {
+    let Some(key) = flow.keys.first() else {
         return Problem::new(
             format!("{consequence}, and these rows have none"),
             "give them one with GROUP BY or DISTINCT",
@@ -138,16 +207,22 @@ fn store(lowering: &mut Lowering, flow: &Flow, key: Option<Vec<usize>>) -> Resul
         steps.insert(0, step);
         step = graph.steps[step].inputs[0];
     }
-    let is_in_group_order =
-        key.as_ref().is_none_or(|key| flow.key == Some(key.iter().map(|&column| ids[column]).collect()));
-    if is_own(step) && is_in_group_order && matches!(graph.steps[step].draft, Draft::Op(Op::Aggregate(_))) {
+    let key_ids: Option<Vec<ColumnId>> = key.as_ref().map(|key| key.iter().map(|&column| ids[column]).collect());
+    if let Draft::Op(Op::Aggregate(aggregate)) = &graph.steps[step].draft
+        && is_own(step)
+        && key_ids.as_ref().is_none_or(|key| *key == graph.steps[step].makes[..aggregate.keyed.key.len()])
+    {
         // Which columns the steps take and give is known only once the whole graph is pruned.
-        return Ok(Table { key, stored_by: step, decoded: Vec::new(), steps, columns: Vec::new() });
+        return Ok(Table { key, may_collide: false, stored_by: step, decoded: Vec::new(), steps, columns: Vec::new() });
     }
     let key_columns = key
         .as_ref()
         .map_or_else(|| flow.columns.clone(), |key| key.iter().map(|&column| flow.columns[column].clone()).collect());
-    let materialize = Op::Materialize { keyed: lowering.keyed(&key_columns)?, row: ids.clone() };
+    let life = lowering.window_life(key_ids.as_ref().unwrap_or(&ids), flow.window);
+    let materialize = Op::Materialize { keyed: lowering.keyed(&key_columns, flow.window, life)?, row: ids.clone() };
     let decoded = (0..ids.len()).collect();
-    Ok(stored_as_is(lowering.graph.add(Draft::Op(materialize), vec![flow.step], ids, lowering.owner), key, decoded))
+    Ok(Table {
+        may_collide: flow.may_collide,
+        ..stored_as_is(lowering.add_keyed(materialize, flow, ids), key, decoded)
+    })
 }

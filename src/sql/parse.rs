@@ -2,11 +2,11 @@
 
 use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, Statement};
 use datafusion_sql::sqlparser::dialect::GenericDialect;
-use datafusion_sql::sqlparser::keywords::Keyword;
+
 use datafusion_sql::sqlparser::parser::Parser;
 use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::{Problem, supported};
+use super::{Problem, as_of, supported};
 use crate::topology::Scalar;
 
 const MAX_TOKENS: usize = 50_000;
@@ -21,18 +21,14 @@ pub struct Parsed {
 
 pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
     let spanned = tokenize(&sql.text, sql.keeps_lines()).map_err(|problem| vec![problem])?;
-    let is_keyword = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
-    // The parser knows this clause only in other dialects, and would call it a syntax error.
-    if let Some([start, _]) = spanned
-        .array_windows()
-        .find(|[a, b]| is_keyword(&a.token, Keyword::FOR) && is_keyword(&b.token, Keyword::SYSTEM_TIME))
-    {
-        return Err(vec![Problem::unsupported("`FOR SYSTEM_TIME AS OF`", supported::NO_JOINS).at(start.span)]);
-    }
     let tokens = spanned.iter().map(|token| token.token.clone()).filter(|token| *token != Token::SemiColon).collect();
+    let spanned = as_of::to_arguments(spanned).map_err(|problem| vec![problem])?;
     let statements = Parser::new(&GenericDialect).with_tokens_with_locations(spanned).parse_statements();
     match <[Statement; 1]>::try_from(statements.map_err(|error| vec![Problem::syntax(&error)])?) {
-        Ok([Statement::Query(query)]) => Ok(Parsed { tables: supported::check(&query)?, query, tokens }),
+        Ok([Statement::Query(mut query)]) => {
+            as_of::to_conditions(&mut query);
+            Ok(Parsed { tables: supported::check(&query)?, query, tokens })
+        }
         _ => Err(vec![Problem::new(
             "a view is one SELECT",
             "write only the query; the view's name is its key in `views`",

@@ -30,10 +30,19 @@ pub fn compile(expr: Expr, text: &str, input: Schema, result: &Type) -> std::res
     Ok(expression)
 }
 
+fn simplifier(schema: &Arc<DFSchema>) -> ExprSimplifier {
+    let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(FUNCTIONS.options.clone());
+    ExprSimplifier::new(context.build())
+}
+
+/// With the casts that it would get as part of a query.
+pub fn coerced(expr: Expr, schema: &Arc<DFSchema>) -> Result<Expr> {
+    simplifier(schema).coerce(expr, schema)
+}
+
 /// DataFusion's integer arithmetic wraps around unless told otherwise.
 fn checked(expr: Expr, schema: &Arc<DFSchema>) -> Result<Arc<dyn PhysicalExpr>> {
-    let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(FUNCTIONS.options.clone());
-    let simplifier = ExprSimplifier::new(context.build());
+    let simplifier = simplifier(schema);
     let expr = simplifier.coerce(expr, schema)?.transform_up(|expr| match expr {
         Expr::Negative(inner) if let ty @ (DataType::Int32 | DataType::Int64) = inner.get_type(schema)? => {
             Ok(Transformed::yes(lit(ScalarValue::new_zero(&ty)?) - *inner))

@@ -1,71 +1,46 @@
 //! Sources and views as relations of the plan.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion_common::DFSchema;
-use datafusion_expr::ExprSchemable;
+use datafusion_sql::sqlparser::tokenizer::Token;
 
 use super::catalog::{Catalog, schema_of};
-use super::graph::{ColumnId, Draft, Graph, position};
-use super::lower::{Flow, Lowering};
+use super::graph::{Graph, position};
+use super::lower::{Lowering, Tables};
+use super::lower_source::LoweredSource;
 use super::names::{Names, alias_outputs};
-use super::output::{complete, stored_as_is};
-use super::parse::{self, Parsed};
+use super::output::complete;
+use super::parse::Parsed;
 use super::{Problem, Streams, fingerprint};
-use crate::change::{Column, Type, find_name};
-use crate::format::{record_columns, slot};
-use crate::plan::{InternalTopics, Keyed, Op, OutputTopic, Plan, Relation};
-use crate::state::Namespace;
-use crate::topology::{Action, META_COLUMNS, OnError, Scalar, Source, SourceKind, Topology, View, did_you_mean};
+use crate::change::{Column, find_name};
+use crate::plan::{InternalTopics, Op, OutputTopic, Plan, Relation};
+use crate::topology::{Action, META_COLUMNS, OnError, Source, Topology, View, did_you_mean};
 
 pub struct Relations<'a> {
     topology: &'a Topology,
     streams: Streams,
     graph: Graph,
     relations: Vec<Relation>,
-    /// By name in lower case.
-    flows: BTreeMap<String, Flow>,
+    tables: Tables,
     topics: InternalTopics,
 }
 
 impl<'a> Relations<'a> {
     pub fn new(topology: &'a Topology, streams: Streams) -> Self {
         let topics = InternalTopics::new(&topology.application);
-        let mut this =
-            Self { topology, streams, graph: Graph::default(), relations: Vec::new(), flows: BTreeMap::new(), topics };
-        topology.sources.iter().for_each(|source| this.add_source(source));
-        this
+        Self { topology, streams, graph: Graph::default(), relations: Vec::new(), tables: Tables::default(), topics }
     }
 
-    fn add_source(&mut self, source: &Source) {
-        let owner = self.relations.len();
-        let ids: Vec<ColumnId> = record_columns(source).into_iter().map(|column| self.graph.column(column)).collect();
-        let (declared, slots) = ids.split_at(source.columns.len());
-        let named =
-            ids[..declared.len() + META_COLUMNS.len()].iter().map(|&id| (id, self.graph.columns[id].name.clone()));
-        let mut flow =
-            Flow { columns: named.collect(), order: slot::LOG_ORDER.map(|slot| slots[slot]).into(), ..Flow::default() };
-        flow.step = self.graph.add(Draft::Op(Op::Source), Vec::new(), ids.clone(), owner);
-        let mut table = None;
-        if source.kind == SourceKind::Table {
-            let key: Vec<ColumnId> = source.key.iter().map(|&column| declared[column]).collect();
-            let key_columns = source.key.iter().map(|&column| source.columns[column].clone()).collect();
-            let keyed = Keyed { store: Namespace::of(&source.name, 1).store(0), key: key.clone(), key_columns };
-            let stored =
-                [&flow.order[..], &[slot::TIMESTAMP, slot::KEY, slot::HEADERS].map(|slot| slots[slot]), declared]
-                    .concat();
-            let latest = Op::Latest { keyed, stored: stored.clone(), deleted: slots[slot::DELETED] };
-            let decoded = (stored.len() - declared.len()..stored.len()).collect();
-            flow.step = self.graph.add(Draft::Op(latest), vec![flow.step], stored, owner);
-            flow.key = Some(key);
-            table = Some(stored_as_is(flow.step, Some(source.key.clone()), decoded));
-            self.topics.add_changelog(owner, &source.name, 1);
-        } else {
-            flow.append_only = true;
-            flow.record = Some((slots[slot::KEY], slots[slot::TIMESTAMP]));
-        }
-        self.flows.insert(source.name.to_lowercase(), flow);
+    /// Gives what is wrong with its `time`.
+    pub fn add_source(&mut self, source: &Source) -> Vec<Problem> {
+        let (owner, names, name) = (self.relations.len(), Names::default(), source.name.to_lowercase());
+        let mut lowering = Lowering::new(&mut self.graph, &self.tables, &names, owner, &source.name);
+        let lowered = lowering.source(source).expect("a source has few stores, and its `time` has been checked");
+        let (LoweredSource { flow, table, problems }, kinds) = (lowered, lowering.stores.kinds);
+        let (table, history) = table.unzip();
+        self.add_changelogs(&source.name, 1, kinds);
+        self.tables.histories.extend(history.map(|history| (name.clone(), history)));
+        self.tables.flows.insert(name, flow);
         self.relations.push(Relation {
             name: source.name.clone(),
             revision: 1,
@@ -76,35 +51,38 @@ impl<'a> Relations<'a> {
             fingerprint: fingerprint::of_source(source),
             on_error: source.on_error,
         });
+        problems
     }
 
-    /// A relation's columns as SQL sees them: for a source, with the built-in ones.
-    fn visible_columns(&self, relation: usize) -> Vec<Column> {
-        let flow = &self.flows[&self.relations[relation].name.to_lowercase()];
-        flow.columns.iter().map(|(id, name)| Column::new(name, self.graph.columns[*id].ty.clone())).collect()
-    }
-
-    pub fn check_event_time(&self, source: usize, time: &Scalar) -> Result<(), Vec<Problem>> {
-        let (columns, mut names) = (self.visible_columns(source), Names::default());
-        let mut expr = parse::expression(&time.text)?;
-        names.declare(&columns);
-        names.rewrite(&mut expr, &|_| false);
-        let ty = DFSchema::try_from(schema_of(&columns, &names))
-            .and_then(|schema| Catalog::default().plan_expression(expr, &schema)?.get_type(&schema))
-            .map_err(|error| Problem::all_of(&error))?;
-        if Type::holding(&ty) == Some(Type::Timestamp) {
-            return Ok(());
+    fn add_changelogs(&mut self, name: &str, revision: u32, kinds: [bool; 2]) {
+        for is_expiring in [false, true].into_iter().filter(|&is_expiring| kinds[usize::from(is_expiring)]) {
+            self.topics.add_changelog(self.relations.len(), name, revision, is_expiring);
         }
-        let hint = "declare the column as `timestamp`, which also reads numbers, in `timestamp_unit`";
-        Err(vec![Problem::new("the event time must be a timestamp", hint)])
     }
 
-    pub fn add_view(&mut self, view: &View, parsed: Parsed) -> Result<(), Vec<Problem>> {
+    /// A relation's columns as SQL sees them: for a source, with these of the built-in ones.
+    fn visible_columns(&self, relation: usize, built_in: &[&str]) -> Vec<Column> {
+        let flow = &self.tables.flows[&self.relations[relation].name.to_lowercase()];
+        let declared = self.relations[relation].columns.len();
+        let visible = flow
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(at, (_, name))| *at < declared || built_in.contains(&name.as_str()));
+        visible.map(|(_, (id, name))| Column::new(name, self.graph.columns[*id].ty.clone())).collect()
+    }
+
+    /// Gives its warnings.
+    pub fn add_view(&mut self, view: &View, parsed: Parsed) -> Result<Vec<Problem>, Vec<Problem>> {
         let steps_before = self.graph.steps.len();
         self.try_add_view(view, parsed).inspect_err(|_| self.graph.steps.truncate(steps_before))
     }
 
-    fn try_add_view(&mut self, view: &View, Parsed { mut query, tables, tokens }: Parsed) -> Result<(), Vec<Problem>> {
+    fn try_add_view(
+        &mut self,
+        view: &View,
+        Parsed { mut query, tables, tokens }: Parsed,
+    ) -> Result<Vec<Problem>, Vec<Problem>> {
         let (mut reads, mut names, mut problems) = (Vec::new(), Names::default(), Vec::new());
         for table in tables {
             match find_name(self.relations.iter().map(|relation| relation.name.as_str()), &table.value) {
@@ -125,8 +103,15 @@ impl<'a> Relations<'a> {
             return Err(problems);
         }
         reads.iter().for_each(|&relation| names.declare(&self.relations[relation].columns));
+        let is_mentioned = |name: &&str| {
+            tokens.iter().any(|token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)))
+        };
+        names.built_in = META_COLUMNS.into_iter().filter(is_mentioned).collect();
         let schemas = reads.iter().map(|&relation| {
-            (self.relations[relation].name.to_lowercase(), Arc::new(schema_of(&self.visible_columns(relation), &names)))
+            (
+                self.relations[relation].name.to_lowercase(),
+                Arc::new(schema_of(&self.visible_columns(relation, &names.built_in), &names)),
+            )
         });
         let catalog = Catalog(schemas.collect());
         alias_outputs(&mut query);
@@ -135,29 +120,19 @@ impl<'a> Relations<'a> {
         });
         let logical = catalog.plan_query(query).map_err(|error| Problem::all_of(&error))?;
 
-        let (owner, namespace) = (self.relations.len(), Namespace::of(&view.name, view.revision));
-        let mut lowering = Lowering {
-            graph: &mut self.graph,
-            tables: &self.flows,
-            names: &names,
-            owner,
-            namespace,
-            stores: 0,
-            outer: None,
-        };
-        let flow = lowering.lower(&logical).map_err(|problem| vec![problem])?;
+        let mut lowering =
+            Lowering::new(&mut self.graph, &self.tables, &names, self.relations.len(), &view.name).with_settings(view);
+        let mut flow = lowering.lower(&logical).map_err(|problem| vec![problem])?;
         let mut steps = self.topology.tests.iter().flat_map(|test| &test.steps);
         let is_checked = steps.any(|(step, _)| matches!(step, Action::Check(check) if check.published.iter().any(|(name, _)| *name == view.name)));
-        let captured = (self.streams == Streams::Captured && (flow.append_only || is_checked))
+        let captured = (self.streams == Streams::Captured && (flow.is_stream() || is_checked))
             .then(|| format!("{}{}-rows", self.topics.prefix, view.name));
         let topic = view.topic.as_ref().map(|(topic, _)| topic.clone()).or(captured).map(Arc::from);
-        let (columns, table) = complete(&mut lowering, view, &flow, topic.as_ref()).map_err(|problem| vec![problem])?;
-        if lowering.stores > 0 {
-            self.topics.add_changelog(owner, &view.name, view.revision);
-        }
-        // Every expression is evaluated even if nothing reads it: a row for which one fails is not in the view.
-        self.graph.steps[flow.step].pinned.extend(flow.ids());
-        self.flows.insert(view.name.to_lowercase(), flow);
+        let (columns, table) =
+            complete(&mut lowering, view, &mut flow, topic.as_ref()).map_err(|problem| vec![problem])?;
+        let (warnings, kinds) = (lowering.warnings, lowering.stores.kinds);
+        self.add_changelogs(&view.name, view.revision, kinds);
+        self.tables.flows.insert(view.name.to_lowercase(), flow);
 
         let inputs: Vec<&Relation> = reads.iter().map(|&relation| &self.relations[relation]).collect();
         let on_error = if inputs.iter().any(|input| input.on_error == OnError::Fail) {
@@ -167,11 +142,7 @@ impl<'a> Relations<'a> {
         };
         let output =
             topic.map(|name| OutputTopic { name, partitions: view.partitions, config: view.topic_config.clone() });
-        // A table's topic is a copy of the table, so where and how it is keyed is part of its meaning.
-        let published_as =
-            view.topic.as_ref().filter(|_| table.is_some()).map(|(topic, _)| {
-                format!("{topic} {}", view.key_format.as_ref().map_or("", |(format, _)| format.name()))
-            });
+
         let mut relation = Relation {
             name: view.name.clone(),
             revision: view.revision,
@@ -182,9 +153,9 @@ impl<'a> Relations<'a> {
             fingerprint: String::new(),
             on_error,
         };
-        relation.fingerprint = fingerprint::of_view(&tokens, &relation, &inputs, published_as);
+        relation.fingerprint = fingerprint::of_view(&tokens, view, &relation, &inputs);
         self.relations.push(relation);
-        Ok(())
+        Ok(warnings)
     }
 
     /// The plan, unless some relation has an expression that cannot run.
@@ -197,7 +168,7 @@ impl<'a> Relations<'a> {
             if let Some(table) =
                 relation.table.as_mut().filter(|table| matches!(nodes[table.stored_by].op, Op::Aggregate(_)))
             {
-                let flow = &self.flows[&relation.name.to_lowercase()];
+                let flow = &self.tables.flows[&relation.name.to_lowercase()];
                 table.decoded.clone_from(&nodes[table.stored_by].kept);
                 table.columns = flow.ids().into_iter().map(|id| position(&outputs[flow.step], id)).collect();
             }

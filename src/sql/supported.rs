@@ -5,17 +5,20 @@ use std::ops::ControlFlow;
 
 use datafusion_expr::Volatility;
 use datafusion_sql::sqlparser::ast::{
-    Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident, JoinConstraint,
-    JoinOperator, Query, Select, SetExpr, SetOperator, Spanned, TableFactor, Visit, Visitor,
+    Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident, Join,
+    JoinConstraint, JoinOperator, LimitClause, Query, Select, SelectItem, SetExpr, SetOperator, Spanned, TableFactor,
+    Visit, Visitor,
 };
 use datafusion_sql::sqlparser::tokenizer::Span;
 
 use super::catalog::FUNCTIONS;
-use super::{Problem, aggregates};
+use super::ctes::Ctes;
+use super::spelling::plain_arguments;
+use super::{Problem, aggregates, as_of, markers};
 use crate::topology::did_you_mean;
 
-pub const NO_JOINS: &str = "a view reads one source or view, or a UNION ALL of them";
-const NO_RANKING: &str = "`first_value` and `last_value` with `ORDER BY` pick one row of each group";
+const USE_RANKING: &str = "rank with `row_number() OVER (PARTITION BY ... ORDER BY ...)`, and bound that in QUALIFY";
+const WINDOW_SPELLING: &str = "write it like TUMBLE(orders, at, INTERVAL '1 minute')";
 const MAX_DEPTH: usize = 500;
 /// A CTE is planned anew for each use, so a short text can ask for a vast plan.
 const MAX_READS: usize = 200;
@@ -29,56 +32,14 @@ pub fn check(tree: &impl Visit) -> Result<Vec<Ident>, Vec<Problem>> {
     if checker.problems.is_empty() { Ok(checker.tables) } else { Err(checker.problems) }
 }
 
-/// The CTEs in scope during a walk of a query. One is in scope only after its own definition.
-#[derive(Default)]
-pub struct Ctes(Vec<Scope>);
-
-struct Scope {
-    names: Vec<String>,
-    /// How many tables each of the CTEs defined so far reads, and then how many the query's body does.
-    defined: Vec<usize>,
-    reads: usize,
-}
-
-impl Ctes {
-    pub fn enter(&mut self, query: &Query) {
-        let names = query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.to_lowercase());
-        self.0.push(Scope { names: names.collect(), defined: Vec::new(), reads: 0 });
-    }
-
-    pub fn leave(&mut self) {
-        let reads = self.0.pop().map_or(0, |scope| scope.reads);
-        // A query's first children are its CTEs, in order.
-        match self.0.last_mut() {
-            Some(scope) if scope.defined.len() < scope.names.len() => scope.defined.push(reads),
-            Some(scope) => scope.reads += reads,
-            None => {}
-        }
-    }
-
-    pub fn contains(&self, name: &Ident) -> bool {
-        self.reads_of(name).is_some()
-    }
-
-    fn reads_of(&self, name: &Ident) -> Option<usize> {
-        let mut defined = self.0.iter().rev().flat_map(|scope| scope.names.iter().zip(&scope.defined));
-        defined.find(|(known, _)| **known == name.value.to_lowercase()).map(|(_, reads)| *reads)
-    }
-
-    /// Counts a use of `name`, and gives how many tables the queries around it now read.
-    fn count_read(&mut self, name: &Ident) -> usize {
-        let reads = self.reads_of(name).unwrap_or(1);
-        self.0.last_mut().into_iter().for_each(|scope| scope.reads += reads);
-        self.0.iter().map(|scope| scope.reads).sum()
-    }
-}
-
 #[derive(Default)]
 struct Checker {
     problems: Vec<Problem>,
     tables: Vec<Ident>,
     ctes: Ctes,
     depth: usize,
+    /// The subqueries that are the first argument of a window function.
+    windowed: Vec<*const Query>,
 }
 
 impl Checker {
@@ -102,7 +63,7 @@ impl Checker {
     fn set_expression(&mut self, mut body: &SetExpr) {
         while let SetExpr::SetOperation { left, op, right, .. } = body {
             if *op != SetOperator::Union {
-                self.refuse(&format!("`{op}`"), NO_JOINS, right.span());
+                self.refuse(&format!("`{op}`"), "use `EXISTS` or `NOT EXISTS`", right.span());
             }
             self.set_expression(right);
             body = left;
@@ -113,12 +74,56 @@ impl Checker {
         }
     }
 
+    fn joins(&mut self, joins: &[Join], may_select_all: bool) {
+        use JoinOperator as J;
+        for Join { relation, join_operator, .. } in joins {
+            let is_unnest =
+                matches!(relation, TableFactor::UNNEST { .. } | TableFactor::Function { lateral: true, .. });
+            let (what, hint) = match join_operator {
+                J::CrossJoin(JoinConstraint::None) => continue,
+                _ if is_unnest => {
+                    ("this kind of `JOIN`", "write `CROSS JOIN UNNEST(...)`, and put the condition in WHERE")
+                }
+                J::Join(how)
+                | J::Inner(how)
+                | J::Left(how)
+                | J::LeftOuter(how)
+                | J::Right(how)
+                | J::RightOuter(how)
+                | J::FullOuter(how) => {
+                    // DataFusion takes a shared column from one side, even where that side is padding.
+                    let is_safe = matches!(join_operator, J::Join(_) | J::Inner(_))
+                        || !may_select_all && matches!(join_operator, J::Left(_) | J::LeftOuter(_));
+                    match how {
+                        JoinConstraint::On(_) => continue,
+                        JoinConstraint::Using(_) if is_safe => continue,
+                        JoinConstraint::Using(_) => ("`USING` in this outer join", "write the equalities after ON"),
+                        _ => ("a `JOIN` without ON", "write the equalities after ON"),
+                    }
+                }
+                _ => ("this kind of `JOIN`", "use INNER, LEFT, RIGHT or FULL JOIN, `IN` or `EXISTS`"),
+            };
+            self.refuse(what, hint, relation.span());
+        }
+    }
+
     fn function(&mut self, function: &Function) {
         let (name, span) = (function.name.to_string().trim_matches(['"', '`']).to_lowercase(), function.name.span());
         let volatility = FUNCTIONS.scalar.get(&name).map(|function| function.signature().volatility);
         let is_aggregate = aggregates::find(&name).is_some();
-        let problem = if function.over.is_some() {
-            Problem::unsupported(&format!("the window function `{name}(...) OVER`"), NO_RANKING)
+        let problem = if markers::RANKINGS.contains(&name.as_str()) {
+            if function.over.is_some() && function.filter.is_none() {
+                return;
+            }
+            Problem::new(format!("`{name}` takes OVER, and no FILTER"), USE_RANKING)
+        } else if function.over.is_some() {
+            let hint = "`row_number` and `rank` are; for totals, use GROUP BY, in a window if need be";
+            Problem::unsupported(&format!("the window function `{name}(...) OVER`"), hint)
+        } else if name == "proctime" {
+            Problem::new(
+                "`proctime` has a meaning only in `FOR SYSTEM_TIME AS OF PROCTIME()`",
+                "`_timestamp` is the record's own time",
+            )
         } else if !function.within_group.is_empty() {
             Problem::unsupported("`WITHIN GROUP`", "put `ORDER BY` inside the call")
         } else if matches!(&function.args, FunctionArguments::List(list) if list.args.iter().any(|argument| matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)))))
@@ -127,8 +132,8 @@ impl Checker {
         } else if volatility == Some(Volatility::Volatile) {
             let hint = "a view must come out the same when its input is replayed; have the producer add the value";
             Problem::new(format!("`{name}` is volatile, so no view can use it"), hint)
-        } else if volatility == Some(Volatility::Stable) || name == "proctime" {
-            Problem::unsupported(&format!("`{name}`, which reads the clock,"), "`_timestamp` is the record's own time")
+        } else if volatility == Some(Volatility::Stable) {
+            Problem::unsupported(&format!("`{name}`, which reads the clock,"), "compare a time with now() in WHERE")
         } else if is_aggregate || BUILT_IN.contains(&name.as_str()) {
             return;
         } else if volatility.is_some() {
@@ -159,12 +164,18 @@ impl Visitor for Checker {
             self.refuse("`WITH RECURSIVE`", "views cannot form a cycle", with.with_token.0.span);
         }
         match (&query.order_by, &query.limit_clause) {
-            (_, Some(limit)) => self.refuse("`LIMIT` or `OFFSET`", NO_RANKING, limit.span()),
+            (None, Some(limit)) => {
+                self.problems
+                    .push(Problem::new("`LIMIT` must say which rows it keeps", "add `ORDER BY`").at(limit.span()));
+            }
+            (_, Some(limit @ LimitClause::LimitOffset { limit_by, .. })) if !limit_by.is_empty() => {
+                self.refuse("`LIMIT BY`", USE_RANKING, limit.span())
+            }
             (Some(order), None) => {
-                let hint = "remove it: a table is listed in key order, and a stream is in log order";
+                let hint = "add `LIMIT`, or remove it: a table is listed in key order, and a stream is in log order";
                 self.problems.push(Problem::new("`ORDER BY` cannot order a view", hint).at(order.span()));
             }
-            (None, None) => {}
+            _ => {}
         }
         if query.fetch.is_some()
             || !query.locks.is_empty()
@@ -187,9 +198,8 @@ impl Visitor for Checker {
         let has_modifiers =
             matches!(&select.group_by, GroupByExpr::All(more) | GroupByExpr::Expressions(_, more) if !more.is_empty());
         let clauses = [
-            ("`DISTINCT ON`", matches!(select.distinct, Some(Distinct::On(_))), NO_RANKING),
-            ("`QUALIFY`", select.qualify.is_some(), NO_RANKING),
-            ("`TOP`", select.top.is_some(), NO_RANKING),
+            ("`DISTINCT ON`", matches!(select.distinct, Some(Distinct::On(_))), USE_RANKING),
+            ("`TOP`", select.top.is_some(), "use `ORDER BY ... LIMIT`"),
             ("`SELECT INTO`", select.into.is_some(), "give the view a `topic`"),
             ("`PREWHERE`", select.prewhere.is_some(), "use WHERE"),
             ("`CONNECT BY`", !select.connect_by.is_empty(), "views cannot form a cycle"),
@@ -201,30 +211,39 @@ impl Visitor for Checker {
         if select.from.first().is_none_or(|from| matches!(from.relation, TableFactor::UNNEST { .. })) {
             self.problems.push(Problem::new("this SELECT reads no source or view", "add `FROM name`").at(span));
         }
-        let listed = select.from.iter().skip(1).map(|from| (&from.relation, true));
-        let joined = select.from.iter().flat_map(|from| &from.joins);
-        let joined =
-            joined.map(|join| (&join.relation, join.join_operator == JoinOperator::CrossJoin(JoinConstraint::None)));
-        for (relation, is_cross) in listed.chain(joined) {
-            if !matches!(relation, TableFactor::UNNEST { .. } | TableFactor::Function { lateral: true, .. }) {
-                self.refuse("`JOIN`", NO_JOINS, relation.span());
-            } else if !is_cross {
-                self.refuse(
-                    "this kind of `JOIN`",
-                    "write `CROSS JOIN UNNEST(...)`, and put the condition in WHERE",
-                    relation.span(),
-                );
-            }
-        }
+        let selects_all = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
+        select.from.iter().for_each(|from| self.joins(&from.joins, selects_all));
         ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Self::Break> {
         match factor {
-            TableFactor::Table { name, args: Some(_), .. } => {
-                let hint = "for fixed periods, group by `date_trunc` or `date_bin` of the time";
-                self.refuse(&format!("`{}(...)`", name.to_string().to_uppercase()), hint, name.span());
+            TableFactor::Table { name, .. } if as_of::marker_of(factor).is_some() => {
+                let message = "`FOR SYSTEM_TIME AS OF` belongs on the right side of a JOIN or LEFT JOIN that has ON";
+                self.problems.push(
+                    Problem::new(message, "write `JOIN t FOR SYSTEM_TIME AS OF PROCTIME() AS x ON ...`")
+                        .at(name.span()),
+                );
             }
+            TableFactor::Table { name, args: Some(arguments), .. } if markers::window_function(name).is_some() => {
+                match plain_arguments(&arguments.args).as_deref() {
+                    Some([Expr::Identifier(table), ..]) => return self.table(table),
+                    Some([Expr::Subquery(query), ..]) => self.windowed.push(&**query),
+                    _ => self.problems.push(
+                        Problem::new("a window starts with the name of a source or view", WINDOW_SPELLING)
+                            .at(name.span()),
+                    ),
+                }
+            }
+            TableFactor::Table { name, args: Some(_), .. } => {
+                self.refuse(
+                    &format!("`{}(...)`", name.to_string().to_uppercase()),
+                    "the windows are TUMBLE, HOP and SESSION",
+                    name.span(),
+                );
+            }
+            TableFactor::NestedJoin { table_with_joins, .. } => self.joins(&table_with_joins.joins, true),
+            TableFactor::TableFunction { expr, .. } => self.refuse("`TABLE(...)`", WINDOW_SPELLING, expr.span()),
             TableFactor::Table { name, version: None, sample: None, with_hints, partitions, .. }
                 if with_hints.is_empty() && partitions.is_empty() =>
             {
@@ -237,9 +256,7 @@ impl Visitor for Checker {
                 }
             }
             TableFactor::Function { name, .. } if name.to_string().eq_ignore_ascii_case("unnest") => {}
-            TableFactor::Derived { lateral: false, sample: None, .. }
-            | TableFactor::UNNEST { .. }
-            | TableFactor::NestedJoin { .. } => {}
+            TableFactor::Derived { lateral: false, sample: None, .. } | TableFactor::UNNEST { .. } => {}
             _ => self.refuse(
                 &format!("`{:.60}`", factor.to_string()),
                 "FROM takes a name, a subquery or UNNEST",
@@ -260,9 +277,20 @@ impl Visitor for Checker {
         }
         match expr {
             Expr::Function(function) => self.function(function),
-            Expr::InSubquery { subquery, .. } => self.refuse("`IN (SELECT ...)`", NO_JOINS, subquery.span()),
-            Expr::Exists { subquery, .. } => self.refuse("`EXISTS`", NO_JOINS, subquery.span()),
-            Expr::Subquery(subquery) => self.refuse("a subquery inside an expression", NO_JOINS, subquery.span()),
+            Expr::InSubquery { expr, subquery, .. } if matches!(**expr, Expr::Tuple(_)) => {
+                self.refuse(
+                    "`(a, b) IN (SELECT ...)`",
+                    "use `EXISTS`, with an equality for each column",
+                    subquery.span(),
+                );
+            }
+            Expr::Subquery(subquery) if !self.windowed.contains(&std::ptr::from_ref(subquery)) => {
+                self.refuse(
+                    "a subquery as a value",
+                    "use `IN` or `EXISTS`, or put it in FROM and join it",
+                    subquery.span(),
+                );
+            }
             Expr::GroupingSets(_) | Expr::Cube(_) | Expr::Rollup(_) => {
                 self.refuse("`GROUPING SETS`, `CUBE` or `ROLLUP`", "write one view for each grouping", expr.span());
             }

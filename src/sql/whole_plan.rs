@@ -1,6 +1,6 @@
 //! Checks that need every view at once: topics that clash or loop, and state that has no bound.
 
-use crate::plan::{Function, Op, Plan};
+use crate::plan::{Changelog, Function, Op, Plan};
 use crate::topology::{Diagnostics, View};
 
 /// `views` are in the order of the plan's relations.
@@ -9,9 +9,10 @@ pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
         check_topic(plan, relation, view, diagnostics);
         warn_of_growth(plan, relation, view, diagnostics);
         let changelogs = &plan.topics.changelogs;
-        if let Some(own) = plan.topics.changelog_of(relation)
-            && changelogs.iter().any(|other| other.namespace == own.namespace && other.relation < own.relation)
-        {
+        let clashes = |own: &Changelog| {
+            changelogs.iter().any(|other| other.namespace == own.namespace && other.topic < own.topic)
+        };
+        if plan.topics.changelogs_of(relation).any(clashes) {
             diagnostics.error(&view.span, "this name hashes to the same value as another's", "rename the view");
         }
     }
@@ -46,13 +47,17 @@ fn check_topic(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diag
 fn warn_of_growth(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diagnostics) {
     let own = plan.nodes.iter().filter(|node| node.owner == relation);
     let over_streams = own.filter_map(|node| {
-        if let Op::Aggregate(aggregate) = &node.op { aggregate.append_only.then_some(aggregate) } else { None }
+        if let Op::Aggregate(aggregate) = &node.op {
+            (aggregate.append_only && node.expiries.is_empty()).then_some(aggregate)
+        } else {
+            None
+        }
     });
     for call in over_streams
         .flat_map(|aggregate| &aggregate.calls)
         .filter(|call| call.function == Function::ArrayAgg && !call.distinct)
     {
         let message = format!("`{}` keeps every record of a stream, for ever", call.result.name);
-        diagnostics.warning(&view.span, message, "add DISTINCT, or group by something that ends, such as the day");
+        diagnostics.warning(&view.span, message, "add DISTINCT, or use a window with `retention`");
     }
 }

@@ -9,10 +9,12 @@
 
 mod cache;
 mod directory;
+mod expiry;
 mod overlay;
 mod store;
 
 pub use directory::StateDirectory;
+pub use expiry::{Expiry, Place};
 pub use overlay::Overlay;
 pub use store::{Mark, Snapshot, Storage, Store, Writes};
 
@@ -51,6 +53,16 @@ impl Namespace {
         Self(hash.clamp(2, u32::MAX - 1).to_be_bytes())
     }
 
+    /// Where a relation keeps the stores that expire. No name has a dot, so it is no other's.
+    pub fn expiring(name: &str, revision: u32) -> Self {
+        Self::of(&format!("{name}.expiring"), revision)
+    }
+
+    /// What sorts after all its keys.
+    fn end(self) -> [u8; 4] {
+        (u32::from_be_bytes(self.0) + 1).to_be_bytes()
+    }
+
     pub fn store(self, index: u8) -> StoreId {
         let [a, b, c, d] = self.0;
         StoreId([a, b, c, d, index])
@@ -62,6 +74,23 @@ impl Namespace {
 pub struct StoreId(pub [u8; 5]);
 
 impl StoreId {
+    pub fn namespace(self) -> Namespace {
+        let [a, b, c, d, _] = self.0;
+        Namespace([a, b, c, d])
+    }
+
+    pub fn index(self) -> u8 {
+        self.0[4]
+    }
+
+    /// A key of several packed parts.
+    pub fn key_of(self, parts: &[&[u8]]) -> Vec<u8> {
+        let mut key = Vec::with_capacity(self.0.len() + parts.iter().map(|part| part.len()).sum::<usize>());
+        key.extend_from_slice(&self.0);
+        parts.iter().for_each(|part| key.extend_from_slice(part));
+        key
+    }
+
     pub fn key(self, packed: &[u8]) -> Vec<u8> {
         [&self.0, packed].concat()
     }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, Env, ErrorKind, LogLevel, Options, ReadOptions,
-    WriteBatch, WriteBufferManager, WriteOptions,
+    BlockBasedOptions, Cache, CompactionDecision, DB, DBCompressionType, DBRawIterator, Env, ErrorKind, LogLevel,
+    Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
+use super::expiry::Horizons;
 use super::{Namespace, Result, Scan, StateError, Visit};
 use crate::change::packed;
 
@@ -68,7 +69,12 @@ impl Storage {
 
     pub fn open(&self, task: u32) -> Result<Store> {
         std::fs::create_dir_all(&self.root).map_err(|error| disk(&self.root, &error))?;
-        Ok(Store { db: DB::open(&self.options, self.path(task))? })
+        let (mut options, horizons) = (self.options.clone(), Horizons::default());
+        let expired = horizons.clone();
+        options.set_compaction_filter("expiry", move |_, key: &[u8], value: &[u8]| {
+            if expired.has_expired(key, value) { CompactionDecision::Remove } else { CompactionDecision::Keep }
+        });
+        Ok(Store { db: DB::open(&options, self.path(task))?, horizons })
     }
 
     /// The task's store must be closed.
@@ -127,7 +133,7 @@ impl Writes {
 
     /// Forgets all that came from one changelog.
     pub fn clear(&mut self, namespace: Namespace) {
-        self.0.delete_range(namespace.0, (u32::from_be_bytes(namespace.0) + 1).to_be_bytes());
+        self.0.delete_range(namespace.0, namespace.end());
         self.0.delete(mark_key(namespace));
     }
 }
@@ -138,6 +144,7 @@ fn mark_key(namespace: Namespace) -> Vec<u8> {
 
 pub struct Store {
     db: DB,
+    pub horizons: Horizons,
 }
 
 impl Store {
@@ -161,6 +168,11 @@ impl Store {
     /// Puts what was written on disk, so that a restart need not replay it.
     pub fn flush(&self) -> Result<()> {
         Ok(self.db.flush()?)
+    }
+
+    /// Frees the disk that a namespace's expired entries take. It returns only when that is done.
+    pub fn compact(&self, namespace: Namespace) {
+        self.db.compact_range(Some(namespace.0), Some(namespace.end()));
     }
 
     pub fn snapshot(&self) -> Snapshot<'_> {
@@ -188,6 +200,10 @@ fn ending_at(to: &[u8]) -> ReadOptions {
 pub struct Snapshot<'a>(rocksdb::Snapshot<'a>);
 
 impl Snapshot<'_> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.0.get(key)?)
+    }
+
     pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
         Cursor::at(self.0.raw_iterator_opt(ending_at(to)), from)
     }

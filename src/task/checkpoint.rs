@@ -6,8 +6,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Failure;
+use super::trim::Trim;
+use crate::change::Time;
 use crate::exchange::Counts;
-use crate::state::{Namespace, Overlay, Store};
+use crate::plan::{Node, Plan};
+use crate::state::{Expiry, Namespace, Overlay, Snapshot};
 
 /// The version of everything stored: keys, rows, changelogs, checkpoints and the control topic.
 pub const FORMAT: u32 = 1;
@@ -16,12 +19,18 @@ pub const FORMAT: u32 = 1;
 pub struct Checkpoint {
     /// Counts the task's commits, across all its owners.
     pub sequence: u64,
+    /// The last of them that left no work for the next.
+    pub drained: u64,
     /// By source name, in lower case.
     pub sources: BTreeMap<String, SourceProgress>,
     /// Where to go on in the task's partition of the repartition topic.
     pub repartition: i64,
     pub sent: Counts,
     pub received: Counts,
+    /// By the name of each node that keeps time.
+    pub times: BTreeMap<String, Time>,
+    /// By the topic of each expiring changelog.
+    pub trims: BTreeMap<String, Trim>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,8 +42,15 @@ pub struct SourceProgress {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     pub next: i64,
+    /// Where the partition ended when it was first read.
+    pub first_end: i64,
     /// The greatest record timestamp so far, in milliseconds.
     pub log_time: i64,
+    /// The greatest event time so far, in microseconds.
+    pub event_time: Option<i64>,
+    /// When a record last came, or the partition was first read. `None` until the next commit notes it.
+    pub heard_at_ms: Option<i64>,
+    pub is_idle: bool,
 }
 
 fn key() -> Vec<u8> {
@@ -42,19 +58,43 @@ fn key() -> Vec<u8> {
 }
 
 impl Checkpoint {
+    /// The key of its record. The topic also holds the cursors of timers.
+    pub const RECORD_KEY: &[u8] = &[0];
+
     pub fn parse(bytes: &[u8]) -> Result<Self, Failure> {
         serde_json::from_slice(bytes).map_err(|error| Failure::Corrupt(format!("a checkpoint is unreadable: {error}")))
     }
 
-    pub fn position(&self, source: &str, partition: i32) -> Option<i64> {
-        Some(self.sources.get(&source.to_lowercase())?.partitions.get(&partition)?.next)
-    }
-
-    pub(super) fn load(store: &Store) -> Result<Self, Failure> {
+    pub fn load(store: &Snapshot) -> Result<Self, Failure> {
         store.get(&key())?.map_or_else(|| Ok(Self::default()), |bytes| Self::parse(&bytes))
     }
 
     pub(super) fn save(&self, state: &mut Overlay) {
         state.set(key(), Some(serde_json::to_vec(self).expect("a checkpoint is plain data")));
+    }
+
+    pub fn partition(&self, source: &str, partition: i32) -> Option<&Position> {
+        self.sources.get(&source.to_lowercase())?.partitions.get(&partition)
+    }
+
+    pub fn position(&self, source: &str, partition: i32) -> Option<i64> {
+        self.partition(source, partition).map(|position| position.next)
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = &Position> {
+        self.sources.values().flat_map(|source| source.partitions.values())
+    }
+
+    pub fn time(&self, node: &Node) -> Time {
+        node.timing.as_ref().and_then(|timing| self.times.get(&timing.name)).copied().unwrap_or_default()
+    }
+
+    /// Each expiring store, and the time up to which its entries have expired.
+    pub fn horizons(&self, plan: &Plan) -> Vec<(Expiry, i64)> {
+        let of_node = |node: &Node| {
+            let horizon = self.time(node).at.unwrap_or(i64::MIN);
+            node.expiries.iter().map(|&expiry| (expiry, horizon)).collect::<Vec<_>>()
+        };
+        plan.nodes.iter().filter(|node| !node.expiries.is_empty()).flat_map(of_node).collect()
     }
 }

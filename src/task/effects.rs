@@ -7,7 +7,7 @@ use super::Failure;
 use crate::broker::{Outgoing, Parcel, Partition, Record, Run};
 use crate::change::Origin;
 use crate::exchange::{self, Counts, Outbox};
-use crate::operator::{Rejected, Surroundings};
+use crate::operator::{Reading, Rejected, Surroundings};
 use crate::plan::{Keyed, Plan};
 use crate::state;
 use crate::topology::OnError;
@@ -34,6 +34,7 @@ pub struct RelationTally {
     pub records_out: u64,
     pub changelog: u64,
     pub dead_letters: u64,
+    pub late: u64,
 }
 
 impl Tally {
@@ -45,6 +46,7 @@ impl Tally {
 pub struct Effects {
     pub task: u32,
     pub tally: Tally,
+    pub reading: Reading,
     tasks: u32,
     plan: Arc<Plan>,
     outbox: Outbox,
@@ -61,6 +63,7 @@ impl Effects {
         Self {
             task,
             tally: Tally::new(&plan),
+            reading: Reading::default(),
             tasks,
             outbox: Outbox::default(),
             published: vec![Vec::new(); plan.relations.len()],
@@ -77,12 +80,12 @@ impl Effects {
     }
 
     pub fn reject_record(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
-        self.dead_letter(origin.source as usize, Some(origin), copy_of(record), reason)
+        self.dead_letter(origin.source as usize, Some(origin), copy_of(record), reason, false)
     }
 
     /// Turns rejected rows into dead letters: of their own records, where those are in `run`.
     pub fn settle_rejections(&mut self, run: Option<&Run>) -> Result<(), Failure> {
-        for Rejected { relation, origin, row_json, reason } in std::mem::take(&mut self.rejected) {
+        for Rejected { relation, origin, row_json, reason, is_late } in std::mem::take(&mut self.rejected) {
             let record = origin.zip(run).and_then(|(origin, run)| {
                 let at = run.records.binary_search_by_key(&origin.offset, |record| record.offset()).ok()?;
                 Some(copy_of(run.records[at]))
@@ -92,6 +95,7 @@ impl Effects {
                 origin,
                 record.unwrap_or_else(|| Outgoing::new(None, Some(row_json.into()))),
                 &reason,
+                is_late,
             )?;
         }
         Ok(())
@@ -103,6 +107,7 @@ impl Effects {
         origin: Option<Origin>,
         mut letter: Outgoing,
         reason: &str,
+        is_late: bool,
     ) -> Result<(), Failure> {
         let relations = &self.plan.relations;
         let mut facts = Vec::new();
@@ -117,11 +122,12 @@ impl Effects {
             let place: Vec<String> = facts.iter().map(|(name, value)| format!("{name} {value}")).collect();
             format!("{}: {reason}", place.join(", "))
         };
-        if relations[origin.map_or(relation, |origin| origin.source as usize)].on_error == OnError::Fail {
+        if !is_late && relations[origin.map_or(relation, |origin| origin.source as usize)].on_error == OnError::Fail {
             return Err(Failure::Fatal(format!("{} (stopping, as `on_error: fail` asks)", summary())));
         }
         self.tally.first_dead_letter.get_or_insert_with(summary);
         self.tally.relations[relation].dead_letters += 1;
+        self.tally.relations[relation].late += u64::from(is_late);
         facts.push(("reason", reason.to_owned()));
         letter.headers.extend(facts.into_iter().map(|(name, value)| (name.to_owned(), Some(value.into_bytes()))));
         self.bytes += letter.size() + RECORD_OVERHEAD * (1 + letter.headers.len());
@@ -160,8 +166,16 @@ fn copy_of(record: &dyn Record) -> Outgoing {
 
 impl Surroundings for Effects {
     fn home_elsewhere(&mut self, keyed: &Keyed, key: &[u8]) -> state::Result<Option<u32>> {
-        let home = exchange::home(&keyed.key_columns, key, self.tasks, &mut self.scratch)?;
+        let home = exchange::home(keyed, key, self.tasks, &mut self.scratch)?;
         Ok((home != self.task).then_some(home))
+    }
+
+    fn other_tasks(&self) -> Vec<u32> {
+        (0..self.tasks).filter(|&task| task != self.task).collect()
+    }
+
+    fn reading(&mut self) -> &mut Reading {
+        &mut self.reading
     }
 
     fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], summary: &[u8]) {

@@ -72,8 +72,9 @@ impl Input {
             progress.partitions.clear();
         }
         progress.topic_id.clone_from(topic_id);
-        let first = Position { next: first_offset.unwrap_or(bounds.start), log_time: 0 };
-        let next = &mut progress.partitions.entry(*index).or_insert(first).next;
+        let first =
+            Position { next: first_offset.unwrap_or(bounds.start), first_end: bounds.end, ..Position::default() };
+        let Position { next, first_end, is_idle, .. } = progress.partitions.entry(*index).or_insert(first);
         let place = Partition::new(&self.topic, *index);
         if *next < bounds.start {
             let lost = bounds.start - *next;
@@ -87,7 +88,8 @@ impl Input {
                 bounds.end
             ))?;
         }
-        *next = (*next).clamp(bounds.start, bounds.end);
+        (*next, *first_end) = ((*next).clamp(bounds.start, bounds.end), bounds.end.min(*first_end));
+        *is_idle &= *next == bounds.end;
         Ok(())
     }
 
@@ -114,6 +116,10 @@ impl Input {
         effects.tally.relations[self.source].records_in += records.len() as u64;
         effects.tally.sampled_timestamps.extend(records.first().and_then(|record| record.timestamp()));
 
+        if !records.is_empty() {
+            (position.heard_at_ms, position.is_idle) = (None, false);
+        }
+        effects.reading.greatest = position.event_time;
         let mut rows = PackedRows::default();
         for (count, &record) in (1..).zip(records) {
             position.log_time = position.log_time.max(record.timestamp().unwrap_or(0));
@@ -128,7 +134,7 @@ impl Input {
                 effects.settle_rejections(Some(run))?;
             }
         }
-        position.next = position.next.max(run.next);
+        (position.next, position.event_time) = (position.next.max(run.next), effects.reading.greatest);
         Ok(())
     }
 }

@@ -12,22 +12,26 @@ mod effects;
 mod failure;
 mod input;
 mod restore;
+mod timekeeper;
+mod trim;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use checkpoint::{Checkpoint, FORMAT};
+pub use checkpoint::{Checkpoint, FORMAT, Position};
 pub use effects::Tally;
 pub use failure::Failure;
 pub use input::SourcePartition;
 pub use restore::Restore;
+pub use timekeeper::{End, Moment, World, gathered};
 
 use self::effects::Effects;
 use self::input::Input;
+use self::timekeeper::Timekeeper;
 use crate::broker::{Outgoing, Parcel, Partition, Run};
 use crate::exchange::{self, Inbox};
-use crate::operator::Dataflow;
-use crate::plan::Plan;
+use crate::operator::{Dataflow, Flushed};
+use crate::plan::{Clock, Plan, Timing};
 use crate::state::{Mark, Namespace, Overlay, Store};
 
 /// An idle task commits this often. Kafka forgets a group's old offsets, and old tombstones.
@@ -40,6 +44,9 @@ pub struct Task {
     effects: Effects,
     inputs: Vec<Input>,
     inbox: Inbox,
+    timekeeper: Timekeeper,
+    /// How far the last commit came with its work.
+    flushed: Flushed,
     /// As it will be after the next commit.
     checkpoint: Checkpoint,
     repartition_next: i64,
@@ -53,18 +60,20 @@ pub struct Task {
 impl Task {
     /// The store must be restored to the end of its changelogs.
     pub fn new(plan: Arc<Plan>, index: u32, tasks: u32, store: Arc<Store>) -> Result<Self, Failure> {
-        let checkpoint = Checkpoint::load(&store)?;
+        let checkpoint = Checkpoint::load(&store.snapshot())?;
         let mut changelog_ends = BTreeMap::new();
         for changelog in &plan.topics.changelogs {
             changelog_ends
                 .insert(changelog.namespace, store.mark(changelog.namespace)?.map_or(0, |mark| mark.next_offset));
         }
         Ok(Self {
-            dataflow: Dataflow::new(plan.clone()),
+            dataflow: Dataflow::new(plan.clone(), plan.nodes.iter().map(|node| checkpoint.time(node)).collect()),
             state: Overlay::new(store),
             effects: Effects::new(plan.clone(), index, tasks),
             inputs: Input::for_each_source(&plan),
             inbox: Inbox::default(),
+            timekeeper: Timekeeper::new(index, tasks),
+            flushed: Flushed::Done,
             repartition_next: checkpoint.repartition,
             checkpoint,
             changelog_ends,
@@ -100,8 +109,35 @@ impl Task {
         positions.into_iter().collect()
     }
 
-    pub fn process(&mut self, run: &Run) -> Result<(), Failure> {
-        self.has_moved = true;
+    /// Whether the table of some lookup is still being loaded, so that its stream should wait.
+    pub fn is_loading(&self) -> bool {
+        self.plan.lookups().any(|lookup| !self.checkpoint.time(lookup).has_table)
+    }
+
+    /// Whether it should commit again before it is given more input.
+    pub fn is_behind(&self) -> bool {
+        self.flushed == Flushed::More
+    }
+
+    /// Takes note of the time, and of the other tasks. With `may_start`, what follows from that is work to commit.
+    pub fn observe(&mut self, world: &World, may_start: bool) {
+        let Self { plan, timekeeper, checkpoint, dataflow, .. } = self;
+        let has_changed = timekeeper.observe(plan, world, checkpoint);
+        let is_due = |(node, timing): (usize, &Timing)| {
+            let (target, reached) = (timekeeper.target(plan, node, checkpoint), dataflow.times[node]);
+            match timing.clock {
+                Clock::Wall => dataflow.next_due(node).is_some_and(|due| Some(due) <= target.at),
+                // Such a lookup may have events waiting, and then does not reach its target.
+                Clock::Exchanged { table: Some(_), .. } if !target.has_table => false,
+                _ => target != reached,
+            }
+        };
+        self.has_moved =
+            self.has_moved || may_start && (has_changed || self.flushed == Flushed::More || plan.timings().any(is_due));
+    }
+
+    pub fn process(&mut self, run: &Run, event_limit: i64) -> Result<(), Failure> {
+        (self.has_moved, self.effects.reading.limit) = (true, event_limit);
         if run.partition.topic == self.plan.topics.repartition {
             return self.receive(run);
         }
@@ -145,13 +181,33 @@ impl Task {
         self.state.cache_bytes()
     }
 
-    /// Finishes all pending work, and gives the records of its transaction.
-    pub fn prepare(&mut self) -> Result<Vec<Parcel>, Failure> {
-        self.dataflow.flush(&mut self.state, &mut self.effects)?;
+    /// Finishes all pending work, and gives the records of its transaction. Work that input does not
+    /// bound is cut off at about `step_bytes` for each node.
+    pub fn prepare(&mut self, step_bytes: usize) -> Result<Vec<Parcel>, Failure> {
+        self.flushed = Flushed::Done;
+        for (id, node) in self.plan.nodes.iter().enumerate() {
+            let target = self.timekeeper.target(&self.plan, id, &self.checkpoint);
+            let flushed = self.dataflow.flush(id, target, step_bytes, &mut self.state, &mut self.effects)?;
+            self.flushed = self.flushed.max(flushed);
+            self.checkpoint
+                .times
+                .extend(node.timing.as_ref().map(|timing| (timing.name.clone(), self.dataflow.times[id])));
+        }
+        let (horizons, event_limit) = (self.checkpoint.horizons(&self.plan), self.timekeeper.moment.event_limit);
+        for changelog in self.plan.topics.changelogs.iter().filter(|changelog| changelog.is_expiring) {
+            let (trim, end) = (
+                self.checkpoint.trims.entry(changelog.topic.to_string()).or_default(),
+                self.changelog_ends[&changelog.namespace],
+            );
+            trim.update(changelog.namespace, end, &horizons, event_limit, &mut self.state)?;
+        }
         self.effects.settle_rejections(None)?;
         let mut parcels = self.effects.take_parcels(&mut self.checkpoint.sent);
         self.checkpoint.repartition = self.inbox.resume_offset(self.repartition_next);
         self.checkpoint.sequence += 1;
+        if self.flushed == Flushed::Done {
+            self.checkpoint.drained = self.checkpoint.sequence;
+        }
         self.checkpoint.save(&mut self.state);
 
         self.prepared = vec![None; parcels.len()];

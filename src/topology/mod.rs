@@ -12,7 +12,7 @@ mod test_case;
 mod yaml;
 
 pub use diagnostic::{Diagnostics, Span, did_you_mean};
-pub use model::{KeyFormat, META_COLUMNS, OnError, Source, SourceKind, Start, TimestampUnit, Topology, View};
+pub use model::{KeyFormat, Length, META_COLUMNS, OnError, Source, SourceKind, Start, TimestampUnit, Topology, View};
 pub use read::{MAX_FILE_BYTES, read};
 pub use test_case::{Action, Expectation, Published, Send, TestCase};
 pub use yaml::{Node, Scalar};

@@ -1,6 +1,7 @@
 //! What a topology file says.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::{Scalar, Span, TestCase};
 use crate::change::Column;
@@ -34,6 +35,10 @@ pub struct Source {
     pub time: Option<Scalar>,
     pub timestamp_unit: TimestampUnit,
     pub start: Start,
+    pub ttl: Option<Duration>,
+    /// `None` is `never`.
+    pub idle_after: Option<Duration>,
+    pub advance_when_idle: bool,
     pub on_error: OnError,
 }
 
@@ -48,6 +53,18 @@ pub struct View {
     pub partitions: Option<u32>,
     pub topic_config: BTreeMap<String, String>,
     pub revision: u32,
+    pub grace: Option<Length>,
+    pub retention: Option<Length>,
+    pub ttl: Option<Length>,
+    /// Where `emit: final` is written, if it is.
+    pub emits_final: Option<Span>,
+}
+
+/// A duration in microseconds, and where its key is written.
+#[derive(Clone, Debug)]
+pub struct Length {
+    pub micros: i64,
+    pub span: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

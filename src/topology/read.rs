@@ -1,15 +1,17 @@
 //! From YAML to the model: the top level, sources and views.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::fields::Fields;
 use super::{
-    Diagnostics, KeyFormat, META_COLUMNS, Node, OnError, Scalar, Source, SourceKind, Start, TimestampUnit, Topology,
-    View, column_type, did_you_mean, test_case, yaml,
+    Diagnostics, KeyFormat, Length, META_COLUMNS, Node, OnError, Scalar, Source, SourceKind, Start, TimestampUnit,
+    Topology, View, column_type, did_you_mean, test_case, yaml,
 };
 use crate::change::{Column, find_name};
 
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
+const DEFAULT_IDLE_AFTER: Duration = Duration::from_secs(60);
 const MAX_TASKS: u32 = 1024;
 const MAX_PARTITIONS: u32 = 100_000;
 const MAX_TOPIC_LENGTH: usize = 249;
@@ -150,15 +152,13 @@ impl Reader<'_> {
         let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
         let formats = ["avro", "protobuf", "text", "debezium-json", "debezium-avro"];
         self.choice(&fields, "format", &[("json", ())], &formats);
-        self.refuse(&fields, &["ttl"], "remove it; a row stays until its key is deleted");
+
         self.refuse(&fields, &["append", "partitions"], "it belongs to `kind: journal`, which this version lacks");
-        // These two only move windows, so they are checked and have nothing to act on.
-        fields.get("advance_when_idle").map(|node| self.report.boolean(node));
-        if let Some(node) =
-            fields.get("idle_after").filter(|node| !matches!(node, Node::Scalar(s) if s.text == "never"))
-        {
-            self.report.duration(node);
-        }
+        let idle_after = match fields.get("idle_after") {
+            None => Some(DEFAULT_IDLE_AFTER),
+            Some(Node::Scalar(word)) if word.text.eq_ignore_ascii_case("never") => None,
+            Some(node) => self.report.duration(node),
+        };
         let topic = fields.get("topic").and_then(|node| self.topic_name(node, MAX_TOPIC_LENGTH));
         let mut source = Source {
             name: name.text.clone(),
@@ -173,7 +173,29 @@ impl Reader<'_> {
             timestamp_unit: self.choice(&fields, "timestamp_unit", &TimestampUnit::CHOICES, &[]).unwrap_or_default(),
             start: self.choice(&fields, "start", &starts, &[]).unwrap_or(Start::Earliest),
             on_error: self.choice(&fields, "on_error", &ON_ERROR, &[]).unwrap_or(on_error),
+            ttl: fields.get("ttl").and_then(|node| self.report.duration(node)),
+            idle_after,
+            advance_when_idle: fields
+                .get("advance_when_idle")
+                .and_then(|node| self.report.boolean(node))
+                .unwrap_or(false),
         };
+        if let Some(span) = fields.key_span("ttl").filter(|_| source.kind != SourceKind::Table) {
+            self.report.error(
+                span,
+                "`ttl` deletes a table's rows, and this is a stream",
+                "add `kind: table`, or remove it",
+            );
+        }
+        if let Some(span) =
+            fields.key_span("advance_when_idle").filter(|_| source.advance_when_idle && idle_after.is_none())
+        {
+            self.report.warning(
+                span,
+                "`advance_when_idle` has no effect with `idle_after: never`",
+                "remove one of them",
+            );
+        }
         let declared = self.entries(&fields, "columns");
         let columns_read = self.columns(declared, &mut source);
         let key_format = self.choice(&fields, "key_format", &KeyFormat::CHOICES, &["avro", "protobuf"]);
@@ -259,12 +281,11 @@ impl Reader<'_> {
         };
         let fields = self.report.fields(node, "a view", &VIEW_KEYS);
         self.choice(&fields, "format", &[("json", ())], &["avro", "text"]);
-        self.choice(&fields, "emit", &[("changes", ())], &["final"]);
-        self.refuse(
-            &fields,
-            &["grace", "retention", "ttl"],
-            "it belongs to windows, joins and de-duplication, which this version lacks",
-        );
+        let is_final = self.choice(&fields, "emit", &[("changes", false), ("final", true)], &[]) == Some(true);
+        let [grace, retention, ttl] = ["grace", "retention", "ttl"].map(|key| {
+            let micros = self.report.duration(fields.get(key)?).map_or(0, |length| length.as_micros() as i64);
+            Some(Length { micros, span: fields.key_span(key)?.clone() })
+        });
         if fields.get("topic").is_none() {
             for key in ["key_format", "partitions", "topic_config"] {
                 if let Some(span) = fields.key_span(key) {
@@ -299,6 +320,10 @@ impl Reader<'_> {
             partitions,
             topic_config,
             revision,
+            grace,
+            retention,
+            ttl,
+            emits_final: fields.key_span("emit").filter(|_| is_final).cloned(),
         })
     }
 }

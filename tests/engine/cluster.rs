@@ -52,6 +52,7 @@ impl Cluster {
             threads: 2,
             memory: 64 << 20,
             commit_interval: Duration::from_millis(100),
+            step_bytes: None,
             standbys: 0,
             accept_data_loss: false,
             address: String::new(),

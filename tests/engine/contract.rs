@@ -27,7 +27,7 @@ fn settle(members: &mut [Box<dyn Member>], after: i32) -> Vec<Membership> {
             match member.poll().unwrap() {
                 Some(GroupEvent::Joined { membership, is_leader }) => *joined = Some((is_leader, membership)),
                 Some(GroupEvent::Revoked) => *joined = member.release().map(|()| None).unwrap(),
-                None => {}
+                event => assert_eq!(event, None),
             }
         }
         let all: Vec<_> = joined.iter().cloned().collect::<Option<_>>()?;

@@ -124,9 +124,7 @@ impl Member for MemoryMember {
         let mut cluster = self.broker.0.lock();
         let now_ms = cluster.now_ms;
         match (self.stage, cluster.group.heartbeat(&self.instance, &self.member, now_ms)) {
-            (_, Standing::Replaced) => {
-                return Err(BrokerError::Refused("another process has this instance id".to_owned()));
-            }
+            (_, Standing::Replaced) => return Ok(Some(GroupEvent::Replaced)),
             (Stage::Joining, Standing::Unknown) => self.member = cluster.group.join(&self.instance, now_ms),
             (Stage::Joining, Standing::Rebalancing) => cluster.group.rejoin(&self.instance, &self.member),
             (Stage::Joining, Standing::Stable { generation, is_leader }) => {

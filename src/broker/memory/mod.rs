@@ -89,7 +89,7 @@ impl MemoryBroker {
     /// Runs the log cleaner on the compacted topics with this prefix.
     pub fn compact(&self, prefix: &str, drop_tombstones: bool) {
         for (name, topic) in &mut self.0.lock().topics {
-            if name.starts_with(prefix) && topic.config["cleanup.policy"] == "compact" {
+            if name.starts_with(prefix) && topic.config["cleanup.policy"].contains("compact") {
                 topic.logs.iter_mut().for_each(|log| log.compact(drop_tombstones));
             }
         }

@@ -4,10 +4,10 @@
 //! sorts the wanted one first.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use super::moments::Moments;
 use crate::change::{Corrupt, packed};
+use crate::operator::weights::add_weight;
 use crate::plan::{Call, Function};
 
 pub const ELEMENT_OVERHEAD: usize = 64;
@@ -41,6 +41,10 @@ impl Strategy {
         }
     }
 
+    pub fn has_elements(self) -> bool {
+        !matches!(self, Self::Count | Self::Moments | Self::Least)
+    }
+
     pub fn empty_delta(self) -> Accumulator {
         match self {
             Self::DistinctMoments | Self::RetractableLeast | Self::List => Accumulator::Weights(BTreeMap::new()),
@@ -72,13 +76,6 @@ pub enum Accumulator {
 pub fn keep_least(least: &mut Vec<u8>, element: &[u8]) {
     if !element.is_empty() && (least.is_empty() || element < least.as_slice()) {
         element.clone_into(least);
-    }
-}
-
-pub fn add_weight(weights: &mut BTreeMap<Vec<u8>, i64>, element: Vec<u8>, weight: i64) {
-    match weights.entry(element) {
-        Entry::Occupied(entry) if *entry.get() == -weight => _ = entry.remove(),
-        entry => *entry.or_default() += weight,
     }
 }
 

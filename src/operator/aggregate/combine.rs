@@ -2,17 +2,94 @@
 
 use arrow::array::{Array, AsArray};
 
-use super::accumulator::{Accumulator, ELEMENT_OVERHEAD, add_weight, keep_least};
+use super::accumulator::{Accumulator, ELEMENT_OVERHEAD, Strategy, keep_least};
 use super::moments::Number;
 use crate::change::{Batch, ColumnPacker, packed};
-use crate::plan::{Call, Function, SortKey};
+use crate::operator::sort_key::SortKeys;
+use crate::operator::weights::add_weight;
+use crate::operator::{PENDING_OVERHEAD, Pending};
+use crate::plan::{Aggregate, Call, Function};
+use crate::state::Result;
+
+pub struct Combiner {
+    key: Vec<usize>,
+    calls: Vec<Call>,
+    strategies: Vec<Strategy>,
+    /// The change in each group's row count.
+    pending: Pending<i64>,
+    /// For each pending group, one for each call.
+    deltas: Vec<Accumulator>,
+    pub bytes: usize,
+}
+
+impl Combiner {
+    /// Groups by the plan's key, and then by the column `also`.
+    pub fn new(plan: &Aggregate, also: Option<usize>) -> Self {
+        Self {
+            key: plan.keyed.key.iter().copied().chain(also).collect(),
+            strategies: plan.calls.iter().map(|call| Strategy::of(call, plan.append_only)).collect(),
+            calls: plan.calls.clone(),
+            pending: Pending::default(),
+            deltas: Vec::new(),
+            bytes: 0,
+        }
+    }
+
+    /// Gives where the group's deltas start.
+    #[inline]
+    pub fn add_group(&mut self, key: &[u8], rows: i64) -> usize {
+        if let Some((group, _, held)) = self.pending.get_full_mut(key) {
+            *held += rows;
+            return group * self.strategies.len();
+        }
+        self.deltas.extend(self.strategies.iter().map(|strategy| strategy.empty_delta()));
+        self.bytes += key.len() + PENDING_OVERHEAD + self.strategies.len() * size_of::<Accumulator>();
+        self.pending.insert_full(key.into(), rows).0 * self.strategies.len()
+    }
+
+    pub fn add_changes(&mut self, changes: &Batch) {
+        let (keys, mut key) = (changes.packer(&self.key), Vec::new());
+        let weights = changes.weights.iter().enumerate();
+        let firsts: Vec<usize> =
+            weights.map(|(row, &weight)| self.add_group(keys.pack(row, &mut key), weight)).collect();
+        for (index, call) in self.calls.iter().enumerate().filter(|_| !firsts.is_empty()) {
+            self.bytes += add_rows(call, changes, &firsts, &mut self.deltas[index..]);
+        }
+    }
+
+    pub fn add_summary(&mut self, key: &[u8], mut summary: &[u8]) -> Result<()> {
+        let first = self.add_group(key, packed::take_integer(&mut summary)?);
+        for (delta, strategy) in self.deltas[first..].iter_mut().zip(&self.strategies) {
+            let mut received = strategy.empty_delta();
+            received.read(&mut summary)?;
+            self.bytes += received.heap_bytes();
+            delta.merge(received);
+        }
+        Ok(())
+    }
+
+    /// Gives `each` every group's key, change in rows and deltas, and forgets them.
+    pub fn drain(&mut self, mut each: impl FnMut(&[u8], i64, &mut [Accumulator]) -> Result<()>) -> Result<()> {
+        let (count, width) = (self.pending.len(), self.strategies.len());
+        for (group, (key, &rows)) in self.pending.iter().enumerate() {
+            each(key, rows, &mut self.deltas[group * width..][..width])?;
+        }
+        // The next commit is likely to be as large as this one, and an idle task holds nothing.
+        self.pending.clear();
+        self.pending.shrink_to(count);
+        self.deltas.clear();
+        self.deltas.shrink_to(count * width);
+        self.bytes = 0;
+        Ok(())
+    }
+}
 
 /// Adds each row to `deltas[places[row]]`. Gives an estimate of the bytes that this took.
-pub fn add_rows(call: &Call, changes: &Batch, places: &[usize], deltas: &mut [Accumulator]) -> usize {
+fn add_rows(call: &Call, changes: &Batch, places: &[usize], deltas: &mut [Accumulator]) -> usize {
     let filter = call.filter.map(|column| changes.columns[column].as_boolean());
     let argument = call.argument.map(|column| ColumnPacker::new(&changes.columns[column]));
     let counts_nulls = matches!(call.function, Function::ArrayAgg | Function::First | Function::Last);
-    let order: Vec<_> = call.order.iter().map(|key| (key, ColumnPacker::new(&changes.columns[key.column]))).collect();
+    let order = SortKeys::new(&call.order, changes);
     let (mut element, mut sort_key, mut added_bytes) = (Vec::new(), Vec::new(), 0);
 
     for (row, (&place, &weight)) in places.iter().zip(&changes.weights).enumerate() {
@@ -31,7 +108,7 @@ pub fn add_rows(call: &Call, changes: &Batch, places: &[usize], deltas: &mut [Ac
             (Accumulator::FirstSeen(seen), Some(argument)) => {
                 element.clear();
                 argument.put(row, &mut element);
-                put_sort_key(&order, row, &mut sort_key);
+                order.pack(row, &mut sort_key);
                 match seen.get_mut(&element) {
                     Some(least) => keep_least(least, &sort_key),
                     None => {
@@ -43,7 +120,7 @@ pub fn add_rows(call: &Call, changes: &Batch, places: &[usize], deltas: &mut [Ac
             (delta, Some(argument)) => {
                 element.clear();
                 if counts_nulls {
-                    put_sort_key(&order, row, &mut sort_key);
+                    order.pack(row, &mut sort_key);
                     if call.function == Function::Last {
                         packed::invert(&mut sort_key);
                     }
@@ -63,7 +140,7 @@ pub fn add_rows(call: &Call, changes: &Batch, places: &[usize], deltas: &mut [Ac
 }
 
 /// The packed value that an element stands for.
-pub fn put_value_of(function: Function, mut element: &[u8], out: &mut Vec<u8>) -> Result<(), packed::Corrupt> {
+pub fn put_value_of(function: Function, mut element: &[u8], out: &mut Vec<u8>) -> Result<()> {
     if matches!(function, Function::ArrayAgg | Function::First | Function::Last) {
         packed::take(&mut element)?;
     }
@@ -93,20 +170,5 @@ fn add_element(delta: &mut Accumulator, element: &[u8], weight: i64) -> usize {
             }
         },
         _ => unreachable!("the other deltas take no elements"),
-    }
-}
-
-fn put_sort_key(order: &[(&SortKey, ColumnPacker)], row: usize, out: &mut Vec<u8>) {
-    out.clear();
-    for (key, column) in order {
-        // Packed NULLs come last when ascending and first when descending; a flag overrides that.
-        if key.nulls_first != key.descending {
-            out.push(2 + u8::from(column.is_null(row) != key.nulls_first));
-        }
-        let start = out.len();
-        column.put(row, out);
-        if key.descending {
-            packed::invert(&mut out[start..]);
-        }
     }
 }

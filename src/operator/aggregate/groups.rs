@@ -8,6 +8,7 @@ use super::accumulator::{Accumulator, Strategy, keep_least};
 use super::combine::put_value_of;
 use super::moments::Number;
 use crate::change::{Corrupt, packed};
+use crate::operator::weights::add_stored;
 use crate::plan::Aggregate;
 use crate::state::{Overlay, Result, Scan};
 
@@ -59,16 +60,8 @@ impl Elements {
         mut on_change: impl FnMut(&[u8], i64) -> Result<()>,
     ) -> Result<()> {
         for (element, weight) in weights {
-            let key = self.key(element);
-            let before: i64 = state.get(&key)?.map_or(Ok(0), |value| packed::take_integer(&mut &*value))?;
-            let after = before + weight;
-            if after < 0 {
-                return Err(Corrupt("a group lost a value that it never had").into());
-            }
-            let mut value = Vec::new();
-            packed::put_integer(&mut value, after);
-            state.set(key, (after > 0).then_some(value));
-            if before == 0 || after == 0 {
+            let before = add_stored(state, self.key(element), *weight)?;
+            if before == 0 || before + weight == 0 {
                 on_change(element, weight.signum())?;
             }
         }
@@ -147,6 +140,32 @@ impl Groups {
             }
         }
         Ok(())
+    }
+
+    /// Takes a group's elements out of the store, and gives the deltas that would make it again.
+    pub(super) fn dissolve(&self, key: &[u8], group: GroupState, state: &mut Overlay) -> Result<Vec<Accumulator>> {
+        let mut deltas = Vec::new();
+        for (call, (strategy, held)) in self.strategies.iter().zip(group.accumulators).enumerate() {
+            if !strategy.has_elements() {
+                deltas.push(held);
+                continue;
+            }
+            let (elements, mut delta, mut keys) = (self.elements(key, call), strategy.empty_delta(), Vec::new());
+            elements.scan(state, &[], |element, mut value| {
+                keys.push(elements.key(element));
+                match &mut delta {
+                    Accumulator::Weights(weights) => {
+                        _ = weights.insert(element.to_vec(), packed::take_integer(&mut value)?)
+                    }
+                    Accumulator::FirstSeen(seen) => _ = seen.insert(element.to_vec(), value.to_vec()),
+                    _ => unreachable!("the other deltas take no elements"),
+                }
+                Ok(true)
+            })?;
+            keys.into_iter().for_each(|key| state.set(key, None));
+            deltas.push(delta);
+        }
+        Ok(deltas)
     }
 
     /// Packs each call's result into `out`, in place of what it held. The inner error is an overflow.

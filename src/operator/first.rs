@@ -1,0 +1,92 @@
+//! Keep-first de-duplication of a stream.
+//!
+//! State: `key -> the event time of the row that was kept`, which is NULL without a `ttl`. A row that
+//! has passed is never taken back, so among rows of different partitions the first is the first to
+//! reach the key's home; log order decides only within a commit.
+//!
+//! ```text
+//! in:  a=1  b=2  a=3
+//! out: a=1  b=2
+//! ```
+
+use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending};
+use crate::change::{Batch, PackedRows, packed};
+use crate::plan::First;
+use crate::state::Result;
+
+pub struct KeepFirst {
+    plan: First,
+    /// Each key's candidates: log order, the times that a `ttl` needs, and the row.
+    pending: Pending<Vec<Vec<u8>>>,
+    pending_bytes: usize,
+}
+
+impl KeepFirst {
+    pub fn new(plan: &First) -> Self {
+        Self { plan: plan.clone(), pending: Pending::default(), pending_bytes: 0 }
+    }
+
+    /// Says whether a candidate is kept, and if so remembers it. Leaves only the row in `candidate`.
+    fn admit(&self, key: &[u8], candidate: &mut &[u8], cx: &mut Context) -> Result<bool> {
+        packed::take_values(candidate, self.plan.log_order.len())?;
+        let (store_key, mut time, mut reached) = (self.plan.keyed.store.key(key), None, cx.time.at);
+        if let Some((_, columns)) = &self.plan.ttl {
+            let times: Vec<Option<i64>> = columns.iter().map(|_| packed::take_integer(candidate).ok()).collect();
+            reached = times.iter().copied().fold(reached, Option::max);
+            time = times[0].or(reached);
+        }
+        if let Some(seen) = cx.state.get(&store_key)? {
+            let seen_at = packed::take_integer::<i64>(&mut &*seen).ok();
+            let forgotten_at = seen_at.zip(self.plan.ttl.as_ref()).map(|(at, (ttl, _))| at.saturating_add(*ttl));
+            if forgotten_at.is_none() || reached < forgotten_at {
+                return Ok(false);
+            }
+        }
+        cx.state.set(store_key, Some(time.map_or_else(|| vec![packed::NULL], packed::integer)));
+        Ok(true)
+    }
+}
+
+impl Operator for KeepFirst {
+    fn apply(&mut self, _: usize, rows: &Batch, _: &mut Context) -> Result<()> {
+        let times = self.plan.ttl.as_ref().map_or(&[][..], |(_, columns)| columns);
+        let candidates = rows.packer(&[&self.plan.log_order, times, &self.plan.row].concat());
+        let (keys, mut key, mut candidate) = (rows.packer(&self.plan.keyed.key), Vec::new(), Vec::new());
+        (0..rows.len()).try_for_each(|row| self.receive(keys.pack(row, &mut key), candidates.pack(row, &mut candidate)))
+    }
+
+    fn receive(&mut self, key: &[u8], candidate: &[u8]) -> Result<()> {
+        match &mut self.pending.entry(key.into()).or_default()[..] {
+            [held] if self.plan.ttl.is_none() && held.as_slice() <= candidate => {}
+            [held] if self.plan.ttl.is_none() => candidate.clone_into(held),
+            _ => {
+                self.pending[key].push(candidate.to_vec());
+                self.pending_bytes += key.len() + candidate.len() + PENDING_OVERHEAD;
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
+        let pending = std::mem::take(&mut self.pending);
+        let candidates =
+            pending.iter().flat_map(|(key, candidates)| candidates.iter().map(move |candidate| (candidate, key)));
+        let (mut candidates, mut kept, one) = (Vec::from_iter(candidates), PackedRows::default(), packed::integer(1));
+        candidates.sort_unstable();
+        for (candidate, key) in candidates {
+            let mut row = candidate.as_slice();
+            if !cx.send_home(&self.plan.keyed, key, |out| out.extend_from_slice(row))?
+                && self.admit(key, &mut row, cx)?
+            {
+                kept.push(1, None, &[row, &one]);
+                cx.emit_if_full(&mut kept)?;
+            }
+        }
+        self.pending_bytes = 0;
+        cx.emit_rows(&mut kept).map(|()| Flushed::Done)
+    }
+
+    fn pending_bytes(&self) -> usize {
+        self.pending_bytes
+    }
+}

@@ -1,0 +1,224 @@
+//! `FOR SYSTEM_TIME AS OF` an event time: each event meets the table's row as it was then.
+//!
+//! State: `key -> version` for the current one, and `key, until -> version` for those replaced. A
+//! version is its time, its log order, whether it is a delete, and its row. With a grace, an event
+//! waits as a timer until no earlier version can come. Without one it is joined at once and kept, as
+//! `key, time, row -> weight`, to be revised.
+//!
+//! ```text
+//! in:  version x at 1   event a at 5   version y at 3
+//! out:                  +(a,x)         -(a,x) +(a,y)
+//! ```
+
+use super::output::Output;
+use super::{Change, Changes};
+use crate::change::{Batch, Time, packed};
+use crate::operator::backlog::{Backlog, JOB_BYTES};
+use crate::operator::timers::Timers;
+use crate::operator::weights::{add_stored, put_row, take_row};
+use crate::operator::{Context, Flushed, Operator};
+use crate::plan::{Grace, Join, LEFT, RIGHT};
+use crate::state::{Result, Scan, StoreId};
+
+const CURRENT: i64 = i64::MAX;
+const ORDER_COLUMNS: usize = 3;
+
+/// The first byte of a job.
+const EVENTS: u8 = 0;
+const VERSION: u8 = 1;
+const REVISION: u8 = 2;
+
+pub struct AsOf {
+    plan: Join,
+    history: StoreId,
+    timers: Option<(i64, Timers)>,
+    changes: Changes,
+    backlog: Backlog,
+}
+
+impl AsOf {
+    pub fn new(plan: &Join, history: StoreId, grace: Option<Grace>) -> Self {
+        let timers = grace.map(|grace| (grace.length, Timers::new(grace.timers, Time::due)));
+        Self { plan: plan.clone(), history, timers, changes: Changes::default(), backlog: Backlog::new(plan.backlog) }
+    }
+}
+
+fn time_of(mut entry: &[u8]) -> Result<i64> {
+    Ok(packed::take_integer(&mut entry)?)
+}
+
+fn row_of(mut version: &[u8]) -> Result<Option<&[u8]>> {
+    packed::take_values(&mut version, 1 + ORDER_COLUMNS)?;
+    Ok((packed::take_integer::<u8>(&mut version)? == 0).then_some(version))
+}
+
+struct Versions<'a> {
+    plan: &'a Join,
+    history: StoreId,
+    keeps_events: bool,
+    output: Output<'a>,
+}
+
+impl Versions<'_> {
+    /// The first version that lasts past `time`, and until when it does.
+    fn after(&self, key: &[u8], time: i64, cx: &mut Context) -> Result<Option<(i64, Vec<u8>)>> {
+        let Some(current) = cx.state.get(&self.plan.sides[RIGHT].store.key(key))? else { return Ok(None) };
+        let mut found = (CURRENT, current.into_owned());
+        if time_of(&found.1)? > time {
+            let [from, to] =
+                [packed::integer(time + 1), vec![packed::AFTER]].map(|end| self.history.key_of(&[key, &end]));
+            cx.state.scan(&from, &to, &mut |entry, version| {
+                found = (time_of(&entry[to.len() - 1..])?, version.to_vec());
+                Ok(false)
+            })?;
+        }
+        Ok(Some(found))
+    }
+
+    fn write(&self, key: &[u8], until: i64, version: &[u8], cx: &mut Context) {
+        let key = match until {
+            CURRENT => self.plan.sides[RIGHT].store.key(key),
+            _ => self.history.key_of(&[key, &packed::integer(until)]),
+        };
+        cx.state.set(key, Some(version.to_vec()));
+    }
+
+    fn run(&mut self, job: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
+        let (kind, mut rest) = job.split_first().ok_or(packed::WRONG_TYPE)?;
+        match *kind {
+            VERSION => self.add_version(rest, cx),
+            REVISION => self.revise(rest, cx),
+            _ => {
+                let mut events = Vec::new();
+                while !rest.is_empty() {
+                    let (weight, event) = *events.push_mut(take_row(&mut rest)?);
+                    add_stored(cx.state, self.plan.sides[LEFT].store.key(event), weight)?;
+                }
+                self.join(&events, cx).map(|()| None)
+            }
+        }
+    }
+
+    /// An event is a key, a time and a row.
+    fn join(&mut self, events: &[(i64, &[u8])], cx: &mut Context) -> Result<()> {
+        let mut versions = Vec::new();
+        for &(weight, mut row) in events {
+            let (key, time) =
+                (packed::take_values(&mut row, self.plan.keyed.key.len())?, packed::take_integer(&mut row)?);
+            versions.push((weight, row, time, self.after(key, time, cx)?));
+        }
+        let found = versions.iter().map(|(weight, row, time, version)| match version {
+            Some((_, version)) if time_of(version)? <= *time => Ok((*weight, *row, row_of(version)?)),
+            _ => Ok((*weight, *row, None)),
+        });
+        self.output.enrich(&found.collect::<Result<Vec<_>>>()?, cx)
+    }
+
+    fn add_version(&mut self, mut version: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
+        let key = packed::take_values(&mut version, self.plan.keyed.key.len())?;
+        let time = time_of(version)?;
+        let (until, replaced) = match self.after(key, time, cx)? {
+            None => (CURRENT, None),
+            Some((_, next)) if time_of(&next)? > time => (time_of(&next)?, None),
+            // Of two with one time, the later in the log counts.
+            Some((_, same)) if same.as_slice() >= version => return Ok(None),
+            Some((until, replaced)) => (until, Some(replaced)),
+        };
+        if let Some(replaced) = &replaced
+            && time_of(replaced)? < time
+        {
+            self.write(key, time, replaced, cx);
+        }
+        self.write(key, until, version, cx);
+        let (old, new) = (replaced.as_deref().map(row_of).transpose()?.flatten(), row_of(version)?);
+        if !self.keeps_events || old == new {
+            return Ok(None);
+        }
+        let mut revision = Vec::new();
+        [time, until]
+            .into_iter()
+            .for_each(|end| packed::put_blob(&mut revision, &[key, &packed::integer(end)].concat()));
+        [old, new].into_iter().for_each(|row| put_row(&mut revision, row.is_some().into(), row.unwrap_or_default()));
+        self.revise(&revision, cx)
+    }
+
+    /// A revision is a range of events, the row that they had, and the row that they have now.
+    fn revise(&mut self, mut revision: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
+        let (store, mut from) = (self.plan.sides[LEFT].store, packed::take_blob(&mut revision)?.to_vec());
+        let (rest, to) = (revision, packed::take_blob(&mut revision)?);
+        let [old, new] =
+            [take_row(&mut revision)?, take_row(&mut revision)?].map(|(exists, row)| (exists > 0).then_some(row));
+        loop {
+            let (mut events, mut bytes) = (Vec::new(), 0);
+            cx.state.scan(&store.key(&from), &store.key(to), &mut |event, mut weight| {
+                events.push((packed::take_integer::<i64>(&mut weight)?, event[store.0.len()..].to_vec()));
+                bytes += event.len();
+                Ok(bytes < JOB_BYTES)
+            })?;
+            let mut found = Vec::new();
+            for (weight, event) in &events {
+                let mut row = event.as_slice();
+                packed::take_values(&mut row, self.plan.keyed.key.len() + 1)?;
+                found.extend([(-weight, row, old), (*weight, row, new)]);
+            }
+            self.output.enrich(&found, cx)?;
+            let Some((_, last)) = events.last().filter(|_| bytes >= JOB_BYTES) else { return Ok(None) };
+            from = [&last[..], &[0]].concat();
+            if cx.is_spent() {
+                let mut job = vec![REVISION];
+                packed::put_blob(&mut job, &from);
+                return Ok(Some([&job, rest].concat()));
+            }
+        }
+    }
+}
+
+impl Operator for AsOf {
+    fn apply(&mut self, side: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
+        self.changes.add(&self.plan, side, changes, cx)
+    }
+
+    fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
+        self.changes.receive(key, summary)
+    }
+
+    fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
+        let (events, versions): (Vec<Change>, _) =
+            self.changes.gather(&self.plan, cx)?.into_iter().partition(|change| change.side == LEFT);
+        // Latest first, so that a run of versions revises each event only once.
+        let mut jobs: Vec<_> = versions.iter().rev().map(|version| [&[VERSION], &version.bytes[..]].concat()).collect();
+        for event in events {
+            match (&mut self.timers, jobs.last_mut()) {
+                (Some((grace, timers)), _) => {
+                    let timer = [packed::integer(event.time()?.saturating_add(*grace + 1)), event.bytes].concat();
+                    let copies =
+                        timers.get(&timer, cx)?.map_or(Ok(0), |copies| packed::take_integer::<i64>(&mut &*copies))?;
+                    timers.set(&timer, Some(packed::integer(copies + event.weight)), cx)?;
+                }
+                (None, Some(job)) if job[0] == EVENTS && job.len() < JOB_BYTES => {
+                    put_row(job, event.weight, &event.bytes)
+                }
+                (None, _) => put_row(jobs.push_mut(vec![EVENTS]), event.weight, &event.bytes),
+            }
+        }
+        let (plan, keeps_events) = (&self.plan, self.timers.is_none());
+        let mut versions = Versions { plan, history: self.history, keeps_events, output: Output::new(plan) };
+        let mut flushed =
+            self.backlog.work_off(jobs, cx, Some(|job: &[u8], cx: &mut Context| versions.run(job, cx)))?;
+        if let (Flushed::Done, Some((_, timers))) = (flushed, &mut self.timers) {
+            flushed = timers.fire(cx, |_, fired, cx| {
+                let events = fired.iter().map(|(timer, copies)| {
+                    let mut event = timer.as_slice();
+                    packed::take(&mut event)?;
+                    Ok((packed::take_integer(&mut copies.as_slice())?, event))
+                });
+                versions.join(&events.collect::<Result<Vec<_>>>()?, cx)
+            })?;
+        }
+        versions.output.finish(cx).map(|()| flushed)
+    }
+
+    fn pending_bytes(&self) -> usize {
+        self.changes.bytes
+    }
+}

@@ -1,0 +1,125 @@
+//! `FOR SYSTEM_TIME AS OF PROCTIME()`: each event meets the table's current row, once.
+//!
+//! State: `key -> (weight, row)...`, and in the left side's store the table's size. While the table is
+//! small, every task has all of it, and an event is joined where it was read. The first task to find
+//! it too large tells the others; from then on, rows and events go to the home of their key, which
+//! has had its rows all along.
+
+use super::output::Output;
+use super::{Change, Changes, consolidated};
+use crate::change::{Batch, packed};
+use crate::operator::backlog::{Backlog, JOB_BYTES};
+use crate::operator::weights::{WeightedRows, put_row, take_row};
+use crate::operator::{Context, Flushed, Operator};
+use crate::plan::{Join, LEFT, RIGHT};
+use crate::state::Result;
+
+/// The most that the copies of a table may take together, and the least that one may.
+const ALL_COPIES_BYTES: i64 = 32 << 20;
+const ONE_COPY_BYTES: i64 = 256 << 10;
+/// In place of the size, once the table is no longer copied.
+const TOO_LARGE: i64 = -1;
+
+pub struct Lookup {
+    plan: Join,
+    changes: Changes,
+    /// Another task has stopped copying.
+    was_told: bool,
+    backlog: Backlog,
+}
+
+impl Lookup {
+    pub fn new(plan: &Join) -> Self {
+        Self { plan: plan.clone(), changes: Changes::default(), was_told: false, backlog: Backlog::new(plan.backlog) }
+    }
+
+    /// Says whether this task still has the whole table.
+    fn update_table(&mut self, own: Vec<Change>, received: Vec<Change>, cx: &mut Context) -> Result<bool> {
+        let (keyed, size_key, others) =
+            (&self.plan.keyed, self.plan.sides[LEFT].store.key(&[]), cx.outside.other_tasks());
+        let before: i64 = cx.state.get(&size_key)?.map_or(Ok(0), |size| packed::take_integer(&mut &*size))?;
+        let growth: i64 = own.iter().chain(&received).map(|change| change.weight * change.bytes.len() as i64).sum();
+        let limit = ONE_COPY_BYTES.max(ALL_COPIES_BYTES / (others.len() as i64 + 1));
+        let is_whole = before != TOO_LARGE && !std::mem::take(&mut self.was_told) && before + growth <= limit;
+        let size = if is_whole { before + growth } else { TOO_LARGE };
+        if size != before {
+            cx.state.set(size_key, Some(packed::integer(size)));
+            others.iter().filter(|_| !is_whole).for_each(|&task| cx.outside.send(task, keyed, &[], &[]));
+        }
+        let mut kept = Vec::new();
+        for change in own {
+            if is_whole {
+                let mut summary = Vec::new();
+                change.put_summary(&mut summary);
+                others.iter().for_each(|&task| cx.outside.send(task, keyed, change.key(), &summary));
+            } else if cx.send_home(keyed, change.key(), |out| change.put_summary(out))? {
+                continue;
+            }
+            kept.push(change);
+        }
+        for change in received {
+            if is_whole || cx.outside.home_elsewhere(keyed, change.key())?.is_none() {
+                kept.push(change);
+            }
+        }
+        for changes in consolidated(kept).chunk_by(|a, b| a.key() == b.key()) {
+            let (key, mut rows) = (self.plan.sides[RIGHT].store.key(changes[0].key()), WeightedRows::default());
+            rows.add_packed(&cx.state.get(&key)?.unwrap_or_default())?;
+            changes.iter().for_each(|change| rows.add(change.weight, change.entry()));
+            cx.state.set(key, rows.to_stored()?);
+        }
+        Ok(is_whole)
+    }
+}
+
+/// A job is events, each a key and a row.
+fn look_up(plan: &Join, mut job: &[u8], output: &mut Output, cx: &mut Context) -> Result<()> {
+    let mut events = Vec::new();
+    while !job.is_empty() {
+        let (weight, mut row) = take_row(&mut job)?;
+        let key = plan.sides[RIGHT].store.key(packed::take_values(&mut row, plan.keyed.key.len())?);
+        let found = cx.state.get(&key)?.map(|rows| take_row(&mut &*rows).map(|(_, row)| row.to_vec()));
+        events.push((weight, row, found.transpose()?));
+    }
+    output.enrich(&events.iter().map(|(weight, row, found)| (*weight, *row, found.as_deref())).collect::<Vec<_>>(), cx)
+}
+
+impl Operator for Lookup {
+    fn apply(&mut self, side: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
+        self.changes.add(&self.plan, side, changes, cx)
+    }
+
+    fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
+        self.was_told |= summary.is_empty();
+        if summary.is_empty() { Ok(()) } else { self.changes.receive(key, summary) }
+    }
+
+    fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
+        let Changes { own, received, .. } = std::mem::take(&mut self.changes);
+        let [(own_events, own), (mut events, received)] =
+            [own, received].map(|changes| changes.into_iter().partition::<Vec<_>, _>(|change| change.side == LEFT));
+        let is_whole = self.update_table(consolidated(own), received, cx)?;
+        for event in own_events {
+            // Until the table is loaded, it may yet turn out too large.
+            let stays = is_whole && cx.target.has_table;
+            if stays || !cx.send_home(&self.plan.keyed, event.key(), |out| event.put_summary(out))? {
+                events.push(event);
+            }
+        }
+        let mut jobs = Vec::<Vec<u8>>::new();
+        for event in events {
+            match jobs.last_mut() {
+                Some(job) if job.len() < JOB_BYTES => put_row(job, event.weight, &event.bytes),
+                _ => put_row(jobs.push_mut(Vec::new()), event.weight, &event.bytes),
+            }
+        }
+        let (mut output, has_table) = (Output::new(&self.plan), cx.target.has_table);
+        let run = |job: &[u8], cx: &mut Context| look_up(&self.plan, job, &mut output, cx).map(|()| None);
+        let flushed = self.backlog.work_off(jobs, cx, has_table.then_some(run))?;
+        output.finish(cx).map(|()| flushed)
+    }
+
+    fn pending_bytes(&self) -> usize {
+        self.changes.bytes
+    }
+}

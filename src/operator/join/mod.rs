@@ -1,0 +1,121 @@
+//! Joins. Each side's changes go to the home of their key, and meet the other side's rows there.
+
+mod as_of;
+mod lookup;
+mod output;
+mod symmetric;
+
+use arrow::array::Array;
+
+use self::output::Output;
+use super::{Context, Operator, PENDING_OVERHEAD};
+use crate::change::{Batch, packed};
+use crate::plan::{Join, Method, RIGHT};
+use crate::state::Result;
+
+pub fn operator(plan: &Join) -> Box<dyn Operator> {
+    match &plan.method {
+        Method::Symmetric { bounds, grace } => Box::new(symmetric::Symmetric::new(plan, *bounds, *grace)),
+        Method::Lookup => Box::new(lookup::Lookup::new(plan)),
+        Method::AsOf { history, grace, .. } => Box::new(as_of::AsOf::new(plan, *history, *grace)),
+    }
+}
+
+/// A change to one side. Its entry is the side's time, if it has one, and its row.
+struct Change {
+    bytes: Vec<u8>,
+    key_length: usize,
+    side: usize,
+    weight: i64,
+}
+
+impl Change {
+    fn key(&self) -> &[u8] {
+        &self.bytes[..self.key_length]
+    }
+
+    fn entry(&self) -> &[u8] {
+        &self.bytes[self.key_length..]
+    }
+
+    /// For a side that has a time.
+    fn time(&self) -> Result<i64> {
+        Ok(packed::take_integer(&mut self.entry())?)
+    }
+
+    fn put_summary(&self, out: &mut Vec<u8>) {
+        packed::put_integer(out, self.side as u8);
+        packed::put_integer(out, self.weight);
+        out.extend_from_slice(self.entry());
+    }
+}
+
+/// The changes since the last flush.
+#[derive(Default)]
+struct Changes {
+    own: Vec<Change>,
+    received: Vec<Change>,
+    bytes: usize,
+}
+
+impl Changes {
+    /// A row with a NULL in its key or time can match nothing, so it goes no further.
+    fn add(&mut self, plan: &Join, side: usize, rows: &Batch, cx: &mut Context) -> Result<()> {
+        let own = &plan.sides[side];
+        let header = match &plan.method {
+            Method::AsOf { header, .. } if side == RIGHT => header.as_slice(),
+            _ => &[],
+        };
+        let (keys, entries) = (rows.packer(&own.key), rows.packer(&[own.time.as_slice(), header, &own.row].concat()));
+        let nulls: Vec<_> =
+            own.key.iter().chain(&own.time).filter_map(|&column| rows.columns[column].nulls()).collect();
+        let (mut output, only_row, mut bytes) = (Output::new(plan), rows.packer(&own.row), Vec::new());
+        for (row, &weight) in rows.weights.iter().enumerate() {
+            if !nulls.iter().any(|nulls| nulls.is_null(row)) {
+                let key_length = keys.pack(row, &mut bytes).len();
+                entries.put(row, &mut bytes);
+                self.bytes += bytes.len() + PENDING_OVERHEAD;
+                self.own.push(Change { bytes: bytes.clone(), key_length, side, weight });
+            } else if own.is_preserved {
+                output.alone(side, weight, only_row.pack(row, &mut bytes), false, cx)?;
+            }
+        }
+        output.finish(cx)
+    }
+
+    fn receive(&mut self, key: &[u8], mut summary: &[u8]) -> Result<()> {
+        let (side, weight) = (packed::take_integer::<u8>(&mut summary)?, packed::take_integer(&mut summary)?);
+        self.bytes += key.len() + summary.len() + PENDING_OVERHEAD;
+        self.received.push(Change {
+            bytes: [key, summary].concat(),
+            key_length: key.len(),
+            side: usize::from(side).min(RIGHT),
+            weight,
+        });
+        Ok(())
+    }
+
+    /// Sends away what belongs elsewhere, and gives the rest, consolidated.
+    fn gather(&mut self, plan: &Join, cx: &mut Context) -> Result<Vec<Change>> {
+        let Self { own, mut received, .. } = std::mem::take(self);
+        for change in consolidated(own) {
+            if !cx.send_home(&plan.keyed, change.key(), |out| change.put_summary(out))? {
+                received.push(change);
+            }
+        }
+        Ok(consolidated(received))
+    }
+}
+
+/// In order of key, side and entry. The right side is first, so that a left row that came with its
+/// match is never unmatched.
+fn consolidated(mut changes: Vec<Change>) -> Vec<Change> {
+    changes.sort_by(|a, b| (a.key(), b.side, a.entry()).cmp(&(b.key(), a.side, b.entry())));
+    changes.dedup_by(|next, kept| {
+        let is_same = next.side == kept.side && next.bytes == kept.bytes;
+        kept.weight += if is_same { next.weight } else { 0 };
+        is_same
+    });
+    changes.retain(|change| change.weight != 0);
+    changes
+}

@@ -1,0 +1,83 @@
+//! A join's rows, and its condition.
+
+use arrow::array::AsArray;
+
+use crate::change::{Origin, PackedRows, RowPacker, packed};
+use crate::format::RowWriter;
+use crate::operator::{Context, evaluate};
+use crate::plan::{Join, LEFT, RIGHT};
+use crate::state::Result;
+
+/// A weight, and a row of each side.
+pub type Pair<'a> = (i64, [&'a [u8]; 2]);
+
+pub struct Output<'a> {
+    plan: &'a Join,
+    /// A row of NULLs for each side.
+    padding: [Vec<u8>; 2],
+    /// False and true, packed.
+    marks: [Vec<u8>; 2],
+    rows: PackedRows,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(plan: &'a Join) -> Self {
+        let padding = plan.sides.each_ref().map(|side| vec![packed::NULL; side.row.len()]);
+        Self { plan, padding, marks: [0, 1].map(packed::integer), rows: PackedRows::default() }
+    }
+
+    pub fn pair(&mut self, (weight, [left, right]): Pair, cx: &mut Context) -> Result<()> {
+        self.rows.push(weight, None, &[left, right, &self.marks[1]]);
+        cx.emit_if_full(&mut self.rows)
+    }
+
+    /// A row of a side that is preserved, as it stands apart from its pairs.
+    pub fn alone(&mut self, side: usize, weight: i64, row: &[u8], is_matched: bool, cx: &mut Context) -> Result<()> {
+        if self.plan.is_mark || !is_matched {
+            let [left, right] = if side == LEFT { [row, &self.padding[RIGHT]] } else { [&self.padding[LEFT][..], row] };
+            self.rows.push(weight, None, &[left, right, &self.marks[usize::from(is_matched)]]);
+        }
+        cx.emit_if_full(&mut self.rows)
+    }
+
+    /// Whether each pair meets the condition. One on which it fails does not.
+    pub fn verdicts(&self, pairs: &[Pair], cx: &mut Context) -> Result<Vec<bool>> {
+        let Some((columns, condition)) = self.plan.condition.as_ref().filter(|_| !pairs.is_empty()) else {
+            return Ok(vec![true; pairs.len()]);
+        };
+        let (mut rows, mut verdicts) = (PackedRows::default(), vec![false; pairs.len()]);
+        for (offset, (weight, sides)) in (0..).zip(pairs) {
+            rows.push(*weight, Some(Origin { source: 0, partition: 0, offset }), sides);
+        }
+        let input = rows.finish(&cx.node.columns, columns)?;
+        let (judged, failures) = evaluate(std::slice::from_ref(condition), &input);
+        for (origin, verdict) in judged.origins.iter().zip(judged.columns[columns.len()].as_boolean()) {
+            verdicts[origin.offset as usize] = verdict == Some(true);
+        }
+        for (row, reason) in failures.into_iter().filter(|(row, _)| pairs[*row].0 > 0) {
+            let writer = RowWriter::new(columns.iter().map(|&column| &cx.node.columns[column]));
+            cx.reject(&writer, RowPacker::new(&input.columns).pack(row, &mut Vec::new()), None, reason)?;
+        }
+        Ok(verdicts)
+    }
+
+    /// Gives each left row with the one right row that it has found, if any.
+    pub fn enrich(&mut self, found: &[(i64, &[u8], Option<&[u8]>)], cx: &mut Context) -> Result<()> {
+        let pairs: Vec<Pair> =
+            found.iter().filter_map(|&(weight, left, right)| Some((weight, [left, right?]))).collect();
+        let mut verdicts = self.verdicts(&pairs, cx)?.into_iter();
+        for &(weight, left, right) in found {
+            cx.spend(left.len() + right.map_or(0, <[u8]>::len));
+            match right.filter(|_| verdicts.next() == Some(true)) {
+                Some(right) => self.pair((weight, [left, right]), cx)?,
+                None if self.plan.sides[LEFT].is_preserved => self.alone(LEFT, weight, left, false, cx)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, cx: &mut Context) -> Result<()> {
+        cx.emit_rows(&mut self.rows)
+    }
+}

@@ -1,0 +1,275 @@
+//! A join that a change on either side updates.
+//!
+//! State, for each side: `key, time if bounded, row -> weight, matches`. Matches are counted only on a
+//! side that is preserved. A key's changes go through the other side's rows together, so an update
+//! never leaves a row unmatched in between. With a grace, an unmatched row waits for a timer.
+//!
+//! ```text
+//! a left join; in:  left +a     right +x
+//!              out: +(a,NULL)   +(a,x) -(a,NULL)
+//! ```
+
+use std::ops::Range;
+
+use super::output::{Output, Pair};
+use super::{Change, Changes};
+use crate::change::{BATCH_ROWS, Batch, Time, packed};
+use crate::operator::backlog::{Backlog, JOB_BYTES};
+use crate::operator::timers::{Timer, Timers};
+use crate::operator::weights::NEVER_HAD;
+use crate::operator::{Context, Flushed, Operator};
+use crate::plan::{Grace, Join, LEFT, matching_time};
+use crate::state::{Result, Scan};
+
+pub struct Symmetric {
+    plan: Join,
+    bounds: Option<(i64, i64)>,
+    timers: Option<(i64, Timers)>,
+    changes: Changes,
+    backlog: Backlog,
+}
+
+/// A stored row, or a change to one.
+struct Entry {
+    weight: i64,
+    matches: i64,
+    /// Zero if the join has no bounds.
+    time: i64,
+    bytes: Vec<u8>,
+    row_start: usize,
+}
+
+impl Entry {
+    fn new(weight: i64, matches: i64, bytes: &[u8], has_time: bool) -> Result<Self> {
+        let mut row = bytes;
+        let time = if has_time { packed::take_integer(&mut row)? } else { 0 };
+        Ok(Self { weight, matches, time, row_start: bytes.len() - row.len(), bytes: bytes.to_vec() })
+    }
+
+    fn row(&self) -> &[u8] {
+        &self.bytes[self.row_start..]
+    }
+
+    fn value(&self) -> Option<Vec<u8>> {
+        (self.weight > 0).then(|| [self.weight, self.matches].map(packed::integer).concat())
+    }
+}
+
+/// Changes to one side of one key, in order of time, and how far through the other side they are.
+struct Job {
+    side: usize,
+    key: Vec<u8>,
+    /// The other side's entries before this are done.
+    cursor: Vec<u8>,
+    changes: Vec<Entry>,
+}
+
+impl Job {
+    fn head(side: usize, key: &[u8], cursor: &[u8]) -> Vec<u8> {
+        let mut out = packed::integer(side as i64);
+        [key, cursor].into_iter().for_each(|blob| packed::put_blob(&mut out, blob));
+        out
+    }
+
+    fn put_change(out: &mut Vec<u8>, weight: i64, matches: i64, entry: &[u8]) {
+        [weight, matches].into_iter().for_each(|count| packed::put_integer(out, count));
+        packed::put_blob(out, entry);
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Self::head(self.side, &self.key, &self.cursor);
+        self.changes.iter().for_each(|change| Self::put_change(&mut out, change.weight, change.matches, &change.bytes));
+        out
+    }
+
+    fn read(mut input: &[u8], has_time: bool) -> Result<Self> {
+        let input = &mut input;
+        let (side, key, cursor) = (packed::take_integer(input)?, packed::take_blob(input)?, packed::take_blob(input)?);
+        let mut job = Self { side, key: key.to_vec(), cursor: cursor.to_vec(), changes: Vec::new() };
+        while !input.is_empty() {
+            let (weight, matches) = (packed::take_integer(input)?, packed::take_integer(input)?);
+            job.changes.push(Entry::new(weight, matches, packed::take_blob(input)?, has_time)?);
+        }
+        Ok(job)
+    }
+}
+
+impl Symmetric {
+    pub fn new(plan: &Join, bounds: Option<(i64, i64)>, grace: Option<Grace>) -> Self {
+        let timers = grace.map(|grace| (grace.length, Timers::new(grace.timers, Time::due)));
+        Self { plan: plan.clone(), bounds, timers, changes: Changes::default(), backlog: Backlog::new(plan.backlog) }
+    }
+
+    /// Changes that are far apart in time get jobs of their own, so that what lies between is not read.
+    fn jobs(&self, changes: &[Change]) -> Result<Vec<Vec<u8>>> {
+        let (mut jobs, mut last) = (Vec::<Vec<u8>>::new(), None::<&Change>);
+        for change in changes {
+            let is_near =
+                match (last.filter(|last| (last.side, last.key()) == (change.side, change.key())), self.bounds) {
+                    (Some(last), Some((low, high))) => change.time()?.saturating_sub(last.time()?) <= high - low,
+                    (last, _) => last.is_some(),
+                };
+            let job = match jobs.last_mut() {
+                Some(job) if is_near && job.len() < JOB_BYTES => job,
+                _ => jobs.push_mut(Job::head(change.side, change.key(), &[])),
+            };
+            Job::put_change(job, change.weight, 0, change.entry());
+            last = Some(change);
+        }
+        Ok(jobs)
+    }
+}
+
+struct Joiner<'a> {
+    plan: &'a Join,
+    bounds: Option<(i64, i64)>,
+    timers: Option<&'a mut (i64, Timers)>,
+    output: Output<'a>,
+}
+
+impl Joiner<'_> {
+    fn run(&mut self, job: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
+        let mut job = Job::read(job, self.bounds.is_some())?;
+        loop {
+            let (others, is_last) = self.next_others(&job, cx)?;
+            if let Some((last, _)) = others.last() {
+                job.cursor = [&last.bytes[..], &[0]].concat();
+            }
+            self.meet(&mut job, others, cx)?;
+            if is_last {
+                return self.store(job, cx).map(|()| None);
+            }
+            if cx.is_spent() {
+                return Ok(Some(job.to_bytes()));
+            }
+        }
+    }
+
+    /// Some of the other side's entries, each with the changes that are within its bounds; and whether
+    /// there are no more.
+    fn next_others(&self, job: &Job, cx: &Context) -> Result<(Vec<(Entry, Range<usize>)>, bool)> {
+        let (low, high) =
+            self.bounds.map_or((0, 0), |(low, high)| if job.side == LEFT { (low, high) } else { (-high, -low) });
+        let (prefix, changes) = (self.plan.sides[1 - job.side].store.key(&job.key), &job.changes);
+        let (mut from, mut to) = (Vec::new(), Vec::new());
+        if let (Some(_), Some(first), Some(last)) = (self.bounds, changes.first(), changes.last()) {
+            (from, to) =
+                (packed::integer(first.time.saturating_add(low)), packed::integer(last.time.saturating_add(high)));
+        }
+        let (from, to) =
+            ([&prefix[..], (&from).max(&job.cursor)].concat(), [&prefix[..], &to, &[packed::AFTER]].concat());
+        let (mut others, mut pairs, mut bytes, mut is_last) = (Vec::new(), 0, 0, true);
+        if from < to {
+            cx.state.scan(&from, &to, &mut |key, mut value| {
+                let (weight, matches) = (packed::take_integer(&mut value)?, packed::take_integer(&mut value)?);
+                let other = Entry::new(weight, matches, &key[prefix.len()..], self.bounds.is_some())?;
+                let start = changes.partition_point(|change| change.time.saturating_add(high) < other.time);
+                let end = changes.partition_point(|change| change.time.saturating_add(low) <= other.time).max(start);
+                others.push((other, start..end));
+                (pairs, bytes) = (pairs + 1 + end - start, bytes + key.len());
+                is_last = pairs < BATCH_ROWS && bytes < JOB_BYTES;
+                Ok(is_last)
+            })?;
+        }
+        Ok((others, is_last))
+    }
+
+    fn meet(&mut self, job: &mut Job, others: Vec<(Entry, Range<usize>)>, cx: &mut Context) -> Result<()> {
+        let mut pairs: Vec<Pair> = Vec::new();
+        for (other, near) in &others {
+            pairs.extend(job.changes[near.clone()].iter().map(|change| {
+                let rows = if job.side == LEFT { [change.row(), other.row()] } else { [other.row(), change.row()] };
+                (change.weight * other.weight, rows)
+            }));
+        }
+        let verdicts = self.output.verdicts(&pairs, cx)?;
+        for (pair, &is_match) in pairs.into_iter().zip(&verdicts) {
+            cx.spend(pair.1[0].len() + pair.1[1].len());
+            if is_match && !self.plan.is_mark {
+                self.output.pair(pair, cx)?;
+            }
+        }
+        let (side, mut verdicts) = (1 - job.side, verdicts.into_iter());
+        for (mut other, near) in others {
+            let before = other.matches;
+            for change in job.changes[near].iter_mut().filter(|_| verdicts.next() == Some(true)) {
+                change.matches += other.weight;
+                other.matches += change.weight;
+            }
+            if !self.plan.sides[side].is_preserved || other.matches == before {
+                continue;
+            }
+            cx.state.set(self.plan.sides[side].store.key_of(&[&job.key, &other.bytes]), other.value());
+            if self.timers.is_none() && (before > 0) != (other.matches > 0) {
+                self.output.alone(side, -other.weight, other.row(), before > 0, cx)?;
+                self.output.alone(side, other.weight, other.row(), other.matches > 0, cx)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The changes have met all the other side's rows.
+    fn store(&mut self, job: Job, cx: &mut Context) -> Result<()> {
+        let own = &self.plan.sides[job.side];
+        for mut change in job.changes {
+            match self.timers.as_deref_mut().zip(self.bounds) {
+                _ if !own.is_preserved => change.matches = 0,
+                None => self.output.alone(job.side, change.weight, change.row(), change.matches > 0, cx)?,
+                Some(((grace, timers), bounds)) if change.matches == 0 => {
+                    let due = change.time.saturating_add(matching_time(job.side, bounds, *grace));
+                    let timer = [&packed::integer(due), &packed::integer(job.side as i64), &job.key, &change.bytes];
+                    timers.set(&timer.map(Vec::as_slice).concat(), Some(Vec::new()), cx)?;
+                }
+                Some(_) => {}
+            }
+            let key = own.store.key_of(&[&job.key, &change.bytes]);
+            change.weight += cx.state.get(&key)?.map_or(Ok(0), |value| packed::take_integer::<i64>(&mut &*value))?;
+            if change.weight < 0 {
+                return Err(NEVER_HAD.into());
+            }
+            cx.state.set(key, change.value());
+        }
+        Ok(())
+    }
+}
+
+/// Gives the rows that no match can come for any more, if none has.
+fn give_up(plan: &Join, fired: Vec<Timer>, output: &mut Output, cx: &mut Context) -> Result<()> {
+    for (timer, _) in fired {
+        let mut entry = timer.as_slice();
+        packed::take(&mut entry)?;
+        let side = usize::from(packed::take_integer::<u8>(&mut entry)? > 0);
+        let value = cx.state.get(&plan.sides[side].store.key(entry))?.ok_or(NEVER_HAD)?;
+        let value = &mut &*value;
+        let (weight, matches): (i64, i64) = (packed::take_integer(value)?, packed::take_integer(value)?);
+        packed::take_values(&mut entry, plan.keyed.key.len() + 1)?;
+        output.alone(side, weight, entry, matches > 0, cx)?;
+    }
+    Ok(())
+}
+
+impl Operator for Symmetric {
+    fn apply(&mut self, side: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
+        self.changes.add(&self.plan, side, changes, cx)
+    }
+
+    fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
+        self.changes.receive(key, summary)
+    }
+
+    fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
+        let changes = self.changes.gather(&self.plan, cx)?;
+        let (jobs, plan) = (self.jobs(&changes)?, &self.plan);
+        drop(changes);
+        let mut joiner = Joiner { plan, bounds: self.bounds, timers: self.timers.as_mut(), output: Output::new(plan) };
+        let mut flushed = self.backlog.work_off(jobs, cx, Some(|job: &[u8], cx: &mut Context| joiner.run(job, cx)))?;
+        if let (Flushed::Done, Some((_, timers))) = (flushed, joiner.timers) {
+            flushed = timers.fire(cx, |_, fired, cx| give_up(plan, fired, &mut joiner.output, cx))?;
+        }
+        joiner.output.finish(cx).map(|()| flushed)
+    }
+
+    fn pending_bytes(&self) -> usize {
+        self.changes.bytes
+    }
+}

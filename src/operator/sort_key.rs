@@ -1,0 +1,28 @@
+//! Bytes that sort as an `ORDER BY` does.
+
+use crate::change::{Batch, ColumnPacker, packed};
+use crate::plan::SortKey;
+
+pub struct SortKeys<'a>(Vec<(&'a SortKey, ColumnPacker<'a>)>);
+
+impl<'a> SortKeys<'a> {
+    pub fn new(order: &'a [SortKey], rows: &'a Batch) -> Self {
+        Self(order.iter().map(|key| (key, ColumnPacker::new(&rows.columns[key.column]))).collect())
+    }
+
+    /// Writes one row's into `out`, in place of what it held.
+    pub fn pack(&self, row: usize, out: &mut Vec<u8>) {
+        out.clear();
+        for (key, column) in &self.0 {
+            // Packed NULLs come last when ascending and first when descending; a flag overrides that.
+            if key.nulls_first != key.descending {
+                out.push(2 + u8::from(column.is_null(row) != key.nulls_first));
+            }
+            let start = out.len();
+            column.put(row, out);
+            if key.descending {
+                packed::invert(&mut out[start..]);
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Rows with weights, in memory and in the store.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use crate::change::{Corrupt, packed};
+use crate::state::{Overlay, Result};
+
+pub const NEVER_HAD: Corrupt = Corrupt("a row was taken back that had never been added");
+
+/// Weights by packed row, with no zeros.
+pub type Weights = BTreeMap<Vec<u8>, i64>;
+
+pub fn add_weight(weights: &mut Weights, row: Vec<u8>, weight: i64) {
+    match weights.entry(row) {
+        Entry::Occupied(entry) if *entry.get() == -weight => _ = entry.remove(),
+        entry => *entry.or_default() += weight,
+    }
+}
+
+/// Adds to the weight that a store's entry holds, and gives what it was.
+pub fn add_stored(state: &mut Overlay, key: Vec<u8>, weight: i64) -> Result<i64> {
+    let before: i64 = state.get(&key)?.map_or(Ok(0), |value| packed::take_integer(&mut &*value))?;
+    if before + weight < 0 {
+        return Err(NEVER_HAD.into());
+    }
+    state.set(key, (before + weight > 0).then(|| packed::integer(before + weight)));
+    Ok(before)
+}
+
+pub fn put_row(out: &mut Vec<u8>, weight: i64, row: &[u8]) {
+    packed::put_integer(out, weight);
+    packed::put_blob(out, row);
+}
+
+/// The next of the rows that [`put_row`] wrote, and its weight.
+pub fn take_row<'a>(rows: &mut &'a [u8]) -> std::result::Result<(i64, &'a [u8]), Corrupt> {
+    Ok((packed::take_integer(rows)?, packed::take_blob(rows)?))
+}
+
+/// The few rows that one key has, oldest first.
+#[derive(Default)]
+pub struct WeightedRows(pub Vec<(i64, Vec<u8>)>);
+
+impl WeightedRows {
+    pub fn add(&mut self, weight: i64, row: &[u8]) {
+        match self.0.iter().position(|(_, held)| held == row) {
+            Some(at) if self.0[at].0 == -weight => _ = self.0.remove(at),
+            Some(at) => self.0[at].0 += weight,
+            None => self.0.push((weight, row.to_vec())),
+        }
+    }
+
+    pub fn add_packed(&mut self, mut rows: &[u8]) -> std::result::Result<(), Corrupt> {
+        while !rows.is_empty() {
+            let (weight, row) = take_row(&mut rows)?;
+            self.add(weight, row);
+        }
+        Ok(())
+    }
+
+    pub fn put(&self, out: &mut Vec<u8>) {
+        self.0.iter().for_each(|(weight, row)| put_row(out, *weight, row));
+    }
+
+    /// As a store's value, or `None` for no rows.
+    pub fn to_stored(&self) -> std::result::Result<Option<Vec<u8>>, Corrupt> {
+        if self.0.iter().any(|(weight, _)| *weight < 0) {
+            return Err(NEVER_HAD);
+        }
+        let mut value = Vec::new();
+        self.put(&mut value);
+        Ok((!value.is_empty()).then_some(value))
+    }
+
+    pub fn visible(&self) -> Option<&Vec<u8>> {
+        self.0.first().map(|(_, row)| row)
+    }
+}

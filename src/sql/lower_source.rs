@@ -1,0 +1,124 @@
+//! Lowers a source: its records, their event time, and for a table the latest of each key.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion_common::DFSchema;
+use datafusion_expr::ExprSchemable;
+use datafusion_functions::core::expr_fn::coalesce;
+use datafusion_sql::sqlparser::ast::{self, visit_expressions};
+
+use super::catalog::{Catalog, schema_of};
+use super::flow::{EventTime, Flow};
+use super::graph::{ColumnId, Draft, column_reference};
+use super::lower::{Computed, Lowering, Result};
+use super::names::Names;
+use super::output::stored_as_is;
+use super::stores::Life;
+use super::{Problem, parse, physical};
+use crate::change::{Column, Type};
+use crate::format::{record_columns, slot};
+use crate::plan::{Clock, Latest, Op, Table};
+use crate::topology::{META_COLUMNS, Source, SourceKind};
+
+pub struct LoweredSource {
+    pub flow: Flow,
+    /// For a table: how to read it, and all its records.
+    pub table: Option<(Table, Flow)>,
+    /// With its `time`. It then has the default one, so that its views can still be checked.
+    pub problems: Vec<Problem>,
+}
+
+impl Lowering<'_> {
+    pub fn source(&mut self, source: &Source) -> Result<LoweredSource> {
+        let ids: Vec<ColumnId> = record_columns(source).into_iter().map(|column| self.graph.column(column)).collect();
+        let (declared, slots) = ids.split_at(source.columns.len());
+        let named =
+            ids[..declared.len() + META_COLUMNS.len()].iter().map(|&id| (id, self.graph.columns[id].name.clone()));
+        let mut flow = Flow {
+            columns: named.collect(),
+            order: slot::LOG_ORDER.map(|slot| slots[slot]).into(),
+            append_only: true,
+            ..Flow::default()
+        };
+        flow.step = self.graph.add(Draft::Op(Op::Source), Vec::new(), ids.clone(), self.owner);
+        let (mut time, mut problems, mut computed) = (slots[slot::TIMESTAMP], Vec::new(), Computed::default());
+        match source.time.as_ref().map(|written| self.event_time(&written.text, &flow)).transpose() {
+            Err(found) => problems = found,
+            Ok(None) => {}
+            // A delete has no columns to take a time from.
+            Ok(Some(expr)) if source.kind == SourceKind::Table => {
+                time = self.resolved_value(coalesce(vec![expr, column_reference(time)]), &flow, &mut computed)?;
+            }
+            Ok(Some(expr)) => time = self.resolved_value(expr, &flow, &mut computed)?,
+        }
+        self.compute_known(&mut flow, computed);
+        let prior = self.graph.column(Column::new("_prior", Type::Timestamp));
+        flow.step = self.add_timed(Draft::Op(Op::Stamp(time)), vec![flow.step], vec![prior], Clock::Source, 0);
+        (flow.clock, flow.times) = (flow.step, vec![EventTime { column: time, prior: Some(prior) }]);
+        if source.kind == SourceKind::Stream {
+            flow.record = Some([slots[slot::KEY], slots[slot::TIMESTAMP]]);
+            return Ok(LoweredSource { flow, table: None, problems });
+        }
+        let key: Vec<_> = source.key.iter().map(|&column| flow.columns[column].clone()).collect();
+        let history = Flow {
+            keys: vec![key.iter().map(|(id, _)| *id).collect()],
+            known: Vec::new(),
+            deleted: Some(slots[slot::DELETED]),
+            ..flow
+        };
+        let stored = [
+            &history.order[..],
+            &[time],
+            &[slot::TIMESTAMP, slot::KEY, slot::HEADERS].map(|slot| slots[slot]),
+            declared,
+        ]
+        .concat();
+        let (keyed, ttl) = (self.keyed(&key, None, None)?, source.ttl.map(|ttl| ttl.as_micros() as i64));
+        let ttl = ttl.map(|ttl| self.store(Some(Life::of_timers(ttl))).map(|timers| (ttl, timers))).transpose()?;
+        let decoded = (stored.len() - declared.len()..stored.len()).collect();
+        let step = self.add_keyed(
+            Op::Latest(Latest { keyed, stored: stored.clone(), deleted: slots[slot::DELETED], ttl }),
+            &history,
+            stored,
+        );
+        let flow = Flow { step, clock: step, deleted: None, ..history.clone().retracting() };
+        Ok(LoweredSource {
+            flow,
+            table: Some((stored_as_is(step, Some(source.key.clone()), decoded), history)),
+            problems,
+        })
+    }
+
+    /// A source's `time`, with its columns named by id.
+    fn event_time(&self, text: &str, flow: &Flow) -> std::result::Result<datafusion_expr::Expr, Vec<Problem>> {
+        let columns: Vec<Column> = flow.columns.iter().map(|(id, _)| self.graph.columns[*id].clone()).collect();
+        let (mut expr, mut names) = (parse::expression(text)?, Names::default());
+        let is_query = |part: &ast::Expr| matches!(part, ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. });
+        if visit_expressions(
+            &expr,
+            |part| if is_query(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
+        )
+        .is_break()
+        {
+            return Err(vec![Problem::new(
+                "the event time cannot use a subquery",
+                "compute it from the record's columns",
+            )]);
+        }
+        names.declare(&columns);
+        names.rewrite(&mut expr, &|_| false);
+        let planned = || -> Result<_> {
+            let schema = Arc::new(DFSchema::try_from(schema_of(&columns, &names))?);
+            let expr = physical::coerced(Catalog::default().plan_expression(expr, &schema)?, &schema)?;
+            if Type::holding(&expr.get_type(&schema)?) != Some(Type::Timestamp) {
+                let hint = "declare the column as `timestamp`, which also reads numbers, in `timestamp_unit`";
+                return Err(Problem::new("the event time must be a timestamp", hint));
+            }
+            let (expr, text) = self.formula(self.resolve(&expr, flow, &schema)?)?;
+            physical::compile(expr.clone(), &text, self.graph.schema_for(&expr)?.as_arrow().clone(), &Type::Timestamp)?;
+            Ok(expr)
+        };
+        planned().map_err(|problem| vec![problem])
+    }
+}
