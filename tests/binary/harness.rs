@@ -197,12 +197,14 @@ impl Instance {
 
     pub fn stop(self) {
         self.signal(Signal::SIGTERM);
-        assert_eq!(self.exit().0, Some(0));
+        let (code, log) = self.exit();
+        assert_eq!(code, Some(0), "{log}");
     }
 
     /// Waits for its exit code and log.
     pub fn exit(mut self) -> (Option<i32>, String) {
-        (eventually("the exit", || self.child.as_mut().unwrap().try_wait().unwrap()).code(), self.log())
+        let status = eventually("the exit", || self.child.as_mut().unwrap().try_wait().unwrap());
+        (status.code(), format!("{}{status}", self.log()))
     }
 
     pub fn request(&self, path: &str) -> reqwest::blocking::Response {

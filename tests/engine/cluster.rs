@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -15,9 +15,23 @@ use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, TopicSpec};
 use crate::plan::Plan;
 use crate::query::{Goal, Page, Read, Selection, Wait};
-use crate::runtime::{Actor, Clock, Instance, ManualClock, Settings, Step, actor, actor_count, prepare};
+use crate::runtime::{Actor, Clock, Instance, Settings, Step, actor, actor_count, prepare};
 use crate::state::StateDirectory;
 use crate::task::Failure;
+
+/// Milliseconds since the epoch.
+#[derive(Default)]
+pub struct ManualClock(AtomicI64);
+
+impl Clock for ManualClock {
+    fn now_ms(&self) -> i64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn uptime(&self) -> Duration {
+        Duration::from_millis(self.now_ms() as u64)
+    }
+}
 
 pub struct Node {
     actors: Vec<Box<dyn Actor>>,

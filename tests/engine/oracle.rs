@@ -12,7 +12,7 @@ use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, Outgoing, Parcel, Partition, partition_for};
 use crate::plan::Plan;
 use crate::query::{QueryError, read_all};
-use crate::runtime::Embedded;
+use crate::runtime::{Embedded, moment_at};
 
 /// Name, SQL, and SQLite's SQL.
 pub static VIEWS: LazyLock<Vec<[String; 3]>> = LazyLock::new(|| {
@@ -147,7 +147,7 @@ pub fn published(broker: &MemoryBroker, view: &str) -> Vec<String> {
 fn views_equal_the_batch_answer_whatever_the_batches_partitions_and_restarts() {
     for seed in seeds(12) {
         let (mut dice, mut oracle) = (Rng::with_seed(seed), Oracle::default());
-        let mut engine = Embedded::start(&PLAN, dice.u32(1..5)).unwrap();
+        let mut engine = Embedded::start(&PLAN, dice.u32(1..5), moment_at(0)).unwrap();
         for round in 0..12 {
             for (view, expected) in oracle.answers() {
                 if view != "rows_s" {

@@ -162,7 +162,7 @@ fn lag_reaches_zero_past_gaps_and_filtered_records() {
         .unwrap();
     cluster.broker.fence(&["upstream".to_owned()]).unwrap();
     assert_eq!(sums(&mut cluster, 0).unwrap(), "a,1 ");
-    assert_eq!(cluster.nodes[&0].instance.lags(), [(0, 0, 0)]);
+    assert_eq!(Vec::from_iter(cluster.nodes[&0].instance.partitions().iter().map(|partition| partition.lag)), [0]);
 }
 
 #[test]
