@@ -15,13 +15,13 @@ use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, TopicSpec};
 use crate::plan::Plan;
 use crate::query::{Goal, Page, Read, Selection, Wait};
-use crate::runtime::{Actor, Clock, Instance, Settings, Step, actor, actor_count, prepare};
+use crate::runtime::{Actor, Clock, Instance, Settings, Step, actor, actor_count, moment_at, prepare};
 use crate::state::StateDirectory;
-use crate::task::Failure;
+use crate::task::{Failure, Moment};
 
-/// Milliseconds since the epoch.
+/// Milliseconds since the epoch: for the runtime, and for `now()` in views where that is set apart.
 #[derive(Default)]
-pub struct ManualClock(AtomicI64);
+pub struct ManualClock(AtomicI64, pub Mutex<Option<i64>>);
 
 impl Clock for ManualClock {
     fn now_ms(&self) -> i64 {
@@ -30,6 +30,10 @@ impl Clock for ManualClock {
 
     fn uptime(&self) -> Duration {
         Duration::from_millis(self.now_ms() as u64)
+    }
+
+    fn moment(&self) -> Moment {
+        moment_at(self.1.lock().unwrap_or(self.now_ms()))
     }
 }
 

@@ -6,9 +6,12 @@ mod codec;
 mod contract;
 mod flaky;
 mod oracle;
+mod properties;
+mod random_queries;
 mod recovery;
 mod simulation;
 mod stored_format;
+mod suite;
 
 use std::sync::Arc;
 

@@ -1,121 +1,148 @@
-//! Random input, and SQLite's batch answer to the views in `views.sql`.
+//! Random input, and SQLite's batch answer to a suite's views.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 use rusqlite::types::ValueRef;
 use serde_json::{Value, json};
 
-use super::{plan, seeds};
+use super::suite::{Suite, View};
 use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, Outgoing, Parcel, Partition, partition_for};
-use crate::plan::Plan;
-use crate::query::{QueryError, read_all};
-use crate::runtime::{Embedded, moment_at};
+use crate::plan::Relation;
 
-/// Name, SQL, and SQLite's SQL.
-pub static VIEWS: LazyLock<Vec<[String; 3]>> = LazyLock::new(|| {
-    let paragraphs = include_str!("views.sql")
-        .split("\n\n")
-        .map(|text| text.lines().filter(|line| !line.starts_with("--")).collect::<Vec<_>>());
-    let over_each = |lines: Vec<&str>| {
-        let inputs = if lines[0].contains("{r}") { &["s", "t"][..] } else { &[""] };
-        inputs
-            .iter()
-            .map(|input| [lines[0], lines[1], lines[lines.len() - 1]].map(|line| line.replace("{r}", input)))
-            .collect::<Vec<_>>()
-    };
-    paragraphs.filter(|lines| !lines.is_empty()).flat_map(over_each).collect()
-});
+/// Past the guard against timestamps in the future.
+const FAR_FUTURE_MS: i64 = 1_000_000_000;
 
-pub static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
-    let columns = "key: id, columns: {id: int, g: text, w: text, v: int, d: double}";
-    let again = "again: {kind: table, topic: totals_t, key: g, columns: {g: text, n: bigint, total: bigint}}";
-    let view = |[name, sql, _]: &[String; 3]| {
-        format!(
-            "  {name}: {{sql: {}{}}}\n",
-            json!(sql),
-            if name == "keyless" { String::new() } else { format!(", topic: {name}") }
-        )
-    };
-    let views: String = VIEWS.iter().map(view).collect();
-    plan(&format!(
-        "application: app\nsources: {{s: {{{columns}}}, t: {{kind: table, {columns}}}, {again}}}\nviews:\n{views}"
-    ))
-});
+struct Sent {
+    partition: Partition,
+    timestamp: i64,
+    id: u32,
+    /// `None` for a tombstone.
+    row: Option<Value>,
+}
 
 #[derive(Default)]
 pub struct Oracle {
-    /// By log order: the source, the key, and the row unless it is a tombstone.
-    log: BTreeMap<(i64, i32, u64), (&'static str, u32, Option<Value>)>,
+    /// By log order.
+    log: BTreeMap<(i64, i32, i64), Sent>,
     log_times: BTreeMap<Partition, i64>,
+    partitions: BTreeMap<&'static str, u32>,
     pub malformed: usize,
-    sent: u64,
+    sent: i64,
 }
 
 impl Oracle {
+    /// What the records' times are near. It also serves as `now()`.
+    pub fn now_ms(&self) -> i64 {
+        1000 + 10 * self.sent
+    }
+
+    /// Fills the table that never changes, if the suite has it.
+    pub fn load(&mut self, suite: &Suite, broker: &MemoryBroker, dice: &mut Rng) {
+        for id in (0..12).filter(|id| id % 3 > 0 && suite.plan.find("fixed").is_some()) {
+            let row = self.row(id, dice);
+            self.append("fixed", id, Ok(Some(row)), broker, dice);
+        }
+    }
+
     /// Sends a random insert, update, delete or bad record, out of time order, and often to the wrong partition.
     pub fn send(&mut self, broker: &MemoryBroker, dice: &mut Rng) {
-        let (source, id) = (if dice.bool() { "s" } else { "t" }, dice.u32(..12));
-        let partitions = broker.describe_topics(&[source.into()]).unwrap()[0].as_ref().unwrap().partitions;
+        let (topic, id) = (if dice.bool() { "s" } else { "t" }, dice.u32(..12));
+        let row = match dice.u8(..25) {
+            0 => Err("{\"v\": 1.5}"),
+            1..6 => Ok(None),
+            _ => Ok(Some(self.row(id, dice))),
+        };
+        self.append(topic, id, row, broker, dice);
+    }
+
+    fn row(&self, id: u32, dice: &mut Rng) -> Value {
+        let texts = [json!(null), json!("a"), json!("b"), json!(""), json!("a\u{1}")];
+        let (v, d) = ((dice.u8(..6) > 0).then(|| dice.i32(-5..6)), f64::from(dice.i32(-8..8)) / 4.0);
+        // In steps of ten, so that many fall exactly on a bound.
+        let at = match dice.u8(..30) {
+            0 => None,
+            1 => Some(FAR_FUTURE_MS),
+            2..12 => Some(self.now_ms() - 10 * dice.i64(0..15)),
+            _ => Some(self.now_ms()),
+        };
+        json!({"id": id, "g": dice.choice(&texts), "w": dice.choice(&texts), "v": v, "d": d, "at": at})
+    }
+
+    fn append(
+        &mut self,
+        topic: &'static str,
+        id: u32,
+        row: Result<Option<Value>, &str>,
+        broker: &MemoryBroker,
+        dice: &mut Rng,
+    ) {
+        let partitions = broker.describe_topics(&[topic.into()]).unwrap()[0].as_ref().unwrap().partitions;
         let index =
             if dice.bool() { partition_for(id.to_string().as_bytes(), partitions) } else { dice.u32(..partitions) };
-        let texts = [json!(null), json!("a"), json!("b"), json!(""), json!("a\u{1}")];
-        let v = (dice.u8(..6) > 0).then(|| dice.i32(-5..6));
-        let row = json!({"id": id, "g": dice.choice(&texts), "w": dice.choice(&texts), "v": v, "d": f64::from(dice.i32(-8..8)) / 4.0});
-        let (row, is_malformed) = ((dice.u8(..5) > 0).then_some(row), dice.u8(..25) == 0);
-        let value = if is_malformed { Some("{\"v\": 1.5}".to_owned()) } else { row.as_ref().map(Value::to_string) };
-
+        self.partitions.insert(topic, partitions);
         self.sent += 1;
-        // The two sources never share a timestamp, so log order has no ties between them.
-        let (partition, timestamp) =
-            (Partition::new(&source.into(), index), 2 * (self.sent as i64 + dice.i64(0..8)) + i64::from(source == "s"));
+        // The two topics never share a timestamp, so log order has no ties between them.
+        let timestamp = self.now_ms() + 10 * dice.i64(0..8) + i64::from(topic == "s");
+        let partition = Partition::new(&topic.into(), index);
         let log_time = self.log_times.entry(partition.clone()).or_default();
         *log_time = timestamp.max(*log_time);
-        self.malformed += usize::from(is_malformed);
-        self.log.extend((!is_malformed).then_some(((*log_time, partition.index, self.sent), (source, id, row))));
-        let record = Outgoing {
-            timestamp: Some(timestamp),
-            ..Outgoing::new(Some(id.to_string().into()), value.map(String::into_bytes))
-        };
-        broker.append(Parcel::to(partition, vec![record])).unwrap();
+        let value = row.as_ref().map_or_else(|bad| Some(bad.to_string()), |row| row.as_ref().map(Value::to_string));
+        let record = Outgoing::new(Some(id.to_string().into()), value.map(String::into_bytes));
+        broker.append(Parcel::to(partition.clone(), vec![Outgoing { timestamp: Some(timestamp), ..record }])).unwrap();
+        match row {
+            Ok(row) => {
+                _ = self.log.insert((*log_time, partition.index, self.sent), Sent { partition, timestamp, id, row })
+            }
+            Err(_) => self.malformed += 1,
+        }
     }
 
     /// Each view's rows, as [`comparable`] gives them.
-    pub fn answers(&self) -> BTreeMap<&'static str, Vec<String>> {
+    pub fn answers<'a>(&self, suite: &'a Suite) -> Vec<(&'a View, &'a Relation, Vec<String>)> {
         let db = rusqlite::Connection::open_in_memory().unwrap();
-        db.execute_batch("CREATE TABLE s(seq, id, g, w, v, d); CREATE TABLE t(seq, id, g, w, v, d)").unwrap();
-        for (seq, (source, id, row)) in (0_i64..).zip(self.log.values()) {
-            db.execute("DELETE FROM t WHERE id = ?1 AND ?2 = 't'", (id, source)).unwrap();
-            let insert =
-                format!("INSERT INTO {source} SELECT ?1, ?2 ->> 'id', ?2 ->> 'g', ?2 ->> 'w', ?2 ->> 'v', ?2 ->> 'd'");
-            row.iter().for_each(|row| _ = db.execute(&insert, (seq, row.to_string())).unwrap());
+        db.execute_batch("CREATE TABLE log(seq, topic, part, stamp, id, row); CREATE TABLE topics(topic, partitions)")
+            .unwrap();
+        db.execute("CREATE TABLE wall AS SELECT ? AS now", [self.now_ms()]).unwrap();
+        for topic in &self.partitions {
+            db.execute("INSERT INTO topics VALUES (?, ?)", topic).unwrap();
         }
-        let answer = |[name, _, batch]: &'static [String; 3]| {
-            db.execute_batch(&format!("CREATE VIEW {name} AS {batch}")).unwrap();
-            let mut query = db.prepare(&format!("SELECT * FROM {name}")).unwrap();
-            let names: Vec<String> = query.column_names().into_iter().map(str::to_owned).collect();
-            let rows = query.query_map((), |row| {
-                let value = |name: &String| match row.get_ref_unwrap(name.as_str()) {
-                    ValueRef::Integer(number) => json!(number),
-                    ValueRef::Real(number) => json!(number),
-                    ValueRef::Text(text) => {
-                        serde_json::from_slice(text).unwrap_or_else(|_| json!(String::from_utf8_lossy(text)))
-                    }
-                    _ => Value::Null,
-                };
-                Ok(names.iter().map(|name| (name.clone(), value(name))).collect::<Value>().to_string())
-            });
-            (name.as_str(), comparable(rows.unwrap().map(Result::unwrap)))
+        for (seq, Sent { partition, timestamp, id, row }) in (0_i64..).zip(self.log.values()) {
+            let values = (seq, &*partition.topic, partition.index, timestamp, id, row.as_ref().map(Value::to_string));
+            db.execute("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)", values).unwrap();
+        }
+        db.execute_batch(include_str!("views/sources.sql")).unwrap();
+        let answer = |view: &'a View| {
+            db.execute_batch(&format!("CREATE TABLE {} AS {}", view.name, view.batch_sql)).unwrap();
+            Some((view, suite.relation(view)?, comparable(rows_of(&db, &view.name))))
         };
-        VIEWS.iter().map(answer).collect()
+        suite.views.iter().filter_map(answer).collect()
     }
 }
 
-/// JSON rows in order, with numbers rounded, and booleans as SQLite has them.
+/// A table's rows as JSON objects.
+pub fn rows_of(db: &rusqlite::Connection, table: &str) -> Vec<String> {
+    let mut query = db.prepare(&format!("SELECT * FROM {table}")).unwrap();
+    let names: Vec<String> = query.column_names().into_iter().map(str::to_owned).collect();
+    let rows = query.query_map((), |row| {
+        let value = |name: &String| match row.get_ref_unwrap(name.as_str()) {
+            ValueRef::Integer(number) => json!(number),
+            ValueRef::Real(number) => json!(number),
+            ValueRef::Text(text) if text.starts_with(b"[") => serde_json::from_slice(text).unwrap(),
+            ValueRef::Text(text) => json!(String::from_utf8_lossy(text)),
+            _ => Value::Null,
+        };
+        Ok(names.iter().map(|name| (name.clone(), value(name))).collect::<Value>().to_string())
+    });
+    rows.unwrap().map(Result::unwrap).collect()
+}
+
+/// JSON rows in order, with numbers rounded, and booleans and timestamps as numbers.
 pub fn comparable(rows: impl IntoIterator<Item = String>) -> Vec<String> {
-    let plain = |value: &Value| match value.as_f64().or(value.as_bool().map(f64::from)) {
+    let millis =
+        |value: &Value| Some(chrono::DateTime::parse_from_rfc3339(value.as_str()?).ok()?.timestamp_millis() as f64);
+    let plain = |value: &Value| match value.as_f64().or(value.as_bool().map(f64::from)).or(millis(value)) {
         Some(number) => json!((number * 1e6 + 0.123).round() / 1e6 + 0.0),
         None => value.clone(),
     };
@@ -126,49 +153,32 @@ pub fn comparable(rows: impl IntoIterator<Item = String>) -> Vec<String> {
     rows
 }
 
-/// A view's topic as its consumers see it. A table's must have no record that changes nothing.
-pub fn published(broker: &MemoryBroker, view: &str) -> Vec<String> {
-    let (records, mut table) = (broker.committed(view), BTreeMap::new());
-    let values = records.iter().map(|stored| stored.record.value.clone().map(|json| String::from_utf8(json).unwrap()));
-    if view == "rows_s" {
-        return comparable(values.flatten());
-    }
-    for (stored, value) in records.iter().zip(values) {
-        assert_ne!(
-            table.insert(stored.record.key.clone().unwrap(), value.clone()).flatten(),
-            value,
-            "{view} repeats itself"
-        );
-    }
-    comparable(table.into_values().flatten())
+#[track_caller]
+pub fn assert_rows(found: &[String], expected: &[String], what: &str) {
+    let only_in = |rows: &[String], others: &[String]| {
+        let mut others = others.to_vec();
+        let is_extra = |row: &&String| others.binary_search(row).map(|at| others.remove(at)).is_err();
+        rows.iter().filter(is_extra).take(10).cloned().collect::<Vec<_>>().join("\n")
+    };
+    assert!(
+        found == expected,
+        "{what}\nmissing:\n{}\nunexpected:\n{}",
+        only_in(expected, found),
+        only_in(found, expected)
+    );
 }
 
-#[test]
-fn views_equal_the_batch_answer_whatever_the_batches_partitions_and_restarts() {
-    for seed in seeds(12) {
-        let (mut dice, mut oracle) = (Rng::with_seed(seed), Oracle::default());
-        let mut engine = Embedded::start(&PLAN, dice.u32(1..5), moment_at(0)).unwrap();
-        for round in 0..12 {
-            for (view, expected) in oracle.answers() {
-                if view != "rows_s" {
-                    let mut rows = Vec::new();
-                    read_all(&engine.instance, view, |row| Ok::<_, QueryError>(rows.extend([row]))).unwrap();
-                    assert_eq!(comparable(rows), expected, "{view}, seed {seed}, round {round}");
-                }
-                if view != "keyless" {
-                    assert_eq!(
-                        published(&engine.broker, view),
-                        expected,
-                        "the topic of {view}, seed {seed}, round {round}"
-                    );
-                }
-            }
-            engine.broker.set_poll_limit(1 << dice.u8(..6));
-            (0..dice.u8(..30)).for_each(|_| oracle.send(&engine.broker, &mut dice));
-            engine.settle().unwrap();
-            if dice.u8(..5) == 0 {
-                engine = engine.restart().unwrap();
-            }
-        }
+/// A view's topic as its consumers see it. A table's must have no record that changes nothing.
+pub fn published(broker: &MemoryBroker, view: &Relation) -> Option<Vec<String>> {
+    let (records, mut table) = (broker.committed(&view.output.as_ref()?.name), BTreeMap::new());
+    let values = records.iter().map(|stored| stored.record.value.clone().map(|json| String::from_utf8(json).unwrap()));
+    if view.table.is_none() {
+        return Some(comparable(values.flatten()));
     }
+    for (stored, value) in records.iter().zip(values) {
+        let before = table.insert(stored.record.key.clone().unwrap(), value.clone());
+        assert_ne!(before.clone().flatten(), value, "{} repeats itself", view.name);
+        assert!(before.is_none() || !view.name.ends_with("_final"), "{} revises a final row", view.name);
+    }
+    Some(comparable(table.into_values().flatten()))
 }

@@ -2,8 +2,9 @@
 //! commit outcomes and rebalances. Safety is checked throughout, and convergence at the end.
 
 use super::cluster::Cluster;
-use super::oracle::{Oracle, PLAN, VIEWS, comparable, published};
-use super::seeds;
+use super::oracle::{Oracle, assert_rows, comparable, published};
+use super::suite::{AGGREGATES, COUNTER, JOINS, Suite, TIME};
+use super::{random_queries, seeds};
 use crate::broker::Record;
 use crate::query::{Read, Selection};
 use crate::runtime::Clock;
@@ -12,18 +13,29 @@ const NODES: usize = 3;
 
 /// Gives every record on the views' topics.
 fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
-    let mut dice = fastrand::Rng::with_seed(!seed);
-    let (mut cluster, mut oracle) =
-        (Cluster::new(PLAN.clone(), &[("s", dice.u32(1..5)), ("t", dice.u32(1..4))], seed), Oracle::default());
+    let (suite, rarity) = match seed % 4 {
+        0 => (&*AGGREGATES, 25),
+        1 => (&*TIME, 25),
+        2 => (&*JOINS, 25),
+        _ => (&random_queries::suite(seed), 50),
+    };
+    let (mut dice, mut oracle) = (fastrand::Rng::with_seed(!seed), Oracle::default());
+    let topics = [("s", dice.u32(1..5)), ("t", dice.u32(1..4)), ("fixed", dice.u32(1..4))];
+    let mut cluster = Cluster::new(suite.plan.clone(), &topics, seed);
     (cluster.settings.standbys, cluster.settings.threads) = (dice.usize(..2), dice.usize(1..3));
+    // The least step leaves work over at many commits.
+    cluster.settings.step_bytes = dice.bool().then_some(1);
     cluster.faults.0.lock().1 = dice.u32(..60);
+    oracle.load(suite, &cluster.broker, &mut dice);
+    *cluster.clock.1.lock() = Some(oracle.now_ms());
     cluster.start(0).unwrap();
     for _ in 0..14 {
         cluster.broker.set_poll_limit(1 << dice.u8(..8));
         for _ in 0..dice.u32(..500) {
             cluster.step().unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
-            if dice.u8(..25) == 0 {
+            if dice.u8(..rarity) == 0 {
                 oracle.send(&cluster.broker, &mut dice);
+                *cluster.clock.1.lock() = Some(oracle.now_ms());
             }
             check_reads_are_committed(&cluster, seed);
         }
@@ -35,42 +47,52 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
             (3 | 4, Some(node)) => node.frozen_until_ms = cluster.clock.now_ms() + dice.i64(0..15_000),
             (5, Some(node)) => node.instance.stop(),
             (6, _) => cluster.broker.compact("app-vs-", false),
-            (_, Some(running)) if !running.instance.is_stopping() => check_fresh(&mut cluster, node, &oracle, seed),
+            (_, Some(running)) if !running.instance.is_stopping() => {
+                check_fresh(&mut cluster, node, suite, &oracle, false, seed)
+            }
             _ => {}
         }
     }
     cluster.faults.0.lock().1 = 0;
     cluster.start(0).unwrap();
-    check_fresh(&mut cluster, 0, &oracle, seed);
-    for (view, expected) in oracle.answers().into_iter().filter(|(view, _)| *view != "keyless") {
-        assert_eq!(published(&cluster.broker, view), expected, "the topic of {view}, seed {seed}");
+    // A fresh read waits for records, and not for the wall clock. After one, every task is at work.
+    check_fresh(&mut cluster, 0, suite, &oracle, false, seed);
+    (0..1000).try_for_each(|_| cluster.step()).unwrap();
+    check_fresh(&mut cluster, 0, suite, &oracle, true, seed);
+    for (view, relation, expected) in oracle.answers(suite) {
+        let what = format!("the topic of {}, seed {seed}", view.name);
+        published(&cluster.broker, relation).inspect(|rows| assert_rows(rows, &expected, &what));
     }
+    let is_malformed = |headers: &Vec<(String, Option<Vec<u8>>)>| {
+        headers
+            .iter()
+            .all(|(name, value)| name != "view" && (name != "source" || matches!(value.as_deref(), Some(b"s" | b"t"))))
+    };
     let letters = cluster.broker.committed("app-dead-letters");
     assert_eq!(
-        letters.iter().filter(|letter| letter.headers().iter().all(|(name, _)| name != "view")).count(),
+        letters.iter().map(|letter| letter.headers()).filter(is_malformed).count(),
         oracle.malformed,
         "seed {seed}"
     );
-    VIEWS
-        .iter()
-        .flat_map(|[view, ..]| cluster.broker.committed(view))
-        .map(|stored| (stored.offset, stored.record.value.clone()))
-        .collect()
+    let records = suite.views.iter().flat_map(|view| cluster.broker.committed(&view.name));
+    records.map(|stored| (stored.offset, stored.record.value.clone())).collect()
 }
 
-fn check_fresh(cluster: &mut Cluster, node: usize, oracle: &Oracle, seed: u64) {
-    let (tables, expected): (Vec<_>, Vec<_>) =
-        oracle.answers().into_iter().filter(|(view, _)| *view != "rows_s").unzip();
+fn check_fresh(cluster: &mut Cluster, node: usize, suite: &Suite, oracle: &Oracle, has_clock_settled: bool, seed: u64) {
+    let mut answers = oracle.answers(suite);
+    answers
+        .retain(|(view, relation, _)| relation.table.is_some() && (has_clock_settled || !view.sql.contains("now()")));
+    let tables: Vec<&str> = answers.iter().map(|(view, ..)| view.name.as_str()).collect();
     let found = cluster.fresh(node, &tables).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
-    for ((view, expected), rows) in tables.iter().zip(expected).zip(found) {
-        assert_eq!(comparable(rows), expected, "{view}, seed {seed}");
+    for ((view, _, expected), rows) in answers.iter().zip(found) {
+        assert_rows(&comparable(rows), expected, &format!("{}, seed {seed}: {}", view.name, view.sql));
     }
 }
 
 /// Whatever any instance serves, a standby or a zombie too, was committed to the view's topic.
 fn check_reads_are_committed(cluster: &Cluster, seed: u64) {
     let mut read =
-        Read { view: "everything_s".to_owned(), key: Some(Vec::new()), limit: 1, allow_stale: true, ..Read::default() };
+        Read { view: COUNTER.to_owned(), key: Some(Vec::new()), limit: 1, allow_stale: true, ..Read::default() };
     let selection = Selection::new(&cluster.plan, &read).unwrap();
     for node in cluster.nodes.values() {
         read.tasks = selection.tasks(node.instance.tasks()).map(|task| (task, 0)).collect();
@@ -88,7 +110,7 @@ fn check_reads_are_committed(cluster: &Cluster, seed: u64) {
 
 #[test]
 fn nothing_is_lost_or_counted_twice() {
-    seeds(40).for_each(|seed| _ = simulate(seed));
+    seeds(200).for_each(|seed| _ = simulate(seed));
 }
 
 #[test]

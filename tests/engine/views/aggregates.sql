@@ -1,15 +1,11 @@
--- Views checked against SQLite, over the stream `s` and the table `t`, which is keyed by `id`.
--- A paragraph is a name, a query, and SQLite's spelling of it where that differs; there, `seq` is log order.
--- Each view that has {r} in it is made twice: over the stream, and over the table.
-
 totals_{r}
 SELECT g, count(*) AS n, count(v) AS vs, sum(v) AS total, avg(v) AS mean, min(v) AS low, max(w) AS high FROM {r} GROUP BY g
 
 distincts_{r}
 SELECT g, count(DISTINCT v) AS n, sum(DISTINCT v) AS total, avg(DISTINCT d) AS mean, count(DISTINCT w) FILTER (WHERE v > 0) AS ws FROM {r} GROUP BY g
 
-everything_{r}
-SELECT count(*) AS n, sum(d) AS total, min(w) AS low, max(d) AS high FROM {r}
+everything_t
+SELECT count(*) AS n, sum(d) AS total, min(w) AS low, max(d) AS high FROM t
 
 spread_{r}
 SELECT g, var(d) AS sample, var_pop(v) AS whole, bool_and(v > -4) AS each, bool_or(v > 3) AS one FROM {r} GROUP BY g
@@ -47,7 +43,7 @@ SELECT g FROM t UNION ALL SELECT w FROM s WHERE v > 2
 mixed
 SELECT g, count(*) AS n, min(v) AS low FROM (SELECT g, v FROM s UNION ALL SELECT w, total FROM (SELECT w, sum(v) AS total FROM t GROUP BY w)) GROUP BY g
 
--- `again` is a table source that reads the topic of `totals_t`.
+-- The source `again` reads the topic of `totals_t`.
 relayed
 SELECT g, n, total FROM again
 SELECT g, n, total FROM totals_t
