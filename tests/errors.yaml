@@ -10,7 +10,7 @@ sources:
     time: at
 #   ^ duplicate key
     ttl: 1h
-#   ^ `ttl` is not supported yet
+#   ^ is for tables
   machines:
 # ^ has no `key`
     kind: table
@@ -41,16 +41,16 @@ views:
 #                                    ^ invalid SQL
   volatile: SELECT random() FROM orders
 #                  ^ is volatile
-  clock: SELECT n FROM orders WHERE at > now()
-#                                        ^ is not supported yet
-  joined: SELECT 1 FROM orders a JOIN orders b ON true
-#                                     ^ `JOIN` is not supported yet
-  windowed: SELECT n FROM TUMBLE(orders, at, INTERVAL '1 hour')
-#                         ^ `TUMBLE(...)` is not supported yet
+  clock: SELECT now() AS at FROM orders
+#               ^ every row would keep changing
+  looked_up: SELECT 1 FROM orders a JOIN orders FOR SYSTEM_TIME AS OF PROCTIME() AS b ON a.n = b.n
+#                                               ^ the table's whole key
+  windowed: SELECT n FROM TUMBLE(orders, at, INTERVAL '1 month')
+#                         ^ of a fixed length
   ranked: SELECT row_number() OVER () FROM orders
-#                ^ is not supported yet
+#                ^ needs a bound
   top: SELECT n FROM orders LIMIT 3
-#                                 ^ `LIMIT` or `OFFSET` is not supported yet
+#                                 ^ ORDER BY
   ungrouped: SELECT n, count(*) FROM orders
 #                   ^ must appear in GROUP BY
   mistyped: SELECT n, sum(userId) FROM orders GROUP BY n

@@ -5,6 +5,7 @@ mod cluster;
 mod codec;
 mod contract;
 mod flaky;
+mod nexmark;
 mod oracle;
 mod properties;
 mod random_queries;

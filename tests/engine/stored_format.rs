@@ -9,7 +9,7 @@ use super::plan;
 use crate::broker::{Broker, Outgoing, Parcel, Partition};
 use crate::task::FORMAT;
 
-const VIEWS: [&str; 4] = ["items", "by_shelf", "by_kind", "names"];
+
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{FORMAT}/{name}"))
@@ -60,7 +60,9 @@ fn dump(cluster: &Cluster) -> String {
 }
 
 fn rows(cluster: &mut Cluster) -> String {
-    cluster.fresh(0, &VIEWS).unwrap().concat().join("\n") + "\n"
+    let plan = cluster.plan.clone();
+let tables = plan.relations.iter().filter(|relation| relation.table.is_some());
+cluster.fresh(0, &tables.map(|table| table.name.as_str()).collect::<Vec<_>>()).unwrap().concat().join("\n") + "\n"
 }
 
 #[test]
