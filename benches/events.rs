@@ -1,5 +1,7 @@
 //! The input that the benchmarks share: 200-byte JSON records, keyed by account, a millisecond apart.
 
+use std::ops::Range;
+
 use crate::harness::App;
 
 pub const PARTITIONS: i32 = 4;
@@ -12,6 +14,14 @@ views:
     sql: SELECT account, count(*) AS events, sum(amount) AS total FROM events GROUP BY account
     topic: APP-totals
 ";
+
+/// The same source in event time, with these other sources and views.
+pub fn timed(rest: &str) -> String {
+    let columns = "{account: text, amount: bigint, at: timestamp}";
+    format!(
+        "application: APP\nsources:\n  events: {{topic: APP-events, key: account, time: at, columns: {columns}}}{rest}"
+    )
+}
 
 pub fn account(number: u64) -> String {
     format!("account-{number:07}")
@@ -30,10 +40,10 @@ pub fn event(id: u64, account: String, amount: u64, dice: &mut fastrand::Rng) ->
 }
 
 /// Every key comes once in each `keys` records, in a scattered order. Gives the sum of the amounts.
-pub fn load(app: &App, records: u64, keys: u64) -> u64 {
+pub fn load(app: &App, ids: Range<u64>, keys: u64) -> u64 {
     const PRIME: u64 = 2_654_435_761;
     let (mut dice, mut total) = (fastrand::Rng::with_seed(1), 0);
-    let events = (0..records).map(|id| {
+    let events = ids.map(|id| {
         let amount = dice.u64(1..10_000);
         total += amount;
         event(id, account(id * PRIME % keys), amount, &mut dice)

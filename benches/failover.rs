@@ -73,7 +73,7 @@ fn await_balance(instance: &Instance, count: usize) {
 pub fn run(keys: u64) {
     let app = App::new(TOPOLOGY);
     app.create_topic("events", PARTITIONS);
-    events::load(&app, keys, keys);
+    events::load(&app, 0..keys, keys);
     let start = |state| app.start(state, &["--standbys", "1"]);
     let first = start("a");
     assert_eq!(first.get("/v1/status?fresh=true&timeout=110s").0, 200);

@@ -2,7 +2,9 @@
 //! figures and fails if it misses its goal. `scripts/bench NAME [SIZE]` runs one.
 #![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, `wait4`, and wall time")]
 
+mod bursts;
 mod events;
+mod expiry;
 mod failover;
 #[path = "../tests/binary/harness.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -22,6 +24,9 @@ fn main() {
         "floor" => throughput::floor(&arguments[1], arguments[2].parse().unwrap()),
         "failover" => failover::run(size(5_000_000)),
         "many-tasks" => many_tasks::run(size(2_000_000)),
+        "expiry" => expiry::run(size(1_000_000)),
+        "closing" => bursts::closing(size(5_000_000)),
+        "fan-out" => bursts::fan_out(size(5_000_000)),
         other => panic!("there is no benchmark `{other}`; see benches/main.rs"),
     }
 }

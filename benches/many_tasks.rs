@@ -24,7 +24,7 @@ pub fn run(keys: u64) {
     let views: String = VIEWS.iter().enumerate().map(|(at, sql)| format!("  v{at}: SELECT {sql}\n")).collect();
     let app = App::new(&format!("{}views:\n{views}", events::TOPOLOGY.split_once("views:").unwrap().0));
     app.create_topic("events", 64);
-    events::load(&app, keys, keys);
+    events::load(&app, 0..keys, keys);
     let instance = app.start("state", &["--memory", &format!("{MEMORY_MIB}MiB")]);
     assert_eq!(instance.get("/v1/views/v8/rows/1?fresh=true&timeout=1h").1["accounts"], keys);
     assert_eq!(instance.get("/v1/status?fresh=true").0, 200);

@@ -31,7 +31,7 @@ struct Cost {
 
 pub fn run(records: u64) {
     let input = App::new(TOPOLOGY);
-    let (topic, total) = (input.create_topic("events", PARTITIONS), events::load(&input, records, KEYS));
+    let (topic, total) = (input.create_topic("events", PARTITIONS), events::load(&input, 0..records, KEYS));
 
     let (mut floors, mut engines) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {

@@ -110,7 +110,8 @@ impl Run {
             .connect(plan, config, address)
             .map_err(|failure| failure.to_string())
             .and_then(|instance| run_on_threads(server.instance.get_or_init(|| instance)));
-        runtime.shutdown_background();
+        // The server's tasks share the stores, which must be closed before RocksDB's statics are torn down.
+        runtime.shutdown_timeout(Duration::from_secs(5));
         match &outcome {
             Ok(()) => tracing::info!("stopped"),
             Err(reason) => tracing::error!("{reason}"),

@@ -82,6 +82,28 @@ fn validate_reports_every_error_at_its_place_whatever_the_line_ends() {
 }
 
 #[test]
+fn validate_says_how_to_bound_state_that_grows_for_ever() {
+    let sources = "{s: {time: at, columns: {v: int, at: timestamp}}, t: {kind: table, key: v, columns: {v: int}}}";
+    let windows = "SELECT count(*) FROM TUMBLE(s, at, INTERVAL '1 hour') GROUP BY window_start";
+    let pairs = "SELECT a.v FROM s a JOIN s b ON a.v = b.v AND b.at BETWEEN a.at AND a.at + INTERVAL '1 hour'";
+    let firsts = "SELECT v FROM s QUALIFY row_number() OVER (PARTITION BY v) = 1";
+    for (sql, settings, hint) in [
+        (windows, "", Some("add `grace`, so that they close, and `retention`")),
+        (windows, "grace: 1m, retention: 1d", None),
+        (pairs, "", Some("add `grace`")),
+        (pairs, "grace: 1m", None),
+        (firsts, "", Some("add `ttl`")),
+        (firsts, "ttl: 1d", None),
+        ("SELECT s.v FROM s JOIN t ON t.v = s.v", "", Some("FOR SYSTEM_TIME AS OF PROCTIME()")),
+    ] {
+        let topology = format!("application: a\nsources: {sources}\nviews: {{out: {{sql: \"{sql}\", {settings}}}}}");
+        let (code, _, warnings) = run_on("validate", &topology, &[]);
+        assert_eq!((code, warnings.contains("for ever")), (0, hint.is_some()), "{sql}: {warnings}");
+        assert!(hint.is_none_or(|hint| warnings.contains(hint)), "{sql}: {warnings}");
+    }
+}
+
+#[test]
 fn a_view_cannot_feed_itself() {
     let topology = "application: a\nsources: {s: {columns: {v: int}}}\nviews: {v: {sql: SELECT v FROM s, topic: s}}";
     let (code, _, errors) = run_on("validate", topology, &[]);

@@ -8,3 +8,4 @@ mod harness;
 mod http;
 mod stopping;
 mod three_brokers;
+mod time;

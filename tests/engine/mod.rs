@@ -4,6 +4,7 @@ mod assignor;
 mod cluster;
 mod codec;
 mod contract;
+mod costs;
 mod flaky;
 mod nexmark;
 mod oracle;

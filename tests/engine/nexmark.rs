@@ -50,7 +50,8 @@ fn each_query_equals_its_batch_answer() {
     for source in &plan.sources {
         let rows = side_input.iter().chain(&events).filter(|(name, _)| *name == source.name);
         let columns = source.columns.iter().map(|column| format!("value ->> '{0}' AS {0}", column.name));
-        let sql = format!("CREATE TABLE {} AS SELECT {} FROM json_each(?)", source.name, Vec::from_iter(columns).join(", "));
+        let sql =
+            format!("CREATE TABLE {} AS SELECT {} FROM json_each(?)", source.name, Vec::from_iter(columns).join(", "));
         db.execute(&sql, [rows.map(|(_, row)| row.clone()).collect::<Value>().to_string()]).unwrap();
     }
     db.execute_batch(include_str!("views/nexmark.sql")).unwrap();

@@ -9,8 +9,6 @@ use super::plan;
 use crate::broker::{Broker, Outgoing, Parcel, Partition};
 use crate::task::FORMAT;
 
-
-
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{FORMAT}/{name}"))
 }
@@ -61,8 +59,8 @@ fn dump(cluster: &Cluster) -> String {
 
 fn rows(cluster: &mut Cluster) -> String {
     let plan = cluster.plan.clone();
-let tables = plan.relations.iter().filter(|relation| relation.table.is_some());
-cluster.fresh(0, &tables.map(|table| table.name.as_str()).collect::<Vec<_>>()).unwrap().concat().join("\n") + "\n"
+    let tables = plan.relations.iter().filter(|relation| relation.table.is_some());
+    cluster.fresh(0, &tables.map(|table| table.name.as_str()).collect::<Vec<_>>()).unwrap().concat().join("\n") + "\n"
 }
 
 #[test]

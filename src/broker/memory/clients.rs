@@ -38,8 +38,9 @@ impl Reader for MemoryReader {
     fn poll(&mut self) -> Result<Vec<Run<'_>>> {
         self.fetched.clear();
         let mut cluster = self.broker.0.lock();
-        let limit = cluster.poll_limit;
-        for (partition, position) in &mut self.positions {
+        let (limit, stalled) = (cluster.poll_limit, cluster.stalled.clone());
+        for (partition, position) in self.positions.iter_mut().filter(|(at, _)| Some(&*at.topic) != stalled.as_deref())
+        {
             let log = cluster.log(partition)?;
             if !(log.bounds().start..=log.bounds().end).contains(position) {
                 return Err(BrokerError::Unavailable(format!("offset {position} is outside {partition}")));

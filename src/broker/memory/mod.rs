@@ -30,6 +30,8 @@ struct Cluster {
     producers: BTreeMap<String, ProducerState>,
     group: Group,
     poll_limit: usize,
+    /// A topic that polls pass over.
+    stalled: Option<String>,
 }
 
 struct Topic {
@@ -84,6 +86,10 @@ impl MemoryBroker {
     /// The most records that a poll gives from one partition.
     pub fn set_poll_limit(&self, records: usize) {
         self.0.lock().poll_limit = records;
+    }
+
+    pub fn stall(&self, topic: Option<&str>) {
+        self.0.lock().stalled = topic.map(str::to_owned);
     }
 
     /// Runs the log cleaner on the compacted topics with this prefix.

@@ -1,0 +1,133 @@
+//! What windows and joins may hold, send and wait for, beyond giving the right rows.
+
+use serde_json::{Value, json};
+
+use super::cluster::Cluster;
+use super::plan;
+use crate::broker::{Broker, Outgoing, Parcel, Partition};
+
+const SOURCES: &str = "
+application: app
+sources:
+  events: {time: at, idle_after: 5s, columns: {k: int, at: timestamp}}
+  names: {kind: table, key: k, columns: {k: int, name: text}}
+views:
+";
+const WINDOWS: &str = "SELECT k, window_start, count(*) AS n FROM TUMBLE(events, at, INTERVAL '1 second') GROUP BY ALL";
+const LOOKUP: &str = "SELECT e.k FROM events e JOIN names FOR SYSTEM_TIME AS OF PROCTIME() AS n ON n.k = e.k";
+
+fn with_view(sql: &str, settings: &str, partitions: u32) -> Cluster {
+    let topology = format!("{SOURCES}  out: {{sql: {}, topic: out, {settings}}}", json!(sql));
+    Cluster::new(plan(&topology), &[("events", partitions), ("names", partitions)], 1)
+}
+
+fn send(cluster: &Cluster, topic: &str, partition: u32, rows: impl IntoIterator<Item = Value>) {
+    let records = rows.into_iter().map(|row| Outgoing::new(None, Some(row.to_string().into())));
+    cluster.broker.append(Parcel::to(Partition::new(&topic.into(), partition), records.collect())).unwrap();
+}
+
+fn run_for(cluster: &mut Cluster, millis: usize) {
+    (0..millis / 8).try_for_each(|_| cluster.step()).unwrap();
+}
+
+#[test]
+fn a_partition_with_a_backlog_is_not_idle() {
+    let mut cluster = with_view(WINDOWS, "grace: 0s, emit: final", 2);
+    cluster.start(0).unwrap();
+    send(&cluster, "events", 0, [json!({"k": 1, "at": 0}), json!({"k": 1, "at": 9000})]);
+    cluster.fresh(0, &[]).unwrap();
+    send(&cluster, "events", 1, [json!({"k": 1, "at": 500}), json!({"k": 1, "at": 9000})]);
+    cluster.broker.stall(Some("events"));
+    run_for(&mut cluster, 30_000);
+    assert_eq!(cluster.broker.committed("out").len(), 0);
+    cluster.broker.stall(None);
+    assert_eq!(cluster.fresh(0, &["out"]).unwrap(), [[r#"{"k":1,"window_start":"1970-01-01T00:00:00Z","n":2}"#]]);
+}
+
+#[test]
+fn expiry_trims_the_changelog_and_keeps_every_live_row() {
+    let mut cluster = with_view(WINDOWS, "grace: 0s, retention: 3s", 1);
+    cluster.start(0).unwrap();
+    // This one outlives all the others, and must not hold the trimming up.
+    send(&cluster, "events", 0, [json!({"k": 0, "at": "2099-01-01T00:00:00Z"})]);
+    for second in 0..60 {
+        send(&cluster, "events", 0, (0..10).map(|k| json!({"k": k, "at": second * 1000})));
+        cluster.fresh(0, &[]).unwrap();
+    }
+    run_for(&mut cluster, 12_000);
+    let held = cluster.broker.committed("app-vs-out.expiring-changelog").len();
+    assert!(held < 120, "the changelog has {held} of 601 rows");
+
+    let rows = cluster.fresh(0, &["out"]).unwrap();
+    cluster.wipe(0);
+    cluster.start(0).unwrap();
+    assert_eq!((rows[0].len(), &cluster.fresh(0, &["out"]).unwrap()), (41, &rows));
+}
+
+/// Gives how many commits it took to publish `rows` more rows.
+fn commits_after(cluster: &mut Cluster, rows: usize, cause: impl FnOnce(&Cluster)) -> u64 {
+    cluster.settings.step_bytes = Some(1);
+    let instance = cluster.start(0).unwrap();
+    cluster.fresh(0, &[]).unwrap();
+    let before = (cluster.broker.committed("out").len(), instance.metrics.commit_duration.get_sample_count());
+    cause(cluster);
+    cluster.fresh(0, &[]).unwrap();
+    assert_eq!(cluster.broker.committed("out").len(), before.0 + rows);
+    instance.metrics.commit_duration.get_sample_count() - before.1
+}
+
+#[test]
+fn many_windows_close_over_several_commits() {
+    let mut cluster = with_view(WINDOWS, "grace: 0s, emit: final", 1);
+    send(&cluster, "events", 0, (0..20_000).map(|k| json!({"k": k, "at": 0})));
+    let commits = commits_after(&mut cluster, 20_000, |cluster| send(cluster, "events", 0, [json!({"at": 1000})]));
+    assert!(commits > 5, "{commits}");
+}
+
+#[test]
+fn an_update_fans_out_over_several_commits() {
+    let mut cluster = with_view("SELECT a.k, b.name FROM names a JOIN names b ON b.k = a.k / 100000", "", 1);
+    send(&cluster, "names", 0, (0..20_000).map(|k| json!({"k": k})));
+    let commits =
+        commits_after(&mut cluster, 20_000, |cluster| send(cluster, "names", 0, [json!({"k": 0, "name": "x"})]));
+    assert!(commits > 5, "{commits}");
+}
+
+/// Gives how many of 300 events crossed to another task, to meet a table with names of this length.
+fn crossings(name_length: usize) -> usize {
+    let mut cluster = with_view(&LOOKUP.replace("e.k FROM", "e.k, length(n.name) AS length FROM"), "", 3);
+    send(&cluster, "names", 0, (0..300).map(|k| json!({"k": k, "name": "x".repeat(name_length)})));
+    let instance = cluster.start(0).unwrap();
+    cluster.fresh(0, &[]).unwrap();
+    let exchanged = || {
+        let metrics = instance.render_metrics();
+        metrics
+            .lines()
+            .find_map(|line| line.strip_prefix("viewstream_exchanged_keys_total ")?.parse::<usize>().ok())
+            .unwrap()
+    };
+    let before = exchanged();
+    send(&cluster, "events", 0, (0..300).map(|k| json!({"k": k})));
+    cluster.fresh(0, &[]).unwrap();
+    assert_eq!(cluster.broker.committed("out").len(), 300);
+    exchanged() - before
+}
+
+#[test]
+fn only_a_large_table_makes_its_stream_cross_to_other_tasks() {
+    assert_eq!(crossings(10), 0);
+    assert!(crossings(50_000) > 100);
+}
+
+#[test]
+fn a_lookup_waits_for_its_table() {
+    let mut cluster = with_view(LOOKUP, "", 2);
+    send(&cluster, "events", 0, (0..10).map(|k| json!({"k": k})));
+    send(&cluster, "names", 1, (0..10).map(|k| json!({"k": k})));
+    cluster.broker.stall(Some("names"));
+    cluster.start(0).unwrap();
+    run_for(&mut cluster, 30_000);
+    cluster.broker.stall(None);
+    cluster.fresh(0, &[]).unwrap();
+    assert_eq!(cluster.broker.committed("out").len(), 10);
+}
