@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::oracle::{assert_rows, comparable, published, rows_of};
 use super::{plan, properties};
-use crate::broker::{Outgoing, Parcel, Partition};
+use crate::broker::{Broker, Outgoing, Parcel, Partition};
 use crate::runtime::{Embedded, moment_at};
 
 const PARTITIONS: u32 = 3;

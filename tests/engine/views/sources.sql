@@ -16,7 +16,9 @@ CREATE TABLE s AS SELECT * FROM stamped WHERE source = 's';
 CREATE TABLE r AS SELECT * FROM stamped WHERE source = 'r';
 CREATE TABLE fixed AS SELECT * FROM stamped WHERE source = 'fixed';
 CREATE TABLE versions AS SELECT * FROM stamped WHERE source = 't';
-CREATE TABLE t AS SELECT * FROM versions WHERE seq IN (SELECT max(seq) FROM versions GROUP BY id) AND NOT is_delete;
+CREATE TABLE t AS
+SELECT seq, versions.id, g, w, v, d, row ->> 'at' AS at, at AS event_time FROM versions JOIN log USING (seq)
+WHERE seq IN (SELECT max(seq) FROM versions GROUP BY id) AND NOT is_delete;
 
 -- How far each source has come in all its partitions.
 CREATE TABLE clock AS

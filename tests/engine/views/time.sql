@@ -81,4 +81,4 @@ SELECT g, {all} FROM {r}, wall WHERE at > now - 300 AND at <= now GROUP BY g
 -- The source `aging` is `t` with a `ttl`.
 young
 SELECT id, v FROM aging
-SELECT id, v FROM t, clock WHERE at + 400 > t_time
+SELECT id, v FROM t, clock WHERE event_time + 400 > t_time
