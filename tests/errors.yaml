@@ -10,7 +10,7 @@ sources:
     time: at
 #   ^ duplicate key
     ttl: 1h
-#   ^ is for tables
+#   ^ this is a stream
   machines:
 # ^ has no `key`
     kind: table

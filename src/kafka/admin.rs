@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::bindings::rd_kafka_admin_op_t as Operation;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaResult;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, bindings as sys};
 
@@ -26,10 +27,30 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Kafka {
     config: KafkaConfig,
+    clients: Mutex<Arc<Clients>>,
+    appender: Mutex<Option<KafkaProducer>>,
+}
+
+struct Clients {
     admin: AdminClient<Context>,
     /// For the calls that the wrapper lacks. Unlike the admin client, it can be polled for its errors.
     client: BaseConsumer<Context>,
-    appender: Mutex<Option<KafkaProducer>>,
+}
+
+/// An event must not outlive its client.
+struct Answer {
+    event: Owned<sys::rd_kafka_event_t>,
+    _clients: Arc<Clients>,
+}
+
+impl Clients {
+    fn new(config: &KafkaConfig) -> Result<Arc<Self>> {
+        let config = config.client(&[]);
+        Ok(Arc::new(Self {
+            admin: config.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
+            client: config.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
+        }))
+    }
 }
 
 fn options() -> AdminOptions {
@@ -38,17 +59,29 @@ fn options() -> AdminOptions {
 
 impl Kafka {
     pub fn new(config: KafkaConfig) -> Result<Self> {
-        let client = config.client(&[]);
-        Ok(Self {
-            admin: client.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
-            client: client.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
-            appender: Mutex::default(),
-            config,
-        })
+        Ok(Self { clients: Mutex::new(Clients::new(&config)?), appender: Mutex::default(), config })
+    }
+
+    fn clients(&self) -> Arc<Clients> {
+        self.clients.lock().clone()
+    }
+
+    /// librdkafka would go on asking the controller or leader that it has cached, long after that broker has died.
+    fn start_afresh(&self) {
+        if let Ok(fresh) = Clients::new(&self.config) {
+            // Closing takes a while, so it is done outside the lock.
+            let stale = std::mem::replace(&mut *self.clients.lock(), fresh);
+            drop(stale);
+        }
+    }
+
+    fn admin<T>(&self, doing: &str, call: impl FnOnce(&AdminClient<Context>) -> KafkaResult<T>) -> Result<T> {
+        call(&self.clients().admin).map_err(failed(doing)).inspect_err(|_| self.start_afresh())
     }
 
     pub fn topic_names(&self) -> Result<Vec<String>> {
         let metadata = self
+            .clients()
             .client
             .fetch_metadata(None, TIMEOUT)
             .map_err(failed(&format!("reach Kafka at {}", self.config.brokers)))?;
@@ -56,15 +89,15 @@ impl Kafka {
     }
 
     pub fn delete_topics(&self, topics: &[&str]) -> Result<()> {
-        let results = block_on(self.admin.delete_topics(topics, &options())).map_err(failed("delete topics"))?;
+        let results = self.admin("delete topics", |admin| block_on(admin.delete_topics(topics, &options())))?;
         results.into_iter().try_for_each(|result| {
             result.map(drop).map_err(|(topic, code)| classify(&format!("delete topic {topic}"), code, ""))
         })
     }
 
     pub fn delete_group(&self) -> Result<()> {
-        match block_on(self.admin.delete_groups(&[&self.config.group], &options()))
-            .map_err(failed("delete the group"))?
+        match self
+            .admin("delete the group", |admin| block_on(admin.delete_groups(&[&self.config.group], &options())))?
             .pop()
         {
             Some(Err((_, code))) if code != Code::GroupIdNotFound => Err(classify("delete the group", code, "")),
@@ -78,8 +111,9 @@ impl Kafka {
         doing: &str,
         operation: Operation,
         send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
-    ) -> Result<Owned<sys::rd_kafka_event_t>> {
-        let (client, timeout_ms) = (self.client.client().native_ptr(), TIMEOUT.as_millis() as i32);
+    ) -> Result<Answer> {
+        let clients = self.clients();
+        let (client, timeout_ms) = (clients.client.client().native_ptr(), TIMEOUT.as_millis() as i32);
         // SAFETY: the client outlives the queue and the options, and a non-null event is ours to destroy.
         let (code, detail) = unsafe {
             let queue = Owned(sys::rd_kafka_queue_new(client), sys::rd_kafka_queue_destroy);
@@ -89,13 +123,15 @@ impl Kafka {
             send(client, options.0, queue.0);
             let event = Owned(sys::rd_kafka_queue_poll(queue.0, 2 * timeout_ms), sys::rd_kafka_event_destroy);
             match (!event.0.is_null()).then(|| Code::from(sys::rd_kafka_event_error(event.0))) {
-                Some(Code::NoError) => return Ok(event),
+                Some(Code::NoError) => return Ok(Answer { event, _clients: clients.clone() }),
                 Some(code) => (code, text(sys::rd_kafka_event_error_string(event.0))),
                 None => (Code::OperationTimedOut, String::new()),
             }
         };
-        while self.client.poll(Duration::from_millis(5)).is_some() {}
-        Err(match self.client.context().0.lock().take() {
+        while clients.client.poll(Duration::from_millis(5)).is_some() {}
+        self.start_afresh();
+        let cause = clients.client.context().0.lock().take();
+        Err(match cause {
             Some(cause) => BrokerError::Unavailable(format!("cannot reach Kafka at {}: {cause}", self.config.brokers)),
             None => classify(&format!("{doing} at {}", self.config.brokers), code, &detail),
         })
@@ -124,15 +160,17 @@ impl Kafka {
         let list = partition_list(partitions.iter().map(|&partition| (partition, which)))?;
         // SAFETY: the list outlives the call, and the results are read while their event lives.
         unsafe {
-            let event =
+            let answer =
                 self.request("list offsets", Operation::RD_KAFKA_ADMIN_OP_LISTOFFSETS, |client, options, queue| {
                     let uncommitted = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
                     _ = check("list offsets", sys::rd_kafka_AdminOptions_set_isolation_level(options, uncommitted));
                     sys::rd_kafka_ListOffsets(client, list.ptr(), options, queue);
                 })?;
             let mut count = 0;
-            let infos =
-                sys::rd_kafka_ListOffsets_result_infos(sys::rd_kafka_event_ListOffsets_result(event.0), &raw mut count);
+            let infos = sys::rd_kafka_ListOffsets_result_infos(
+                sys::rd_kafka_event_ListOffsets_result(answer.event.0),
+                &raw mut count,
+            );
             let found =
                 slice(infos, count).iter().map(|&info| &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info));
             found
@@ -158,9 +196,9 @@ impl Broker for Kafka {
             );
             spec.config.iter().fold(topic, |topic, (key, value)| topic.set(key, value))
         });
-        for result in block_on(self.admin.create_topics(&new_topics.collect::<Vec<_>>(), &options()))
-            .map_err(failed("create topics"))?
-        {
+        for result in self.admin("create topics", |admin| {
+            block_on(admin.create_topics(&new_topics.collect::<Vec<_>>(), &options()))
+        })? {
             if let Err((topic, code)) = result
                 && code != Code::TopicAlreadyExists
             {
@@ -179,7 +217,7 @@ impl Broker for Kafka {
                 sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len()),
                 sys::rd_kafka_TopicCollection_destroy,
             );
-            let event = self.request(
+            let answer = self.request(
                 "describe topics",
                 Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
                 |client, options, queue| {
@@ -188,7 +226,7 @@ impl Broker for Kafka {
             )?;
             let mut count = 0;
             let descriptions = sys::rd_kafka_DescribeTopics_result_topics(
-                sys::rd_kafka_event_DescribeTopics_result(event.0),
+                sys::rd_kafka_event_DescribeTopics_result(answer.event.0),
                 &raw mut count,
             );
             for &description in slice(descriptions, count) {
@@ -211,7 +249,7 @@ impl Broker for Kafka {
     fn topic_configs(&self, topics: &[Arc<str>]) -> Result<Vec<BTreeMap<String, String>>> {
         let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
         let results =
-            block_on(self.admin.describe_configs(&resources, &options())).map_err(failed("describe topic settings"))?;
+            self.admin("describe topic settings", |admin| block_on(admin.describe_configs(&resources, &options())))?;
         let configs = results.into_iter().map(|result| {
             let entries = result.map_err(|code| classify("describe topic settings", code, ""))?.entries;
             Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect())
@@ -220,22 +258,20 @@ impl Broker for Kafka {
     }
 
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
-        // librdkafka would go on asking the leader that it has cached, long after that broker has died.
-        self.ask_bounds(partitions).or_else(|_| {
-            for topic in partitions.iter().map(|partition| &partition.topic).collect::<BTreeSet<_>>() {
-                self.client.fetch_metadata(Some(topic), TIMEOUT).map_err(failed("find the partitions' leaders"))?;
-            }
-            self.ask_bounds(partitions)
-        })
+        self.ask_bounds(partitions).inspect_err(|_| self.start_afresh())
     }
 
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {
         if offsets.is_empty() {
             return Ok(());
         }
-        let results = block_on(self.admin.delete_records(&offset_list(offsets)?, &options()))
-            .map_err(failed("delete records"))?;
-        results.elements().iter().try_for_each(|result| result.error().map_err(failed("delete records")))
+        let offsets = offset_list(offsets)?;
+        self.admin("delete records", |admin| {
+            block_on(admin.delete_records(&offsets, &options()))?
+                .elements()
+                .iter()
+                .try_for_each(|result| result.error())
+        })
     }
 
     fn append(&self, parcel: Parcel) -> Result<()> {
@@ -273,7 +309,7 @@ impl Broker for Kafka {
         let (group, mut members) = (c_string(&self.config.group), Vec::new());
         // SAFETY: the name outlives the call, and the results are read while their event lives.
         unsafe {
-            let event = self.request(
+            let answer = self.request(
                 "describe the group",
                 Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
                 |client, options, queue| {
@@ -282,7 +318,7 @@ impl Broker for Kafka {
             )?;
             let mut count = 0;
             let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(
-                sys::rd_kafka_event_DescribeConsumerGroups_result(event.0),
+                sys::rd_kafka_event_DescribeConsumerGroups_result(answer.event.0),
                 &raw mut count,
             );
             for &group in slice(groups, count) {
