@@ -229,7 +229,7 @@ impl Instance {
         while let Some(after) = cursor {
             let (status, page) =
                 self.get(&format!("/v1/views/{view}/rows?fresh=true&timeout=100s&limit=2500&cursor={after}"));
-            assert_eq!(status, 200, "{page}");
+            assert_eq!(status, 200, "{page}\n{}", self.get("/v1/status").1);
             rows.extend(page["rows"].as_array().unwrap().iter().cloned());
             cursor = page["next"].as_str().map(str::to_owned);
         }
