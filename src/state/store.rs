@@ -50,6 +50,8 @@ impl Storage {
         // A drop is then a crash, which every test of one exercises. A clean stop flushes by itself.
         let mut options = Options::default().get_options_from_string("avoid_flush_during_shutdown=true")?;
         options.create_if_missing(true);
+        // Each store would otherwise reserve megabytes of disk for its manifest.
+        options.set_manifest_preallocation_size(64 << 10);
         options.set_env(&Env::new()?);
         options.set_block_based_table_factory(&table);
         options.set_write_buffer_manager(&write_buffers);

@@ -21,6 +21,9 @@ use crate::plan::Plan;
 use crate::sql::{self, Streams};
 use crate::topology::{self, Diagnostics};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn plan(text: &str) -> Arc<Plan> {
     let mut diagnostics = Diagnostics::default();
     let topology = topology::read(text, &|_| None, &mut diagnostics);
