@@ -58,7 +58,9 @@ impl Operator for Publish {
                 self.writer.write(row, record.value.insert(Vec::with_capacity(2 * row.len() + 16 * self.row.len())))?;
             }
             record.timestamp = timestamps.filter(|times| times.is_valid(index)).map(|times| times.value(index) / 1000);
-            cx.outside.publish(cx.node.owner, record);
+            // A join gives a stream's equal rows as one, with a weight.
+            let copies = if self.is_table { 1 } else { changes.weights[index].unsigned_abs() as usize };
+            std::iter::repeat_n(record, copies).for_each(|record| cx.outside.publish(cx.node.owner, record));
         }
         Ok(())
     }

@@ -215,7 +215,8 @@ impl Shift {
             let (Some(task), slot) = (self.tasks.get_mut(&index), &slots[index as usize]) else { continue };
             let tally = task.committed(&ends, clock.now_ms(), cache_budget).map_err(|failure| slot.blame(failure))?;
             slot.update(|status| {
-                (status.sequence, status.cache_bytes) = (task.checkpoint().sequence, task.cache_bytes())
+                status.is_current = status.corruption.is_none();
+                (status.sequence, status.cache_bytes) = (task.checkpoint().sequence, task.cache_bytes());
             });
             metrics.count(&tally, clock.now_ms());
             self.instance.note_checkpoint(index, task.checkpoint().clone());

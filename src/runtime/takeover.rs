@@ -8,7 +8,7 @@ use super::Instance;
 use super::clock::Every;
 use super::instance::Order;
 use crate::broker::{Partition, Reader};
-use crate::task::{Checkpoint, Failure, Restore, SourcePartition, Task};
+use crate::task::{Failure, Restore, SourcePartition, Task};
 
 const NOTICE_SECONDS: u64 = 5;
 
@@ -127,6 +127,9 @@ impl Restorer {
 }
 
 /// Makes tasks of restored stores. Also gives how many partitions the sources have.
+///
+/// A store becomes current only with its task's first commit. Until then this may be a former owner,
+/// which has replayed some changelogs further than others while the real one was writing them.
 pub fn start_tasks(
     instance: &Instance,
     restored: Vec<(u32, Restore)>,
@@ -167,15 +170,14 @@ pub fn start_tasks(
             .map_or(Ok(()), |task| task.attach(&attached, instance.settings.accept_data_loss))?;
     }
     for ((&index, task), bounds) in tasks.iter().zip(bounds) {
-        let Checkpoint { sequence, repartition, .. } = *task.checkpoint();
-        if !(bounds.start..=bounds.end).contains(&repartition) {
+        if !(bounds.start..=bounds.end).contains(&task.checkpoint().repartition) {
             // A newer owner purges the topic, so this is also what a former one sees.
             let problem = format!("{} has lost records that task {index} had not yet read", plan.topics.repartition);
             let is_outdated = changelog_bounds(instance, &[index])?[0][0].end > task.checkpoint_end();
             return Err(if is_outdated { Failure::Retry(problem) } else { Failure::Fatal(problem) });
         }
         let replayed = slots[index as usize].update(|status| {
-            (status.is_current, status.sequence, status.restore_remaining) = (status.corruption.is_none(), sequence, 0);
+            status.restore_remaining = 0;
             std::mem::take(&mut status.restore_total)
         });
         tracing::info!("task {index} is running, after replaying {replayed} changelog offsets");

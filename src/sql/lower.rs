@@ -171,6 +171,10 @@ impl<'a> Lowering<'a> {
                     {
                         field.to_string()
                     }
+                    // A union casts a column, and keeps its name.
+                    Expr::Cast(cast) if let Expr::Column(column) = cast.expr.as_ref() => {
+                        flow.columns[schema.index_of_column(column)?].1.clone()
+                    }
                     _ => formula.1.clone(),
                 };
                 if let Some((_, id)) = flow.known.iter().find(|(known, _)| *known == formula.0) {

@@ -114,6 +114,11 @@ fn nothing_is_lost_or_counted_twice() {
 }
 
 #[test]
+fn a_former_owner_does_not_serve_what_it_restored_while_the_owner_wrote() {
+    simulate(569);
+}
+
+#[test]
 fn a_seed_repeats_its_run() {
     assert_eq!(simulate(7), simulate(7));
 }
