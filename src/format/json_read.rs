@@ -1,13 +1,15 @@
-//! JSON to packed values. `serde_json` finds each value's text; the column's type reads it.
+//! JSON to packed values. A scan finds each value's text; the column's type reads it.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::json_scan;
 use super::{Malformed, text};
 use crate::change::{Column, Type, find_name, packed};
 use crate::topology::TimestampUnit;
@@ -139,6 +141,17 @@ impl ObjectReader {
     #[inline]
     pub fn scan(&mut self, json: &str) -> Result<(), Malformed> {
         self.found.fill(Found::Missing);
+        let mut position = 0;
+        let note = |name, value| {
+            self.note(position, name, value);
+            position += 1;
+        };
+        if json_scan::fields(json, note).is_some() { Ok(()) } else { self.scan_slowly(json) }
+    }
+
+    #[cold]
+    fn scan_slowly(&mut self, json: &str) -> Result<(), Malformed> {
+        self.found.fill(Found::Missing);
         let mut parser = serde_json::Deserializer::from_str(json);
         parser.deserialize_map(Scan { reader: self, json }).and_then(|()| parser.end()).map_err(invalid)
     }
@@ -157,6 +170,21 @@ impl ObjectReader {
             Found::Ambiguous => Err(Malformed("several fields match it, in other letter cases".to_owned())),
         }
         .map_err(|error| error.within(format_args!("`{}`", self.names[column])))
+    }
+
+    #[inline]
+    fn note(&mut self, position: usize, name: &str, Range { start, end }: Range<usize>) {
+        match self.target(position, name) {
+            Target::Ignored => {}
+            Target::Exact(column) => self.found[column] = Found::Exact(start, end),
+            Target::OtherCase(column) => {
+                self.found[column] = match self.found[column] {
+                    Found::Missing => Found::OtherCase(start, end),
+                    exact @ Found::Exact(..) => exact,
+                    _ => Found::Ambiguous,
+                }
+            }
+        }
     }
 
     #[inline]
@@ -196,22 +224,10 @@ impl<'de> Visitor<'de> for Scan<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
         let mut position = 0;
-        while let Some(Name(name)) = fields.next_key()? {
-            let target = self.reader.target(position, &name);
+        while let Some((Name(name), value)) = fields.next_entry::<_, &RawValue>()? {
+            let start = value.get().as_ptr().addr() - self.json.as_ptr().addr();
+            self.reader.note(position, &name, start..start + value.get().len());
             position += 1;
-            let (Target::Exact(column) | Target::OtherCase(column)) = target else {
-                fields.next_value::<IgnoredAny>()?;
-                continue;
-            };
-            let value = fields.next_value::<&RawValue>()?.get();
-            let start = value.as_ptr().addr() - self.json.as_ptr().addr();
-            let found = &mut self.reader.found[column];
-            *found = match (target, *found) {
-                (Target::Exact(_), _) => Found::Exact(start, start + value.len()),
-                (_, Found::Missing) => Found::OtherCase(start, start + value.len()),
-                (_, exact @ Found::Exact(..)) => exact,
-                _ => Found::Ambiguous,
-            };
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! exactly is an error, never a guess. Whatever is written reads back as the same value.
 
 mod json_read;
+mod json_scan;
 mod json_write;
 mod key;
 mod record;

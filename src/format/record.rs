@@ -78,9 +78,9 @@ impl RecordDecoder {
         let json = match record.value() {
             None => None,
             Some(bytes) => {
-                let text =
-                    str::from_utf8(bytes).map_err(|error| Malformed(format!("the value is not UTF-8: {error}")))?;
-                Some(text.trim_start_matches('\u{feff}')).filter(|text| text.trim_ascii() != "null")
+                let text = simdutf8::compat::from_utf8(bytes)
+                    .map_err(|error| Malformed(format!("the value is not UTF-8: {error}")))?;
+                Some(text.strip_prefix('\u{feff}').unwrap_or(text)).filter(|text| text.trim_ascii() != "null")
             }
         };
         match json {

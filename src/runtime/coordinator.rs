@@ -23,6 +23,8 @@ const ASSIGNMENT_PATIENCE: Duration = Duration::from_secs(10);
 const WARM_MS: i64 = 3_000;
 /// Two processes with one id keep replacing each other; a change of coordinator does it once.
 const MAX_REPLACEMENTS: usize = 3;
+/// How long a member may take to join before a new client takes its place.
+const JOINING_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Coordinator {
@@ -36,7 +38,7 @@ pub struct Coordinator {
 }
 
 enum Stage {
-    Joining,
+    Joining { since: Duration },
     Awaiting { membership: Membership, duty: Duty, since: Duration },
     Working { warming: Vec<u32> },
     Pausing,
@@ -78,7 +80,7 @@ impl Coordinator {
             instance,
             log: None,
             member: None,
-            stage: Stage::Joining,
+            stage: Stage::Joining { since: Duration::ZERO },
             complaints: Every::seconds(10),
             replacements: Vec::new(),
         }
@@ -152,6 +154,7 @@ impl Coordinator {
                     .broker
                     .join(instance.id(), [&instance.plan.topics.control, instance.plan.topics.checkpoints()])?,
             );
+            self.stage = Stage::Joining { since: instance.clock.uptime() };
             return Ok(true);
         };
         if let Some(event) = member.poll()? {
@@ -168,7 +171,7 @@ impl Coordinator {
                     }
                     tracing::warn!("the group has replaced this instance's member; joining again");
                     self.member = None;
-                    Stage::Joining
+                    Stage::Joining { since: instance.clock.uptime() }
                 }
                 GroupEvent::Joined { membership, is_leader } => Stage::Awaiting {
                     membership,
@@ -181,10 +184,14 @@ impl Coordinator {
         let is_paused = matches!(self.stage, Stage::Working { .. }) || self.pause_workers();
         let (Some(log), Some(member)) = (&self.log, &mut self.member) else { return Ok(false) };
         match &mut self.stage {
+            Stage::Joining { since } if instance.clock.uptime() > *since + JOINING_PATIENCE => {
+                tracing::warn!("the group has not admitted this instance yet; asking again");
+                self.member = None;
+            }
             Stage::Pausing if is_paused => {
                 log.write_report(&*instance.broker, instance.id(), &report(&instance)?)?;
                 member.release()?;
-                self.stage = Stage::Joining;
+                self.stage = Stage::Joining { since: instance.clock.uptime() };
             }
             Stage::Awaiting { membership, duty, since } if is_paused => {
                 let assignment = log.contents.assignment_for(membership.generation);
@@ -199,7 +206,7 @@ impl Coordinator {
                     // A restarted instance lands in its predecessor's generation.
                     _ if assignment.is_some() || instance.clock.uptime() > *since + ASSIGNMENT_PATIENCE => {
                         member.rebalance()?;
-                        self.stage = Stage::Joining;
+                        self.stage = Stage::Joining { since: instance.clock.uptime() };
                     }
                     (None, Duty::Lead) => *duty = Duty::LeadOnceRead(log.end(&*instance.broker)?),
                     (None, Duty::LeadOnceRead(end)) if log.contents.position >= *end => {

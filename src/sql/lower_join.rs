@@ -177,6 +177,8 @@ impl Lowering<'_> {
         let mut rest = std::mem::take(&mut join.conditions.rest);
         let condition =
             conjunction(rest.extract_if(.., |_| preserved.contains(&true))).map(|all| self.formula(all)).transpose()?;
+        // Two rows with one key that fail a further condition are both unmatched, and would collide.
+        let is_by_keys_alone = condition.is_none() && join.conditions.bounds.is_none();
         let plan = Join {
             keyed,
             sides,
@@ -191,7 +193,7 @@ impl Lowering<'_> {
             self.add_timed(Draft::Join(Box::new(plan), condition), vec![left.step, right.step], makes, clock, lag);
         flow.clock = flow.step;
         self.filter_resolved(&mut flow, rest)?;
-        if preserved == [true; 2] {
+        if preserved == [true; 2] && is_by_keys_alone {
             self.key_by_either_side(&join, &mut flow)?;
         }
         Ok((flow, matched))
