@@ -124,7 +124,7 @@ impl Oracle {
 /// A table's rows as JSON objects.
 pub fn rows_of(db: &rusqlite::Connection, table: &str) -> Vec<String> {
     let mut query = db.prepare(&format!("SELECT * FROM {table}")).unwrap();
-    let names: Vec<String> = query.column_names().into_iter().map(str::to_owned).collect();
+    let names: Vec<String> = query.column_names().map(str::to_owned).collect();
     let rows = query.query_map((), |row| {
         let value = |name: &String| match row.get_ref_unwrap(name.as_str()) {
             ValueRef::Integer(number) => json!(number),

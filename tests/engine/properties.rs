@@ -10,7 +10,11 @@ use crate::runtime::{Embedded, moment_at};
 
 pub fn rows(engine: &Embedded, view: &str) -> Vec<String> {
     let mut rows = Vec::new();
-    read_all(&engine.instance, view, |row| Ok::<_, QueryError>(rows.extend([row]))).unwrap();
+    let keep = |row| {
+        rows.push(row);
+        Ok::<_, QueryError>(())
+    };
+    read_all(&engine.instance, view, keep).unwrap();
     comparable(rows)
 }
 

@@ -39,6 +39,9 @@ struct Entry {
     row_start: usize,
 }
 
+/// An entry of the other side, and those of a job's changes that are within its bounds.
+type Near = (Entry, Range<usize>);
+
 impl Entry {
     fn new(weight: i64, matches: i64, bytes: &[u8], has_time: bool) -> Result<Self> {
         let mut row = bytes;
@@ -145,9 +148,8 @@ impl Joiner<'_> {
         }
     }
 
-    /// Some of the other side's entries, each with the changes that are within its bounds; and whether
-    /// there are no more.
-    fn next_others(&self, job: &Job, cx: &Context) -> Result<(Vec<(Entry, Range<usize>)>, bool)> {
+    /// Some of the other side's entries, and whether there are no more.
+    fn next_others(&self, job: &Job, cx: &Context) -> Result<(Vec<Near>, bool)> {
         let (low, high) =
             self.bounds.map_or((0, 0), |(low, high)| if job.side == LEFT { (low, high) } else { (-high, -low) });
         let (prefix, changes) = (self.plan.sides[1 - job.side].store.key(&job.key), &job.changes);
@@ -174,7 +176,7 @@ impl Joiner<'_> {
         Ok((others, is_last))
     }
 
-    fn meet(&mut self, job: &mut Job, others: Vec<(Entry, Range<usize>)>, cx: &mut Context) -> Result<()> {
+    fn meet(&mut self, job: &mut Job, others: Vec<Near>, cx: &mut Context) -> Result<()> {
         let mut pairs: Vec<Pair> = Vec::new();
         for (other, near) in &others {
             pairs.extend(job.changes[near.clone()].iter().map(|change| {
