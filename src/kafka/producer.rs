@@ -1,5 +1,7 @@
 //! The transactional producer.
 
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,6 +16,7 @@ use crate::broker::{BrokerError, MAX_RECORD_BYTES, Membership, Outgoing, Parcel,
 
 /// A dead owner's open transaction holds readers up for at most this long.
 const TRANSACTION_TIMEOUT_MS: i32 = 10_000;
+const TRANSACTION_TIMEOUT: Duration = Duration::from_millis(TRANSACTION_TIMEOUT_MS as u64);
 
 #[derive(Default)]
 struct Deliveries {
@@ -66,7 +69,7 @@ fn undelivered(error: &KafkaError, topic: &str, key: Option<&[u8]>, size: usize)
 }
 
 pub struct KafkaProducer {
-    producer: ThreadedProducer<Deliveries>,
+    producer: Arc<ThreadedProducer<Deliveries>>,
     group: String,
 }
 
@@ -88,11 +91,9 @@ impl KafkaProducer {
         let producer: ThreadedProducer<_> =
             config.client(&settings).create_with_context(Deliveries::default()).map_err(failed("make a producer"))?;
         if transactional_id.is_some() {
-            producer
-                .init_transactions(Duration::from_millis(TRANSACTION_TIMEOUT_MS as u64))
-                .map_err(failed("start transactions"))?;
+            producer.init_transactions(TRANSACTION_TIMEOUT).map_err(failed("start transactions"))?;
         }
-        Ok(Self { producer, group: config.group.clone() })
+        Ok(Self { producer: Arc::new(producer), group: config.group.clone() })
     }
 
     /// Sends, and waits for every acknowledgement. Gives the offset after each parcel.
@@ -131,6 +132,36 @@ impl KafkaProducer {
             .send(message)
             .map_err(|(error, _)| undelivered(&error, &parcel.topic, record.key.as_deref(), record.size()))
     }
+
+    /// librdkafka does not keep this call's timeout while it looks for the group's coordinator, and if that broker
+    /// has just died, it may never look again. So the call gets a thread that can be left behind.
+    fn send_offsets(&self, offsets: &[(Partition, i64)], membership: &Membership) -> Result<()> {
+        let (group, member, generation) = (c_string(&self.group), c_string(&membership.member), membership.generation);
+        let (producer, offsets, (reply, outcome)) = (self.producer.clone(), offset_list(offsets)?, mpsc::channel());
+        // SAFETY: every pointer outlives the call, which returns an error that we own.
+        let call = move || unsafe {
+            let metadata = Owned(
+                sys::rd_kafka_consumer_group_metadata_new_with_genid(
+                    group.as_ptr(),
+                    generation,
+                    member.as_ptr(),
+                    std::ptr::null(),
+                ),
+                sys::rd_kafka_consumer_group_metadata_destroy,
+            );
+            let client = producer.client().native_ptr();
+            check(
+                "commit offsets",
+                sys::rd_kafka_send_offsets_to_transaction(client, offsets.ptr(), metadata.0, TRANSACTION_TIMEOUT_MS),
+            )
+        };
+        let unavailable =
+            |cause: &dyn std::fmt::Display| BrokerError::Unavailable(format!("cannot commit offsets: {cause}"));
+        thread::Builder::new().spawn(move || _ = reply.send(call())).map_err(|error| unavailable(&error))?;
+        outcome
+            .recv_timeout(TRANSACTION_TIMEOUT)
+            .map_err(|_| unavailable(&"the group's coordinator does not answer"))?
+    }
 }
 
 impl Producer for KafkaProducer {
@@ -144,22 +175,13 @@ impl Producer for KafkaProducer {
         if offsets.is_empty() || membership.generation < 0 || membership.member.is_empty() {
             return Err(BrokerError::Unavailable("the commit would not be fenced".to_owned()));
         }
-        let (group, member, offsets) = (c_string(&self.group), c_string(&membership.member), offset_list(offsets)?);
-        let client = self.producer.client().native_ptr();
-        // SAFETY: every pointer outlives the calls, which return errors that we own.
+        self.send_offsets(offsets, membership)?;
+        // SAFETY: the client is alive, and the call returns an error that we own.
         unsafe {
-            let metadata = sys::rd_kafka_consumer_group_metadata_new_with_genid(
-                group.as_ptr(),
-                membership.generation,
-                member.as_ptr(),
-                std::ptr::null(),
-            );
-            let metadata = Owned(metadata, sys::rd_kafka_consumer_group_metadata_destroy);
             check(
-                "commit offsets",
-                sys::rd_kafka_send_offsets_to_transaction(client, offsets.ptr(), metadata.0, TRANSACTION_TIMEOUT_MS),
-            )?;
-            check("commit", sys::rd_kafka_commit_transaction(client, TRANSACTION_TIMEOUT_MS))
+                "commit",
+                sys::rd_kafka_commit_transaction(self.producer.client().native_ptr(), TRANSACTION_TIMEOUT_MS),
+            )
         }
     }
 }
