@@ -9,6 +9,7 @@ mod failover;
 #[path = "../tests/binary/harness.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod harness;
+mod journal;
 mod many_tasks;
 mod throughput;
 mod usage;
@@ -27,6 +28,8 @@ fn main() {
         "expiry" => expiry::run(size(1_000_000)),
         "closing" => bursts::closing(size(5_000_000)),
         "fan-out" => bursts::fan_out(size(5_000_000)),
+        "entity" => journal::entity_reads(size(20_000_000)),
+        "appends" => journal::appends(size(64)),
         other => panic!("there is no benchmark `{other}`; see benches/main.rs"),
     }
 }

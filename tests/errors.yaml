@@ -21,7 +21,18 @@ sources:
     columns: {price: decimal(10,2)}
 #                    ^ quote a type that has a comma
   events: {kind: journal, columns: {a: int}}
-#                ^ `journal` is not supported yet
+# ^ the journal `events` has no `key`
+  plain: {append: true, columns: {a: int}}
+#         ^ only a journal takes appends
+  read: {kind: journal, key: a, partitions: 2, columns: {a: int}}
+#                               ^ is for a journal with `append: true`
+  cut: {kind: journal, key: a, append: true, start: latest, columns: {a: int}}
+#                                            ^ must know every earlier version
+  own: {kind: journal, key: a, columns: {a: int, _Version: int}}
+#                                                ^ is built in
+  kept: {kind: journal, key: a, append: true, topic: ledger, columns: {a: int}}
+  kept_too: {kind: journal, key: a, append: true, topic: ledger, columns: {a: int}}
+# ^ `kept` writes to `ledger` too
   misspelt: {columns: {é: itn}}
 #                         ^ did you mean `int`?
   other: {colums: {}, columns: {a: int}}

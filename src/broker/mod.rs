@@ -181,7 +181,7 @@ pub trait Reader {
 
 /// After any error, a producer is of no more use.
 pub trait Producer {
-    /// Opens a transaction, writes to it, and waits until every record is acknowledged.
+    /// Opens a transaction unless one is open, writes to it, and waits until every record is acknowledged.
     /// Gives the offset after each parcel's last record.
     fn send(&mut self, parcels: &[Parcel]) -> Result<Vec<i64>>;
     /// `offsets` must not be empty: they are what the broker checks the membership on.

@@ -4,6 +4,7 @@
 //! [`packed`] bytes.
 
 mod batch;
+mod list;
 mod pack;
 pub mod packed;
 mod time;
@@ -11,6 +12,7 @@ mod types;
 mod unpack;
 
 pub use batch::{BATCH_ROWS, Batch, Origin, PackedRows};
+pub use list::{ChangeList, Chunk};
 pub use pack::{ColumnPacker, RowPacker};
 pub use packed::Corrupt;
 pub use time::Time;

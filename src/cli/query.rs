@@ -1,14 +1,18 @@
 //! `viewstream query`.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::Args;
-use reqwest::{Client, StatusCode, Url};
+use futures_util::StreamExt;
+use reqwest::{Client, Response, StatusCode, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Exit;
 use super::output::{Output, Printer};
+use crate::http::{Problem, read_notices};
+use crate::query::NoticeKind;
 
 /// How many seconds to keep asking while a task restores.
 const RETRIES: u32 = 30;
@@ -28,6 +32,9 @@ pub struct Query {
     /// First wait until the view reflects all that its sources hold
     #[arg(long)]
     fresh: bool,
+    /// Print the rows and then every change, a line each, until stopped
+    #[arg(long, short, conflicts_with_all = ["key", "limit"])]
+    follow: bool,
     #[arg(long, value_enum, default_value = "table")]
     output: Output,
     #[arg(long, env = "VIEWSTREAM_URL", default_value = "http://127.0.0.1:8080")]
@@ -49,8 +56,11 @@ impl Query {
 
     async fn print(&self) -> Result<(), Exit> {
         let (client, mut printer) = (Client::new(), Printer::new(self.output, None));
+        if self.follow {
+            return self.print_changes(&client).await;
+        }
         if !self.key.is_empty() {
-            printer.row(&self.get(&client, &[]).await?)?;
+            printer.row(&self.get(&client, "rows", &[]).await?.text().await?)?;
             return printer.finish();
         }
         let (mut cursor, mut wanted) = (Some(String::new()), self.limit.unwrap_or(usize::MAX));
@@ -60,17 +70,34 @@ impl Query {
                 ("limit", wanted.min(10_000).to_string()),
                 ("cursor", after),
             ];
-            let listing: Listing = serde_json::from_str(&self.get(&client, &parameters).await?)?;
+            let listing: Listing = self.get(&client, "rows", &parameters).await?.json().await?;
             listing.rows.iter().try_for_each(|row| printer.row(row.get()))?;
             (cursor, wanted) = (listing.next, wanted.saturating_sub(listing.rows.len()));
         }
         printer.finish()
     }
 
-    async fn get(&self, client: &Client, parameters: &[(&str, String)]) -> Result<String, Exit> {
+    async fn print_changes(&self, client: &Client) -> Result<(), Exit> {
+        let response = self.get(client, "changes", &[("where", self.filter.clone().unwrap_or_default())]).await?;
+        let (mut notices, mut out) = (std::pin::pin!(read_notices(response)), io::stdout());
+        while let Some(notice) = notices.next().await {
+            match (
+                notice.map_err(|reason| Exit::Failure(format!("the subscription has ended: {reason}")))?,
+                self.output,
+            ) {
+                ((NoticeKind::Ready, _), Output::Table) => writeln!(out, "ready")?,
+                ((NoticeKind::Ready, _), Output::Jsonl) => writeln!(out, "{{\"change\":\"ready\"}}")?,
+                ((kind, row), Output::Table) => writeln!(out, "{} {row}", kind.name())?,
+                ((kind, row), Output::Jsonl) => writeln!(out, "{{\"change\":\"{}\",\"row\":{row}}}", kind.name())?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn get(&self, client: &Client, route: &str, parameters: &[(&str, String)]) -> Result<Response, Exit> {
         let mut url = self.url.clone();
         let mut path = url.path_segments_mut().map_err(|()| Exit::Usage("--url must start with http://".to_owned()))?;
-        path.pop_if_empty().extend(["v1", "views", &self.view, "rows"]).extend(&self.key);
+        path.pop_if_empty().extend(["v1", "views", &self.view, route]).extend(&self.key);
         drop(path);
         let mut retries = 0..RETRIES;
         loop {
@@ -80,13 +107,12 @@ impl Query {
             let response = response.map_err(|_| {
                 Exit::Failure(format!("nothing answers at {origin}; is `viewstream run` listening there?"))
             })?;
-            let (status, body) = (response.status(), response.text().await?);
+            let status = response.status();
             if status.is_success() {
-                return Ok(body);
+                return Ok(response);
             }
             if status != StatusCode::SERVICE_UNAVAILABLE || retries.next().is_none() {
-                let problem: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
-                let detail = problem["detail"].as_str().map_or_else(|| status.to_string(), str::to_owned);
+                let detail = Problem::detail_of(&response.text().await?).unwrap_or_else(|| status.to_string());
                 return Err(if status == StatusCode::BAD_REQUEST {
                     Exit::Usage(detail)
                 } else {

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::serve::ListenerExt;
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::Connection;
 use super::{Exit, load, output};
-use crate::http::Server;
+use crate::http::{BLOCKING_THREADS, Server};
 use crate::kafka::{Kafka, KafkaConfig};
 use crate::plan::Plan;
 use crate::runtime::{Clock, Instance, Settings, SystemClock, prepare, run_on_threads};
@@ -21,8 +22,8 @@ use crate::state::StateDirectory;
 use crate::task::Failure;
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(32);
-/// Bounds the reads that run at once, and so their memory.
-const READ_THREADS: usize = 16;
+/// A client that takes no data for this long loses its connection.
+const STALL_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Run {
@@ -99,7 +100,7 @@ impl Run {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime
             .worker_threads(2)
-            .max_blocking_threads(READ_THREADS)
+            .max_blocking_threads(BLOCKING_THREADS)
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()?;
@@ -160,7 +161,12 @@ impl Run {
 /// Starts the HTTP server, and the watch for signals: the first stops cleanly, a second at once.
 fn serve(listener: TcpListener, server: &Arc<Server>) -> std::io::Result<()> {
     listener.set_nonblocking(true)?;
-    tokio::spawn(axum::serve(tokio::net::TcpListener::from_std(listener)?, server.clone().router()).into_future());
+    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|connection| {
+        _ = connection.set_nodelay(true);
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&*connection).set_tcp_user_timeout(Some(STALL_PATIENCE));
+    });
+    tokio::spawn(axum::serve(listener, server.clone().router()).into_future());
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, server) = (signal(kind)?, server.clone());
         tokio::spawn(async move {

@@ -13,7 +13,7 @@ mod home;
 mod inbox;
 mod outbox;
 
-pub use home::home;
+pub use home::Homes;
 pub use inbox::{Inbox, entries};
 pub use outbox::Outbox;
 

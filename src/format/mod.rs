@@ -3,6 +3,7 @@
 //! Reading is lenient about spelling and strict about meaning: a value that a column cannot hold
 //! exactly is an error, never a guess. Whatever is written reads back as the same value.
 
+mod event;
 mod json_read;
 mod json_scan;
 mod json_write;
@@ -10,6 +11,7 @@ mod key;
 mod record;
 pub mod text;
 
+pub use event::{EventChecker, EventHeaders};
 pub use json_read::{ObjectReader, ValueReader};
 pub use json_write::{RowWriter, write_json};
 pub use key::{KeyReader, KeyWriter};

@@ -1,9 +1,9 @@
 //! A source's record as a packed row: its declared columns, then the ones in [`slot`].
 
-use super::{KeyReader, Malformed, ObjectReader};
+use super::{EventHeaders, KeyReader, Malformed, ObjectReader};
 use crate::broker::Record;
 use crate::change::{Column, Type, packed};
-use crate::topology::{META_COLUMNS, Source, SourceKind};
+use crate::topology::{META_COLUMNS, Source, SourceKind, VERSION_COLUMN};
 
 /// The columns that follow a source's declared ones, counted from the first of them.
 pub mod slot {
@@ -16,13 +16,17 @@ pub mod slot {
     pub const LOG_TIME: usize = 5;
     /// Whether the record is a table's tombstone.
     pub const DELETED: usize = 6;
+    /// From the headers of a journal's record.
+    pub const EVENT_ID: usize = 7;
+    pub const VERSION: usize = 8;
     pub const LOG_ORDER: [usize; 3] = [LOG_TIME, PARTITION, OFFSET];
 }
 
 pub fn record_columns(source: &Source) -> Vec<Column> {
-    let names = META_COLUMNS.into_iter().chain(["_log_time", "_deleted"]);
+    let names = META_COLUMNS.into_iter().chain(["_log_time", "_deleted", "_id", VERSION_COLUMN]);
     let headers = Type::Map(Box::new(Type::Bytes));
     let types = [Type::Timestamp, Type::Int, Type::BigInt, Type::Bytes, headers, Type::BigInt, Type::Boolean];
+    let types = types.into_iter().chain([Type::Text, Type::BigInt]);
     source.columns.iter().cloned().chain(names.zip(types).map(|(name, ty)| Column::new(name, ty))).collect()
 }
 
@@ -55,10 +59,9 @@ impl RecordDecoder {
     /// `wanted` lists the record columns that will be read. Declared ones are checked regardless.
     pub fn new(source: &Source, wanted: &[usize]) -> Self {
         let declared = source.columns.len();
-        let key: Vec<Column> = source.key.iter().map(|&column| source.columns[column].clone()).collect();
         Self {
             value: ObjectReader::new(&source.columns, source.timestamp_unit),
-            key: KeyReader::new(&key, source.key_format, source.timestamp_unit),
+            key: KeyReader::new(&source.key_columns(), source.key_format, source.timestamp_unit),
             key_places: (0..declared).map(|column| source.key.iter().position(|&key| key == column)).collect(),
             packed_key: Vec::new(),
             slots: wanted.iter().max().map_or(0, |last| (last + 1).saturating_sub(declared)),
@@ -85,11 +88,11 @@ impl RecordDecoder {
         };
         match json {
             Some(json) => self.value.scan(json)?,
-            None if self.source.kind == SourceKind::Stream => return Err(Skipped::NullValue),
+            None if self.source.kind != SourceKind::Table => return Err(Skipped::NullValue),
             None => {}
         }
         self.put_declared(record.key().filter(|_| !self.source.key.is_empty()), json, out)?;
-        for slot in 0..self.slots {
+        for slot in 0..self.slots.min(slot::EVENT_ID) {
             match slot {
                 slot::TIMESTAMP if let Some(millis) = record.timestamp() => {
                     packed::put_integer(out, millis.saturating_mul(1000));
@@ -103,12 +106,15 @@ impl RecordDecoder {
                 _ => packed::put_null(out),
             }
         }
+        if self.slots > slot::EVENT_ID {
+            put_event_headers(record, out);
+        }
         Ok(())
     }
 
     #[inline]
     fn put_declared(&mut self, key: Option<&[u8]>, json: Option<&str>, out: &mut Vec<u8>) -> Result<(), Malformed> {
-        let mut keyless = self.source.kind == SourceKind::Table && key.is_none();
+        let mut keyless = self.source.kind != SourceKind::Stream && key.is_none();
         if let Some(key) = key {
             self.packed_key.clear();
             self.key.read(key, &mut self.packed_key)?;
@@ -130,9 +136,8 @@ impl RecordDecoder {
             keyless &= place.is_none() || is_null;
         }
         if keyless {
-            return Err(Malformed(
-                "a table's record needs a key, and neither its key nor its value has one".to_owned(),
-            ));
+            let kind = self.source.kind.name();
+            return Err(Malformed(format!("a {kind}'s record needs a key, and neither its key nor its value has one")));
         }
         Ok(())
     }
@@ -143,6 +148,18 @@ fn nth_value(mut values: &[u8], index: usize) -> &[u8] {
     let mut next = || packed::take_packed(&mut values).expect("the key was packed just now");
     (0..index).for_each(|_| _ = next());
     next()
+}
+
+fn put_event_headers(record: &dyn Record, out: &mut Vec<u8>) {
+    let EventHeaders { id, version } = EventHeaders::of(record);
+    match id {
+        Some(id) => packed::put_bytes(out, id.as_bytes()),
+        None => packed::put_null(out),
+    }
+    match version {
+        Some(version) => packed::put_integer(out, version),
+        None => packed::put_null(out),
+    }
 }
 
 /// A name that repeats keeps its last value, as Kafka's `lastHeader` does.

@@ -1,5 +1,8 @@
 //! The HTTP API. Any instance answers any request, and only from committed state.
 
+mod changes;
+mod gather;
+mod journals;
 mod parameters;
 mod problem;
 mod rows;
@@ -9,23 +12,35 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{MatchedPath, Request, State};
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use serde::Serialize;
 use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
 
-use self::problem::Problem;
-use crate::runtime::Instance;
+pub use self::changes::read_notices;
+use self::gather::{Routed, for_peer};
+pub use self::problem::Problem;
+use crate::query::{AppendRequest, EntityRead, Follow, LogRead, MAX_APPEND_BYTES, QueryError, Read};
+use crate::runtime::{Instance, Seat};
 
 const PEER_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Bounds the reads that run at once, and so their memory.
+const MAX_READS: usize = 16;
+/// Each takes a thread.
+const MAX_FOLLOWERS: usize = 256;
+/// How many threads the runtime must allow for work that blocks.
+pub const BLOCKING_THREADS: usize = MAX_READS + MAX_FOLLOWERS;
 
 pub struct Server {
     /// Empty until Kafka has been reached. Probes are answered before that.
     pub instance: OnceLock<Arc<Instance>>,
     token: Option<String>,
     peers: reqwest::Client,
+    followers: Arc<Semaphore>,
 }
 
 impl Server {
@@ -33,8 +48,14 @@ impl Server {
         let peers = reqwest::Client::builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(PEER_CONNECT_TIMEOUT);
-        Ok(Arc::new(Self { instance: OnceLock::new(), token, peers: peers.build()? }))
+            .connect_timeout(PEER_CONNECT_TIMEOUT)
+            .read_timeout(gather::PEER_TIMEOUT);
+        Ok(Arc::new(Self {
+            instance: OnceLock::new(),
+            token,
+            peers: peers.build()?,
+            followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
+        }))
     }
 
     fn instance(&self) -> Result<&Arc<Instance>, Problem> {
@@ -45,14 +66,43 @@ impl Server {
         self.token.iter().fold(request, reqwest::RequestBuilder::bearer_auth)
     }
 
+    /// Gives the answer if it is a success. Whatever else went wrong there is worth trying again here.
+    async fn post_to_peer(
+        &self,
+        seat: &Seat,
+        route: &str,
+        body: &impl Serialize,
+        timeout: Option<Duration>,
+    ) -> Result<reqwest::Response, Problem> {
+        let request = self.call_peer(self.peers.post(format!("{}{route}", seat.address))).json(body);
+        let response = timeout.into_iter().fold(request, reqwest::RequestBuilder::timeout).send().await;
+        let response = response.map_err(|error| Problem::from_peer(seat, error))?;
+        let Err(error) = response.error_for_status_ref() else { return Ok(response) };
+        Err(match Problem::detail_of(&response.text().await.unwrap_or_default()) {
+            Some(detail) => Problem::unavailable(format!("at {}, {detail}", seat.address)),
+            None => Problem::from_peer(seat, error),
+        })
+    }
+
     pub fn router(self: Arc<Self>) -> Router {
+        let entity = get(journals::entity).post(journals::append).layer(DefaultBodyLimit::max(MAX_APPEND_BYTES));
+        // The body comes as a JSON string, in which each of its characters can take two.
+        let forwarded = post(journals::append_for_peer).layer(DefaultBodyLimit::max(3 * MAX_APPEND_BYTES));
         Router::new()
             .route("/v1/views", get(status::views))
             .route("/v1/views/{name}/rows", get(rows::list))
             .route("/v1/views/{name}/rows/", get(rows::one))
             .route("/v1/views/{name}/rows/{*key}", get(rows::one))
+            .route("/v1/views/{name}/changes", get(changes::follow))
+            .route("/v1/journals/{name}/streams/", entity.clone())
+            .route("/v1/journals/{name}/streams/{*key}", entity)
+            .route("/v1/journals/{name}/events", get(journals::log))
             .route("/v1/status", get(status::status))
-            .route("/v1/internal/read", post(rows::for_peer))
+            .route(Read::ROUTE, post(for_peer::<Read>))
+            .route(EntityRead::ROUTE, post(for_peer::<EntityRead>))
+            .route(LogRead::ROUTE, post(for_peer::<LogRead>))
+            .route(AppendRequest::ROUTE, forwarded)
+            .route(Follow::ROUTE, post(changes::for_peer))
             .route("/v1/internal/tasks", get(status::for_peer))
             .route("/healthz", get(status::health))
             .route("/readyz", get(status::readiness))
@@ -95,8 +145,9 @@ async fn guard_and_measure(State(server): State<Arc<Server>>, request: Request, 
 }
 
 /// Runs work that reads the disk, or waits for the broker, off the threads that serve connections.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|_| Problem(StatusCode::INTERNAL_SERVER_ERROR, "the request failed; see the log".to_owned()))
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, QueryError> {
+    static READS: Semaphore = Semaphore::const_new(MAX_READS);
+    let permit = READS.acquire().await;
+    let outcome = tokio::task::spawn_blocking(move || (work(), drop(permit)).0).await;
+    outcome.map_err(|_| QueryError::Failed)
 }

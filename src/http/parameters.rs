@@ -1,30 +1,51 @@
-//! A read's query parameters, and the wait that `fresh` and `after` ask for.
+//! A read's path and query parameters, and the wait that `fresh` and `after` ask for.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Query};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
 use tokio::time::Instant;
 
 use super::{Problem, blocking};
-use crate::query::{Goal, Wait};
+use crate::query::{Goal, Scope, Wait};
 use crate::runtime::Instance;
 use crate::topology::did_you_mean;
 
-const NAMES: [&str; 7] = ["where", "limit", "cursor", "fresh", "after", "timeout", "stale"];
 const DEFAULT_LIMIT: usize = 1000;
-pub const MAX_LIMIT: usize = 10_000;
+const MAX_LIMIT: usize = 10_000;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+/// The name in a path, and the key's parts. The path is split before it is decoded, so a part can hold a slash.
+pub fn path_parts(uri: &Uri) -> Result<(String, Vec<String>), Problem> {
+    let decoded = uri.path().split('/').skip(3).map(|part| percent_decode_str(part).decode_utf8().map(String::from));
+    let mut parts: Vec<String> =
+        decoded.collect::<Result<_, _>>().map_err(|_| Problem::invalid("the path is not UTF-8"))?;
+    let key = parts.split_off(2);
+    Ok((parts.swap_remove(0), key))
+}
+
+fn names_for(uri: &Uri) -> Vec<&'static str> {
+    let own: &[&str] = match uri.path().split('/').nth(4) {
+        Some("streams") => &["from", "limit", "stale"],
+        Some("events") => &["cursor", "limit", "stale"],
+        Some("changes") => &["where"],
+        _ => &["where", "limit", "cursor", "stale"],
+    };
+    [own, &["fresh", "after", "timeout"]].concat()
+}
 
 pub struct Parameters {
     pub filter: Option<String>,
     pub limit: usize,
     pub cursor: Option<String>,
-    pub stale: bool,
+    pub from: i64,
+    stale: bool,
     pub deadline: Instant,
     goal: Goal,
 }
@@ -35,11 +56,12 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
         let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&request.uri)
             .map_err(|error| Problem::invalid(error.body_text()))?;
-        let now = Instant::now();
+        let (now, names) = (Instant::now(), names_for(&request.uri));
         let mut this = Self {
             filter: None,
             limit: DEFAULT_LIMIT,
             cursor: None,
+            from: 1,
             stale: false,
             deadline: now + DEFAULT_TIMEOUT,
             goal: Goal::default(),
@@ -47,7 +69,10 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
         for (name, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
             let must_be = |what: &str| Problem::invalid(format!("`{name}` must be {what}"));
             let flag = || value.to_ascii_lowercase().parse().map_err(|_| must_be("true or false"));
-            match name.as_str() {
+            match names.iter().find(|known| **known == name).copied().unwrap_or_default() {
+                "from" => {
+                    this.from = value.parse().ok().filter(|from| *from >= 0).ok_or_else(|| must_be("a version"))?
+                }
                 "where" => this.filter = Some(value),
                 "cursor" => this.cursor = Some(value),
                 "fresh" => this.goal.fresh = flag()?,
@@ -70,7 +95,7 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
                 _ => {
                     return Err(Problem::invalid(format!(
                         "unknown parameter `{name}`; {}",
-                        did_you_mean(&name, NAMES)
+                        did_you_mean(&name, &names)
                     )));
                 }
             }
@@ -91,6 +116,15 @@ pub fn timed_out() -> Problem {
 impl Parameters {
     pub fn waits(&self) -> bool {
         self.goal.fresh || !self.goal.after.is_empty()
+    }
+
+    /// What may be read of these tasks, once any wait is over.
+    pub async fn scope(&self, instance: &Arc<Instance>, relation: usize, tasks: Range<u32>) -> Result<Scope, Problem> {
+        let sequences = self.wait(instance, Some(relation)).await?;
+        Ok(Scope {
+            allow_stale: self.stale && !self.waits(),
+            tasks: tasks.map(|task| (task, sequences[task as usize])).collect(),
+        })
     }
 
     /// Gives the least checkpoint sequence at which each task may be read.

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 
 use super::parameters::Parameters;
 use super::{Problem, Server, blocking};
+use crate::change::Column;
 use crate::runtime::{Instance, PartitionStatus, Seat};
+use crate::topology::SourceKind;
 
 const PEER_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -57,6 +59,10 @@ fn state(is_running: bool) -> &'static str {
     if is_running { "running" } else { "restoring" }
 }
 
+fn describe(columns: &[Column]) -> Value {
+    columns.iter().map(|column| json!({"name": column.name, "type": column.ty.to_string()})).collect()
+}
+
 pub async fn for_peer(State(server): State<Arc<Server>>) -> Result<Json<Vec<Value>>, Problem> {
     Ok(Json(own_tasks(server.instance()?)))
 }
@@ -74,13 +80,22 @@ pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Pro
         json!({
             "name": relation.name,
             "kind": if relation.table.is_some() { "table" } else { "stream" },
-            "columns": relation.columns.iter().map(|column| json!({"name": column.name, "type": column.ty.to_string()})).collect::<Value>(),
+            "columns": describe(&relation.columns),
             "key": key.map(|key| key.iter().map(|&column| &relation.columns[column].name).collect::<Vec<_>>()),
             "topic": relation.output.as_ref().map(|output| &output.name),
             "status": state(is_running),
         })
     });
-    Ok(Json(json!({"views": views.collect::<Value>()})))
+    let journals = plan.sources.iter().filter(|source| source.kind == SourceKind::Journal).map(|source| {
+        json!({
+            "name": source.name,
+            "columns": describe(&source.columns),
+            "key": source.key_columns().into_iter().map(|column| column.name).collect::<Value>(),
+            "topic": source.topic,
+            "append": source.append,
+        })
+    });
+    Ok(Json(json!({"views": views.collect::<Value>(), "journals": journals.collect::<Value>()})))
 }
 
 pub async fn status(State(server): State<Arc<Server>>, parameters: Parameters) -> Result<Json<Value>, Problem> {

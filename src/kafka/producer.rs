@@ -71,6 +71,7 @@ fn undelivered(error: &KafkaError, topic: &str, key: Option<&[u8]>, size: usize)
 pub struct KafkaProducer {
     producer: Arc<ThreadedProducer<Deliveries>>,
     group: String,
+    is_in_transaction: bool,
 }
 
 impl KafkaProducer {
@@ -93,7 +94,7 @@ impl KafkaProducer {
         if transactional_id.is_some() {
             producer.init_transactions(TRANSACTION_TIMEOUT).map_err(failed("start transactions"))?;
         }
-        Ok(Self { producer: Arc::new(producer), group: config.group.clone() })
+        Ok(Self { producer: Arc::new(producer), group: config.group.clone(), is_in_transaction: false })
     }
 
     /// Sends, and waits for every acknowledgement. Gives the offset after each parcel.
@@ -166,7 +167,9 @@ impl KafkaProducer {
 
 impl Producer for KafkaProducer {
     fn send(&mut self, parcels: &[Parcel]) -> Result<Vec<i64>> {
-        self.producer.begin_transaction().map_err(failed("begin a transaction"))?;
+        if !std::mem::replace(&mut self.is_in_transaction, true) {
+            self.producer.begin_transaction().map_err(failed("begin a transaction"))?;
+        }
         self.write(parcels)
     }
 
@@ -175,6 +178,7 @@ impl Producer for KafkaProducer {
         if offsets.is_empty() || membership.generation < 0 || membership.member.is_empty() {
             return Err(BrokerError::Unavailable("the commit would not be fenced".to_owned()));
         }
+        self.is_in_transaction = false;
         self.send_offsets(offsets, membership)?;
         // SAFETY: the client is alive, and the call returns an error that we own.
         unsafe {

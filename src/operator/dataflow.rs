@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::aggregate::{Aggregator, Hopping, Sessionizer};
 use super::delay::Delayer;
+use super::feed::Feed;
 use super::first::KeepFirst;
+use super::journal::Indexer;
 use super::latest::KeepLatest;
 use super::materialize::Materialize;
 use super::stateless::Stateless;
@@ -97,6 +99,8 @@ fn operator_for(node: &Node) -> Box<dyn Operator> {
     match &node.op {
         Op::Stamp(time) => Box::new(Stamp(*time)),
         Op::Latest(latest) => Box::new(KeepLatest::new(latest)),
+        Op::Journal(journal) => Box::new(Indexer::new(journal)),
+        Op::Feed(row) => Box::new(Feed(row.clone())),
         Op::Window(windowing) => Box::new(windowing.clone()),
         Op::Aggregate(aggregate) => match &aggregate.hop {
             None => Box::new(Aggregator::new(aggregate)),

@@ -8,8 +8,10 @@ mod aggregate;
 mod backlog;
 mod dataflow;
 mod delay;
+mod feed;
 mod first;
 mod join;
+mod journal;
 mod latest;
 mod materialize;
 mod publish;
@@ -30,7 +32,7 @@ pub use stored::StoredRows;
 
 use self::dataflow::Context;
 use crate::broker::Outgoing;
-use crate::change::{Batch, Corrupt, Origin};
+use crate::change::{Batch, ChangeList, Corrupt, Origin};
 use crate::plan::Keyed;
 use crate::state::Result;
 
@@ -84,9 +86,13 @@ pub trait Surroundings {
     fn home_elsewhere(&mut self, keyed: &Keyed, key: &[u8]) -> Result<Option<u32>>;
     /// All the tasks but this one.
     fn other_tasks(&self) -> Vec<u32>;
+    /// The task that reads a source's partition.
+    fn reader_of(&self, partition: i32) -> u32;
     fn reading(&mut self) -> &mut Reading;
     fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], summary: &[u8]);
     fn publish(&mut self, relation: usize, record: Outgoing);
+    /// Where a stream's new rows go, while someone follows it.
+    fn followed(&mut self, relation: usize) -> Option<&mut ChangeList>;
     fn reject(&mut self, rejected: Rejected);
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Join, Method, Node, Op, Plan, PublishedKey, Relation, Shape, Windowing};
+use super::{Join, Method, Node, Op, Plan, PublishedKey, Shape, Windowing};
 use crate::change::Column;
 
 fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
@@ -40,6 +40,10 @@ fn describe(plan: &Plan, node: &Node) -> String {
         Op::Source => format!("read topic {}", plan.sources[node.owner].topic),
         Op::Stamp(time) => format!("follow the event time, {}", input(time).name),
         Op::Latest(latest) => format!("keep the latest record by ({})", names(&latest.keyed.key_columns)),
+        Op::Journal(journal) => {
+            format!("index the events by ({}), and in log order", names(&journal.keyed.key_columns))
+        }
+        Op::Feed(_) => "pass new rows to followers".to_owned(),
         Op::Window(Windowing { time, shape, lateness }) => {
             let windows = match *shape {
                 Shape::Fixed { size, slide, .. } if size == slide => format!("windows of {}", length(size)),
@@ -85,9 +89,10 @@ fn describe(plan: &Plan, node: &Node) -> String {
     }
 }
 
-fn kind(relation: &Relation) -> String {
+fn kind(plan: &Plan, index: usize) -> String {
+    let relation = &plan.relations[index];
     match relation.table.as_ref().map(|table| table.key.as_deref()) {
-        None => "stream".to_owned(),
+        None => plan.sources.get(index).map_or("stream", |source| source.kind.name()).to_owned(),
         Some(None) => "table, with no key among its columns".to_owned(),
         Some(Some([])) => "table, of one row".to_owned(),
         Some(Some(key)) => format!("table, keyed by ({})", names(key.iter().map(|&column| &relation.columns[column]))),
@@ -98,7 +103,7 @@ pub fn explain_text(plan: &Plan) -> String {
     let mut lines = vec![format!("application {}", plan.application)];
     for (index, relation) in plan.relations.iter().enumerate() {
         let role = if index < plan.sources.len() { "source" } else { "view" };
-        lines.push(format!("\n{role} {}: {}", relation.name, kind(relation)));
+        lines.push(format!("\n{role} {}: {}", relation.name, kind(plan, index)));
         lines.push(format!(
             "  columns: {}",
             relation.columns.iter().map(Column::to_string).collect::<Vec<_>>().join(", ")
@@ -106,7 +111,12 @@ pub fn explain_text(plan: &Plan) -> String {
         lines.extend(plan.topics.changelogs_of(index).map(|changelog| format!("  changelog: {}", changelog.topic)));
         for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.owner == index) {
             let inputs: String = node.inputs.iter().map(|input| format!(" <- #{input}")).collect();
-            let store = node.op.keyed().map(|keyed| format!(" [store {}, after an exchange]", keyed.store.index()));
+            let store = node.op.keyed().map(|keyed| match &keyed.placement {
+                Some(placement) => {
+                    format!(" [store {}, beside {}]", keyed.store.index(), plan.sources[placement.source].name)
+                }
+                None => format!(" [store {}, after an exchange]", keyed.store.index()),
+            });
             let expires = if node.expiries.is_empty() { "" } else { " [expires]" };
             lines.push(format!("  #{id} {}{}{expires}{inputs}", describe(plan, node), store.unwrap_or_default()));
         }
@@ -119,7 +129,10 @@ pub fn explain_text(plan: &Plan) -> String {
     lines.push(format!("  {}: bad records, with the reason", topics.dead_letters));
 
     lines.push("\nACLs".to_owned());
-    lines.extend(plan.sources.iter().map(|source| format!("  topic {}: Read", source.topic)));
+    for source in &plan.sources {
+        let rights = if source.append { "Create, Read, Write, DescribeConfigs" } else { "Read" };
+        lines.push(format!("  topic {}: {rights}", source.topic));
+    }
     let outputs = plan.relations.iter().filter_map(|relation| Some(&relation.output.as_ref()?.name));
     lines.extend(outputs.chain([&topics.dead_letters]).map(|topic| format!("  topic {topic}: Create, Write")));
     lines.push(format!("  topics prefixed {}: Create, Read, Write, Delete, DescribeConfigs", topics.prefix));
@@ -136,7 +149,7 @@ pub fn explain_mermaid(plan: &Plan) -> String {
     };
     let mut lines = vec!["flowchart TD".to_owned()];
     for (index, relation) in plan.relations.iter().enumerate() {
-        lines.push(format!("  subgraph r{index}[\"{}\"]", label(format!("{}: {}", relation.name, kind(relation)))));
+        lines.push(format!("  subgraph r{index}[\"{}\"]", label(format!("{}: {}", relation.name, kind(plan, index)))));
         for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.owner == index) {
             let (open, close) = if node.op.keyed().is_some() { ("[(", ")]") } else { ("[", "]") };
             lines.push(format!("    n{id}{open}\"{}\"{close}", label(describe(plan, node))));

@@ -6,6 +6,7 @@
 mod explain;
 mod expression;
 mod join;
+mod journal;
 mod node;
 mod time;
 mod topics;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use explain::{explain_mermaid, explain_text};
 pub use expression::Expression;
 pub use join::{First, Grace, Join, LEFT, Method, RIGHT, Side, TopN, matching_time};
+pub use journal::{Event, Journal, Placement};
 pub use node::{Aggregate, Call, Function, Keyed, Node, Op, Publish, PublishedKey, SortKey};
 pub use time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
 pub use topics::{Changelog, InternalTopics};
@@ -96,6 +98,20 @@ impl Plan {
         (0..self.sources.len()).filter(|&source| needed[source]).collect()
     }
 
+    pub fn journal(&self, source: usize) -> Option<&Journal> {
+        let mut own = self.nodes.iter().filter(|node| node.owner == source);
+        own.find_map(|node| if let Op::Journal(journal) = &node.op { Some(&**journal) } else { None })
+    }
+
+    pub fn takes_appends(&self) -> bool {
+        self.sources.iter().any(|source| source.append)
+    }
+
+    /// Whether a client may expect to read its own appends in a relation.
+    pub fn shows_appends(&self, relation: usize) -> bool {
+        self.takes_appends() && self.sources_of(relation).into_iter().any(|source| self.sources[source].append)
+    }
+
     /// The nodes that keep time, in order.
     pub fn timings(&self) -> impl Iterator<Item = (usize, &Timing)> {
         self.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.timing.as_ref()?)))
@@ -128,7 +144,8 @@ impl Plan {
         for node in &self.nodes {
             let before = node.inputs.iter().map(|&input| hops[input]).max().unwrap_or(0);
             let gathers_time = matches!(node.timing, Some(Timing { clock: Clock::Source, .. }));
-            hops.push(before + usize::from(node.op.keyed().is_some() || gathers_time));
+            let is_answered = matches!(&node.op, Op::Journal(journal) if journal.version.is_none());
+            hops.push(before + usize::from(node.op.keyed().is_some() || gathers_time) + usize::from(is_answered));
         }
         let own = self.nodes.iter().zip(hops).filter(|(node, _)| node.owner == relation);
         own.map(|(_, hops)| hops).max().unwrap_or(0)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Delay, Expression, First, Hop, Join, Latest, Sessions, Timing, TopN, Windowing};
+use super::{Delay, Expression, First, Hop, Join, Journal, Latest, Placement, Sessions, Timing, TopN, Windowing};
 use crate::change::{Column, Type};
 use crate::format::{KeyWriter, RowWriter};
 use crate::state::{Expiry, StoreId};
@@ -35,6 +35,8 @@ pub enum Op {
     /// The input's columns, then the greatest value that this one had earlier in the partition.
     Stamp(usize),
     Latest(Latest),
+    /// The columns in its `row`, then the version.
+    Journal(Box<Journal>),
     /// The input's columns, then a window's start and end.
     Window(Windowing),
     /// The key's columns, a session's start and end, then one for each call.
@@ -58,6 +60,8 @@ pub enum Op {
         row: Vec<usize>,
     },
     Publish(Publish),
+    /// Hands these columns of a stream's rows to those who follow it.
+    Feed(Vec<usize>),
 }
 
 impl Op {
@@ -70,6 +74,7 @@ impl Op {
             | Self::TopN(TopN { keyed, .. })
             | Self::First(First { keyed, .. }) => Some(keyed),
             Self::Join(join) => Some(&join.keyed),
+            Self::Journal(journal) => Some(&journal.keyed),
             _ => None,
         }
     }
@@ -85,6 +90,8 @@ pub struct Keyed {
     /// The places in the key of a window's bounds. They have no say in its home, so that all of a
     /// key's windows are at one task.
     pub unhashed: Vec<usize>,
+    /// For a key that includes a journal's, so that it changes in the commit of an append.
+    pub placement: Option<Placement>,
 }
 
 #[derive(Clone, Debug)]

@@ -9,25 +9,23 @@ use std::time::Duration;
 use arrow::array::AsArray;
 use serde::{Deserialize, Serialize};
 
-use super::QueryError;
 use super::key_range::{after, key_range};
+use super::stores::Stores;
+use super::{PAGE_BYTES, Query, QueryError, Scope, compile_filter, find_view, pack_key};
 use crate::change::{Batch, RowPacker};
-use crate::exchange;
-use crate::format::{RowWriter, ValueReader};
+use crate::exchange::Homes;
+use crate::format::RowWriter;
 use crate::operator::{StoredRows, evaluate};
 use crate::plan::{Keyed, Plan, Relation, Table};
-use crate::runtime::{Instance, Readable};
+use crate::runtime::Instance;
 use crate::sql::RowFilter;
-use crate::state::{self, Snapshot, StateError};
+use crate::state::{self, Snapshot};
 use crate::task::Checkpoint;
-use crate::topology::{TimestampUnit, did_you_mean};
+use crate::topology::TimestampUnit;
 
-/// A page ends early past this, with a cursor.
-const PAGE_BYTES: usize = 16 << 20;
 /// A scan that finds too little to fill its page is given up after this.
 const SCAN_PATIENCE: Duration = Duration::from_secs(60);
 
-/// A read, as one instance can pass it to another.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Read {
     pub view: String,
@@ -36,9 +34,6 @@ pub struct Read {
     pub filter: Option<String>,
     pub cursor: Option<String>,
     pub limit: usize,
-    pub allow_stale: bool,
-    /// The tasks to read, each with the least checkpoint sequence that will do.
-    pub tasks: Vec<(u32, u64)>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -50,8 +45,20 @@ pub struct Page {
     pub behind_ms: Option<i64>,
 }
 
-impl Page {
-    pub fn merge(pages: Vec<Self>, limit: usize) -> Self {
+impl Query for Read {
+    type Answer = Page;
+
+    fn locate(&self, instance: &Instance) -> Result<(usize, Range<u32>), QueryError> {
+        Selection::new(&instance.plan, self).map(|selection| (selection.index, selection.tasks(&instance.homes)))
+    }
+
+    fn answer_here(&self, instance: &Instance, scope: &Scope) -> Result<Page, QueryError> {
+        let selection = Selection::new(&instance.plan, self)?;
+        let stores = Stores::find(instance, selection.index, scope)?;
+        selection.page(&stores, &stores.snapshots()?, self.limit)
+    }
+
+    fn merge(&self, pages: Vec<Page>) -> Page {
         // Past the end of a page that has more, some rows would be missing.
         let known_up_to = pages
             .iter()
@@ -63,15 +70,15 @@ impl Page {
         let mut rows: Vec<_> = pages.into_iter().flat_map(|page| page.rows).collect();
         rows.retain(|(cursor, _)| known_up_to.as_ref().is_none_or(|end| cursor <= end));
         rows.sort_by(|a, b| a.0.cmp(&b.0));
-        let has_more = known_up_to.is_some() || rows.len() > limit;
-        rows.truncate(limit);
-        Self { rows, has_more, behind_ms }
+        let has_more = known_up_to.is_some() || rows.len() > self.limit;
+        rows.truncate(self.limit);
+        Page { rows, has_more, behind_ms }
     }
 }
 
 /// A [`Read`], checked against the plan.
 pub struct Selection<'a> {
-    pub index: usize,
+    index: usize,
     relation: &'a Relation,
     table: &'a Table,
     keyed: &'a Keyed,
@@ -84,23 +91,23 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(plan: &'a Plan, read: &Read) -> Result<Self, QueryError> {
-        let tables = plan.relations.iter().filter(|relation| relation.table.is_some()).map(|relation| &relation.name);
-        let index = plan.find(&read.view).ok_or_else(|| {
-            QueryError::NotFound(format!("there is no view `{}`; {}", read.view, did_you_mean(&read.view, tables)))
-        })?;
-        let relation = &plan.relations[index];
+        let (index, relation) = find_view(plan, &read.view)?;
         let stored = relation.table.as_ref().and_then(|table| Some((table, plan.nodes[table.stored_by].op.keyed()?)));
         let (table, keyed) = stored.ok_or_else(|| {
-            QueryError::Invalid(format!("`{}` is a stream, which is not stored; read its topic", relation.name))
+            QueryError::Invalid(format!(
+                "`{}` is a stream, which is not stored; follow its changes, or read its topic",
+                relation.name
+            ))
         })?;
-        let filter = read.filter.as_ref().map(|text| RowFilter::compile(text, &relation.columns)).transpose();
-        let filter = filter.map_err(|reason| QueryError::Invalid(format!("`where` is not valid: {reason}")))?;
+        let filter = compile_filter(read.filter.as_ref(), relation)?;
         let implied = filter.as_ref().map_or(&[][..], |filter| &filter.implied);
         let range = key_range(implied, table.key.as_deref().unwrap_or_default(), &relation.columns);
         let mut selection =
             Self { index, relation, table, keyed, filter, range, is_one_key: read.key.is_some(), copies_seen: 0 };
         if let Some(parts) = &read.key {
-            let key = selection.pack_key(parts)?;
+            let no_key = || format!("`{}` has no key among its columns; list it with `where`", relation.name);
+            let key = table.key.as_ref().ok_or_else(|| QueryError::Invalid(no_key()))?;
+            let key = pack_key(relation, key, parts, TimestampUnit::Millis)?;
             selection.range = key.clone()..after(key);
         }
         if let Some(cursor) = &read.cursor {
@@ -116,62 +123,14 @@ impl<'a> Selection<'a> {
         Ok(selection)
     }
 
-    fn pack_key(&self, parts: &[String]) -> Result<Vec<u8>, QueryError> {
-        let Relation { name, columns, .. } = self.relation;
-        let key = self.table.key.as_ref().ok_or_else(|| {
-            QueryError::Invalid(format!("`{name}` has no key among its columns; list it with `where`"))
-        })?;
-        if key.len() != parts.len() {
-            let names: Vec<&str> = key.iter().map(|&column| columns[column].name.as_str()).collect();
-            return Err(QueryError::Invalid(format!(
-                "the key of `{name}` is ({}), and {} parts were given",
-                names.join(", "),
-                parts.len()
-            )));
-        }
-        let mut packed = Vec::new();
-        for (column, part) in key.iter().map(|&column| &columns[column]).zip(parts) {
-            let read = ValueReader::new(&column.ty, TimestampUnit::Millis).read_text(part, &mut packed);
-            read.map_err(|reason| QueryError::Invalid(format!("`{}`: {reason}", column.name)))?;
-        }
-        Ok(packed)
-    }
-
     /// The tasks that can hold a selected row.
-    pub fn tasks(&self, tasks: u32) -> Range<u32> {
-        let home = self.is_one_key.then(|| exchange::home(self.keyed, &self.range.start, tasks, &mut Vec::new()).ok());
-        home.flatten().map_or(0..tasks, |home| home..home + 1)
+    fn tasks(&self, homes: &Homes) -> Range<u32> {
+        let home = self.is_one_key.then(|| homes.of(self.keyed, &self.range.start, &mut Vec::new()).ok());
+        home.flatten().map_or(0..homes.tasks, |home| home..home + 1)
     }
 
-    pub fn read_here(&self, instance: &Instance, read: &Read) -> Result<Page, QueryError> {
-        let not_ready =
-            |task: u32| QueryError::Unavailable(format!("task {task} is restoring, or moving to another instance"));
-        let readable = |&(task, sequence): &(u32, u64)| {
-            instance
-                .slots
-                .get(task as usize)
-                .and_then(|slot| slot.readable(sequence, read.allow_stale))
-                .ok_or_else(|| not_ready(task))
-        };
-        let stores: Vec<Readable> = read.tasks.iter().map(readable).collect::<Result<_, _>>()?;
-        let snapshots: Vec<Snapshot> = stores.iter().map(|readable| readable.store.snapshot()).collect();
-        if let Some(disturbed) =
-            stores.iter().find(|readable| !instance.slots[readable.task as usize].confirms(readable))
-        {
-            return Err(not_ready(disturbed.task));
-        }
-        let behind_ms = stores
-            .iter()
-            .filter_map(|readable| readable.stale_as_of_ms)
-            .min()
-            .map(|at| (instance.clock.now_ms() - at).max(0));
-        let mut page = Page { behind_ms, ..Page::default() };
-        let blame = |store: usize, error: StateError| {
-            if let StateError::Corrupt(reason) = &error {
-                instance.slots[stores[store].task as usize].condemn(reason.clone());
-            }
-            error
-        };
+    pub(super) fn page(&self, stores: &Stores, snapshots: &[Snapshot], limit: usize) -> Result<Page, QueryError> {
+        let (instance, mut page) = (stores.instance, Page { behind_ms: stores.behind_ms, ..Page::default() });
         if self.range.start >= self.range.end {
             return Ok(page);
         }
@@ -183,11 +142,11 @@ impl<'a> Selection<'a> {
         let horizons: Vec<Option<i64>> = horizons.collect::<Result<_, QueryError>>()?;
         let mut cursors: Vec<_> = snapshots.iter().map(|snapshot| snapshot.cursor(&from, &to)).collect();
         let (mut rows, mut keys, mut bytes) = (StoredRows::new(&instance.plan, self.table), Vec::new(), 0);
-        let (mut chunk, deadline) = (read.limit.saturating_add(1), instance.clock.uptime() + SCAN_PATIENCE);
+        let (mut chunk, deadline) = (limit.saturating_add(1), instance.clock.uptime() + SCAN_PATIENCE);
         loop {
             let mut least: Option<(&[u8], &[u8], usize)> = None;
             for (store, cursor) in cursors.iter().enumerate() {
-                let entry = cursor.entry().map_err(|error| blame(store, error))?;
+                let entry = cursor.entry().map_err(|error| stores.blame(store, error))?;
                 least = entry
                     .filter(|(key, _)| least.is_none_or(|least| *key < least.0))
                     .map(|(key, value)| (key, value, store))
@@ -197,13 +156,13 @@ impl<'a> Selection<'a> {
             if let Some((key, value, store)) = least {
                 let key = &key[self.keyed.store.0.len()..];
                 if expiry.is_none_or(|expiry| Some(expiry.of(key, value)) > horizons[store]) {
-                    rows.push(keys.len(), key, value, &snapshots[store]).map_err(|error| blame(store, error))?;
+                    rows.push(keys.len(), key, value, &snapshots[store]).map_err(|error| stores.blame(store, error))?;
                 }
                 keys.push(key.to_vec());
                 cursors[store].advance();
             }
             if next.is_none() || keys.len() >= chunk || rows.is_full() {
-                self.add_rows(&rows.finish()?, &keys, read.limit, &mut bytes, &mut page)?;
+                self.add_rows(&rows.finish()?, &keys, limit, &mut bytes, &mut page)?;
                 if next.is_none() || page.has_more {
                     return Ok(page);
                 }
@@ -259,14 +218,10 @@ pub fn read_all<E: From<QueryError>>(
     view: &str,
     mut each: impl FnMut(String) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut read = Read {
-        view: view.to_owned(),
-        limit: 10_000,
-        tasks: (0..instance.tasks()).map(|task| (task, 0)).collect(),
-        ..Read::default()
-    };
+    let mut read = Read { view: view.to_owned(), limit: 10_000, ..Read::default() };
+    let scope = Scope { allow_stale: false, tasks: (0..instance.tasks()).map(|task| (task, 0)).collect() };
     loop {
-        let page = Selection::new(&instance.plan, &read)?.read_here(instance, &read)?;
+        let page = read.answer_here(instance, &scope)?;
         read.cursor = page.rows.last().map(|(cursor, _)| cursor.clone());
         page.rows.into_iter().try_for_each(|(_, row)| each(row))?;
         if !page.has_more {

@@ -299,6 +299,9 @@ fn obey(instance: &Instance, assignment: &Arc<Assignment>, seat: &Seat, membersh
             status.disturb();
             (status.restore_remaining, status.restore_total, status.cache_bytes) = (0, 0, 0);
         });
+        if !seat.active.contains(&slot.task) {
+            slot.mailbox.lock().take_appends();
+        }
     }
     *instance.assignment.lock() = Some(assignment.clone());
     let threads = instance.desks.len();

@@ -12,8 +12,9 @@ use tokio::sync::watch;
 use super::manifest::Manifest;
 use super::metrics::Metrics;
 use super::slot::Slot;
-use super::{Assignment, Clock, Role};
+use super::{Assignment, Clock, HELPERS, Role};
 use crate::broker::{Broker, Membership, Partition};
+use crate::exchange::Homes;
 use crate::plan::Plan;
 use crate::state::{StateDirectory, Storage};
 use crate::task::{Checkpoint, End, Failure, Position};
@@ -43,9 +44,14 @@ impl Settings {
         self.memory / 8
     }
 
-    /// A worker commits early past this. At its peak, a commit holds about four times as much.
+    /// A worker commits early past this, or sooner if its commits grow to more than four times as much.
     pub fn pending_budget(&self) -> usize {
         self.memory / 16 / self.threads
+    }
+
+    /// The changes that may wait for one follower. Those of a view share them.
+    pub fn follower_budget(&self) -> usize {
+        self.memory / 32
     }
 
     /// Each reader's queue. With what a fetch can add to it, they take the rest.
@@ -86,6 +92,7 @@ pub struct Instance {
     pub plan: Arc<Plan>,
     pub settings: Settings,
     pub manifest: Manifest,
+    pub homes: Homes,
     pub broker: Arc<dyn Broker>,
     pub clock: Arc<dyn Clock>,
     pub metrics: Metrics,
@@ -126,6 +133,7 @@ impl Instance {
         Ok(Arc::new(Self {
             storage: Storage::new(root, settings.storage_budget(), manifest.tasks)?,
             metrics: Metrics::new(&plan),
+            homes: manifest.homes(&plan),
             slots: (0..manifest.tasks).map(Slot::new).collect(),
             checkpoints: watch::Sender::new(vec![None; tasks]),
             source_ends: Mutex::default(),
@@ -152,9 +160,8 @@ impl Instance {
         self.manifest.tasks
     }
 
-    /// The task that reads a partition, of a source or of an internal topic.
     pub fn task_of(&self, partition: i32) -> u32 {
-        partition.unsigned_abs() % self.tasks()
+        self.homes.reader_of(partition)
     }
 
     /// Asks every actor to commit, hand over and finish.
@@ -188,6 +195,10 @@ impl Instance {
 
     pub(super) fn wake(&self) {
         self.threads.get().into_iter().flatten().for_each(Thread::unpark);
+    }
+
+    pub(super) fn wake_workers(&self) {
+        self.threads.get().into_iter().flatten().skip(HELPERS.len()).for_each(Thread::unpark);
     }
 
     pub(super) fn note_checkpoint(&self, task: u32, checkpoint: Checkpoint) {

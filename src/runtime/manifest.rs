@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::control::ControlLog;
+use super::journal_topics;
 use crate::broker::{Broker, MAX_RECORD_BYTES, Partition, TopicInfo, TopicSpec};
+use crate::exchange::Homes;
 use crate::plan::Plan;
 use crate::task::{FORMAT, Failure};
 use crate::topology::Start;
@@ -24,6 +26,9 @@ pub struct Manifest {
     pub topic_ids: BTreeMap<String, String>,
     /// Where each source with `start: latest` began: its topic's id, and an offset for each partition.
     pub first_offsets: BTreeMap<String, (String, Vec<i64>)>,
+    /// By the name of each journal: how many partitions its entities are spread over.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub journal_partitions: BTreeMap<String, u32>,
     /// The least `delete.retention.ms` among the changelogs. It is read at every start.
     #[serde(skip)]
     pub tombstone_life_ms: i64,
@@ -34,6 +39,14 @@ impl Manifest {
     pub fn incarnation(&self, plan: &Plan) -> String {
         let id = self.topic_ids.get(&**plan.topics.checkpoints()).map_or("", String::as_str);
         format!("state-{}", id.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+    }
+
+    pub fn homes(&self, plan: &Plan) -> Homes {
+        let counts = plan.sources.iter().map(|source| self.journal_partitions.get(&source.name.to_lowercase()));
+        Homes {
+            tasks: self.tasks,
+            partitions: counts.enumerate().filter_map(|(at, count)| Some((at, *count?))).collect(),
+        }
     }
 
     /// Checks that the topics which hold state are still the ones that were made.
@@ -72,6 +85,12 @@ impl Manifest {
         if plan.tasks.is_some_and(|tasks| tasks != self.tasks) {
             changes.push(format!("`tasks` was {}", self.tasks));
         }
+        for source in &plan.sources {
+            let recorded = self.journal_partitions.get(&source.name.to_lowercase());
+            if let Some((_, recorded)) = source.partitions.zip(recorded).filter(|(now, recorded)| now != *recorded) {
+                changes.push(format!("`{}` had {recorded} partitions", source.name));
+            }
+        }
         if changes.is_empty() {
             return Ok(());
         }
@@ -87,7 +106,7 @@ fn fingerprints(plan: &Plan) -> BTreeMap<String, String> {
     plan.relations.iter().map(|relation| (relation.name.to_lowercase(), relation.fingerprint.clone())).collect()
 }
 
-fn spec(name: &Arc<str>, partitions: u32, config: &[(&str, &dyn ToString)]) -> TopicSpec {
+pub(super) fn spec(name: &Arc<str>, partitions: u32, config: &[(&str, &dyn ToString)]) -> TopicSpec {
     let config = config.iter().map(|(key, value)| ((*key).to_owned(), value.to_string())).collect();
     TopicSpec { name: name.clone(), partitions, config }
 }
@@ -132,7 +151,7 @@ fn output_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {
 }
 
 /// Creates those that are missing, and describes them all.
-fn ensure(broker: &dyn Broker, specs: &[TopicSpec]) -> Result<Vec<TopicInfo>, Failure> {
+pub(super) fn ensure(broker: &dyn Broker, specs: &[TopicSpec]) -> Result<Vec<TopicInfo>, Failure> {
     let names: Vec<Arc<str>> = specs.iter().map(|spec| spec.name.clone()).collect();
     let found = specs.iter().zip(broker.describe_topics(&names)?);
     broker
@@ -143,6 +162,7 @@ fn ensure(broker: &dyn Broker, specs: &[TopicSpec]) -> Result<Vec<TopicInfo>, Fa
 
 /// Checks the sources, creates and verifies the application's topics, and gives its manifest.
 pub fn prepare(plan: &Plan, broker: &dyn Broker) -> Result<Manifest, Failure> {
+    journal_topics::prepare(plan, broker)?;
     let outside = plan.sources.iter().filter(|source| plan.publisher(&source.topic).is_none());
     let topics: Vec<Arc<str>> = outside.map(|source| source.topic.as_str().into()).collect();
     let sources = broker.describe_topics(&topics)?;
@@ -204,6 +224,7 @@ fn first_manifest(plan: &Plan, broker: &dyn Broker, tasks: u32) -> Result<Manife
         fingerprints: fingerprints(plan),
         topic_ids,
         first_offsets,
+        journal_partitions: journal_topics::partitions(plan, broker, tasks)?,
         tombstone_life_ms: 0,
     };
     manifest.verify_topics(broker).map(|()| manifest)

@@ -2,12 +2,13 @@
 
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder,
 };
 
 use super::{Instance, Role};
 use crate::plan::Plan;
-use crate::task::Tally;
+use crate::task::{Outcome, Tally};
 
 const SECONDS: [f64; 15] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0, 600.0];
 
@@ -15,6 +16,8 @@ pub struct Metrics {
     pub rebalances: IntCounter,
     pub recoveries: IntCounter,
     pub restored: IntCounter,
+    pub followers: IntGauge,
+    pub slow_followers: IntCounter,
     pub commit_duration: Histogram,
     pub http_duration: HistogramVec,
     registry: Registry,
@@ -29,6 +32,7 @@ pub struct Metrics {
     exchanged: IntCounter,
     cache_reads: IntCounterVec,
     latency: Histogram,
+    appends: IntCounterVec,
 }
 
 fn register<T: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<T>) -> T {
@@ -62,6 +66,15 @@ impl Metrics {
                 "Time from the start of a commit until reads can see it.",
             ),
             http_duration: register(&registry, http),
+            followers: register(
+                &registry,
+                IntGauge::with_opts(options("followers", "Subscriptions to this instance's tasks.")),
+            ),
+            slow_followers: counter("slow_followers_total", "Subscriptions that were ended for falling behind."),
+            appends: register(
+                &registry,
+                IntCounterVec::new(options("appends_total", "Appends answered, retries too."), &["source", "result"]),
+            ),
             names: plan.relations.iter().map(|relation| relation.name.clone()).collect(),
             records_in: counters("records_in_total", "source", "Source records read and committed."),
             skipped: counters("records_skipped_total", "source", "Records of a stream that had a null value."),
@@ -106,7 +119,21 @@ impl Metrics {
                 .filter(|(_, applies)| *applies)
                 .for_each(|(counters, _)| _ = counters.with_label_values(&[name]));
         }
+        for source in plan.sources.iter().filter(|source| source.append) {
+            for result in ["stored", "conflict"] {
+                metrics.appends.with_label_values(&[&source.name, result]);
+            }
+        }
         metrics
+    }
+
+    pub fn count_append(&self, source: usize, outcome: &Outcome) {
+        let result = match outcome {
+            Outcome::Stored { .. } => "stored",
+            Outcome::Conflict { .. } | Outcome::IdTaken { .. } => "conflict",
+            Outcome::NotReady => return,
+        };
+        self.appends.with_label_values(&[&self.names[source], result]).inc();
     }
 
     pub fn count(&self, tally: &Tally, now_ms: i64) {

@@ -1,11 +1,4 @@
 //! A worker's run on one order, until it is relieved or something fails.
-//!
-//! A commit takes three steps, and their order is the guarantee:
-//!
-//! 1. Send every record, and wait for the acknowledgements. Whoever takes a task over later then
-//!    finds them below the high watermark, and so waits for this transaction's outcome.
-//! 2. Commit, with offsets that the broker takes only from the current generation.
-//! 3. Only then write to RocksDB, where reads can see it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,37 +6,31 @@ use std::time::Duration;
 
 use super::assignment::transactional_id;
 use super::clock::Every;
+use super::commit::{Commit, Stage, Tasks};
+use super::fullness::Fullness;
 use super::instance::Order;
 use super::takeover::{Restorer, start_tasks};
 use super::{Instance, Step};
-use crate::broker::{BrokerError, Partition, Producer, Reader};
-use crate::change::packed;
+use crate::broker::{Partition, Producer, Reader};
 use crate::task::{Failure, Task, World};
 
 const LONGEST_IDLE: Duration = Duration::from_millis(250);
-const LEAST_STEP_BYTES: usize = 64 << 10;
 
 pub struct Shift {
     instance: Arc<Instance>,
     order: Arc<Order>,
     restorer: Restorer,
-    tasks: BTreeMap<u32, Task>,
+    tasks: Tasks,
     reader: Option<Box<dyn Reader>>,
     /// The positions that each task starts reading at once its lookups' tables are loaded.
     held: BTreeMap<u32, Vec<(Partition, i64)>>,
-    producer: Option<Box<dyn Producer>>,
+    producer: Box<dyn Producer>,
     commit: Option<Commit>,
+    fullness: Fullness,
     committed_at: Option<Duration>,
     /// How many source partitions the instance knew of when tasks were first started.
     known_partitions: Option<usize>,
     dead_letter_notices: Every,
-}
-
-struct Commit {
-    began_at: Duration,
-    /// Each task, and where each of its parcels ends.
-    ends: Vec<(u32, Vec<i64>)>,
-    is_durable: bool,
 }
 
 impl Shift {
@@ -55,13 +42,12 @@ impl Shift {
         instance: Arc<Instance>,
         thread: usize,
         order: Arc<Order>,
-        mut producer: Option<Box<dyn Producer>>,
+        producer: Option<Box<dyn Producer>>,
     ) -> Result<Self, Failure> {
         instance.manifest.verify_topics(&*instance.broker)?;
         // First the producer, since making it settles whatever its predecessor left open.
-        if producer.is_none() {
-            producer = Some(instance.broker.producer(&Self::transactional_id(&instance, thread))?);
-        }
+        let producer =
+            producer.map_or_else(|| instance.broker.producer(&Self::transactional_id(&instance, thread)), Ok)?;
         Ok(Self {
             restorer: Restorer::begin(&instance, &order)?,
             tasks: BTreeMap::new(),
@@ -69,6 +55,7 @@ impl Shift {
             held: BTreeMap::new(),
             producer,
             commit: None,
+            fullness: Fullness::new(&instance),
             committed_at: None,
             known_partitions: None,
             dead_letter_notices: Every::seconds(10),
@@ -77,7 +64,7 @@ impl Shift {
         })
     }
 
-    pub fn end(self) -> Option<Box<dyn Producer>> {
+    pub fn end(self) -> Box<dyn Producer> {
         self.producer
     }
 
@@ -88,7 +75,7 @@ impl Shift {
     }
 
     pub fn is_committing(&self) -> bool {
-        self.commit.as_ref().is_some_and(|commit| !commit.is_durable)
+        self.commit.as_ref().is_some_and(|commit| commit.stage != Stage::Durable)
     }
 
     pub fn has_committed(&self) -> bool {
@@ -100,32 +87,39 @@ impl Shift {
     }
 
     pub fn step(&mut self, is_ending: bool) -> Result<Step, Failure> {
-        match &self.commit {
-            Some(Commit { is_durable: false, .. }) => return self.make_durable().map(|()| Step::Busy),
-            Some(Commit { is_durable: true, .. }) => return self.apply().map(|()| Step::Busy),
-            None => {}
+        if let Some(stage) = self.commit.as_ref().map(|commit| commit.stage) {
+            if stage == Stage::Open {
+                self.observe(true);
+            }
+            return self.advance_commit(stage).map(|()| Step::Busy);
         }
         let settings = &self.instance.settings;
         let due_in = self
             .committed_at
             .map_or(Duration::ZERO, |at| (at + settings.commit_interval).saturating_sub(self.instance.clock.uptime()));
-        let is_full = self.tasks.values().map(Task::pending_bytes).sum::<usize>() > settings.pending_budget();
+        let is_full = self.fullness.is_reached(self.tasks.values().map(Task::pending_bytes).sum());
         // Input waits while work is left over, so that the backlog cannot grow.
         if is_ending || is_full || due_in.is_zero() || self.tasks.values().any(Task::is_behind) {
             self.observe(!is_ending);
             if !self.is_settled() {
                 self.restorer.step(&self.instance)?;
-                return self.send().map(|()| Step::Busy);
+                self.commit = Some(Commit::new(&self.instance));
+                return self.advance_commit(Stage::Open).map(|()| Step::Busy);
             }
         }
-        if self.restore()? | self.process()? {
-            return Ok(Step::Busy);
-        }
+        // Input comes first, so that a steady flow of appends cannot keep it waiting.
+        let has_read = self.restore()? | self.process()?;
+        let pause = match self.instance.plan.takes_appends().then(|| self.serve_clients()).transpose()? {
+            Some(Step::Busy) => return Ok(Step::Busy),
+            _ if has_read => return Ok(Step::Busy),
+            Some(Step::Idle(pause)) => pause,
+            _ => Duration::MAX,
+        };
         for slot in self.order.active.iter().chain(&self.order.standby).map(|&task| &self.instance.slots[task as usize])
         {
             slot.update(|status| status.corruption.clone()).map_or(Ok(()), |reason| Err(Failure::Corrupt(reason)))?;
         }
-        Ok(Step::Idle(if due_in.is_zero() { LONGEST_IDLE } else { due_in }))
+        Ok(Step::Idle(pause.min(if due_in.is_zero() { LONGEST_IDLE } else { due_in })))
     }
 
     fn observe(&mut self, may_start: bool) {
@@ -167,79 +161,64 @@ impl Shift {
         for run in &runs {
             let index = self.instance.task_of(run.partition.index);
             if let Some(task) = self.tasks.get_mut(&index) {
-                task.process(run, event_limit).map_err(|failure| self.instance.slots[index as usize].blame(failure))?;
+                // Asked after the poll, so that a follower gets whatever is produced once it has subscribed.
+                let slot = &self.instance.slots[index as usize];
+                task.keep_rows_of(&slot.followers.lock().relations());
+                task.process(run, event_limit).map_err(|failure| slot.blame(failure))?;
             }
         }
         Ok(!runs.is_empty())
     }
 
-    fn producer(&mut self) -> &mut dyn Producer {
-        self.producer.as_deref_mut().expect("a shift has its producer until it ends")
-    }
-
-    fn send(&mut self) -> Result<(), Failure> {
-        let (began_at, now_ms) = (self.instance.clock.uptime(), self.instance.clock.now_ms());
-        let (mut parcels, mut counts) = (Vec::new(), Vec::new());
-        let step_bytes = self
-            .instance
-            .settings
-            .step_bytes
-            .unwrap_or((self.instance.settings.pending_budget() / self.tasks.len()).max(LEAST_STEP_BYTES));
-        for (&index, task) in self.tasks.iter_mut().filter(|(_, task)| task.has_work_to_commit(now_ms)) {
-            let own = task.prepare(step_bytes).map_err(|failure| self.instance.slots[index as usize].blame(failure))?;
-            counts.push((index, own.len()));
-            parcels.extend(own);
-        }
-        self.commit = Some(Commit { began_at, ends: Vec::new(), is_durable: false });
-        let mut ends =
-            self.producer().send(&parcels).map_err(|error| name_the_view(&self.instance, error))?.into_iter();
-        let ends = counts.into_iter().map(|(index, count)| (index, ends.by_ref().take(count).collect())).collect();
-        self.commit = Some(Commit { began_at, ends, is_durable: false });
-        Ok(())
-    }
-
-    fn make_durable(&mut self) -> Result<(), Failure> {
-        let touched = self.commit.iter().flat_map(|commit| &commit.ends);
-        let offsets: Vec<_> = touched.flat_map(|(index, _)| self.tasks[index].positions()).collect();
-        let order = self.order.clone();
-        self.producer().commit(&offsets, &order.membership)?;
-        self.commit.iter_mut().for_each(|commit| commit.is_durable = true);
-        Ok(())
-    }
-
-    fn apply(&mut self) -> Result<(), Failure> {
-        let Some(Commit { began_at, ends, .. }) = self.commit.take() else { return Ok(()) };
-        let Instance { clock, metrics, settings, slots, .. } = &*self.instance;
-        let cache_budget = settings.cache_budget() / settings.threads / self.order.active.len();
-        for (index, ends) in ends {
-            let (Some(task), slot) = (self.tasks.get_mut(&index), &slots[index as usize]) else { continue };
-            let tally = task.committed(&ends, clock.now_ms(), cache_budget).map_err(|failure| slot.blame(failure))?;
-            slot.update(|status| {
-                status.is_current = status.corruption.is_none();
-                (status.sequence, status.cache_bytes) = (task.checkpoint().sequence, task.cache_bytes());
-            });
-            metrics.count(&tally, clock.now_ms());
-            self.instance.note_checkpoint(index, task.checkpoint().clone());
-            self.instance.check_time_units(task.checkpoint());
-            if let Some(letter) = tally.first_dead_letter.filter(|_| self.dead_letter_notices.is_due(&**clock)) {
-                tracing::warn!("sending bad records to {}, such as {letter}", self.instance.plan.topics.dead_letters);
+    /// Begins a commit at once if a client is waiting for one. Otherwise gives how soon that may change.
+    fn serve_clients(&mut self) -> Result<Step, Failure> {
+        let (instance, now) = (&self.instance, self.instance.clock.uptime());
+        let (mut appends, mut pause) = (BTreeMap::new(), Duration::MAX);
+        for slot in self.tasks.keys().map(|&task| &instance.slots[task as usize]) {
+            let closed_for = slot.update(|status| status.alone_from).saturating_sub(now);
+            let mut mailbox = slot.mailbox.lock();
+            let own = if closed_for.is_zero() { mailbox.take_appends() } else { Vec::new() };
+            if mailbox.len() > 0 {
+                pause = pause.min(closed_for);
+            }
+            if mailbox.take_wish_to_commit() || !own.is_empty() {
+                appends.insert(slot.task, own);
             }
         }
-        metrics.commit_duration.observe((clock.uptime() - began_at).as_secs_f64());
-        self.committed_at = Some(clock.uptime());
-        Ok(())
+        if appends.is_empty() {
+            return Ok(Step::Idle(pause));
+        }
+        self.note_followers();
+        let commit = self.commit.insert(Commit::new(&self.instance));
+        commit.append(&self.instance, &mut self.tasks, &mut *self.producer, appends)?;
+        Ok(Step::Busy)
     }
-}
 
-fn name_the_view(instance: &Instance, error: BrokerError) -> Failure {
-    let BrokerError::RecordRefused { topic, key, .. } = &error else { return error.into() };
-    let (plan, key) = (&instance.plan, key.as_deref().unwrap_or_default());
-    let (relation, key) = match plan.topics.changelogs.iter().find(|changelog| *changelog.topic == **topic) {
-        Some(changelog) => (changelog.relation, packed::describe(key.get(1..).unwrap_or_default())),
-        None => (plan.publisher(topic), format!("{:.200}", String::from_utf8_lossy(key))),
-    };
-    let view = relation.map(|relation| format!("`{}`, ", plan.relations[relation].name)).unwrap_or_default();
-    Failure::Fatal(format!(
-        "{view}key {key}: {error}. Nothing was committed past it; if it is too large, raise the topic's max.message.bytes"
-    ))
+    fn advance_commit(&mut self, stage: Stage) -> Result<(), Failure> {
+        if stage == Stage::Open {
+            self.note_followers();
+        }
+        let Self { instance, order, tasks, producer, commit, .. } = self;
+        if let Some(commit) = commit.take_if(|_| stage == Stage::Durable) {
+            let cache_budget = instance.settings.cache_budget() / instance.settings.threads / order.active.len();
+            let dead_letter = commit.apply(instance, tasks, cache_budget)?;
+            if let Some(letter) = dead_letter.filter(|_| self.dead_letter_notices.is_due(&*instance.clock)) {
+                tracing::warn!("sending bad records to {}, such as {letter}", instance.plan.topics.dead_letters);
+            }
+            self.committed_at = Some(instance.clock.uptime());
+        }
+        match commit {
+            Some(commit) if stage == Stage::Open => {
+                commit.send(instance, tasks, &mut **producer).map(|bytes| self.fullness.note_commit(bytes))
+            }
+            Some(commit) => commit.make_durable(tasks, &mut **producer, &order.membership),
+            None => Ok(()),
+        }
+    }
+
+    fn note_followers(&mut self) {
+        for (&index, task) in &mut self.tasks {
+            task.keep_rows_of(&self.instance.slots[index as usize].followers.lock().relations());
+        }
+    }
 }

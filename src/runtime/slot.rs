@@ -1,9 +1,12 @@
 //! This instance's copy of one task's state, and whether it may be read.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::followers::Followers;
+use super::mailbox::Mailbox;
 use crate::plan::Plan;
 use crate::state::{Storage, Store};
 use crate::task::Failure;
@@ -26,6 +29,10 @@ pub struct Status {
     pub is_current: bool,
     /// The checkpoint that a current store is at.
     pub sequence: u64,
+    /// When its last commit began, by the uptime.
+    pub confirmed_at: Duration,
+    /// When the lease of any earlier owner is over.
+    pub alone_from: Duration,
     /// When the store last held all that was committed. `None` while it has never done so.
     pub complete_as_of_ms: Option<i64>,
     /// Changelog offsets still to replay, and how many there were at first.
@@ -73,13 +80,21 @@ pub struct Readable {
 
 pub struct Slot {
     pub task: u32,
+    pub followers: Mutex<Followers>,
+    pub(super) mailbox: Mutex<Mailbox>,
     store: Mutex<Option<Arc<Store>>>,
     status: Mutex<Status>,
 }
 
 impl Slot {
     pub fn new(task: u32) -> Self {
-        Self { task, store: Mutex::default(), status: Mutex::default() }
+        Self {
+            task,
+            followers: Mutex::default(),
+            mailbox: Mutex::default(),
+            store: Mutex::default(),
+            status: Mutex::default(),
+        }
     }
 
     pub fn status(&self) -> Status {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Instance;
 use super::clock::Every;
 use super::instance::Order;
+use super::mailbox::TAKEOVER_PAUSE;
 use crate::broker::{Partition, Reader};
 use crate::task::{Failure, Restore, SourcePartition, Task};
 
@@ -139,7 +140,7 @@ pub fn start_tasks(
     let infos = broker.describe_topics(&topics)?;
     let mut tasks = BTreeMap::new();
     for (index, restore) in restored {
-        let task = Task::new(plan.clone(), index, instance.tasks(), restore.store);
+        let task = Task::new(plan.clone(), index, &instance.homes, restore.store);
         tasks.insert(index, task.map_err(|failure| slots[index as usize].blame(failure))?);
     }
 
@@ -177,6 +178,9 @@ pub fn start_tasks(
             return Err(if is_outdated { Failure::Retry(problem) } else { Failure::Fatal(problem) });
         }
         let replayed = slots[index as usize].update(|status| {
+            if status.sequence != task.checkpoint().sequence {
+                status.alone_from = instance.clock.uptime() + TAKEOVER_PAUSE;
+            }
             status.restore_remaining = 0;
             std::mem::take(&mut status.restore_total)
         });

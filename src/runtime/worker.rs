@@ -49,14 +49,14 @@ impl Worker {
             instance.wake();
             // Closing its clients takes a while, and the group need not wait for that.
             (self.order, self.retry_at) = (wanted, Duration::ZERO);
-            self.producer = self.shift.take().and_then(Shift::end).or(self.producer.take());
+            self.producer = self.shift.take().map(Shift::end).or(self.producer.take());
             return Ok(Step::Busy);
         }
         drop(desk);
         let now = instance.clock.uptime();
         match (&mut self.shift, &self.order) {
             (Some(shift), _) if shift.has_missed_partitions() && shift.is_settled() => {
-                self.producer = self.shift.take().and_then(Shift::end);
+                self.producer = self.shift.take().map(Shift::end);
                 Ok(Step::Busy)
             }
             (Some(shift), _) => {

@@ -17,7 +17,10 @@ pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
         Op::Latest(latest) => {
             latest.keyed.key.iter_mut().chain(&mut latest.stored).chain([&mut latest.deleted]).collect()
         }
-        Op::Unnest(arrays) => arrays.iter_mut().collect(),
+        Op::Journal(journal) => {
+            journal.keyed.key.iter_mut().chain(&mut journal.row).chain(&mut journal.version).collect()
+        }
+        Op::Unnest(columns) | Op::Feed(columns) => columns.iter_mut().collect(),
         Op::Window(windowing) => windowing
             .lateness
             .iter_mut()

@@ -18,19 +18,23 @@ fn hash(parts: impl IntoIterator<Item = String>) -> String {
 
 /// A stream stores nothing, so its columns count only in the views that name them.
 pub fn of_source(source: &Source) -> String {
-    let is_table = source.kind == SourceKind::Table;
-    let settings = [
-        if is_table { "table" } else { "stream" },
-        &source.topic,
-        source.key_format.name(),
-        source.timestamp_unit.name(),
-    ];
+    let is_stored = source.kind != SourceKind::Stream;
+    let settings = [source.kind.name(), &source.topic, source.key_format.name(), source.timestamp_unit.name()];
     let key = source.key.iter().map(|&column| format!("key {}", source.columns[column]));
-    let stored = source.columns.iter().filter(|_| is_table).map(ToString::to_string);
+    let stored = source.columns.iter().filter(|_| is_stored).map(ToString::to_string);
     let time =
         source.time.as_ref().map(|time| format!("time {}", time.text.to_lowercase().replace(char::is_whitespace, "")));
     let ttl = source.ttl.map(|ttl| format!("ttl {}", ttl.as_micros()));
-    hash(settings.into_iter().map(str::to_owned).chain(key).chain(stored).chain(time).chain(ttl))
+    hash(
+        settings
+            .into_iter()
+            .map(str::to_owned)
+            .chain(key)
+            .chain(stored)
+            .chain(time)
+            .chain(ttl)
+            .chain(source.append.then(|| "append".to_owned())),
+    )
 }
 
 pub fn of_view(tokens: &[Token], settings: &View, view: &Relation, inputs: &[&Relation]) -> String {

@@ -1,7 +1,7 @@
 //! The plan while it is being made. Every column has an id that is unique in the topology, and is
 //! available everywhere downstream. Only at the end is it decided which ones each node passes on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::Schema;
 use datafusion_common::DFSchema;
@@ -11,7 +11,7 @@ use super::columns_read::{columns_read, read_by_call, read_by_join};
 use super::flow::Window;
 use super::{Problem, physical};
 use crate::change::{Column, Type};
-use crate::plan::{Call, Delay, First, Join, Method, Node, Op, Timing, TopN};
+use crate::plan::{Call, Delay, First, Join, Method, Node, Op, Placement, Timing, TopN};
 use crate::state::Expiry;
 
 pub type ColumnId = usize;
@@ -78,6 +78,10 @@ impl Step {
 pub struct Graph {
     pub columns: Vec<Column>,
     pub steps: Vec<Step>,
+    /// For a column that groups have made: the one that they were grouped by, at first.
+    pub originals: BTreeMap<ColumnId, ColumnId>,
+    /// Each journal's own placement, with the ids of its key where the places will be.
+    pub journals: Vec<Placement>,
 }
 
 /// The plan's nodes, and the ids of each one's output.
@@ -92,6 +96,18 @@ impl Graph {
     pub fn add(&mut self, draft: Draft, inputs: Vec<usize>, makes: Vec<ColumnId>, owner: usize) -> usize {
         self.steps.push(Step { draft, inputs, makes, owner, pinned: Vec::new(), timing: None, expiries: Vec::new() });
         self.steps.len() - 1
+    }
+
+    pub fn original(&self, id: ColumnId) -> ColumnId {
+        self.originals.get(&id).copied().unwrap_or(id)
+    }
+
+    /// Beside the first journal whose whole key is in `key`.
+    pub fn placement(&self, key: &[ColumnId]) -> Option<Placement> {
+        self.journals.iter().find_map(|journal| {
+            let places = journal.places.iter().map(|&wanted| key.iter().position(|&id| self.original(id) == wanted));
+            Some(Placement { places: places.collect::<Option<_>>()?, ..journal.clone() })
+        })
     }
 
     fn schema_of(&self, ids: impl IntoIterator<Item = ColumnId>) -> Schema {

@@ -14,7 +14,7 @@ use super::names::Names;
 use super::stores::Stores;
 use super::{Problem, markers};
 use crate::change::{Column, Type};
-use crate::topology::{META_COLUMNS, View};
+use crate::topology::{META_COLUMNS, VERSION_COLUMN, View};
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
@@ -24,6 +24,8 @@ pub struct Tables {
     pub flows: BTreeMap<String, Flow>,
     /// Every record of each table source.
     pub histories: BTreeMap<String, Flow>,
+    /// Each journal with its versions. Where they must be counted first, only a query that names them waits for that.
+    pub versioned: BTreeMap<String, Flow>,
 }
 
 /// Lowers one relation.
@@ -96,7 +98,10 @@ impl<'a> Lowering<'a> {
     pub fn lower(&mut self, plan: &LogicalPlan) -> Result<Flow> {
         match plan {
             LogicalPlan::TableScan(scan) => {
-                Ok(scanned(&self.tables.flows[&scan.table_name.table().to_lowercase()], scan))
+                let name = scan.table_name.table().to_lowercase();
+                let has_version = scan.projected_schema.has_column_with_unqualified_name(VERSION_COLUMN);
+                let versioned = self.tables.versioned.get(&name).filter(|_| has_version);
+                Ok(scanned(versioned.unwrap_or(&self.tables.flows[&name]), scan))
             }
             LogicalPlan::SubqueryAlias(alias) => self.lower(&alias.input),
             LogicalPlan::Subquery(subquery) => self.lower(&subquery.subquery),

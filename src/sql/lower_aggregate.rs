@@ -48,6 +48,9 @@ impl Lowering<'_> {
             .map(|(id, name)| self.graph.column(Column::new(name, self.graph.columns[*id].ty.clone())))
             .collect();
         let mut renamed: HashMap<ColumnId, ColumnId> = stored.iter().map(|(id, _)| *id).zip(made.clone()).collect();
+        for (&from, &to) in &renamed {
+            self.graph.originals.insert(to, self.graph.original(from));
+        }
         let results: Vec<_> =
             calls.iter().map(|call| (self.graph.column(call.result.clone()), call.result.name.clone())).collect();
         let op = match window {

@@ -25,6 +25,8 @@ pub struct LoweredSource {
     pub flow: Flow,
     /// For a table: how to read it, and all its records.
     pub table: Option<(Table, Flow)>,
+    /// For a journal: the flow with `_version` in it.
+    pub versioned: Option<Flow>,
     /// With its `time`. It then has the default one, so that its views can still be checked.
     pub problems: Vec<Problem>,
 }
@@ -42,6 +44,7 @@ impl Lowering<'_> {
             ..Flow::default()
         };
         flow.step = self.graph.add(Draft::Op(Op::Source), Vec::new(), ids.clone(), self.owner);
+        let records = flow.step;
         let (mut time, mut problems, mut computed) = (slots[slot::TIMESTAMP], Vec::new(), Computed::default());
         match source.time.as_ref().map(|written| self.event_time(&written.text, &flow)).transpose() {
             Err(found) => problems = found,
@@ -56,9 +59,10 @@ impl Lowering<'_> {
         let prior = self.graph.column(Column::new("_prior", Type::Timestamp));
         flow.step = self.add_timed(Draft::Op(Op::Stamp(time)), vec![flow.step], vec![prior], Clock::Source, 0);
         (flow.clock, flow.times) = (flow.step, vec![EventTime { column: time, prior: Some(prior) }]);
-        if source.kind == SourceKind::Stream {
+        if source.kind != SourceKind::Table {
             flow.record = Some([slots[slot::KEY], slots[slot::TIMESTAMP]]);
-            return Ok(LoweredSource { flow, table: None, problems });
+            let versioned = (source.kind == SourceKind::Journal).then(|| self.journal(source, &ids, records, &flow));
+            return Ok(LoweredSource { versioned: versioned.transpose()?, flow, table: None, problems });
         }
         let key: Vec<_> = source.key.iter().map(|&column| flow.columns[column].clone()).collect();
         let history = Flow {
@@ -86,6 +90,7 @@ impl Lowering<'_> {
         Ok(LoweredSource {
             flow,
             table: Some((stored_as_is(step, Some(source.key.clone()), decoded), history)),
+            versioned: None,
             problems,
         })
     }
@@ -107,7 +112,7 @@ impl Lowering<'_> {
             )]);
         }
         names.declare(&columns);
-        names.rewrite(&mut expr, &|_| false);
+        names.rewrite(&mut expr);
         let planned = || -> Result<_> {
             let schema = Arc::new(DFSchema::try_from(schema_of(&columns, &names))?);
             let expr = physical::coerced(Catalog::default().plan_expression(expr, &schema)?, &schema)?;

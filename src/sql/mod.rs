@@ -17,6 +17,7 @@ mod lower;
 mod lower_aggregate;
 mod lower_filter;
 mod lower_join;
+mod lower_journal;
 mod lower_rank;
 mod lower_source;
 mod lower_subquery;
@@ -133,6 +134,7 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
     for (view, Problem { message, hint, .. }) in warnings {
         diagnostics.warning(&view.span, message, hint);
     }
+    whole_plan::check_journal_topics(topology, diagnostics);
     let plan = plan?;
     whole_plan::check(&plan, &added, diagnostics);
     (diagnostics.errors() == 0).then_some(plan)

@@ -21,8 +21,8 @@ pub struct Names {
     contested: HashSet<String>,
     /// The spelling of each alias, by the name that DataFusion sees.
     aliases: HashMap<String, String>,
-    /// The built-in columns that the query mentions. It is shown no others.
-    pub built_in: Vec<&'static str>,
+    /// The built-in columns that the query mentions, by source in lower case. It is shown no others, and `*` none.
+    pub built_in: HashMap<String, Vec<&'static str>>,
 }
 
 impl Names {
@@ -49,10 +49,9 @@ impl Names {
         self.aliases.get(alias).map(String::as_str)
     }
 
-    /// `is_source` tells which tables have the built-in columns, which `*` must leave out.
-    pub fn rewrite(&mut self, tree: &mut impl VisitMut, is_source: &dyn Fn(&str) -> bool) {
+    pub fn rewrite(&mut self, tree: &mut impl VisitMut) {
         spelling::mend(tree);
-        _ = tree.visit(&mut Rewriter { names: self, is_source, ctes: Ctes::default() });
+        _ = tree.visit(&mut Rewriter { names: self, ctes: Ctes::default() });
     }
 }
 
@@ -78,13 +77,12 @@ pub fn alias_outputs(query: &mut Query) {
 
 struct Rewriter<'a> {
     names: &'a mut Names,
-    is_source: &'a dyn Fn(&str) -> bool,
     ctes: Ctes,
 }
 
 impl Rewriter<'_> {
-    /// The name that a relation goes by, and whether it has the built-in columns.
-    fn relation(&self, relation: &TableFactor) -> (Option<Ident>, bool) {
+    /// The name that a relation goes by, and the built-in columns that it shows.
+    fn relation(&self, relation: &TableFactor) -> (Option<Ident>, Option<&[&'static str]>) {
         let (table, alias) = match relation {
             TableFactor::Table { name, args: None, alias, .. } => {
                 (name.0.first().and_then(|part| part.as_ident()), alias)
@@ -98,8 +96,10 @@ impl Rewriter<'_> {
             TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } => (None, alias),
             _ => (None, &None),
         };
-        let is_source = table.is_some_and(|table| !self.ctes.contains(table) && (self.is_source)(&table.value));
-        (alias.as_ref().map(|alias| &alias.name).or(table).cloned(), is_source)
+        let built_in = table
+            .filter(|table| !self.ctes.contains(table))
+            .and_then(|table| self.names.built_in.get(&table.value.to_lowercase()));
+        (alias.as_ref().map(|alias| &alias.name).or(table).cloned(), built_in.map(Vec::as_slice))
     }
 
     fn leave_out_built_in(&self, select: &mut Select) {
@@ -108,8 +108,7 @@ impl Rewriter<'_> {
             .iter()
             .flat_map(|from| [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation)));
         let relations: Vec<_> = factors.map(|factor| self.relation(factor)).collect();
-        let sources: Vec<&Ident> =
-            relations.iter().filter(|(_, is_source)| *is_source).flat_map(|(name, _)| name).collect();
+        let sources: Vec<_> = relations.iter().filter_map(|(name, built_in)| name.as_ref().zip(*built_in)).collect();
         // EXCLUDE cannot say whose column it means, so with several sources `*` is taken apart.
         if let Some(names) =
             relations.iter().map(|(name, _)| name.clone()).collect::<Option<Vec<_>>>().filter(|_| sources.len() > 1)
@@ -130,14 +129,15 @@ impl Rewriter<'_> {
             select.projection = taken_apart.collect();
         }
         for item in &mut select.projection {
-            let is_source = |table: String| {
-                sources
-                    .iter()
-                    .any(|source| table.trim_end_matches(".*").trim_matches('"').eq_ignore_ascii_case(&source.value))
+            let named = |table: String| {
+                let table = table.trim_end_matches(".*").trim_matches('"');
+                sources.iter().find(|(source, _)| table.eq_ignore_ascii_case(&source.value))
             };
-            let options = match item {
-                SelectItem::Wildcard(options) if !sources.is_empty() => options,
-                SelectItem::QualifiedWildcard(table, options) if is_source(table.to_string()) => options,
+            let (options, built_in) = match item {
+                SelectItem::Wildcard(options) if let Some((_, built_in)) = sources.first() => (options, built_in),
+                SelectItem::QualifiedWildcard(table, options) if let Some((_, built_in)) = named(table.to_string()) => {
+                    (options, built_in)
+                }
                 _ => continue,
             };
             let mut excluded = match options.opt_exclude.take() {
@@ -145,7 +145,7 @@ impl Rewriter<'_> {
                 Some(ExcludeSelectItem::Multiple(names)) => names,
                 None => Vec::new(),
             };
-            excluded.extend(self.names.built_in.iter().map(|name| ObjectName::from(vec![Ident::new(*name)])));
+            excluded.extend(built_in.iter().map(|name| ObjectName::from(vec![Ident::new(*name)])));
             options.opt_exclude = Some(ExcludeSelectItem::Multiple(excluded));
         }
     }

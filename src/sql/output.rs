@@ -97,6 +97,8 @@ fn add_outputs(
         let stored = store(lowering, flow, key.clone())?;
         step = step.max(stored.stored_by);
         table = Some(stored);
+    } else {
+        lowering.graph.add(Draft::Op(Op::Feed(flow.ids())), vec![step], Vec::new(), lowering.owner);
     }
     let Some(topic) = topic else { return Ok((columns, table)) };
 

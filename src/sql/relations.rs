@@ -14,7 +14,7 @@ use super::parse::Parsed;
 use super::{Problem, Streams, fingerprint};
 use crate::change::{Column, find_name};
 use crate::plan::{InternalTopics, Op, OutputTopic, Plan, Relation};
-use crate::topology::{Action, META_COLUMNS, OnError, Source, Topology, View, did_you_mean};
+use crate::topology::{Action, OnError, Source, Topology, View, did_you_mean};
 
 pub struct Relations<'a> {
     topology: &'a Topology,
@@ -36,10 +36,11 @@ impl<'a> Relations<'a> {
         let (owner, names, name) = (self.relations.len(), Names::default(), source.name.to_lowercase());
         let mut lowering = Lowering::new(&mut self.graph, &self.tables, &names, owner, &source.name);
         let lowered = lowering.source(source).expect("a source has few stores, and its `time` has been checked");
-        let (LoweredSource { flow, table, problems }, kinds) = (lowered, lowering.stores.kinds);
+        let (LoweredSource { flow, table, versioned, problems }, kinds) = (lowered, lowering.stores.kinds);
         let (table, history) = table.unzip();
         self.add_changelogs(&source.name, 1, kinds);
         self.tables.histories.extend(history.map(|history| (name.clone(), history)));
+        self.tables.versioned.extend(versioned.map(|flow| (name.clone(), flow)));
         self.tables.flows.insert(name, flow);
         self.relations.push(Relation {
             name: source.name.clone(),
@@ -60,9 +61,11 @@ impl<'a> Relations<'a> {
         }
     }
 
-    /// A relation's columns as SQL sees them: for a source, with these of the built-in ones.
-    fn visible_columns(&self, relation: usize, built_in: &[&str]) -> Vec<Column> {
-        let flow = &self.tables.flows[&self.relations[relation].name.to_lowercase()];
+    /// A relation's columns as SQL sees them: for a source, with the built-in ones that the query mentions.
+    fn visible_columns(&self, relation: usize, names: &Names) -> Vec<Column> {
+        let name = self.relations[relation].name.to_lowercase();
+        let flow = self.tables.versioned.get(&name).unwrap_or(&self.tables.flows[&name]);
+        let built_in = names.built_in.get(&name).map_or(&[][..], Vec::as_slice);
         let declared = self.relations[relation].columns.len();
         let visible = flow
             .columns
@@ -106,18 +109,19 @@ impl<'a> Relations<'a> {
         let is_mentioned = |name: &&str| {
             tokens.iter().any(|token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)))
         };
-        names.built_in = META_COLUMNS.into_iter().filter(is_mentioned).collect();
+        for source in reads.iter().filter_map(|&relation| self.topology.sources.get(relation)) {
+            let mentioned: Vec<_> = source.built_in_columns().filter(is_mentioned).collect();
+            names.built_in.extend((!mentioned.is_empty()).then(|| (source.name.to_lowercase(), mentioned)));
+        }
         let schemas = reads.iter().map(|&relation| {
             (
                 self.relations[relation].name.to_lowercase(),
-                Arc::new(schema_of(&self.visible_columns(relation, &names.built_in), &names)),
+                Arc::new(schema_of(&self.visible_columns(relation, &names), &names)),
             )
         });
         let catalog = Catalog(schemas.collect());
         alias_outputs(&mut query);
-        names.rewrite(&mut query, &|name| {
-            self.topology.sources.iter().any(|source| source.name.eq_ignore_ascii_case(name))
-        });
+        names.rewrite(&mut query);
         let logical = catalog.plan_query(query).map_err(|error| Problem::all_of(&error))?;
 
         let mut lowering =

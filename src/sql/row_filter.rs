@@ -46,7 +46,7 @@ impl RowFilter {
 
         let mut names = Names::default();
         names.declare(columns);
-        names.rewrite(&mut expr, &|_| false);
+        names.rewrite(&mut expr);
         let plan = || -> Result<Expression, Problem> {
             let schema = DFSchema::try_from(schema_of(columns, &names))?;
             let logical = Catalog::default().plan_expression(expr, &schema)?;

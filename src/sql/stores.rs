@@ -68,7 +68,7 @@ impl Lowering<'_> {
         let key_columns = key.iter().map(|(id, name)| Column::new(name, self.graph.columns[*id].ty.clone())).collect();
         let key: Vec<ColumnId> = key.iter().map(|(id, _)| *id).collect();
         let unhashed = (0..key.len()).filter(|&at| window.is_some_and(|window| window.has(key[at]))).collect();
-        Ok(Keyed { store: self.store(life)?, key, key_columns, unhashed })
+        Ok(Keyed { store: self.store(life)?, placement: self.graph.placement(&key), key, key_columns, unhashed })
     }
 
     /// Adds a step that can keep time. It gets the expiries of the stores made since the last.

@@ -1,7 +1,7 @@
 //! Checks that need every view at once: topics that clash or loop, and state that has no bound.
 
-use crate::plan::{Changelog, Function, Op, Plan};
-use crate::topology::{Diagnostics, View};
+use crate::plan::{Changelog, Function, InternalTopics, Op, Plan};
+use crate::topology::{Diagnostics, Span, Topology, View};
 
 /// `views` are in the order of the plan's relations.
 pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
@@ -18,11 +18,29 @@ pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
     }
 }
 
+pub fn check_journal_topics(topology: &Topology, diagnostics: &mut Diagnostics) {
+    for (index, journal) in topology.sources.iter().enumerate().filter(|(_, source)| source.append) {
+        let topic = &journal.topic;
+        let journals = topology.sources[..index].iter().filter(|other| other.append && other.topic == *topic);
+        let views = topology.views.iter().filter(|view| view.topic.as_ref().is_some_and(|(other, _)| other == topic));
+        if let Some(writer) = journals.map(|other| &other.name).chain(views.map(|view| &view.name)).next() {
+            let hint = "a journal that takes appends needs a topic of its own";
+            diagnostics.error(&journal.span, format!("`{writer}` writes to `{topic}` too"), hint);
+        }
+        refuse_internal(&InternalTopics::new(&topology.application), topic, &journal.span, diagnostics);
+    }
+}
+
+fn refuse_internal(topics: &InternalTopics, topic: &str, span: &Span, diagnostics: &mut Diagnostics) {
+    if topic.starts_with(&topics.prefix) || *topic == *topics.dead_letters {
+        diagnostics.error(span, format!("`{topic}` is among the application's internal topics"), "choose another name");
+    }
+}
+
 fn check_topic(plan: &Plan, relation: usize, view: &View, diagnostics: &mut Diagnostics) {
     let Some((topic, span)) = &view.topic else { return };
-    if topic.starts_with(&plan.topics.prefix) || *topic == *plan.topics.dead_letters {
-        diagnostics.error(span, format!("`{topic}` is among the application's internal topics"), "choose another name");
-    } else if let Some(first) = plan.publisher(topic).filter(|&first| first != relation) {
+    refuse_internal(&plan.topics, topic, span, diagnostics);
+    if let Some(first) = plan.publisher(topic).filter(|&first| first != relation) {
         let message = format!("`{}` publishes to `{topic}` already", plan.relations[first].name);
         diagnostics.error(span, message, "give each view its own topic, or merge them with UNION ALL");
     }

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::cache::{Cache, ENTRY_OVERHEAD};
-use super::{Mark, Namespace, Result, Scan, Store, Visit, Writes};
+use super::{Mark, Namespace, Result, Scan, Store, StoreId, Visit, Writes};
 
 pub struct Overlay {
     store: Arc<Store>,
@@ -48,6 +48,16 @@ impl Overlay {
     pub fn changes(&self, namespace: Namespace) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         let from = self.writes.range(namespace.0.to_vec()..);
         from.map_while(move |(key, value)| Some((key.strip_prefix(&namespace.0)?, value.as_deref())))
+    }
+
+    /// The writes to one store, in key order, without its id.
+    pub fn writes_to(&self, store: StoreId) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let from = self.writes.range(store.0.to_vec()..);
+        from.map_while(move |(key, value)| Some((key.strip_prefix(&store.0)?, value.as_deref())))
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     /// Moves the writes to the store, once Kafka has committed them up to `marks`.

@@ -1,19 +1,20 @@
 //! What a task has to send at its next commit, besides changelogs: view records, messages to other
 //! tasks, and dead letters.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Failure;
 use crate::broker::{Outgoing, Parcel, Partition, Record, Run};
-use crate::change::Origin;
-use crate::exchange::{self, Counts, Outbox};
+use crate::change::{ChangeList, Origin};
+use crate::exchange::{Counts, Homes, Outbox};
 use crate::operator::{Reading, Rejected, Surroundings};
 use crate::plan::{Keyed, Plan};
 use crate::state;
 use crate::topology::OnError;
 
 /// What a record costs beyond its bytes, here and then in the producer's queue.
-const RECORD_OVERHEAD: usize = 200;
+pub const RECORD_OVERHEAD: usize = 200;
 
 /// What a transaction did. It is counted only once it has committed.
 #[derive(Default)]
@@ -47,7 +48,9 @@ pub struct Effects {
     pub task: u32,
     pub tally: Tally,
     pub reading: Reading,
-    tasks: u32,
+    pub homes: Homes,
+    /// The new rows of each stream that is followed.
+    pub followed: BTreeMap<usize, ChangeList>,
     plan: Arc<Plan>,
     outbox: Outbox,
     /// By relation.
@@ -59,12 +62,13 @@ pub struct Effects {
 }
 
 impl Effects {
-    pub fn new(plan: Arc<Plan>, task: u32, tasks: u32) -> Self {
+    pub fn new(plan: Arc<Plan>, task: u32, homes: Homes) -> Self {
         Self {
             task,
             tally: Tally::new(&plan),
             reading: Reading::default(),
-            tasks,
+            homes,
+            followed: BTreeMap::new(),
             outbox: Outbox::default(),
             published: vec![Vec::new(); plan.relations.len()],
             rejected: Vec::new(),
@@ -76,7 +80,7 @@ impl Effects {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.followed.values().map(ChangeList::bytes).sum::<usize>()
     }
 
     pub fn reject_record(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
@@ -166,12 +170,16 @@ fn copy_of(record: &dyn Record) -> Outgoing {
 
 impl Surroundings for Effects {
     fn home_elsewhere(&mut self, keyed: &Keyed, key: &[u8]) -> state::Result<Option<u32>> {
-        let home = exchange::home(keyed, key, self.tasks, &mut self.scratch)?;
+        let home = self.homes.of(keyed, key, &mut self.scratch)?;
         Ok((home != self.task).then_some(home))
     }
 
     fn other_tasks(&self) -> Vec<u32> {
-        (0..self.tasks).filter(|&task| task != self.task).collect()
+        (0..self.homes.tasks).filter(|&task| task != self.task).collect()
+    }
+
+    fn reader_of(&self, partition: i32) -> u32 {
+        self.homes.reader_of(partition)
     }
 
     fn reading(&mut self) -> &mut Reading {
@@ -188,6 +196,10 @@ impl Surroundings for Effects {
         self.tally.relations[relation].records_out += 1;
         self.bytes += record.size() + RECORD_OVERHEAD;
         self.published[relation].push(record);
+    }
+
+    fn followed(&mut self, relation: usize) -> Option<&mut ChangeList> {
+        self.followed.get_mut(&relation)
     }
 
     fn reject(&mut self, rejected: Rejected) {

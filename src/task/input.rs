@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::checkpoint::Position;
 use super::effects::Effects;
+use super::gate::Gate;
 use super::{Checkpoint, Failure};
 use crate::broker::{Partition, Run};
 use crate::change::{Origin, PackedRows};
@@ -25,6 +26,8 @@ pub struct SourcePartition {
 
 pub struct Input {
     pub topic: Arc<str>,
+    /// For a journal that takes appends.
+    pub gate: Option<Gate>,
     source: usize,
     /// Its name in the checkpoint.
     name: String,
@@ -40,6 +43,7 @@ impl Input {
             let decoder = RecordDecoder::new(source, &node.kept);
             Self {
                 topic: source.topic.as_str().into(),
+                gate: Gate::new(plan, node.owner),
                 source: node.owner,
                 name: source.name.to_lowercase(),
                 node: id,
@@ -106,13 +110,31 @@ impl Input {
         state: &mut Overlay,
         effects: &mut Effects,
     ) -> Result<(), Failure> {
-        let (partition, source) = (run.partition.index, self.source as u32);
-        let Some(position) =
-            checkpoint.sources.get_mut(&self.name).and_then(|progress| progress.partitions.get_mut(&partition))
-        else {
-            return Ok(());
-        };
-        let records = &run.records[run.records.partition_point(|record| record.offset() < position.next)..];
+        let Some(position) = self.position(checkpoint, run.partition.index) else { return Ok(()) };
+        let unseen = &run.records[run.records.partition_point(|record| record.offset() < position.next)..];
+        let mut run = Run { records: unseen.to_vec(), ..*run };
+        if let Some(gate) = &mut self.gate {
+            gate.screen(&mut run, position.first_end, state, effects)?;
+        }
+        self.feed(&run, position, dataflow, state, effects)?;
+        position.next = position.next.max(run.next);
+        Ok(())
+    }
+
+    pub fn position<'a>(&self, checkpoint: &'a mut Checkpoint, partition: i32) -> Option<&'a mut Position> {
+        checkpoint.sources.get_mut(&self.name)?.partitions.get_mut(&partition)
+    }
+
+    /// Gives the views these records. Of the position, only the times move.
+    pub fn feed(
+        &mut self,
+        run: &Run,
+        position: &mut Position,
+        dataflow: &mut Dataflow,
+        state: &mut Overlay,
+        effects: &mut Effects,
+    ) -> Result<(), Failure> {
+        let (partition, source, records) = (run.partition.index, self.source as u32, &run.records);
         effects.tally.relations[self.source].records_in += records.len() as u64;
         effects.tally.sampled_timestamps.extend(records.first().and_then(|record| record.timestamp()));
 
@@ -134,7 +156,7 @@ impl Input {
                 effects.settle_rejections(Some(run))?;
             }
         }
-        (position.next, position.event_time) = (position.next.max(run.next), effects.reading.greatest);
+        position.event_time = effects.reading.greatest;
         Ok(())
     }
 }

@@ -7,9 +7,12 @@
 //!    +------------------- any failure: drop the task ---+
 //! ```
 
+mod append;
+mod changes;
 mod checkpoint;
 mod effects;
 mod failure;
+mod gate;
 mod input;
 mod restore;
 mod timekeeper;
@@ -18,8 +21,9 @@ mod trim;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use append::{Append, Outcome};
 pub use checkpoint::{Checkpoint, FORMAT, Position};
-pub use effects::Tally;
+pub use effects::{RECORD_OVERHEAD, Tally};
 pub use failure::Failure;
 pub use input::SourcePartition;
 pub use restore::Restore;
@@ -29,7 +33,7 @@ use self::effects::Effects;
 use self::input::Input;
 use self::timekeeper::Timekeeper;
 use crate::broker::{Outgoing, Parcel, Partition, Run};
-use crate::exchange::{self, Inbox};
+use crate::exchange::{self, Homes, Inbox};
 use crate::operator::{Dataflow, Flushed};
 use crate::plan::{Clock, Plan, Timing};
 use crate::state::{Mark, Namespace, Overlay, Store};
@@ -59,7 +63,7 @@ pub struct Task {
 
 impl Task {
     /// The store must be restored to the end of its changelogs.
-    pub fn new(plan: Arc<Plan>, index: u32, tasks: u32, store: Arc<Store>) -> Result<Self, Failure> {
+    pub fn new(plan: Arc<Plan>, index: u32, homes: &Homes, store: Arc<Store>) -> Result<Self, Failure> {
         let checkpoint = Checkpoint::load(&store.snapshot())?;
         let mut changelog_ends = BTreeMap::new();
         for changelog in &plan.topics.changelogs {
@@ -69,10 +73,10 @@ impl Task {
         Ok(Self {
             dataflow: Dataflow::new(plan.clone(), plan.nodes.iter().map(|node| checkpoint.time(node)).collect()),
             state: Overlay::new(store),
-            effects: Effects::new(plan.clone(), index, tasks),
+            effects: Effects::new(plan.clone(), index, homes.clone()),
             inputs: Input::for_each_source(&plan),
             inbox: Inbox::default(),
-            timekeeper: Timekeeper::new(index, tasks),
+            timekeeper: Timekeeper::new(index, homes.tasks),
             flushed: Flushed::Done,
             repartition_next: checkpoint.repartition,
             checkpoint,
@@ -162,6 +166,11 @@ impl Task {
         }
         self.repartition_next = run.next;
         Ok(())
+    }
+
+    /// Even with nothing new, a commit shows that the task is still this owner's.
+    pub fn insist_on_commit(&mut self) {
+        self.has_moved = true;
     }
 
     pub fn has_work_to_commit(&self, now_ms: i64) -> bool {

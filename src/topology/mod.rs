@@ -8,11 +8,14 @@ mod diagnostic;
 mod fields;
 mod model;
 mod read;
+mod read_source;
 mod test_case;
 mod yaml;
 
 pub use diagnostic::{Diagnostics, Span, did_you_mean};
-pub use model::{KeyFormat, Length, META_COLUMNS, OnError, Source, SourceKind, Start, TimestampUnit, Topology, View};
+pub use model::{
+    KeyFormat, Length, META_COLUMNS, OnError, Source, SourceKind, Start, TimestampUnit, Topology, VERSION_COLUMN, View,
+};
 pub use read::{MAX_FILE_BYTES, read};
 pub use test_case::{Action, Expectation, Published, Send, TestCase};
 pub use yaml::{Node, Scalar};

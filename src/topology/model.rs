@@ -9,6 +9,9 @@ use crate::change::Column;
 /// Every source has these, in this order, after its declared columns.
 pub const META_COLUMNS: [&str; 5] = ["_timestamp", "_partition", "_offset", "_key", "_headers"];
 
+/// A journal also has this.
+pub const VERSION_COLUMN: &str = "_version";
+
 #[derive(Debug, Default)]
 pub struct Topology {
     pub application: String,
@@ -40,6 +43,19 @@ pub struct Source {
     pub idle_after: Option<Duration>,
     pub advance_when_idle: bool,
     pub on_error: OnError,
+    /// For a journal: whether it takes appends, and so has no other writer.
+    pub append: bool,
+    pub partitions: Option<u32>,
+}
+
+impl Source {
+    pub fn built_in_columns(&self) -> impl Iterator<Item = &'static str> + use<> {
+        META_COLUMNS.into_iter().chain((self.kind == SourceKind::Journal).then_some(VERSION_COLUMN))
+    }
+
+    pub fn key_columns(&self) -> Vec<Column> {
+        self.key.iter().map(|&column| self.columns[column].clone()).collect()
+    }
 }
 
 #[derive(Debug)]
@@ -71,6 +87,7 @@ pub struct Length {
 pub enum SourceKind {
     Stream,
     Table,
+    Journal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +118,15 @@ pub enum OnError {
     #[default]
     DeadLetter,
     Fail,
+}
+
+impl SourceKind {
+    pub const CHOICES: [(&str, Self); 3] =
+        [("stream", Self::Stream), ("table", Self::Table), ("journal", Self::Journal)];
+
+    pub fn name(self) -> &'static str {
+        Self::CHOICES[self as usize].0
+    }
 }
 
 impl KeyFormat {

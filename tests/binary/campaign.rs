@@ -24,12 +24,6 @@ fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
-fn await_members(witness: &Instance, count: usize) {
-    eventually("the group to change", || {
-        (witness.get("/v1/status").1["members"].as_array()?.len() == count).then_some(())
-    });
-}
-
 #[test]
 fn brokers_and_instances_fail_while_input_flows() {
     use Fault::*;
@@ -54,7 +48,7 @@ fn brokers_and_instances_fail_while_input_flows() {
         let (broker, victim) = (dice.usize(..3), if let CutNetwork = fault { 0 } else { dice.usize(..3) });
         let witness = (victim + 1) % 3;
         eprintln!("fault {batch}: {fault:?}, broker {broker}, instance {victim}");
-        await_members(&instances[witness], 3);
+        instances[witness].await_members(3);
         let read = |instances: &[Instance]| {
             instances.iter().map(|each| each.metric("viewstream_records_in_total")).sum::<f64>()
         };
@@ -73,7 +67,7 @@ fn brokers_and_instances_fail_while_input_flows() {
             }
         });
         if !matches!(fault, KillBroker) {
-            await_members(&instances[witness], 2);
+            instances[witness].await_members(2);
         }
         assert_eq!(instances[witness].rows("balances"), balances(batch + 1), "during fault {batch}");
 

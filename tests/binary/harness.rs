@@ -15,6 +15,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use reqwest::Method;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -208,13 +209,26 @@ impl Instance {
     }
 
     pub fn request(&self, path: &str) -> reqwest::blocking::Response {
-        let request = reqwest::blocking::Client::builder()
-            .no_proxy()
-            .timeout(5 * PATIENCE)
-            .build()
-            .unwrap()
-            .get(format!("{}{path}", self.url));
-        self.token.iter().fold(request, |request, token| request.bearer_auth(token)).send().unwrap()
+        self.call(Method::GET, path).send().unwrap()
+    }
+
+    pub fn call(&self, method: Method, path: &str) -> reqwest::blocking::RequestBuilder {
+        let client = reqwest::blocking::Client::builder().no_proxy().timeout(5 * PATIENCE).build().unwrap();
+        let request = client.request(method, format!("{}{path}", self.url));
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token))
+    }
+
+    /// The first answer that is not 503.
+    pub fn post(&self, path: &str, body: &Value) -> (u16, Value) {
+        let send = || self.call(Method::POST, path).json(body).send().unwrap();
+        let response = eventually(path, || Some(send()).filter(|response| response.status() != 503));
+        (response.status().as_u16(), response.json().unwrap_or_default())
+    }
+
+    pub fn await_members(&self, count: usize) {
+        eventually("the group to change", || {
+            (self.get("/v1/status").1["members"].as_array()?.len() == count).then_some(())
+        });
     }
 
     /// The first answer that is not 503.

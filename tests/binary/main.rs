@@ -4,8 +4,10 @@
 mod campaign;
 mod commands;
 mod faults;
+mod following;
 mod harness;
 mod http;
+mod journal;
 mod stopping;
 mod three_brokers;
 mod time;

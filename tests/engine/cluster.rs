@@ -14,7 +14,7 @@ use super::flaky::{Faults, Flaky};
 use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, TopicSpec};
 use crate::plan::Plan;
-use crate::query::{Goal, Page, Read, Selection, Wait};
+use crate::query::{Goal, Query, Read, Scope, Wait};
 use crate::runtime::{Actor, Clock, Instance, Settings, Step, actor, actor_count, moment_at, prepare};
 use crate::state::StateDirectory;
 use crate::task::{Failure, Moment};
@@ -151,22 +151,30 @@ impl Cluster {
 
     /// `fresh=true` reads through `node`, in small pages. Each task is read from any instance that will answer.
     pub fn fresh(&mut self, node: usize, views: &[&str]) -> Result<Vec<Vec<String>>, String> {
+        let sequences = self.catch_up(node)?;
+        self.run_until(|cluster| views.iter().map(|view| cluster.list(view, &sequences)).collect())
+    }
+
+    /// Gives the least sequence at which a fresh read may see each task.
+    pub fn catch_up(&mut self, node: usize) -> Result<Vec<u64>, String> {
         let instance = self.nodes[&node].instance.clone();
         let mut wait = Wait::new(&instance, None, Goal { fresh: true, after: Vec::new() }).unwrap();
-        let sequences = self.run_until(|_| wait.poll(&instance).ok()?)?;
-        self.run_until(|cluster| views.iter().map(|view| cluster.list(view, &sequences)).collect())
+        self.run_until(|_| wait.poll(&instance).ok()?)
+    }
+
+    pub fn answer<Q: Query>(&self, query: &Q, sequences: &[u64]) -> Option<Q::Answer> {
+        let (_, tasks) = query.locate(&self.nodes.values().next()?.instance).unwrap();
+        let share = |task: u32| {
+            let scope = Scope { allow_stale: false, tasks: vec![(task, sequences[task as usize])] };
+            self.nodes.values().find_map(|node| query.answer_here(&node.instance, &scope).ok())
+        };
+        Some(query.merge(tasks.map(share).collect::<Option<_>>()?))
     }
 
     fn list(&self, view: &str, sequences: &[u64]) -> Option<Vec<String>> {
         let (mut read, mut rows) = (Read { view: view.to_owned(), limit: 4, ..Read::default() }, Vec::new());
         loop {
-            let selection = Selection::new(&self.plan, &read).unwrap();
-            let share = |task| {
-                self.nodes.values().find_map(|node| {
-                    selection.read_here(&node.instance, &Read { tasks: vec![task], ..read.clone() }).ok()
-                })
-            };
-            let page = Page::merge((0..).zip(sequences.iter().copied()).map(share).collect::<Option<_>>()?, read.limit);
+            let page = self.answer(&read, sequences)?;
             read.cursor = page.rows.last().map(|(cursor, _)| cursor.clone());
             rows.extend(page.rows.into_iter().map(|(_, row)| row));
             if !page.has_more {

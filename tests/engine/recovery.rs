@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cluster::Cluster;
 use super::plan;
 use crate::broker::{Broker, Outgoing, Parcel, Partition, TopicSpec};
-use crate::query::{Read, Selection};
+use crate::query::{Query, Read, Scope};
 use crate::runtime::Instance;
 
 const TOPOLOGY: &str = "
@@ -125,8 +125,8 @@ fn retention_that_overtakes_the_position_stops_the_run_unless_accepted() {
 }
 
 fn can_read(instance: &Instance) -> bool {
-    let read = Read { view: "sums".to_owned(), limit: 1, allow_stale: true, tasks: vec![(0, 0)], ..Read::default() };
-    Selection::new(&instance.plan, &read).unwrap().read_here(instance, &read).is_ok()
+    let read = Read { view: "sums".to_owned(), limit: 1, ..Read::default() };
+    read.answer_here(instance, &Scope { allow_stale: true, tasks: vec![(0, 0)] }).is_ok()
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::oracle::{Oracle, assert_rows, comparable, published};
 use super::suite::{AGGREGATES, COUNTER, JOINS, Suite, TIME};
 use super::{random_queries, seeds};
 use crate::broker::Record;
-use crate::query::{Read, Selection};
+use crate::query::{Query, Read, Scope};
 use crate::runtime::Clock;
 
 const NODES: usize = 3;
@@ -91,12 +91,10 @@ fn check_fresh(cluster: &mut Cluster, node: usize, suite: &Suite, oracle: &Oracl
 
 /// Whatever any instance serves, a standby or a zombie too, was committed to the view's topic.
 fn check_reads_are_committed(cluster: &Cluster, seed: u64) {
-    let mut read =
-        Read { view: COUNTER.to_owned(), key: Some(Vec::new()), limit: 1, allow_stale: true, ..Read::default() };
-    let selection = Selection::new(&cluster.plan, &read).unwrap();
+    let read = Read { view: COUNTER.to_owned(), key: Some(Vec::new()), limit: 1, ..Read::default() };
     for node in cluster.nodes.values() {
-        read.tasks = selection.tasks(node.instance.tasks()).map(|task| (task, 0)).collect();
-        for (_, row) in selection.read_here(&node.instance, &read).unwrap_or_default().rows {
+        let tasks = read.locate(&node.instance).unwrap().1.map(|task| (task, 0)).collect();
+        for (_, row) in read.answer_here(&node.instance, &Scope { allow_stale: true, tasks }).unwrap_or_default().rows {
             let is_committed = cluster
                 .broker
                 .partitions(&read.view)

@@ -77,10 +77,11 @@ impl Producer for MemoryProducer {
     fn send(&mut self, parcels: &[Parcel]) -> Result<Vec<i64>> {
         let mut cluster = self.broker.0.lock();
         self.check_epoch(&cluster)?;
-        let (transaction, mut touched) = (Arc::default(), Vec::new());
+        let open = cluster.producers.get_mut(&self.id).and_then(|state| state.open.take());
+        let (transaction, mut touched, began_ms) = open.unwrap_or((Arc::default(), Vec::new(), cluster.now_ms));
         let ends =
             parcels.iter().map(|parcel| cluster.write(parcel.clone(), Some(&transaction), &mut touched)).collect();
-        let open = Some((transaction, touched, cluster.now_ms));
+        let open = Some((transaction, touched, began_ms));
         cluster.producers.entry(self.id.clone()).or_default().open = open;
         ends
     }

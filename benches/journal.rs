@@ -1,0 +1,154 @@
+//! A journal: reading one entity as the journal grows, and appending.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Message, Offset, TopicPartitionList};
+use serde_json::{Value, json};
+
+use crate::events::{self, PARTITIONS};
+use crate::harness::{App, Instance};
+
+const EVENTS_PER_ENTITY: u64 = 5;
+const READS: usize = 5000;
+const LONE_APPENDS: usize = 500;
+const APPENDING: Duration = Duration::from_secs(30);
+
+const INDEXED: &str = "
+application: APP
+sources:
+  events: {kind: journal, topic: APP-events, key: account, columns: {account: text, amount: bigint, region: text}}
+";
+const LEDGER: &str = "
+application: APP
+sources:
+  ledger: {kind: journal, append: true, topic: APP-ledger, key: account, columns: {account: text, amount: bigint}}
+views:
+  balances: SELECT account, sum(amount) AS balance, max(_version) AS version FROM ledger GROUP BY account
+";
+
+/// The median and the 99th percentile, in milliseconds.
+fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
+    times.sort();
+    [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1000.0)
+}
+
+pub fn entity_reads(size: u64) {
+    let [small, large] = [size / 100, size].map(read_entities);
+    println!("the larger journal takes {:.2} times as long", large / small);
+    assert!(large <= 2.0 * small, "the goal is at most twice as long");
+}
+
+/// An entity's events lie a fifth of the topic apart. Gives the median time of a read.
+fn read_entities(size: u64) -> f64 {
+    let (app, entities) = (App::new(INDEXED), size / EVENTS_PER_ENTITY);
+    app.create_topic("events", PARTITIONS);
+    events::load(&app, 0..size, entities);
+    let (instance, began) = (app.start("state", &[]), Instant::now());
+    assert_eq!(instance.get("/v1/journals/events/events?limit=1&fresh=true&timeout=1h").0, 200);
+    let indexing = began.elapsed().as_secs_f64();
+
+    let (client, mut dice) =
+        (reqwest::blocking::Client::builder().no_proxy().build().unwrap(), fastrand::Rng::with_seed(1));
+    let times = (0..READS).map(|_| {
+        let url = format!("{}/v1/journals/events/streams/{}", instance.url, events::account(dice.u64(..entities)));
+        let (began, body) = (Instant::now(), client.get(url).send().unwrap().bytes().unwrap());
+        let time = began.elapsed();
+        assert_eq!(
+            serde_json::from_slice::<Value>(&body).unwrap()["events"].as_array().unwrap().len() as u64,
+            EVENTS_PER_ENTITY
+        );
+        time
+    });
+    let ([median, slowest], peak) = (percentiles(times.collect()), instance.peak_mib());
+    drop(instance);
+    println!(
+        "{size} events, indexed in {indexing:.1} s and {peak:.0} MiB: a read takes {median:.3} ms (p99 {slowest:.3}); a scan of its partition, {:.2} s",
+        scan(&app)
+    );
+    median
+}
+
+/// What a consumer must do with no index: read the entity's whole partition, comparing keys.
+fn scan(app: &App) -> f64 {
+    let settings = [
+        ("group.id", "scan"),
+        ("enable.partition.eof", "true"),
+        ("fetch.queue.backoff.ms", "2"),
+        ("fetch.wait.max.ms", "10"),
+    ];
+    let (consumer, mut partition) =
+        (app.client(&settings).create::<BaseConsumer>().unwrap(), TopicPartitionList::new());
+    partition.add_partition_offset(&app.topic("events"), 0, Offset::Beginning).unwrap();
+    let (began, mut entity) = (Instant::now(), None);
+    consumer.assign(&partition).unwrap();
+    let records = consumer.iter().map_while(Result::ok);
+    let found =
+        records.filter(|record| entity.get_or_insert_with(|| record.key().unwrap().to_vec()) == record.key().unwrap());
+    assert_eq!(found.count() as u64, EVENTS_PER_ENTITY);
+    began.elapsed().as_secs_f64()
+}
+
+/// Appends one event at a time to an entity of its own, with the expected version. Gives how long each took.
+async fn append_while(
+    instance: &Instance,
+    account: String,
+    pause: Duration,
+    goes_on: impl Fn(usize) -> bool,
+) -> Vec<Duration> {
+    let (client, mut times) = (reqwest::Client::builder().no_proxy().build().unwrap(), Vec::new());
+    let url: reqwest::Url = format!("{}/v1/journals/ledger/streams/{account}", instance.url).parse().unwrap();
+    while goes_on(times.len()) {
+        let event = json!({"id": format!("{:032x}", fastrand::u128(..)), "value": {"amount": 1}});
+        let (request, began) = (
+            client.post(url.clone()).json(&json!({"expected_version": times.len(), "events": [event]})),
+            Instant::now(),
+        );
+        let response = request.send().await.unwrap();
+        assert_eq!(response.status(), 201);
+        response.bytes().await.unwrap();
+        times.push(began.elapsed());
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
+    }
+    times
+}
+
+pub fn appends(clients: u64) {
+    let (app, runtime) =
+        (App::new(LEDGER), tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let instance = app.start("state", &[]);
+    assert_eq!(
+        instance.post("/v1/journals/ledger/streams/first", &json!({"events": [{"value": {"amount": 1}}]})).0,
+        201
+    );
+    let crowd = |name: &str| {
+        let began = Instant::now();
+        let each = |client| {
+            append_while(&instance, format!("{name}-{client}"), Duration::ZERO, move |_| began.elapsed() < APPENDING)
+        };
+        (runtime.block_on(join_all((0..clients).map(each))).concat(), began.elapsed().as_secs_f64())
+    };
+    // The broker's JIT compiler needs this long.
+    let warming = crowd("warming").0.len();
+    let commits = || instance.metric("viewstream_commit_duration_seconds_count");
+    let (before, (times, seconds)) = (commits(), crowd("crowd"));
+    let (count, per_commit) = (times.len(), times.len() as f64 / (commits() - before));
+    let (rate, [median, slowest]) = (count as f64 / seconds, percentiles(times));
+    println!(
+        "{clients} clients: {rate:.0} appends a second, {per_commit:.0} to a commit; each takes {median:.1} ms (p99 {slowest:.1})"
+    );
+
+    let lone = [0, 37].map(|pause| {
+        let times =
+            append_while(&instance, format!("lone-{pause}"), Duration::from_millis(pause), |done| done < LONE_APPENDS);
+        let [median, slowest] = percentiles(runtime.block_on(times));
+        println!("one client, {pause} ms between appends: {median:.1} ms (p99 {slowest:.1})");
+        median
+    });
+    let stored: u64 = instance.rows("balances").iter().map(|row| row["balance"].as_u64().unwrap()).sum();
+    assert_eq!(stored as usize, 1 + warming + count + 2 * LONE_APPENDS);
+    assert!(rate >= 5000.0 && lone.iter().all(|&median| median < 25.0), "the goals are 5,000 a second, and 25 ms");
+}

@@ -1,0 +1,48 @@
+//! A view's changes, for those who follow it: packed rows, before and after.
+
+use std::sync::Arc;
+
+use super::{Corrupt, packed};
+
+/// Small, so that a follower who stalls keeps little alive.
+const CHUNK_BYTES: usize = 32 << 10;
+
+/// Some changes, shared by all followers.
+pub type Chunk = Arc<[u8]>;
+
+#[derive(Default)]
+pub struct ChangeList {
+    chunks: Vec<Chunk>,
+    open: Vec<u8>,
+    sealed_bytes: usize,
+}
+
+impl ChangeList {
+    pub fn push(&mut self, before: Option<&[u8]>, after: Option<&[u8]>) {
+        // No row is empty, since a view has a column.
+        [before, after].into_iter().for_each(|row| packed::put_blob(&mut self.open, row.unwrap_or_default()));
+        if self.open.len() >= CHUNK_BYTES {
+            self.sealed_bytes += self.open.len();
+            self.chunks.push(std::mem::take(&mut self.open).into());
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.sealed_bytes + self.open.len()
+    }
+
+    pub fn into_chunks(mut self) -> Vec<Chunk> {
+        self.chunks.extend((!self.open.is_empty()).then(|| self.open.into()));
+        self.chunks
+    }
+
+    /// Each change's row before, and its row after.
+    pub fn read(mut chunk: &[u8]) -> Result<Vec<[Option<&[u8]>; 2]>, Corrupt> {
+        let mut changes = Vec::new();
+        while !chunk.is_empty() {
+            let rows = [packed::take_blob(&mut chunk)?, packed::take_blob(&mut chunk)?];
+            changes.push(rows.map(|row| (!row.is_empty()).then_some(row)));
+        }
+        Ok(changes)
+    }
+}

@@ -1,0 +1,91 @@
+//! Checks an append before any of it reaches its task.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::QueryError;
+use super::journal::Found;
+use crate::format::{EventChecker, KeyWriter};
+use crate::runtime::Instance;
+use crate::task::Append;
+
+pub const MAX_APPEND_BYTES: usize = 4 << 20;
+const MAX_EVENTS: usize = 1000;
+/// Well under Kafka's usual limit, so that a view can publish the event with more columns beside it.
+const MAX_EVENT_BYTES: usize = 256 << 10;
+const MAX_KEY_BYTES: usize = 1024;
+const MAX_ID_BYTES: usize = 256;
+
+/// An append, as one instance can pass it to another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AppendRequest {
+    pub journal: String,
+    pub key: Vec<String>,
+    pub body: String,
+}
+
+/// A misspelt `expected_version` must not pass for an absent one.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `expected_version` and `events`")]
+struct Body<'a> {
+    expected_version: Option<u64>,
+    #[serde(borrow)]
+    events: Vec<NewEvent<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `value`, and optionally `id`")]
+struct NewEvent<'a> {
+    id: Option<String>,
+    #[serde(borrow)]
+    value: &'a RawValue,
+}
+
+fn within(what: &str, size: usize, limit: usize, unit: &str) -> Result<(), QueryError> {
+    let excess = || QueryError::TooLarge(format!("{what} has {size} {unit}, and may have up to {limit}"));
+    (size <= limit).then_some(()).ok_or_else(excess)
+}
+
+impl AppendRequest {
+    pub fn check(&self, instance: &Instance) -> Result<Append, QueryError> {
+        let found = Found::new(&instance.plan, &self.journal)?;
+        let (source, invalid) = (found.source, QueryError::Invalid);
+        if !source.append {
+            return Err(invalid(format!("`{}` is only read; `append: true` lets it take appends", source.name)));
+        }
+        let (entity, mut record_key) = (found.entity(&self.key)?, Vec::new());
+        let written = KeyWriter::new(source.key_columns(), source.key_format).write(&entity, &mut record_key);
+        written.map_err(|_| invalid(format!("the key does not fit `key_format: {}`", source.key_format.name())))?;
+        within("the key", record_key.len(), MAX_KEY_BYTES, "bytes")?;
+
+        let body: Body = serde_json::from_str(self.body.trim_start_matches('\u{feff}'))
+            .map_err(|error| invalid(format!("the body is not valid: {:.300}", error.to_string())))?;
+        if body.events.is_empty() {
+            return Err(invalid("`events` is empty".to_owned()));
+        }
+        within("the append", body.events.len(), MAX_EVENTS, "events")?;
+        let (mut checker, mut ids, mut events) = (EventChecker::new(source, &entity), HashSet::new(), Vec::new());
+        for (number, NewEvent { id, value }) in (1..).zip(&body.events) {
+            let place = format!("event {number}");
+            let value = checker.check(value.get()).map_err(|reason| invalid(format!("{place}: {reason}")))?;
+            within(&place, value.len(), MAX_EVENT_BYTES, "bytes")?;
+            if let Some(id) = id {
+                within(&format!("the id of {place}"), id.len(), MAX_ID_BYTES, "bytes")?;
+                if id.is_empty() || !ids.insert(id) {
+                    return Err(invalid(format!("{place}: its id is empty, or is that of an earlier event")));
+                }
+            }
+            events.push((id.clone(), value));
+        }
+        Ok(Append {
+            source: found.index,
+            partition: instance.homes.partition(found.index, &record_key),
+            expected_version: body.expected_version.map(|version| version.try_into().unwrap_or(i64::MAX)),
+            entity,
+            record_key,
+            events,
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! The stores that a read may use on this instance.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::QueryError;
+use crate::runtime::{Feed, Instance, Readable};
+use crate::state::{Snapshot, StateError};
+
+/// One instance's share of a read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Scope {
+    pub allow_stale: bool,
+    /// The tasks to read, each with the least checkpoint sequence that will do.
+    pub tasks: Vec<(u32, u64)>,
+}
+
+pub struct Stores<'a> {
+    pub instance: &'a Instance,
+    readables: Vec<Readable>,
+    /// If a copy may be out of date: how long ago it last held everything.
+    pub behind_ms: Option<i64>,
+}
+
+fn not_ready(task: u32) -> QueryError {
+    QueryError::Unavailable(format!("task {task} is restoring, or moving to another instance"))
+}
+
+impl<'a> Stores<'a> {
+    pub fn find(instance: &'a Instance, relation: usize, scope: &Scope) -> Result<Self, QueryError> {
+        let (mut this, mut unconfirmed) = (Self { instance, readables: Vec::new(), behind_ms: None }, None);
+        let needs_lease = instance.plan.shows_appends(relation);
+        for &(task, sequence) in &scope.tasks {
+            let readable =
+                instance.slots.get(task as usize).and_then(|slot| slot.readable(sequence, scope.allow_stale));
+            let behind_ms = match this.readables.push_mut(readable.ok_or_else(|| not_ready(task))?).stale_as_of_ms {
+                Some(at) => Some((instance.clock.now_ms() - at).max(0)),
+                None if needs_lease => instance.lapse_of_lease(task).map(|age| age.as_millis() as i64),
+                None => None,
+            };
+            unconfirmed = unconfirmed.or(behind_ms.and(Some(task)));
+            this.behind_ms = this.behind_ms.max(behind_ms);
+        }
+        unconfirmed.filter(|_| !scope.allow_stale).map_or(Ok(this), |task| Err(QueryError::Unconfirmed(task)))
+    }
+
+    pub fn snapshots(&self) -> Result<Vec<Snapshot<'_>>, QueryError> {
+        let snapshots = self.readables.iter().map(|readable| readable.store.snapshot()).collect();
+        self.confirm().map(|()| snapshots)
+    }
+
+    /// `feed` gets every change to the relation after these snapshots, for as long as [`Self::confirm`] holds.
+    pub fn follow(&self, relation: usize, feed: &Arc<Feed>) -> Result<Vec<Snapshot<'_>>, QueryError> {
+        let snapshots = self.readables.iter().map(|readable| {
+            let mut followers = self.instance.slots[readable.task as usize].followers.lock();
+            followers.add(relation, feed);
+            readable.store.snapshot()
+        });
+        let snapshots = snapshots.collect();
+        self.confirm().map(|()| snapshots)
+    }
+
+    /// Checks that only their own tasks' commits have changed the stores since they were found.
+    pub fn confirm(&self) -> Result<(), QueryError> {
+        let disturbed =
+            self.readables.iter().find(|readable| !self.instance.slots[readable.task as usize].confirms(readable));
+        disturbed.map_or(Ok(()), |readable| Err(not_ready(readable.task)))
+    }
+
+    /// Has the store at this place rebuilt if it is corrupt, and passes the error on.
+    pub fn blame(&self, place: usize, error: StateError) -> StateError {
+        if let StateError::Corrupt(reason) = &error {
+            self.instance.slots[self.readables[place].task as usize].condemn(reason.clone());
+        }
+        error
+    }
+}

@@ -1,0 +1,154 @@
+//! One transaction of a worker's tasks.
+//!
+//! It takes three steps, and their order is the guarantee:
+//!
+//! 1. Send every record, and wait for the acknowledgements. Whoever takes a task over later then
+//!    finds them below the high watermark, and so waits for this transaction's outcome.
+//! 2. Commit, with offsets that the broker takes only from the current generation.
+//! 3. Only then write to RocksDB, where reads can see it, and after that tell followers and clients.
+//!
+//! Appends come before all that, since processing them needs their offsets.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Instance;
+use super::mailbox::Reply;
+use crate::broker::{BrokerError, Membership, Producer};
+use crate::change::packed;
+use crate::task::{Append, Failure, Outcome, RECORD_OVERHEAD, Task};
+
+const LEAST_STEP_BYTES: usize = 64 << 10;
+
+pub type Tasks = BTreeMap<u32, Task>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Open,
+    Sent,
+    Durable,
+}
+
+pub struct Commit {
+    pub stage: Stage,
+    began_at: Duration,
+    /// Each task, and where each of its parcels ends.
+    ends: Vec<(u32, Vec<i64>)>,
+    /// With each one's source.
+    answers: Vec<(usize, Reply, Outcome)>,
+}
+
+impl Commit {
+    pub fn new(instance: &Instance) -> Self {
+        Self { stage: Stage::Open, began_at: instance.clock.uptime(), ends: Vec::new(), answers: Vec::new() }
+    }
+
+    /// `appends` are by task.
+    pub fn append(
+        &mut self,
+        instance: &Instance,
+        tasks: &mut Tasks,
+        producer: &mut dyn Producer,
+        mut appends: BTreeMap<u32, Vec<(Append, Reply)>>,
+    ) -> Result<(), Failure> {
+        let (moment, mut parcels, mut judged) = (instance.clock.moment(), Vec::new(), Vec::new());
+        for (&index, task) in tasks {
+            let Some(own) = appends.remove(&index) else { continue };
+            let (slot, first) = (&instance.slots[index as usize], parcels.len());
+            let verdicts = own.iter().map(|(append, _)| task.judge(append, moment.now_ms, &mut parcels));
+            let verdicts = verdicts.collect::<Result<Vec<_>, _>>().map_err(|failure| slot.blame(failure))?;
+            judged.push((slot, task, first..parcels.len(), own.into_iter().zip(verdicts)));
+        }
+        let ends = producer.send(&parcels).map_err(|error| name_the_view(instance, error))?;
+        for (slot, task, own, verdicts) in judged {
+            task.insist_on_commit();
+            task.feed_appended(&parcels[own.clone()], &ends[own], moment.event_limit)
+                .map_err(|failure| slot.blame(failure))?;
+            for ((append, reply), verdict) in verdicts {
+                self.answers.push((
+                    append.source,
+                    reply,
+                    task.outcome(&append, verdict).map_err(|failure| slot.blame(failure))?,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives an estimate of the memory that the commit took at its peak.
+    pub fn send(
+        &mut self,
+        instance: &Instance,
+        tasks: &mut Tasks,
+        producer: &mut dyn Producer,
+    ) -> Result<usize, Failure> {
+        let (settings, now_ms) = (&instance.settings, instance.clock.now_ms());
+        let (mut parcels, mut counts) = (Vec::new(), Vec::new());
+        let step_bytes = settings.step_bytes.unwrap_or((settings.pending_budget() / tasks.len()).max(LEAST_STEP_BYTES));
+        for (&index, task) in tasks.iter_mut().filter(|(_, task)| task.has_work_to_commit(now_ms)) {
+            let own = task.prepare(step_bytes).map_err(|failure| instance.slots[index as usize].blame(failure))?;
+            counts.push((index, own.len()));
+            parcels.extend(own);
+        }
+        let mut ends = producer.send(&parcels).map_err(|error| name_the_view(instance, error))?.into_iter();
+        self.ends = counts.into_iter().map(|(index, count)| (index, ends.by_ref().take(count).collect())).collect();
+        self.stage = Stage::Sent;
+        let sent: usize =
+            parcels.iter().flat_map(|parcel| &parcel.records).map(|record| 2 * record.size() + RECORD_OVERHEAD).sum();
+        Ok(sent + tasks.values().map(Task::pending_bytes).sum::<usize>())
+    }
+
+    pub fn make_durable(
+        &mut self,
+        tasks: &Tasks,
+        producer: &mut dyn Producer,
+        membership: &Membership,
+    ) -> Result<(), Failure> {
+        let offsets: Vec<_> = self.ends.iter().flat_map(|(index, _)| tasks[index].positions()).collect();
+        producer.commit(&offsets, membership)?;
+        self.stage = Stage::Durable;
+        Ok(())
+    }
+
+    /// Gives the first dead letter, if there was one.
+    pub fn apply(self, instance: &Instance, tasks: &mut Tasks, cache_budget: usize) -> Result<Option<String>, Failure> {
+        let (Instance { clock, metrics, slots, .. }, mut dead_letter) = (instance, None);
+        for (index, ends) in self.ends {
+            let (Some(task), slot) = (tasks.get_mut(&index), &slots[index as usize]) else { continue };
+            let mut followers = slot.followers.lock();
+            let changes =
+                followers.relations().into_iter().map(|relation| Ok((relation, task.take_changes(relation)?)));
+            let changes = changes.collect::<Result<Vec<_>, _>>().map_err(|failure| slot.blame(failure))?;
+            let tally = task.committed(&ends, clock.now_ms(), cache_budget).map_err(|failure| slot.blame(failure))?;
+            changes.into_iter().for_each(|(relation, changes)| followers.tell(relation, &changes.into_chunks()));
+            drop(followers);
+            slot.update(|status| {
+                (status.is_current, status.confirmed_at) = (status.corruption.is_none(), self.began_at);
+                (status.sequence, status.cache_bytes) = (task.checkpoint().sequence, task.cache_bytes());
+            });
+            metrics.count(&tally, clock.now_ms());
+            instance.note_checkpoint(index, task.checkpoint().clone());
+            instance.check_time_units(task.checkpoint());
+            dead_letter = dead_letter.or(tally.first_dead_letter);
+        }
+        metrics.commit_duration.observe((clock.uptime() - self.began_at).as_secs_f64());
+        for (source, reply, outcome) in self.answers {
+            metrics.count_append(source, &outcome);
+            _ = reply.send(outcome);
+        }
+        Ok(dead_letter)
+    }
+}
+
+fn name_the_view(instance: &Instance, error: BrokerError) -> Failure {
+    let BrokerError::RecordRefused { topic, key, .. } = &error else { return error.into() };
+    let (plan, key) = (&instance.plan, key.as_deref().unwrap_or_default());
+    let (relation, key) = match plan.topics.changelogs.iter().find(|changelog| *changelog.topic == **topic) {
+        Some(changelog) => (changelog.relation, packed::describe(key.get(1..).unwrap_or_default())),
+        None => (plan.publisher(topic), format!("{:.200}", String::from_utf8_lossy(key))),
+    };
+    let view = relation.map(|relation| format!("`{}`, ", plan.relations[relation].name)).unwrap_or_default();
+    Failure::Fatal(format!(
+        "{view}key {key}: {error}. Nothing was committed past it; if it is too large, raise the topic's max.message.bytes"
+    ))
+}

@@ -1,0 +1,85 @@
+//! Hands committed changes to those who follow a view. A worker never waits for one: a follower who
+//! falls too far behind loses its place, and what was queued for it is freed at once.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::change::Chunk;
+
+/// One subscription's changes, from all its tasks on this instance.
+pub struct Feed {
+    /// `None` once it has overflowed.
+    queue: Mutex<Option<Queue>>,
+    arrival: Condvar,
+    limit_bytes: usize,
+}
+
+#[derive(Default)]
+struct Queue {
+    chunks: VecDeque<Chunk>,
+    bytes: usize,
+}
+
+pub struct Overflowed;
+
+impl Feed {
+    pub fn new(limit_bytes: usize) -> Arc<Self> {
+        Arc::new(Self { queue: Mutex::new(Some(Queue::default())), arrival: Condvar::new(), limit_bytes })
+    }
+
+    /// A commit of any size is taken whole by a feed that is within its limit.
+    fn push(&self, chunks: &[Chunk]) {
+        let mut queue = self.queue.lock();
+        queue.take_if(|queue| queue.bytes > self.limit_bytes);
+        if let Some(queue) = &mut *queue {
+            queue.bytes += chunks.iter().map(|chunk| chunk.len()).sum::<usize>();
+            queue.chunks.extend(chunks.iter().cloned());
+        }
+        self.arrival.notify_one();
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.queue.lock().is_none()
+    }
+
+    pub fn next(&self, patience: Duration) -> Result<Option<Chunk>, Overflowed> {
+        let mut queue = self.queue.lock();
+        if !patience.is_zero() && queue.as_ref().is_some_and(|queue| queue.chunks.is_empty()) {
+            self.arrival.wait_for(&mut queue, patience);
+        }
+        let queue = queue.as_mut().ok_or(Overflowed)?;
+        Ok(queue.chunks.pop_front().inspect(|chunk| queue.bytes -= chunk.len()))
+    }
+}
+
+/// One task's. Its worker holds them while it applies a commit, so a snapshot that is taken under the
+/// same lock lies exactly before the first change that a new follower gets.
+#[derive(Default)]
+pub struct Followers(Vec<(usize, Weak<Feed>)>);
+
+impl Followers {
+    pub fn add(&mut self, relation: usize, feed: &Arc<Feed>) {
+        self.forget_the_gone();
+        self.0.push((relation, Arc::downgrade(feed)));
+    }
+
+    fn forget_the_gone(&mut self) {
+        self.0.retain(|(_, feed)| feed.upgrade().is_some_and(|feed| !feed.has_overflowed()));
+    }
+
+    pub fn relations(&mut self) -> Vec<usize> {
+        self.forget_the_gone();
+        let mut relations: Vec<usize> = self.0.iter().map(|(relation, _)| *relation).collect();
+        relations.sort_unstable();
+        relations.dedup();
+        relations
+    }
+
+    pub fn tell(&self, relation: usize, chunks: &[Chunk]) {
+        let own = self.0.iter().filter(|(followed, _)| *followed == relation && !chunks.is_empty());
+        own.filter_map(|(_, feed)| feed.upgrade()).for_each(|feed| feed.push(chunks));
+    }
+}

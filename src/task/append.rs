@@ -1,0 +1,169 @@
+//! Appends to a journal, at the task that owns the entity.
+//!
+//! Their records are sent first, since the views and the log index need the offsets. The rest of the
+//! transaction follows as for any input. Every answer waits for the commit, a refusal too: that is
+//! what shows that this task still had the last word.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::gate::Gate;
+use super::{Failure, Task};
+use crate::broker::{Headers, Outgoing, Parcel, Partition, Record, Run};
+use crate::change::packed;
+use crate::format::EventHeaders;
+use crate::plan::Event;
+use crate::state::{self, Overlay};
+
+/// Events that have been checked against the columns.
+#[derive(Clone, Debug)]
+pub struct Append {
+    pub source: usize,
+    pub partition: i32,
+    /// The packed key.
+    pub entity: Vec<u8>,
+    pub record_key: Vec<u8>,
+    pub expected_version: Option<i64>,
+    /// Each one's id, and its record's value.
+    pub events: Vec<(Option<String>, Vec<u8>)>,
+}
+
+impl Append {
+    /// An estimate of what it takes until its commit, in the queue, the overlay and the producer.
+    pub fn bytes(&self) -> usize {
+        self.events.iter().map(|(_, value)| 3 * value.len() + 6 * self.entity.len() + 1024).sum()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// The version and the place of the last event.
+    Stored { version: i64, partition: i32, offset: i64 },
+    /// The entity is at `version`, and not at the expected one.
+    Conflict { version: i64 },
+    /// An id belongs to an event of some other append.
+    IdTaken { version: i64 },
+    /// The task is still reading the journal's earlier events, or a table that its views look up.
+    NotReady,
+}
+
+/// What is known of an append before the offsets are.
+pub enum Verdict {
+    /// If the events from this version on are the append's own, it is stored.
+    From(i64),
+    Refused(Outcome),
+}
+
+struct Sent<'a> {
+    offset: i64,
+    record: &'a Outgoing,
+}
+
+impl Record for Sent<'_> {
+    fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    fn timestamp(&self) -> Option<i64> {
+        self.record.timestamp
+    }
+
+    fn key(&self) -> Option<&[u8]> {
+        self.record.key.as_deref()
+    }
+
+    fn value(&self) -> Option<&[u8]> {
+        self.record.value.as_deref()
+    }
+
+    fn headers(&self) -> Headers {
+        self.record.headers.clone()
+    }
+}
+
+impl Task {
+    /// Gives an append its versions, and adds a parcel for each record, so that each one's offset comes back.
+    pub fn judge(&mut self, append: &Append, now_ms: i64, parcels: &mut Vec<Parcel>) -> Result<Verdict, Failure> {
+        let (is_loading, input) = (self.is_loading(), &self.inputs[append.source]);
+        let position = input.position(&mut self.checkpoint, append.partition);
+        let is_ready = !is_loading && position.is_some_and(|position| position.next >= position.first_end);
+        let Some(gate) = input.gate.as_ref().filter(|_| is_ready) else {
+            return Ok(Verdict::Refused(Outcome::NotReady));
+        };
+        if let Some(first) = earlier_try(gate, append, &mut self.state)? {
+            return Ok(Verdict::From(first));
+        }
+        let head = gate.journal.head(&append.entity, &mut self.state)?;
+        if append.expected_version.is_some_and(|expected| expected != head) {
+            return Ok(Verdict::Refused(Outcome::Conflict { version: head }));
+        }
+        for (version, (id, value)) in (head + 1..).zip(&append.events) {
+            gate.admit(&append.entity, version, id.as_deref(), &mut self.state);
+            let record = Outgoing {
+                timestamp: Some(now_ms),
+                headers: EventHeaders { version: Some(version), id: id.clone() }.into_headers(),
+                ..Outgoing::new(Some(append.record_key.clone()), Some(value.clone()))
+            };
+            parcels.push(Parcel::to(Partition::new(&input.topic, append.partition), vec![record]));
+        }
+        Ok(Verdict::From(head + 1))
+    }
+
+    /// Gives the indexes and the views the records in `parcels`, which the broker has put before `ends`.
+    pub fn feed_appended(&mut self, parcels: &[Parcel], ends: &[i64], event_limit: i64) -> Result<(), Failure> {
+        self.effects.reading.limit = event_limit;
+        let mut by_partition: BTreeMap<Partition, Vec<Sent>> = BTreeMap::new();
+        for (parcel, end) in parcels.iter().zip(ends) {
+            let partition = Partition::new(&parcel.topic, parcel.partition.unwrap_or(0));
+            by_partition.entry(partition).or_default().push(Sent { offset: end - 1, record: &parcel.records[0] });
+        }
+        for (partition, records) in &by_partition {
+            let run = Run { partition, records: records.iter().map(|sent| sent as &dyn Record).collect(), next: 0 };
+            for input in self.inputs.iter_mut().filter(|input| input.gate.is_some() && input.topic == partition.topic) {
+                if let Some(position) = input.position(&mut self.checkpoint, partition.index) {
+                    input.feed(&run, position, &mut self.dataflow, &mut self.state, &mut self.effects)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The answer, to be given once the transaction has committed.
+    pub fn outcome(&mut self, append: &Append, verdict: Verdict) -> Result<Outcome, Failure> {
+        let (first, gate) = match (verdict, &self.inputs[append.source].gate) {
+            (Verdict::From(first), Some(gate)) => (first, gate),
+            (Verdict::Refused(outcome), _) => return Ok(outcome),
+            (_, None) => return Ok(Outcome::NotReady),
+        };
+        match find_stored(gate, append, first, &mut self.state)? {
+            Some(stored) => Ok(stored),
+            None => Ok(Outcome::IdTaken { version: gate.journal.head(&append.entity, &mut self.state)? }),
+        }
+    }
+}
+
+/// If one of the ids is stored already: the version that the first event would then have.
+fn earlier_try(gate: &Gate, append: &Append, state: &mut Overlay) -> state::Result<Option<i64>> {
+    for (place, id) in (0..).zip(&append.events).filter_map(|(place, (id, _))| Some((place, id.as_ref()?))) {
+        if let Some(version) = state.get(&gate.journal.id_key(&append.entity, id))? {
+            return Ok(Some(packed::take_integer::<i64>(&mut &*version)? - place));
+        }
+    }
+    Ok(None)
+}
+
+/// The append's answer, if the events from `first` on have its ids.
+fn find_stored(gate: &Gate, append: &Append, first: i64, state: &mut Overlay) -> state::Result<Option<Outcome>> {
+    let mut last = None;
+    for (version, (id, _)) in (first..).zip(&append.events) {
+        let Some(stored) = state.get(&gate.journal.event_key(&append.entity, version))? else { return Ok(None) };
+        let Event { partition, offset, id: mut stored_id, .. } = Event::read(&stored)?;
+        let given = id.as_ref().map_or(packed::Value::Null, |id| packed::Value::Bytes(id.as_bytes().into()));
+        if packed::take(&mut stored_id)? != given {
+            return Ok(None);
+        }
+        last = Some(Outcome::Stored { version, partition, offset });
+    }
+    Ok(last)
+}

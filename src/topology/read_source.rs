@@ -1,0 +1,166 @@
+//! From YAML to the model: a source.
+
+use std::time::Duration;
+
+use super::fields::Fields;
+use super::read::{MAX_PARTITIONS, MAX_TOPIC_LENGTH, ON_ERROR, Reader};
+use super::{KeyFormat, Node, OnError, Scalar, Source, SourceKind, Start, TimestampUnit, column_type, did_you_mean};
+use crate::change::{Column, find_name};
+
+const DEFAULT_IDLE_AFTER: Duration = Duration::from_secs(60);
+const SOURCE_KEYS: [&str; 15] = [
+    "kind",
+    "topic",
+    "columns",
+    "format",
+    "key",
+    "key_format",
+    "time",
+    "timestamp_unit",
+    "start",
+    "on_error",
+    "ttl",
+    "idle_after",
+    "advance_when_idle",
+    "append",
+    "partitions",
+];
+
+impl Reader<'_> {
+    pub(super) fn source(&mut self, name: &Scalar, node: &Node, on_error: OnError) -> Option<Source> {
+        let fields = self.report.fields(node, "a source", &SOURCE_KEYS);
+        let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
+        let formats = ["avro", "protobuf", "text", "debezium-json", "debezium-avro"];
+        self.choice(&fields, "format", &[("json", ())], &formats);
+
+        let idle_after = match fields.get("idle_after") {
+            None => Some(DEFAULT_IDLE_AFTER),
+            Some(Node::Scalar(word)) if word.text.eq_ignore_ascii_case("never") => None,
+            Some(node) => self.report.duration(node),
+        };
+        let topic = fields.get("topic").and_then(|node| self.topic_name(node, MAX_TOPIC_LENGTH));
+        let mut source = Source {
+            name: name.text.clone(),
+            span: name.span.clone(),
+            kind: self.choice(&fields, "kind", &SourceKind::CHOICES, &[]).unwrap_or(SourceKind::Stream),
+            topic: topic.unwrap_or_else(|| name.text.clone()),
+            columns: Vec::new(),
+            required: Vec::new(),
+            key: Vec::new(),
+            key_format: KeyFormat::Text,
+            time: fields.get("time").and_then(|node| self.report.scalar(node).cloned()),
+            timestamp_unit: self.choice(&fields, "timestamp_unit", &TimestampUnit::CHOICES, &[]).unwrap_or_default(),
+            start: self.choice(&fields, "start", &starts, &[]).unwrap_or(Start::Earliest),
+            on_error: self.choice(&fields, "on_error", &ON_ERROR, &[]).unwrap_or(on_error),
+            ttl: fields.get("ttl").and_then(|node| self.report.duration(node)),
+            idle_after,
+            advance_when_idle: fields
+                .get("advance_when_idle")
+                .and_then(|node| self.report.boolean(node))
+                .unwrap_or(false),
+            append: fields.get("append").and_then(|node| self.report.boolean(node)).unwrap_or(false),
+            partitions: fields.get("partitions").and_then(|node| self.report.number(node, 1..=MAX_PARTITIONS)),
+        };
+        self.check_journal_settings(&fields, &source);
+        if let Some(span) = fields.key_span("ttl").filter(|_| source.kind != SourceKind::Table) {
+            self.report.error(
+                span,
+                format!("`ttl` deletes a table's rows, and this is a {}", source.kind.name()),
+                "add `kind: table`, or remove it",
+            );
+        }
+        if let Some(span) =
+            fields.key_span("advance_when_idle").filter(|_| source.advance_when_idle && idle_after.is_none())
+        {
+            self.report.warning(
+                span,
+                "`advance_when_idle` has no effect with `idle_after: never`",
+                "remove one of them",
+            );
+        }
+        let declared = self.entries(&fields, "columns");
+        let columns_read = self.columns(declared, &mut source);
+        let key_format = self.choice(&fields, "key_format", &KeyFormat::CHOICES, &["avro", "protobuf"]);
+        self.key(&fields, declared, &mut source);
+        source.key_format = key_format.unwrap_or(KeyFormat::default_for(source.key.len()));
+        columns_read?;
+        if let Some(node) = key_format.and(fields.get("key_format")) {
+            let key: Vec<&Column> = source.key.iter().map(|&column| &source.columns[column]).collect();
+            if fields.get("key").is_none() {
+                self.report.error(node.span(), "`key_format` has no `key` to read", "name the key's column in `key`");
+            } else if let Some(misfit) = source.key_format.misfit(&key).filter(|_| !key.is_empty()) {
+                self.report.error(node.span(), misfit, "`json` holds any key");
+            }
+        }
+        Some(source)
+    }
+
+    fn check_journal_settings(&mut self, fields: &Fields, source: &Source) {
+        if let Some(span) = fields.key_span("append").filter(|_| source.append && source.kind != SourceKind::Journal) {
+            self.report.error(span, "only a journal takes appends", "add `kind: journal`, or remove it");
+        }
+        if let Some(span) = fields.key_span("partitions").filter(|_| !source.append) {
+            let hint = "remove it; other topics are read with the partitions that they have";
+            self.report.error(span, "`partitions` is for a journal with `append: true`", hint);
+        }
+        if let Some(span) = fields.key_span("start").filter(|_| source.append && source.start == Start::Latest) {
+            self.report.error(span, "a journal that takes appends must know every earlier version", "remove `start`");
+        }
+    }
+
+    fn columns(&mut self, declared: &[(Scalar, Node)], source: &mut Source) -> Option<()> {
+        if declared.is_empty() {
+            self.report.error(
+                &source.span,
+                format!("`{}` has no `columns`", source.name),
+                "add `columns: {name: type}`",
+            );
+            return None;
+        }
+        let mut cut_at_comma = false;
+        for (name, node) in declared {
+            // `{a: decimal(10,2)}` is two entries to YAML. The first is reported; the rest are its remains.
+            if cut_at_comma && node.is_null() {
+                continue;
+            }
+            if source.built_in_columns().any(|meta| meta.eq_ignore_ascii_case(&name.text)) {
+                self.report.error(
+                    &name.span,
+                    format!("`{}` is built in", name.text),
+                    "the source has it already; remove it here",
+                );
+                continue;
+            }
+            let Some(text) = self.report.scalar(node) else { continue };
+            cut_at_comma = text.text.matches(['(', '<']).count() > text.text.matches([')', '>']).count();
+            match column_type::parse(&text.text) {
+                Ok((ty, required)) => {
+                    source.columns.push(Column::new(&name.text, ty));
+                    source.required.push(required);
+                }
+                Err(error) => self.report.error(&text.span, error.message, error.hint),
+            }
+        }
+        (source.columns.len() == declared.len()).then_some(())
+    }
+
+    fn key(&mut self, fields: &Fields, declared: &[(Scalar, Node)], source: &mut Source) {
+        let names = declared.iter().map(|(name, _)| name.text.as_str());
+        let key = fields.get("key").map(|node| self.report.names(node)).unwrap_or_default();
+        for Scalar { text, span, .. } in &key {
+            match find_name(names.clone(), text) {
+                Some(column) if !source.key.contains(&column) => source.key.push(column),
+                Some(_) => self.report.error(span, format!("`{text}` is in the key twice"), "keep one of them"),
+                None => self.report.error(
+                    span,
+                    format!("the key `{text}` is not a column"),
+                    did_you_mean(text, names.clone()),
+                ),
+            }
+        }
+        if source.kind != SourceKind::Stream && key.is_empty() {
+            let hint = "add `key`: the column, or list of columns, that the record key holds";
+            self.report.error(&source.span, format!("the {} `{}` has no `key`", source.kind.name(), source.name), hint);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Journals over topics that others write, the rules for ids, and the topics that a journal refuses.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::cluster::Cluster;
+use super::{plan, seeds};
+use crate::broker::{Broker, Outgoing, Parcel, Partition, TopicSpec};
+use crate::query::{AppendRequest, EntityRead, LogRead};
+use crate::task::Outcome;
+
+const READ_ONLY: &str = "
+application: app
+tasks: 3
+sources: {events: {kind: journal, key: [a, b], columns: {a: int, b: text, n: int}}}
+views:
+  last: SELECT b, a, max(_version) AS version, count(*) AS events FROM events GROUP BY a, b
+";
+const LEDGER: &str =
+    "{application: app, sources: {ledger: {kind: journal, append: true, key: k, columns: {k: text, n: int}}}}";
+
+/// Adds the log's next page, which may come while events are still on their way between tasks.
+fn read_on(cluster: &Cluster, sequences: &[u64], cursor: &mut Option<String>, log: &mut Vec<Value>) -> Option<usize> {
+    let read = LogRead::new("events".into(), cursor.as_deref(), 7).unwrap();
+    let page = cluster.answer(&read, sequences)?;
+    *cursor = Some(read.cursor_after(&page));
+    log.extend(page.entries.iter().map(|entry| serde_json::from_str::<Value>(&entry.json).unwrap()));
+    Some(page.entries.len())
+}
+
+#[test]
+fn any_partitioning_gives_each_entity_its_versions_and_the_log_no_gap() {
+    for seed in seeds(12) {
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let partitions = dice.u32(1..6);
+        let mut cluster = Cluster::new(plan(READ_ONLY), &[("events", partitions)], seed);
+        cluster.faults.0.lock().1 = 20;
+        let (mut cursor, mut log, mut sent) = (None, Vec::new(), BTreeMap::<i32, Vec<i64>>::new());
+        for n in 0..120 {
+            if n % 40 == 0 {
+                cluster.wipe(0);
+                (0..2).for_each(|node| _ = cluster.start(node).unwrap());
+            }
+            let partition = Partition::new(&"events".into(), dice.u32(..partitions));
+            sent.entry(partition.index).or_default().push(n);
+            let value = json!({"a": dice.u8(..4), "b": "x", "n": n}).to_string();
+            cluster.broker.append(Parcel::to(partition, vec![Outgoing::new(None, Some(value.into()))])).unwrap();
+            (0..dice.u8(..40)).try_for_each(|_| cluster.step()).unwrap();
+            read_on(&cluster, &[0; 3], &mut cursor, &mut log);
+        }
+        cluster.faults.0.lock().1 = 0;
+        let sequences = cluster.catch_up(0).unwrap();
+        cluster
+            .run_until(|cluster| read_on(cluster, &sequences, &mut cursor, &mut log).filter(|&count| count == 0))
+            .unwrap();
+
+        let mut read = BTreeMap::<i32, Vec<i64>>::new();
+        for event in &log {
+            let partition = event["position"].as_str().unwrap().split(':').nth(1).unwrap().parse().unwrap();
+            read.entry(partition).or_default().push(event["value"]["n"].as_i64().unwrap());
+        }
+        assert_eq!(read, sent, "seed {seed}");
+        let rows = cluster.fresh(0, &["last"]).unwrap().remove(0);
+        assert_eq!(rows.len(), 4);
+        for (a, row) in rows.iter().enumerate() {
+            let mut own: Vec<&Value> = log.iter().filter(|event| event["value"]["a"] == a).collect();
+            own.sort_by_key(|event| event["version"].as_i64());
+            assert!(own.iter().zip(1..).all(|(event, version)| event["version"] == version), "seed {seed}");
+            assert!(partitions > 1 || own.is_sorted_by_key(|event| event["value"]["n"].as_i64()), "seed {seed}");
+            let read =
+                EntityRead { journal: "events".into(), key: vec![a.to_string(), "x".into()], from: 3, limit: 1000 };
+            let events = cluster.answer(&read, &sequences).unwrap();
+            let listed: Vec<Value> =
+                events.entries.iter().map(|entry| serde_json::from_str(&entry.json).unwrap()).collect();
+            assert_eq!((events.version, listed.iter().collect()), (own.len() as i64, own[2..].to_vec()), "seed {seed}");
+            assert_eq!(*row, json!({"b": "x", "a": a, "version": own.len(), "events": own.len()}).to_string());
+        }
+    }
+}
+
+/// Sends these appends at once, so that they share a commit. Gives each one's status and version.
+fn append_all(cluster: &mut Cluster, appends: &[(Option<i64>, &[Option<&str>])]) -> Vec<(&'static str, i64)> {
+    cluster.run_until(|cluster| cluster.nodes[&0].instance.is_ready().then_some(())).unwrap();
+    let instance = cluster.nodes[&0].instance.clone();
+    let submit = |(expected, ids): &(Option<i64>, &[Option<&str>])| {
+        let events: Value = ids.iter().map(|id| json!({"id": id, "value": {"n": 1}})).collect();
+        let body = json!({"expected_version": expected, "events": events}).to_string();
+        let request = AppendRequest { journal: "ledger".into(), key: vec!["a".into()], body };
+        instance.submit(request.check(&instance).unwrap()).unwrap()
+    };
+    let answers: Vec<_> = appends.iter().map(submit).collect();
+    let outcomes = answers.into_iter().map(|mut answer| match cluster.run_until(|_| answer.try_recv().ok()).unwrap() {
+        Outcome::Stored { version, .. } => ("stored", version),
+        Outcome::Conflict { version } => ("conflict", version),
+        Outcome::IdTaken { version } => ("taken", version),
+        Outcome::NotReady => ("not ready", 0),
+    });
+    outcomes.collect()
+}
+
+#[test]
+fn an_id_is_stored_once_and_only_its_own_append_passes_for_a_retry() {
+    let mut cluster = Cluster::new(plan(LEDGER), &[], 0);
+    cluster.start(0).unwrap();
+    let (a, b, c) = (Some("a"), Some("b"), Some("c"));
+    let first: [(_, &[_]); 4] = [(Some(0), &[a, None]), (Some(0), &[c]), (Some(0), &[a, None]), (None, &[b])];
+    assert_eq!(append_all(&mut cluster, &first), [("stored", 2), ("conflict", 2), ("stored", 2), ("stored", 3)]);
+    assert_eq!(cluster.nodes[&0].instance.checkpoints.borrow()[0].as_ref().unwrap().sequence, 2, "they share a commit");
+    let second: [(_, &[_]); 4] = [(Some(3), &[b]), (Some(3), &[b, c]), (None, &[b, None]), (None, &[None, None, a])];
+    assert_eq!(append_all(&mut cluster, &second), [("stored", 3), ("taken", 3), ("taken", 3), ("taken", 3)]);
+    assert_eq!(cluster.broker.committed("ledger").len(), 3);
+}
+
+#[test]
+fn a_topic_that_would_lose_events_is_refused() {
+    for (key, value) in [
+        ("cleanup.policy", "compact"),
+        ("retention.ms", "604800000"),
+        ("retention.bytes", "9"),
+        ("max.message.bytes", "9"),
+    ] {
+        let mut cluster = Cluster::new(plan(LEDGER), &[], 0);
+        let config = BTreeMap::from([(key.to_owned(), value.to_owned())]);
+        cluster.broker.create_topics(&[TopicSpec { name: "ledger".into(), partitions: 1, config }]).unwrap();
+        assert!(cluster.start(0).err().unwrap().to_string().contains(&format!("`ledger` has {key}={value}")));
+    }
+}
+
+#[test]
+fn an_existing_topic_keeps_its_partitions_and_entities_stay_when_it_gains_more() {
+    let mut cluster = Cluster::new(plan(LEDGER), &[("ledger", 5)], 0);
+    assert_eq!(cluster.start(0).unwrap().tasks(), 5);
+    assert_eq!(append_all(&mut cluster, &[(Some(0), &[None])]), [("stored", 1)]);
+    (0..2).for_each(|_| cluster.broker.add_partition("ledger"));
+    cluster.start(0).unwrap();
+    assert_eq!(append_all(&mut cluster, &[(Some(1), &[None])]), [("stored", 2)]);
+    assert!(cluster.broker.partitions("ledger").iter().any(|records| records.len() == 2));
+}

@@ -1,0 +1,213 @@
+//! Clients append and read through any instance, a frozen or deposed one too, under every fault of the simulation.
+//!
+//! The topic gives each entity's one order of events. The history is linearizable if every answer agrees
+//! with that order, and none shows less than an answer that was given before its request was made.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot::{Receiver, error::TryRecvError};
+
+use super::cluster::Cluster;
+use super::{plan, seeds};
+use crate::broker::{Broker, Outgoing, Parcel, Record};
+use crate::format::EventHeaders;
+use crate::query::{AppendRequest, EntityRead, LogRead, Query, Read, Scope};
+use crate::runtime::{Clock, Instance};
+use crate::task::Outcome;
+
+const NODES: usize = 3;
+const ENTITIES: [&str; 3] = ["b", "b/c", "Zoë"];
+
+struct Client {
+    entity: usize,
+    expected: Option<i64>,
+    ids: Vec<String>,
+    /// What had been shown of the entity before the first try.
+    floor: i64,
+    answer: Option<Receiver<Outcome>>,
+}
+
+#[derive(Default)]
+struct History {
+    /// By entity: the greatest version that any answer has shown.
+    shown: [i64; 3],
+    /// Entities, versions and ids that answers have paired.
+    claims: Vec<(usize, i64, String)>,
+    /// The ids of refused appends.
+    refused: Vec<String>,
+}
+
+impl History {
+    fn show(&mut self, entity: usize, version: i64, floor: i64) {
+        assert!(version >= floor, "{} was at {version} after it was at {floor}", ENTITIES[entity]);
+        self.shown[entity] = version.max(self.shown[entity]);
+    }
+
+    fn read(&mut self, instance: &Instance, entity: usize) {
+        let key = vec![ENTITIES[entity].to_owned()];
+        let from = (self.shown[entity] - 1).max(1);
+        if let Some(events) = ask(instance, &EntityRead { journal: "ledger".into(), key: key.clone(), from, limit: 3 })
+        {
+            self.show(entity, events.version, self.shown[entity]);
+            assert_eq!(events.entries.len() as i64, (events.version + 1 - from).clamp(0, 3));
+            for (version, entry) in (from..).zip(events.entries) {
+                let event: Value = serde_json::from_str(&entry.json).unwrap();
+                assert_eq!(event["version"], version);
+                self.claims.push((entity, version, event["id"].as_str().unwrap().to_owned()));
+            }
+        }
+        if let Some(page) =
+            ask(instance, &Read { view: "balances".into(), key: Some(key), limit: 1, ..Read::default() })
+        {
+            let row = page
+                .rows
+                .first()
+                .map_or(json!({"events": 0, "version": 0}), |(_, row)| serde_json::from_str(row).unwrap());
+            assert_eq!(row["events"], row["version"]);
+            self.show(entity, row["version"].as_i64().unwrap(), self.shown[entity]);
+        }
+    }
+
+    /// Says whether the client has its answer.
+    fn hear(&mut self, client: &mut Client) -> bool {
+        match client.answer.as_mut().map(Receiver::try_recv) {
+            Some(Err(TryRecvError::Empty)) => return false,
+            Some(Ok(Outcome::Stored { version, .. })) => {
+                let before = version - client.ids.len() as i64;
+                assert_eq!(before, client.expected.unwrap_or(before));
+                self.show(client.entity, before, client.floor);
+                self.show(client.entity, version, 0);
+                self.claims
+                    .extend((before + 1..).zip(&client.ids).map(|(version, id)| (client.entity, version, id.clone())));
+            }
+            Some(Ok(Outcome::Conflict { version })) => {
+                assert!(client.expected.is_some_and(|expected| expected != version));
+                self.show(client.entity, version, client.floor);
+                self.refused.extend(client.ids.clone());
+            }
+            Some(Ok(taken @ Outcome::IdTaken { .. })) => panic!("{taken:?}"),
+            None | Some(Ok(Outcome::NotReady) | Err(TryRecvError::Closed)) => {
+                client.answer = None;
+                return false;
+            }
+        }
+        client.answer = None;
+        true
+    }
+}
+
+fn ask<Q: Query>(instance: &Instance, query: &Q) -> Option<Q::Answer> {
+    let tasks = query.locate(instance).unwrap().1.map(|task| (task, 0)).collect();
+    query.answer_here(instance, &Scope { allow_stale: false, tasks }).ok()
+}
+
+impl Client {
+    fn try_at(&mut self, instance: &Instance) {
+        let events: Value = self.ids.iter().map(|id| json!({"id": id, "value": {"amount": 1}})).collect();
+        let body = json!({"expected_version": self.expected, "events": events}).to_string();
+        let request = AppendRequest { journal: "ledger".into(), key: vec![ENTITIES[self.entity].into()], body };
+        self.answer = instance.submit(request.check(instance).unwrap()).ok();
+    }
+}
+
+/// Gives how many events were stored.
+fn simulate(seed: u64) -> usize {
+    let mut dice = fastrand::Rng::with_seed(!seed);
+    let topology = json!({
+        "application": "app",
+        "tasks": dice.u8(1..4),
+        "sources": {"ledger": {
+            "kind": "journal", "append": true, "partitions": dice.u8(1..5), "key": "account",
+            "key_format": if dice.bool() { "text" } else { "json" }, "columns": {"account": "text", "amount": "int"},
+        }},
+        "views": {"balances": "SELECT account, count(*) AS events, max(_version) AS version FROM ledger GROUP BY account"},
+    });
+    let mut cluster = Cluster::new(plan(&topology.to_string()), &[], seed);
+    (cluster.settings.standbys, cluster.settings.threads) = (dice.usize(..2), dice.usize(1..3));
+    cluster.faults.0.lock().1 = dice.u32(..40);
+    cluster.start(0).unwrap();
+    let (mut history, mut clients, mut foreign) = (History::default(), Vec::<Client>::new(), 0);
+    for round in 0..16 {
+        for _ in 0..dice.u32(..1200) {
+            cluster.step().unwrap();
+            // A client sometimes asks again although it has its answer, or gives up waiting for one.
+            clients.retain_mut(|client| !history.hear(client) || dice.u8(..5) == 0);
+            let Some(node) = cluster.nodes.get(&dice.usize(..3 * NODES)) else { continue };
+            history.read(&node.instance, dice.usize(..3));
+            for client in clients.iter_mut().filter(|client| client.answer.is_none() || dice.u8(..) == 0) {
+                client.try_at(&node.instance);
+            }
+            if clients.len() < 4 && dice.u8(..6) == 0 {
+                let (entity, ids) = (dice.usize(..3), (0..dice.u8(1..4)).map(|_| dice.u64(..).to_string()).collect());
+                let floor = history.shown[entity];
+                clients.push(Client {
+                    entity,
+                    expected: (dice.u8(..4) > 0).then_some(floor),
+                    ids,
+                    floor,
+                    answer: None,
+                });
+            }
+        }
+        let node = dice.usize(..NODES);
+        match (dice.u8(..8), cluster.nodes.get_mut(&node)) {
+            (_, None) | (0, _) => _ = cluster.start(node).unwrap(),
+            (1, _) => _ = cluster.nodes.remove(&node),
+            (2, _) => cluster.wipe(node),
+            (3..=5, Some(node)) => node.frozen_until_ms = cluster.clock.now_ms() + dice.i64(0..25_000),
+            (6, Some(node)) => node.instance.stop(),
+            _ => {
+                let record = Outgoing::new(Some(ENTITIES[round % 3].into()), Some(r#"{"amount": 1}"#.into()));
+                cluster
+                    .broker
+                    .append(Parcel { topic: "ledger".into(), partition: None, records: vec![record] })
+                    .unwrap();
+                foreign += 1;
+            }
+        }
+    }
+    drop(clients);
+    cluster.faults.0.lock().1 = 0;
+    (0..NODES).for_each(|node| cluster.wipe(node));
+    cluster.start(0).unwrap();
+    check_against_the_topic(&mut cluster, &history, foreign)
+}
+
+fn check_against_the_topic(cluster: &mut Cluster, history: &History, foreign: usize) -> usize {
+    let sequences = cluster.catch_up(0).unwrap();
+    let (mut ids, mut positions) = (BTreeMap::<usize, Vec<String>>::new(), Vec::new());
+    for (partition, records) in (0..).zip(cluster.broker.partitions("ledger")) {
+        for record in records {
+            let EventHeaders { version: Some(version), id: Some(id) } = EventHeaders::of(&*record) else { continue };
+            let account = &serde_json::from_slice::<Value>(record.value().unwrap()).unwrap()["account"];
+            let own = ids.entry(ENTITIES.iter().position(|entity| account == entity).unwrap()).or_default();
+            assert!(!own.contains(&id) && !history.refused.contains(&id), "{id} is stored twice, or was refused");
+            own.push(id);
+            assert_eq!(version, own.len() as i64);
+            positions.push((partition, record.offset));
+        }
+    }
+    history.claims.iter().for_each(|(entity, version, id)| assert_eq!(ids[entity][*version as usize - 1], *id));
+    assert_eq!(cluster.broker.committed("app-dead-letters").len(), foreign);
+
+    let read = LogRead::new("ledger".into(), None, 10_000).unwrap();
+    let log = cluster.run_until(|cluster| cluster.answer(&read, &sequences)).unwrap();
+    let mut listed: Vec<_> = log.entries.iter().map(|entry| (entry.partition, entry.offset)).collect();
+    listed.sort_by_key(|(partition, _)| *partition);
+    assert_eq!(listed, positions);
+    for (entity, own) in &ids {
+        let mut last = History::default();
+        last.read(&cluster.nodes[&0].instance, *entity);
+        assert!(last.shown[*entity] == own.len() as i64 && last.shown[*entity] >= history.shown[*entity]);
+    }
+    positions.len()
+}
+
+#[test]
+fn appends_and_reads_are_linearizable() {
+    let stored: usize = seeds(24)
+        .map(|seed| std::panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|_| panic!("seed {seed}")))
+        .sum();
+    assert!(stored > 50 * seeds(24).count(), "only {stored} events were stored");
+}
