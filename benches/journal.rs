@@ -11,6 +11,7 @@ use crate::events::{self, PARTITIONS};
 use crate::harness::{App, Instance};
 
 const EVENTS_PER_ENTITY: u64 = 5;
+const CLIENTS: usize = 64;
 const READS: usize = 5000;
 const LONE_APPENDS: usize = 500;
 const APPENDING: Duration = Duration::from_secs(30);
@@ -116,7 +117,8 @@ async fn append_while(
     times
 }
 
-pub fn appends(clients: u64) {
+/// A new broker speeds up for minutes, as its JIT compiler gets to each kind of request.
+pub fn appends(warming: Duration) {
     let (app, runtime) =
         (App::new(LEDGER), tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
     let instance = app.start("state", &[]);
@@ -124,21 +126,20 @@ pub fn appends(clients: u64) {
         instance.post("/v1/journals/ledger/streams/first", &json!({"events": [{"value": {"amount": 1}}]})).0,
         201
     );
-    let crowd = |name: &str| {
+    let crowd = |name: &str, length: Duration| {
         let began = Instant::now();
         let each = |client| {
-            append_while(&instance, format!("{name}-{client}"), Duration::ZERO, move |_| began.elapsed() < APPENDING)
+            append_while(&instance, format!("{name}-{client}"), Duration::ZERO, move |_| began.elapsed() < length)
         };
-        (runtime.block_on(join_all((0..clients).map(each))).concat(), began.elapsed().as_secs_f64())
+        (runtime.block_on(join_all((0..CLIENTS).map(each))).concat(), began.elapsed().as_secs_f64())
     };
-    // The broker's JIT compiler needs this long.
-    let warming = crowd("warming").0.len();
+    let warming = crowd("warming", warming).0.len();
     let commits = || instance.metric("viewstream_commit_duration_seconds_count");
-    let (before, (times, seconds)) = (commits(), crowd("crowd"));
+    let (before, (times, seconds)) = (commits(), crowd("crowd", APPENDING));
     let (count, per_commit) = (times.len(), times.len() as f64 / (commits() - before));
     let (rate, [median, slowest]) = (count as f64 / seconds, percentiles(times));
     println!(
-        "{clients} clients: {rate:.0} appends a second, {per_commit:.0} to a commit; each takes {median:.1} ms (p99 {slowest:.1})"
+        "{CLIENTS} clients: {rate:.0} appends a second, {per_commit:.0} to a commit; each takes {median:.1} ms (p99 {slowest:.1})"
     );
 
     let lone = [0, 37].map(|pause| {

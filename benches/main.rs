@@ -29,7 +29,7 @@ fn main() {
         "closing" => bursts::closing(size(5_000_000)),
         "fan-out" => bursts::fan_out(size(5_000_000)),
         "entity" => journal::entity_reads(size(20_000_000)),
-        "appends" => journal::appends(size(64)),
+        "appends" => journal::appends(std::time::Duration::from_secs(size(240))),
         other => panic!("there is no benchmark `{other}`; see benches/main.rs"),
     }
 }

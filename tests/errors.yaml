@@ -26,7 +26,7 @@ sources:
 #         ^ only a journal takes appends
   read: {kind: journal, key: a, partitions: 2, columns: {a: int}}
 #                               ^ is for a journal with `append: true`
-  cut: {kind: journal, key: a, append: true, start: latest, columns: {a: int}}
+  new: {kind: journal, key: a, append: true, start: latest, columns: {a: int}}
 #                                            ^ must know every earlier version
   own: {kind: journal, key: a, columns: {a: int, _Version: int}}
 #                                                ^ is built in
@@ -84,3 +84,7 @@ views:
   rekeyed: {sql: "SELECT n, count(*) AS c FROM orders GROUP BY n", key: c}
 #                                                                       ^ keys this table by (n)
   downstream: SELECT * FROM block
+  flink: SELECT window_start FROM TABLE(TUMBLE(TABLE orders, DESCRIPTOR(at), INTERVAL '1' MINUTE))
+#                                                    ^ write `FROM TUMBLE(orders
+  grouped: SELECT count(*) FROM orders GROUP BY TUMBLE(at, INTERVAL '1' MINUTE)
+#                                               ^ write `FROM TUMBLE(orders

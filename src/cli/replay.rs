@@ -84,7 +84,8 @@ impl Replay {
                 file.map_or_else(|| Box::new(io::stdin()) as Box<dyn Read>, |file| Box::new(file)),
             ));
         }
-        inputs.sort_by_key(|(source, ..)| source.kind != SourceKind::Table);
+        let held = plan.held_topics();
+        inputs.sort_by_key(|(source, ..)| (held.contains(&*source.topic), source.kind != SourceKind::Table));
 
         // It draws only on a terminal, and only once there is more than one chunk.
         let style = if total.is_some() {

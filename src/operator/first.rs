@@ -31,7 +31,9 @@ impl KeepFirst {
         packed::take_values(candidate, self.plan.log_order.len())?;
         let (store_key, mut time, mut reached) = (self.plan.keyed.store.key(key), None, cx.time.at);
         if let Some((_, columns)) = &self.plan.ttl {
-            let times: Vec<Option<i64>> = columns.iter().map(|_| packed::take_integer(candidate).ok()).collect();
+            let limit = cx.outside.reading().limit;
+            let times: Vec<Option<i64>> =
+                columns.iter().map(|_| packed::take_integer(candidate).ok().filter(|&at| at <= limit)).collect();
             reached = times.iter().copied().fold(reached, Option::max);
             time = times[0].or(reached);
         }

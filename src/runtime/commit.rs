@@ -7,14 +7,15 @@
 //! 2. Commit, with offsets that the broker takes only from the current generation.
 //! 3. Only then write to RocksDB, where reads can see it, and after that tell followers and clients.
 //!
-//! Appends come before all that, since processing them needs their offsets.
+//! Appends are processed before all that. They need their offsets, so they are sent first unless those can be foreseen.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Instance;
+use super::appender::{Appender, Appends};
 use super::mailbox::Reply;
-use crate::broker::{BrokerError, Membership, Producer};
+use crate::broker::{BrokerError, Membership, Parcel, Producer};
 use crate::change::packed;
 use crate::task::{Append, Failure, Outcome, RECORD_OVERHEAD, Task};
 
@@ -34,24 +35,32 @@ pub struct Commit {
     began_at: Duration,
     /// Each task, and where each of its parcels ends.
     ends: Vec<(u32, Vec<i64>)>,
-    /// With each one's source.
-    answers: Vec<(usize, Reply, Outcome)>,
+    answers: Vec<(Append, Reply, Outcome)>,
+    /// The appended records that are still to be sent, and where each must end.
+    foreseen: (Vec<Parcel>, Vec<i64>),
 }
 
 impl Commit {
     pub fn new(instance: &Instance) -> Self {
-        Self { stage: Stage::Open, began_at: instance.clock.uptime(), ends: Vec::new(), answers: Vec::new() }
+        Self {
+            stage: Stage::Open,
+            began_at: instance.clock.uptime(),
+            ends: Vec::new(),
+            answers: Vec::new(),
+            foreseen: Default::default(),
+        }
     }
 
-    /// `appends` are by task.
     pub fn append(
         &mut self,
         instance: &Instance,
         tasks: &mut Tasks,
         producer: &mut dyn Producer,
-        mut appends: BTreeMap<u32, Vec<(Append, Reply)>>,
+        appender: &mut Appender,
+        mut appends: Appends,
     ) -> Result<(), Failure> {
         let (moment, mut parcels, mut judged) = (instance.clock.moment(), Vec::new(), Vec::new());
+        let read = appends.keys().flat_map(|index| tasks[index].positions()).collect();
         for (&index, task) in tasks {
             let Some(own) = appends.remove(&index) else { continue };
             let (slot, first) = (&instance.slots[index as usize], parcels.len());
@@ -59,18 +68,22 @@ impl Commit {
             let verdicts = verdicts.collect::<Result<Vec<_>, _>>().map_err(|failure| slot.blame(failure))?;
             judged.push((slot, task, first..parcels.len(), own.into_iter().zip(verdicts)));
         }
-        let ends = producer.send(&parcels).map_err(|error| name_the_view(instance, error))?;
+        let foreseen = appender.foresee(instance, &read, &parcels);
+        let is_sent = foreseen.is_none();
+        let ends =
+            foreseen.map_or_else(|| producer.send(&parcels), Ok).map_err(|error| name_the_view(instance, error))?;
+        appender.note_ends(&parcels, &ends);
         for (slot, task, own, verdicts) in judged {
             task.insist_on_commit();
             task.feed_appended(&parcels[own.clone()], &ends[own], moment.event_limit)
                 .map_err(|failure| slot.blame(failure))?;
             for ((append, reply), verdict) in verdicts {
-                self.answers.push((
-                    append.source,
-                    reply,
-                    task.outcome(&append, verdict).map_err(|failure| slot.blame(failure))?,
-                ));
+                let outcome = task.outcome(&append, verdict).map_err(|failure| slot.blame(failure))?;
+                self.answers.push((append, reply, outcome));
             }
+        }
+        if !is_sent {
+            self.foreseen = (parcels, ends);
         }
         Ok(())
     }
@@ -83,7 +96,7 @@ impl Commit {
         producer: &mut dyn Producer,
     ) -> Result<usize, Failure> {
         let (settings, now_ms) = (&instance.settings, instance.clock.now_ms());
-        let (mut parcels, mut counts) = (Vec::new(), Vec::new());
+        let ((mut parcels, foreseen), mut counts) = (std::mem::take(&mut self.foreseen), Vec::new());
         let step_bytes = settings.step_bytes.unwrap_or((settings.pending_budget() / tasks.len()).max(LEAST_STEP_BYTES));
         for (&index, task) in tasks.iter_mut().filter(|(_, task)| task.has_work_to_commit(now_ms)) {
             let own = task.prepare(step_bytes).map_err(|failure| instance.slots[index as usize].blame(failure))?;
@@ -91,6 +104,10 @@ impl Commit {
             parcels.extend(own);
         }
         let mut ends = producer.send(&parcels).map_err(|error| name_the_view(instance, error))?.into_iter();
+        if !ends.by_ref().take(foreseen.len()).eq(foreseen) {
+            Appender::put_back(instance, self.answers.drain(..).map(|(append, reply, _)| (append, reply)));
+            return Err(Failure::Retry("another writer has written to the topic of a journal".to_owned()));
+        }
         self.ends = counts.into_iter().map(|(index, count)| (index, ends.by_ref().take(count).collect())).collect();
         self.stage = Stage::Sent;
         let sent: usize =
@@ -111,7 +128,13 @@ impl Commit {
     }
 
     /// Gives the first dead letter, if there was one.
-    pub fn apply(self, instance: &Instance, tasks: &mut Tasks, cache_budget: usize) -> Result<Option<String>, Failure> {
+    pub fn apply(
+        self,
+        instance: &Instance,
+        tasks: &mut Tasks,
+        appender: &mut Appender,
+        cache_budget: usize,
+    ) -> Result<Option<String>, Failure> {
         let (Instance { clock, metrics, slots, .. }, mut dead_letter) = (instance, None);
         for (index, ends) in self.ends {
             let (Some(task), slot) = (tasks.get_mut(&index), &slots[index as usize]) else { continue };
@@ -131,9 +154,11 @@ impl Commit {
             instance.check_time_units(task.checkpoint());
             dead_letter = dead_letter.or(tally.first_dead_letter);
         }
-        metrics.commit_duration.observe((clock.uptime() - self.began_at).as_secs_f64());
-        for (source, reply, outcome) in self.answers {
-            metrics.count_append(source, &outcome);
+        let took = clock.uptime() - self.began_at;
+        metrics.commit_duration.observe(took.as_secs_f64());
+        appender.await_return(instance, tasks, self.answers.len(), took);
+        for (append, reply, outcome) in self.answers {
+            metrics.count_append(append.source, &outcome);
             _ = reply.send(outcome);
         }
         Ok(dead_letter)

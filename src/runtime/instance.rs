@@ -104,6 +104,8 @@ pub struct Instance {
     /// The end of each source partition, when last seen.
     pub source_ends: Mutex<BTreeMap<Partition, End>>,
     pub assignment: Mutex<Option<Arc<Assignment>>>,
+    /// Set when a journal's record has not had the offset that was foreseen.
+    pub(super) distrusts_offsets_until: Mutex<Duration>,
     pub(super) desks: Vec<Mutex<Desk>>,
     pub(super) threads: OnceLock<Vec<Thread>>,
     is_stopping: AtomicBool,
@@ -138,6 +140,7 @@ impl Instance {
             checkpoints: watch::Sender::new(vec![None; tasks]),
             source_ends: Mutex::default(),
             assignment: Mutex::default(),
+            distrusts_offsets_until: Mutex::default(),
             desks: (0..settings.threads).map(|_| Mutex::default()).collect(),
             threads: OnceLock::new(),
             is_stopping: AtomicBool::new(false),

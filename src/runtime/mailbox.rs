@@ -30,6 +30,11 @@ impl Mailbox {
         self.appends.len()
     }
 
+    pub fn push(&mut self, append: Append, reply: Reply) {
+        self.bytes += append.bytes();
+        self.appends.push((append, reply));
+    }
+
     /// Leaves out those whose clients have gone.
     pub fn take_appends(&mut self) -> Vec<(Append, Reply)> {
         self.bytes = 0;
@@ -52,8 +57,7 @@ impl Instance {
         if mailbox.bytes > self.settings.pending_budget() {
             return Err("too many appends are waiting for a commit".to_owned());
         }
-        mailbox.bytes += append.bytes();
-        mailbox.appends.push((append, reply));
+        mailbox.push(append, reply);
         drop(mailbox);
         self.wake_workers();
         Ok(answer)

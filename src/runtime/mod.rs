@@ -4,6 +4,7 @@
 //! tasks, a [`Housekeeper`] and a [`Sweeper`]. Each is a state machine with a `step`, so the same code
 //! runs on threads against Kafka, and on one thread against the broker in memory.
 
+mod appender;
 mod assignment;
 mod assignor;
 mod clock;

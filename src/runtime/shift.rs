@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::appender::Appender;
 use super::assignment::transactional_id;
 use super::clock::Every;
 use super::commit::{Commit, Stage, Tasks};
@@ -27,6 +28,7 @@ pub struct Shift {
     producer: Box<dyn Producer>,
     commit: Option<Commit>,
     fullness: Fullness,
+    appender: Appender,
     committed_at: Option<Duration>,
     /// How many source partitions the instance knew of when tasks were first started.
     known_partitions: Option<usize>,
@@ -55,6 +57,7 @@ impl Shift {
             held: BTreeMap::new(),
             producer,
             commit: None,
+            appender: Appender::default(),
             fullness: Fullness::new(&instance),
             committed_at: None,
             known_partitions: None,
@@ -172,25 +175,13 @@ impl Shift {
 
     /// Begins a commit at once if a client is waiting for one. Otherwise gives how soon that may change.
     fn serve_clients(&mut self) -> Result<Step, Failure> {
-        let (instance, now) = (&self.instance, self.instance.clock.uptime());
-        let (mut appends, mut pause) = (BTreeMap::new(), Duration::MAX);
-        for slot in self.tasks.keys().map(|&task| &instance.slots[task as usize]) {
-            let closed_for = slot.update(|status| status.alone_from).saturating_sub(now);
-            let mut mailbox = slot.mailbox.lock();
-            let own = if closed_for.is_zero() { mailbox.take_appends() } else { Vec::new() };
-            if mailbox.len() > 0 {
-                pause = pause.min(closed_for);
-            }
-            if mailbox.take_wish_to_commit() || !own.is_empty() {
-                appends.insert(slot.task, own);
-            }
-        }
-        if appends.is_empty() {
-            return Ok(Step::Idle(pause));
-        }
+        let appends = match self.appender.gather(&self.instance, &self.tasks) {
+            Ok(appends) => appends,
+            Err(pause) => return Ok(Step::Idle(pause)),
+        };
         self.note_followers();
         let commit = self.commit.insert(Commit::new(&self.instance));
-        commit.append(&self.instance, &mut self.tasks, &mut *self.producer, appends)?;
+        commit.append(&self.instance, &mut self.tasks, &mut *self.producer, &mut self.appender, appends)?;
         Ok(Step::Busy)
     }
 
@@ -201,7 +192,7 @@ impl Shift {
         let Self { instance, order, tasks, producer, commit, .. } = self;
         if let Some(commit) = commit.take_if(|_| stage == Stage::Durable) {
             let cache_budget = instance.settings.cache_budget() / instance.settings.threads / order.active.len();
-            let dead_letter = commit.apply(instance, tasks, cache_budget)?;
+            let dead_letter = commit.apply(instance, tasks, &mut self.appender, cache_budget)?;
             if let Some(letter) = dead_letter.filter(|_| self.dead_letter_notices.is_due(&*instance.clock)) {
                 tracing::warn!("sending bad records to {}, such as {letter}", instance.plan.topics.dead_letters);
             }

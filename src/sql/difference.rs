@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion_common::{DFSchema, ScalarValue};
-use datafusion_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 
 use crate::change::Type;
 
@@ -46,6 +46,17 @@ impl<'a> Sum<'a> {
                     None if ty == Type::Timestamp.arrow() => self.terms[usize::from(is_negated)].push(expr),
                     None => return None,
                 }
+            }
+            Expr::Cast(cast)
+                if let Expr::Literal(text @ ScalarValue::Utf8(_), _) = &*cast.expr
+                    && matches!(ty, DataType::Interval(_)) =>
+            {
+                let micros = i128::from(length(&lit(text.cast_to(&ty).ok()?))?);
+                self.micros += if is_negated { -micros } else { micros };
+            }
+            // A comparison casts its coarser side, which loses nothing.
+            Expr::Cast(cast) if matches!((cast.expr.get_type(schema).ok()?, &ty), (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) if from <= *to) => {
+                self.add(&cast.expr, is_negated, schema)?
             }
             Expr::Cast(cast) if matches!(ty, DataType::Interval(_) | DataType::Duration(_)) => {
                 self.add(&cast.expr, is_negated, schema)?

@@ -29,6 +29,8 @@ pub struct Flow {
     pub known: Vec<(Expr, ColumnId)>,
     /// For a table source's records: whether one is a delete.
     pub deleted: Option<ColumnId>,
+    /// For the same: how long a row lasts.
+    pub ttl: Option<i64>,
 }
 
 #[derive(Clone, Copy)]

@@ -128,7 +128,8 @@ impl Lowering<'_> {
         gap: i64,
     ) -> Result<Op> {
         if self.graph.reads_window(input.step, window, &calls) {
-            let hint = "group by `window_start` and `window_end` first, and use them in SELECT or HAVING";
+            let hint = "use `window_start` and `window_end` only in GROUP BY, SELECT and HAVING; \
+                        put joins, subqueries and now() in a subquery that SESSION reads";
             return Err(Problem::new("`SESSION` has no bounds until its rows are grouped", hint));
         }
         self.open_sessions -= 1;

@@ -9,6 +9,7 @@ use super::difference::{Difference, differences};
 use super::flow::Flow;
 use super::graph::{ColumnId, Draft};
 use super::lower::{Computed, Lowering, Result};
+use super::lower_join::can_go_before;
 use super::lower_unnest::is_lateral;
 use super::markers;
 use super::stores::Life;
@@ -22,11 +23,15 @@ impl Lowering<'_> {
     /// The rows of `input` that meet all these conditions.
     pub fn filtered(&mut self, input: &LogicalPlan, conditions: Vec<Expr>) -> Result<Flow> {
         let conditions = conditions.into_iter().flat_map(split_conjunction_owned);
-        let (later, plain): (Vec<_>, Vec<_>) =
+        let (mut later, mut plain): (Vec<_>, Vec<_>) =
             conditions.partition(|expr| has_subquery(expr) || markers::reads_clock(expr));
         plain.iter().for_each(|condition| self.note_ranks(condition, input));
         let (mut flow, plain) = match input {
-            LogicalPlan::Join(join) if !is_lateral(&join.right) => self.join(join, plain)?,
+            LogicalPlan::Join(join) if !is_lateral(&join.right) => {
+                // Rows that leave as the clock moves then leave the join's state too. `grace` needs them to stay a stream.
+                plain.extend(later.extract_if(.., |condition| self.grace.is_none() && can_go_before(join, condition)));
+                self.join(join, plain)?
+            }
             _ => (self.lower(input)?, plain),
         };
         let (width, mut schema) = (flow.columns.len(), input.schema().as_ref().clone());

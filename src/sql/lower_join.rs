@@ -1,8 +1,8 @@
 //! Lowers joins.
 
-use datafusion_common::{DFSchema, JoinType};
-use datafusion_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion_expr::{Expr, LogicalPlan};
+use datafusion_common::{DFSchema, JoinType, ScalarValue};
+use datafusion_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion_expr::{Expr, LogicalPlan, cast, lit};
 use datafusion_functions::core::expr_fn::coalesce;
 
 use super::flow::{Flow, Window};
@@ -46,6 +46,18 @@ fn reads_only(condition: &Expr, schema: &DFSchema) -> bool {
     condition.column_refs().into_iter().all(|column| schema.has_column(column))
 }
 
+/// Whether a condition of a WHERE can go before a plain join instead.
+pub fn can_go_before(join: &datafusion_expr::Join, condition: &Expr) -> bool {
+    let is_plain =
+        join.filter.iter().flat_map(split_conjunction).all(|part| markers::arguments(part, markers::AS_OF).is_none());
+    let fits = |(side, outer): (&LogicalPlan, JoinType)| {
+        [JoinType::Inner, outer].contains(&join.join_type) && reads_only(condition, side.schema())
+    };
+    is_plain
+        && !has_subquery(condition)
+        && [(&*join.left, JoinType::Left), (&*join.right, JoinType::Right)].into_iter().any(fits)
+}
+
 impl Lowering<'_> {
     /// Takes over what it can of the conditions of a WHERE, and gives the others back.
     pub fn join(&mut self, join: &datafusion_expr::Join, mut after: Vec<Expr>) -> Result<(Flow, Vec<Expr>)> {
@@ -77,7 +89,8 @@ impl Lowering<'_> {
         }
         let both = Flow { columns: [&left.columns[..], &right.columns].concat(), ..Flow::default() };
         let schema = join.left.schema().join(join.right.schema())?;
-        let on = on.iter().map(|condition| self.resolve(condition, &both, &schema)).collect::<Result<_>>()?;
+        let mut on: Vec<Expr> =
+            on.iter().map(|condition| self.resolve(condition, &both, &schema)).collect::<Result<_>>()?;
         let kind = match as_of {
             None => Kind::Plain,
             Some([time]) if reads_only(time, join.left.schema()) => Kind::AsOf(self.resolve(time, &both, &schema)?),
@@ -86,6 +99,10 @@ impl Lowering<'_> {
                 return Err(Problem::new("`AS OF` takes a time of the left side", "use its event time, or PROCTIME()"));
             }
         };
+        if let (Kind::AsOf(time), Some(ttl)) = (&kind, right.ttl) {
+            let deleted_at = column_reference(right.times[0].column) + lit(ScalarValue::DurationMicrosecond(Some(ttl)));
+            on.push(cast(time.clone(), Type::Timestamp.arrow()).lt(deleted_at));
+        }
         Ok((self.connect([left, right], preserved, &kind, on)?.0, after))
     }
 

@@ -44,20 +44,25 @@ impl Lowering<'_> {
             ..Flow::default()
         };
         flow.step = self.graph.add(Draft::Op(Op::Source), Vec::new(), ids.clone(), self.owner);
-        let records = flow.step;
+        let (records, mut stamped) = (flow.step, slots[slot::TIMESTAMP]);
         let (mut time, mut problems, mut computed) = (slots[slot::TIMESTAMP], Vec::new(), Computed::default());
         match source.time.as_ref().map(|written| self.event_time(&written.text, &flow)).transpose() {
             Err(found) => problems = found,
             Ok(None) => {}
-            // A delete has no columns to take a time from.
-            Ok(Some(expr)) if source.kind == SourceKind::Table => {
-                time = self.resolved_value(coalesce(vec![expr, column_reference(time)]), &flow, &mut computed)?;
+            Ok(Some(expr)) => {
+                stamped = self.resolved_value(expr.clone(), &flow, &mut computed)?;
+                // A delete has no columns to take a time from. The record's own will do, but must not move time.
+                let or_the_records = coalesce(vec![expr, column_reference(time)]);
+                time = if source.kind == SourceKind::Table {
+                    self.resolved_value(or_the_records, &flow, &mut computed)?
+                } else {
+                    stamped
+                };
             }
-            Ok(Some(expr)) => time = self.resolved_value(expr, &flow, &mut computed)?,
         }
         self.compute_known(&mut flow, computed);
         let prior = self.graph.column(Column::new("_prior", Type::Timestamp));
-        flow.step = self.add_timed(Draft::Op(Op::Stamp(time)), vec![flow.step], vec![prior], Clock::Source, 0);
+        flow.step = self.add_timed(Draft::Op(Op::Stamp(stamped)), vec![flow.step], vec![prior], Clock::Source, 0);
         (flow.clock, flow.times) = (flow.step, vec![EventTime { column: time, prior: Some(prior) }]);
         if source.kind != SourceKind::Table {
             flow.record = Some([slots[slot::KEY], slots[slot::TIMESTAMP]]);
@@ -69,6 +74,7 @@ impl Lowering<'_> {
             keys: vec![key.iter().map(|(id, _)| *id).collect()],
             known: Vec::new(),
             deleted: Some(slots[slot::DELETED]),
+            ttl: source.ttl.map(|ttl| ttl.as_micros() as i64),
             ..flow
         };
         let stored = [
@@ -78,7 +84,7 @@ impl Lowering<'_> {
             declared,
         ]
         .concat();
-        let (keyed, ttl) = (self.keyed(&key, None, None)?, source.ttl.map(|ttl| ttl.as_micros() as i64));
+        let (keyed, ttl) = (self.keyed(&key, None, None)?, history.ttl);
         let ttl = ttl.map(|ttl| self.store(Some(Life::of_timers(ttl))).map(|timers| (ttl, timers))).transpose()?;
         let decoded = (stored.len() - declared.len()..stored.len()).collect();
         let step = self.add_keyed(
@@ -86,7 +92,7 @@ impl Lowering<'_> {
             &history,
             stored,
         );
-        let flow = Flow { step, clock: step, deleted: None, ..history.clone().retracting() };
+        let flow = Flow { step, clock: step, deleted: None, ttl: None, ..history.clone().retracting() };
         Ok(LoweredSource {
             flow,
             table: Some((stored_as_is(step, Some(source.key.clone()), decoded), history)),

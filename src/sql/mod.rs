@@ -7,6 +7,7 @@ mod catalog;
 mod coercion;
 mod columns_read;
 mod ctes;
+mod dialects;
 mod difference;
 mod field_access;
 mod fingerprint;

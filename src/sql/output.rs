@@ -43,6 +43,7 @@ pub fn complete(
     }
     let completed = add_outputs(lowering, view, flow, topic)?;
     check_settings(lowering, view)?;
+    completed.1.iter().for_each(|table| warn_of_lasting_rows(lowering, view, table));
     let ids = flow.ids();
     flow.keys.retain(|key| key.iter().all(|id| ids.contains(id)));
     flow.window.iter_mut().for_each(|window| window.made_by = None);
@@ -56,17 +57,36 @@ pub fn complete(
 
 fn needs_window(view: &View, setting: &str) -> Problem {
     let hint = match view.grace {
-        None => "add `grace`, which says when a window closes",
+        None => {
+            "add `grace`, which says when a window closes; a join of windows must be inner or left, and select the left side's"
+        }
         Some(_) => {
-            "group by `window_start` of a TUMBLE, HOP or SESSION, and select it; join it with tables in another view"
+            "group by `window_start` of a TUMBLE or HOP, or both bounds of a SESSION, and select them; \
+             join tables with PROCTIME() or in another view"
         }
     };
     Problem::new(format!("`{setting}` needs rows of windows that close"), hint)
 }
 
+fn warn_of_lasting_rows(lowering: &mut Lowering, view: &View, table: &Table) {
+    if !lowering.graph.steps[table.stored_by].expiries.is_empty() {
+        return;
+    }
+    if view.retention.is_some() {
+        let hint = "they no longer belong to a window that closes; keep the join, UNION or ranking within each window, or join with PROCTIME()";
+        lowering.warnings.push(Problem::new(
+            "`retention` frees this view's windows, but the rows made from them stay for ever",
+            hint,
+        ));
+    } else if view.emits_final.is_some() {
+        lowering.warnings.push(Problem::new("this view keeps every window, for ever", "add `retention`"));
+    }
+}
+
 fn check_settings(lowering: &Lowering, view: &View) -> Result<()> {
-    let no_grace = "it applies to windows, to stream joins with both bounds in time, and to `AS OF` an event time";
-    let no_ttl = "it applies to `row_number() OVER (PARTITION BY ...) = 1` on a stream; a table source has its own";
+    let no_grace = "it applies to windows, to `AS OF` an event time, and to a JOIN of streams with both bounds in time; \
+                    write `NOT EXISTS` as a LEFT JOIN with `IS NULL`";
+    let no_ttl = "it applies to `row_number() OVER (PARTITION BY ...) = 1`, with no ORDER BY, on a stream; a table source has its own";
     let settings = [
         (&view.grace, lowering.used.grace, Problem::new("`grace` has nothing to act on in this view", no_grace)),
         (&view.retention, lowering.used.retention, needs_window(view, "retention")),

@@ -6,7 +6,7 @@ use datafusion_sql::sqlparser::dialect::GenericDialect;
 use datafusion_sql::sqlparser::parser::Parser;
 use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::{Problem, as_of, supported};
+use super::{Problem, as_of, dialects, supported};
 use crate::topology::Scalar;
 
 const MAX_TOKENS: usize = 50_000;
@@ -21,10 +21,16 @@ pub struct Parsed {
 
 pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
     let spanned = tokenize(&sql.text, sql.keeps_lines()).map_err(|problem| vec![problem])?;
-    let tokens = spanned.iter().map(|token| token.token.clone()).filter(|token| *token != Token::SemiColon).collect();
+    let tokens: Vec<Token> =
+        spanned.iter().map(|token| token.token.clone()).filter(|token| *token != Token::SemiColon).collect();
     let spanned = as_of::to_arguments(spanned).map_err(|problem| vec![problem])?;
     let statements = Parser::new(&GenericDialect).with_tokens_with_locations(spanned).parse_statements();
-    match <[Statement; 1]>::try_from(statements.map_err(|error| vec![Problem::syntax(&error)])?) {
+    let explain = |error| {
+        let mut problem = Problem::syntax(&error);
+        dialects::hint(&tokens).inspect(|hint| problem.hint = (*hint).to_owned());
+        vec![problem]
+    };
+    match <[Statement; 1]>::try_from(statements.map_err(explain)?) {
         Ok([Statement::Query(mut query)]) => {
             as_of::to_conditions(&mut query);
             Ok(Parsed { tables: supported::check(&query)?, query, tokens })

@@ -13,12 +13,12 @@ use datafusion_sql::sqlparser::tokenizer::Span;
 
 use super::catalog::FUNCTIONS;
 use super::ctes::Ctes;
+use super::dialects::WINDOW_SPELLING;
 use super::spelling::plain_arguments;
 use super::{Problem, aggregates, as_of, markers};
 use crate::topology::did_you_mean;
 
 const USE_RANKING: &str = "rank with `row_number() OVER (PARTITION BY ... ORDER BY ...)`, and bound that in QUALIFY";
-const WINDOW_SPELLING: &str = "write it like TUMBLE(orders, at, INTERVAL '1 minute')";
 const MAX_DEPTH: usize = 500;
 /// A CTE is planned anew for each use, so a short text can ask for a vast plan.
 const MAX_READS: usize = 200;
@@ -146,6 +146,8 @@ impl Checker {
                 &format!("the aggregate `{name}`"),
                 &format!("use one of {}", aggregates::names().collect::<Vec<_>>().join(", ")),
             )
+        } else if ["tumble", "hop", "session"].contains(&name.trim_end_matches("_start").trim_end_matches("_end")) {
+            Problem::new(format!("`{name}` is not a function of a row"), WINDOW_SPELLING)
         } else {
             let known =
                 FUNCTIONS.scalar.keys().map(String::as_str).chain(aggregates::names().map(|name| -> &str { name }));

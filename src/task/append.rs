@@ -1,8 +1,7 @@
 //! Appends to a journal, at the task that owns the entity.
 //!
-//! Their records are sent first, since the views and the log index need the offsets. The rest of the
-//! transaction follows as for any input. Every answer waits for the commit, a refusal too: that is
-//! what shows that this task still had the last word.
+//! They get their versions, then their offsets, and then go through the views as any input does. Every answer
+//! waits for the commit, a refusal too: that is what shows that this task still had the last word.
 
 use std::collections::BTreeMap;
 
@@ -110,7 +109,7 @@ impl Task {
         Ok(Verdict::From(head + 1))
     }
 
-    /// Gives the indexes and the views the records in `parcels`, which the broker has put before `ends`.
+    /// Gives the indexes and the views the records in `parcels`, each of which ends at its offset in `ends`.
     pub fn feed_appended(&mut self, parcels: &[Parcel], ends: &[i64], event_limit: i64) -> Result<(), Failure> {
         self.effects.reading.limit = event_limit;
         let mut by_partition: BTreeMap<Partition, Vec<Sent>> = BTreeMap::new();

@@ -84,12 +84,15 @@ fn validate_reports_every_error_at_its_place_whatever_the_line_ends() {
 #[test]
 fn validate_says_how_to_bound_state_that_grows_for_ever() {
     let sources = "{s: {time: at, columns: {v: int, at: timestamp}}, t: {kind: table, key: v, columns: {v: int}}}";
-    let windows = "SELECT count(*) FROM TUMBLE(s, at, INTERVAL '1 hour') GROUP BY window_start";
+    let windows = "SELECT count(*), window_start FROM TUMBLE(s, at, INTERVAL '1 hour') GROUP BY window_start";
     let pairs = "SELECT a.v FROM s a JOIN s b ON a.v = b.v AND b.at BETWEEN a.at AND a.at + INTERVAL '1 hour'";
     let firsts = "SELECT v FROM s QUALIFY row_number() OVER (PARTITION BY v) = 1";
     for (sql, settings, hint) in [
         (windows, "", Some("add `grace`, so that they close, and `retention`")),
         (windows, "grace: 1m, retention: 1d", None),
+        (windows, "grace: 1m, emit: final", Some("add `retention`")),
+        (&format!("{windows} ORDER BY 1 LIMIT 3"), "grace: 1m, retention: 1d", Some("no longer belong to a window")),
+        ("SELECT s.v FROM s JOIN t ON s.v = t.v WHERE at > now() - INTERVAL '1 hour'", "", None),
         (pairs, "", Some("add `grace`")),
         (pairs, "grace: 1m", None),
         (firsts, "", Some("add `ttl`")),

@@ -103,8 +103,13 @@ fn contract(broker: &dyn Broker, name: &str) {
     assert!(matches!(live.commit(&offsets, &first), Err(BrokerError::Unavailable(_))));
     let mut live = producer("live");
     live.send(&parcel("b")).unwrap();
+    // A second send goes into the same transaction.
+    assert_eq!(
+        live.send(&[Parcel { partition: Some(keyed.index), topic: other.clone(), ..parcel("c")[0].clone() }]).unwrap(),
+        [2]
+    );
     live.commit(&offsets, &both[1]).unwrap();
-    assert_eq!(read(broker, &log, 0, 8).unwrap(), "ab");
+    assert_eq!([read(broker, &log, 0, 8).unwrap(), read(broker, &keyed, 1, 3).unwrap()], ["ab", "c"]);
 
     // A restarted instance replaces its member within the generation, and any member can start the next.
     let _replaced = std::mem::replace(&mut members[1], broker.join("second", [&data, &other]).unwrap());

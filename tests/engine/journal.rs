@@ -137,3 +137,19 @@ fn an_existing_topic_keeps_its_partitions_and_entities_stay_when_it_gains_more()
     assert_eq!(append_all(&mut cluster, &[(Some(1), &[None])]), [("stored", 2)]);
     assert!(cluster.broker.partitions("ledger").iter().any(|records| records.len() == 2));
 }
+
+#[test]
+fn an_append_is_stored_once_although_another_writer_takes_its_offset() {
+    let mut cluster = Cluster::new(plan(LEDGER), &[], 0);
+    let instance = cluster.start(0).unwrap();
+    assert_eq!(append_all(&mut cluster, &[(None, &[None])]), [("stored", 1)]);
+    cluster.broker.stall(Some("ledger"));
+    for version in 2..5 {
+        cluster.broker.append(Parcel::to(Partition::new(&"ledger".into(), 0), vec![Outgoing::default()])).unwrap();
+        assert_eq!(append_all(&mut cluster, &[(None, &[None])]), [("stored", version)]);
+    }
+    cluster.broker.stall(None);
+    cluster.catch_up(0).unwrap();
+    let counts = ["ledger", "app-dead-letters"].map(|topic| cluster.broker.committed(topic).len());
+    assert_eq!((counts, instance.metrics.recoveries.get()), ([7, 3], 1));
+}

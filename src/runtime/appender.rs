@@ -1,0 +1,95 @@
+//! Gathers a worker's appends into commits, and keeps those short.
+//!
+//! Clients who have just been answered tend to come straight back, so the next commit waits a moment for them.
+//! And a journal has one writer, so a record's offset can be foreseen. Its views' changes then go to Kafka
+//! with it, and not a round trip later. If another writer has come between, the transaction is given up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Instance;
+use super::commit::Tasks;
+use super::mailbox::Reply;
+use crate::broker::{Parcel, Partition};
+use crate::task::Append;
+
+const LONGEST_GATHERING: Duration = Duration::from_millis(10);
+/// After a wrong offset, none is foreseen for this long.
+const DISTRUST: Duration = Duration::from_secs(600);
+
+/// By task. One with no appends is there to renew its lease.
+pub type Appends = BTreeMap<u32, Vec<(Append, Reply)>>;
+
+#[derive(Default)]
+pub struct Appender {
+    /// How many appends the next commit waits for, and until when.
+    awaited: (usize, Duration),
+    /// Where each partition ends, after the marker of the last transaction that wrote to it.
+    ends: BTreeMap<Partition, i64>,
+}
+
+fn waiting(instance: &Instance, tasks: &Tasks) -> usize {
+    tasks.keys().map(|&task| instance.slots[task as usize].mailbox.lock().len()).sum()
+}
+
+impl Appender {
+    /// What should be committed now, or else how soon to ask again.
+    pub fn gather(&self, instance: &Instance, tasks: &Tasks) -> Result<Appends, Duration> {
+        let (now, (awaited, until)) = (instance.clock.uptime(), self.awaited);
+        if now < until && waiting(instance, tasks) < awaited {
+            return Err(until - now);
+        }
+        let (mut appends, mut pause) = (Appends::new(), Duration::MAX);
+        for slot in tasks.keys().map(|&task| &instance.slots[task as usize]) {
+            let closed_for = slot.update(|status| status.alone_from).saturating_sub(now);
+            let mut mailbox = slot.mailbox.lock();
+            let own = if closed_for.is_zero() { mailbox.take_appends() } else { Vec::new() };
+            if mailbox.len() > 0 {
+                pause = pause.min(closed_for);
+            }
+            if mailbox.take_wish_to_commit() || !own.is_empty() {
+                appends.insert(slot.task, own);
+            }
+        }
+        if appends.is_empty() { Err(pause) } else { Ok(appends) }
+    }
+
+    /// Call before answering. Waiting for longer than a commit `took` would cost more than it saves.
+    pub fn await_return(&mut self, instance: &Instance, tasks: &Tasks, answers: usize, took: Duration) {
+        if answers > 0 {
+            self.awaited = (answers + waiting(instance, tasks), instance.clock.uptime() + took.min(LONGEST_GATHERING));
+        }
+    }
+
+    /// Where each of these parcels, of one record, will end.
+    pub fn foresee(
+        &self,
+        instance: &Instance,
+        read: &BTreeMap<Partition, i64>,
+        parcels: &[Parcel],
+    ) -> Option<Vec<i64>> {
+        let is_trusted = instance.clock.uptime() >= *instance.distrusts_offsets_until.lock();
+        let mut ends = self.ends.clone();
+        ends.retain(|partition, end| is_trusted && read.get(partition) <= Some(end));
+        let foreseen = parcels.iter().map(|parcel| {
+            let end = ends.get_mut(&Partition::new(&parcel.topic, parcel.partition?))?;
+            *end += 1;
+            Some(*end)
+        });
+        foreseen.collect()
+    }
+
+    pub fn note_ends(&mut self, parcels: &[Parcel], ends: &[i64]) {
+        for (parcel, end) in parcels.iter().zip(ends) {
+            self.ends.extend(parcel.partition.map(|index| (Partition::new(&parcel.topic, index), end + 1)));
+        }
+    }
+
+    /// Nothing of these was committed, so they can wait for the worker to start again.
+    pub fn put_back(instance: &Instance, appends: impl Iterator<Item = (Append, Reply)>) {
+        *instance.distrusts_offsets_until.lock() = instance.clock.uptime() + DISTRUST;
+        for (append, reply) in appends {
+            instance.slots[instance.task_of(append.partition) as usize].mailbox.lock().push(append, reply);
+        }
+    }
+}
