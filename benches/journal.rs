@@ -101,11 +101,11 @@ async fn append_while(
     let (client, mut times) = (reqwest::Client::builder().no_proxy().build().unwrap(), Vec::new());
     let url: reqwest::Url = format!("{}/v1/journals/ledger/streams/{account}", instance.url).parse().unwrap();
     while goes_on(times.len()) {
-        let event = json!({"id": format!("{:032x}", fastrand::u128(..)), "value": {"amount": 1}});
-        let (request, began) = (
-            client.post(url.clone()).json(&json!({"expected_version": times.len(), "events": [event]})),
-            Instant::now(),
-        );
+        let (version, id) = (times.len(), fastrand::u128(..));
+        let body =
+            format!(r#"{{"expected_version":{version},"events":[{{"id":"{id:032x}","value":{{"amount":1}}}}]}}"#);
+        let (request, began) =
+            (client.post(url.clone()).header("content-type", "application/json").body(body), Instant::now());
         let response = request.send().await.unwrap();
         assert_eq!(response.status(), 201);
         response.bytes().await.unwrap();

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{Malformed, ObjectReader, RowWriter};
 use crate::broker::{Headers, Record};
-use crate::change::{find_name, packed};
+use crate::change::{Column, Type, find_name, packed};
 use crate::topology::{Source, did_you_mean};
 
 const VERSION: &str = "viewstream-version";
@@ -61,7 +61,7 @@ impl<'a> EventChecker<'a> {
     /// Gives the record's value: every column, in its usual spelling.
     pub fn check(&mut self, json: &str) -> Result<Vec<u8>, Malformed> {
         self.reader.scan(json)?;
-        self.refuse_other_fields(json)?;
+        refuse_other_fields(&self.source.columns, json)?;
         let mut row = Vec::new();
         for (index, column) in self.source.columns.iter().enumerate() {
             let start = row.len();
@@ -80,17 +80,35 @@ impl<'a> EventChecker<'a> {
         }
         let mut value = Vec::new();
         self.writer.write(&row, &mut value).map_err(|error| Malformed(error.to_string()))?;
-        Ok(value)
+        // Such as a time that its offset has moved past the year 9999.
+        self.reader.read(&String::from_utf8_lossy(&value), &mut Vec::new()).map(|()| value)
     }
+}
 
-    /// The journal is an event's only copy, so a field that it would not keep is an error.
-    fn refuse_other_fields(&self, json: &str) -> Result<(), Malformed> {
-        let names = self.source.columns.iter().map(|column| column.name.as_str());
-        let fields: BTreeMap<String, &RawValue> =
-            serde_json::from_str(json).map_err(|error| Malformed(error.to_string()))?;
-        match fields.keys().find(|field| find_name(names.clone(), field).is_none()) {
-            Some(field) => Err(Malformed(format!("`{field:.60}` is not a column; {}", did_you_mean(field, names)))),
-            None => Ok(()),
+/// The journal is an event's only copy, so a field that it would not keep is an error.
+fn refuse_other_fields(columns: &[Column], json: &str) -> Result<(), Malformed> {
+    let (names, mut given) = (columns.iter().map(|column| column.name.as_str()), vec![false; columns.len()]);
+    for (field, value) in serde_json::from_str::<BTreeMap<String, &RawValue>>(json).unwrap_or_default() {
+        let unknown = || Malformed(format!("`{field:.60}` is not a column; {}", did_you_mean(&field, names.clone())));
+        let place = find_name(names.clone(), &field).ok_or_else(unknown)?;
+        let Column { name, ty } = &columns[place];
+        if std::mem::replace(&mut given[place], true) {
+            return Err(Malformed(format!("`{name}` is given twice, in different letter cases")));
         }
+        refuse_fields_within(ty, value.get()).map_err(|error| error.within(format_args!("`{name}`")))?;
     }
+    Ok(())
+}
+
+/// JSON of the wrong shape passes here, and is refused when it is read.
+fn refuse_fields_within(ty: &Type, json: &str) -> Result<(), Malformed> {
+    let (inner, values): (_, Vec<&RawValue>) = match ty {
+        Type::Struct(fields) => return refuse_other_fields(fields, json),
+        Type::Array(element) => (element, serde_json::from_str(json).unwrap_or_default()),
+        Type::Map(value) => {
+            (value, serde_json::from_str::<BTreeMap<String, _>>(json).unwrap_or_default().into_values().collect())
+        }
+        _ => return Ok(()),
+    };
+    values.into_iter().try_for_each(|value| refuse_fields_within(inner, value.get()))
 }

@@ -83,6 +83,7 @@ pub async fn append(
         }
         Outcome::Conflict { version } => conflict(format!("the entity is at version {version}"), version),
         Outcome::IdTaken { version } => conflict("an id is that of an event in another append".to_owned(), version),
+        Outcome::Unfit { reason } => return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, reason)),
         Outcome::NotReady => {
             return Err(Problem::unavailable("the journal, or a table that its views need, is still being read"));
         }

@@ -89,6 +89,22 @@ fn describe(plan: &Plan, node: &Node) -> String {
     }
 }
 
+/// Whether a journal's events reach a node without leaving their task.
+fn stays_beside(plan: &Plan, node: &Node, journal: usize) -> bool {
+    let (mut seen, mut ahead) = (vec![false; plan.nodes.len()], node.inputs.clone());
+    while let Some(id) = ahead.pop() {
+        let node = &plan.nodes[id];
+        if std::mem::replace(&mut seen[id], true) || !plan.sources_of(node.owner).contains(&journal) {
+            continue;
+        }
+        if node.op.keyed().is_some_and(|keyed| keyed.placement.as_ref().is_none_or(|own| own.source != journal)) {
+            return false;
+        }
+        ahead.extend(&node.inputs);
+    }
+    true
+}
+
 fn kind(plan: &Plan, index: usize) -> String {
     let relation = &plan.relations[index];
     match relation.table.as_ref().map(|table| table.key.as_deref()) {
@@ -111,11 +127,13 @@ pub fn explain_text(plan: &Plan) -> String {
         lines.extend(plan.topics.changelogs_of(index).map(|changelog| format!("  changelog: {}", changelog.topic)));
         for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.owner == index) {
             let inputs: String = node.inputs.iter().map(|input| format!(" <- #{input}")).collect();
-            let store = node.op.keyed().map(|keyed| match &keyed.placement {
-                Some(placement) => {
-                    format!(" [store {}, beside {}]", keyed.store.index(), plan.sources[placement.source].name)
+            let store = node.op.keyed().map(|keyed| {
+                match keyed.placement.as_ref().filter(|placement| stays_beside(plan, node, placement.source)) {
+                    Some(placement) => {
+                        format!(" [store {}, beside {}]", keyed.store.index(), plan.sources[placement.source].name)
+                    }
+                    None => format!(" [store {}, after an exchange]", keyed.store.index()),
                 }
-                None => format!(" [store {}, after an exchange]", keyed.store.index()),
             });
             let expires = if node.expiries.is_empty() { "" } else { " [expires]" };
             lines.push(format!("  #{id} {}{}{expires}{inputs}", describe(plan, node), store.unwrap_or_default()));

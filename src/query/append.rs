@@ -86,6 +86,7 @@ impl AppendRequest {
             entity,
             record_key,
             events,
+            is_suspect: false,
         })
     }
 }

@@ -40,12 +40,9 @@ impl<'a> Found<'a> {
         pack_key(&self.plan.relations[self.index], &self.source.key, key, self.source.timestamp_unit)
     }
 
-    /// The partitions that a store's task reads. Versions are not given out before the earlier ones are all known.
+    /// The partitions that a store's task reads.
     fn partitions(&self, store: &Snapshot) -> Result<Vec<i32>, QueryError> {
         let progress = Checkpoint::load(store)?.sources.remove(&self.source.name.to_lowercase()).unwrap_or_default();
-        if self.source.append && progress.partitions.values().any(|position| position.next < position.first_end) {
-            return Err(QueryError::Unavailable(format!("`{}` is still being indexed", self.source.name)));
-        }
         Ok(progress.partitions.into_keys().collect())
     }
 
@@ -102,7 +99,6 @@ impl Query for EntityRead {
         let (entity, stores) = (found.entity(&self.key)?, Stores::find(instance, found.index, scope)?);
         let mut events = Events { behind_ms: stores.behind_ms, ..Events::default() };
         if let Some(store) = stores.snapshots()?.first() {
-            found.partitions(store)?;
             self.read(&found, &entity, store, &mut events).map_err(|error| stores.blame(0, error))?;
         }
         Ok(events)

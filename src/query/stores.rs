@@ -39,6 +39,11 @@ impl<'a> Stores<'a> {
                 None if needs_lease => instance.lapse_of_lease(task).map(|age| age.as_millis() as i64),
                 None => None,
             };
+            if needs_lease && instance.slots[task as usize].update(|status| status.is_indexing) {
+                return Err(QueryError::Unavailable(format!(
+                    "task {task} is still reading a journal's earlier events"
+                )));
+            }
             unconfirmed = unconfirmed.or(behind_ms.and(Some(task)));
             this.behind_ms = this.behind_ms.max(behind_ms);
         }

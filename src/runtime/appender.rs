@@ -40,8 +40,13 @@ impl Appender {
             return Err(until - now);
         }
         let (mut appends, mut pause) = (Appends::new(), Duration::MAX);
-        for slot in tasks.keys().map(|&task| &instance.slots[task as usize]) {
-            let closed_for = slot.update(|status| status.alone_from).saturating_sub(now);
+        let slots = tasks.keys().map(|&task| &instance.slots[task as usize]);
+        let slots = slots.map(|slot| (slot, slot.update(|status| status.alone_from).saturating_sub(now)));
+        let mut open = slots.clone().filter(|(_, closed_for)| closed_for.is_zero());
+        if let Some(alone) = open.find_map(|(slot, _)| Some((slot.task, vec![slot.mailbox.lock().take_suspect()?]))) {
+            return Ok(Appends::from([alone]));
+        }
+        for (slot, closed_for) in slots {
             let mut mailbox = slot.mailbox.lock();
             let own = if closed_for.is_zero() { mailbox.take_appends() } else { Vec::new() };
             if mailbox.len() > 0 {
@@ -85,9 +90,12 @@ impl Appender {
         }
     }
 
-    /// Nothing of these was committed, so they can wait for the worker to start again.
-    pub fn put_back(instance: &Instance, appends: impl Iterator<Item = (Append, Reply)>) {
+    pub fn distrust_offsets(instance: &Instance) {
         *instance.distrusts_offsets_until.lock() = instance.clock.uptime() + DISTRUST;
+    }
+
+    /// Nothing of these was committed, so they can wait for the worker to start again.
+    pub fn put_back(instance: &Instance, appends: Vec<(Append, Reply)>) {
         for (append, reply) in appends {
             instance.slots[instance.task_of(append.partition) as usize].mailbox.lock().push(append, reply);
         }

@@ -35,7 +35,8 @@ pub struct Commit {
     began_at: Duration,
     /// Each task, and where each of its parcels ends.
     ends: Vec<(u32, Vec<i64>)>,
-    answers: Vec<(Append, Reply, Outcome)>,
+    clients: Vec<(Append, Reply)>,
+    outcomes: Vec<Outcome>,
     /// The appended records that are still to be sent, and where each must end.
     foreseen: (Vec<Parcel>, Vec<i64>),
 }
@@ -46,7 +47,8 @@ impl Commit {
             stage: Stage::Open,
             began_at: instance.clock.uptime(),
             ends: Vec::new(),
-            answers: Vec::new(),
+            clients: Vec::new(),
+            outcomes: Vec::new(),
             foreseen: Default::default(),
         }
     }
@@ -57,16 +59,19 @@ impl Commit {
         tasks: &mut Tasks,
         producer: &mut dyn Producer,
         appender: &mut Appender,
-        mut appends: Appends,
+        appends: Appends,
     ) -> Result<(), Failure> {
         let (moment, mut parcels, mut judged) = (instance.clock.moment(), Vec::new(), Vec::new());
         let read = appends.keys().flat_map(|index| tasks[index].positions()).collect();
-        for (&index, task) in tasks {
-            let Some(own) = appends.remove(&index) else { continue };
-            let (slot, first) = (&instance.slots[index as usize], parcels.len());
-            let verdicts = own.iter().map(|(append, _)| task.judge(append, moment.now_ms, &mut parcels));
+        let counts: BTreeMap<u32, usize> = appends.iter().map(|(&index, own)| (index, own.len())).collect();
+        self.clients = appends.into_values().flatten().collect();
+        let mut waiting = self.clients.iter().map(|(append, _)| append);
+        for (index, task) in tasks.iter_mut().filter(|(index, _)| counts.contains_key(index)) {
+            let (slot, first) = (&instance.slots[*index as usize], parcels.len());
+            let own = waiting.by_ref().take(counts[index]);
+            let verdicts = own.map(|append| Ok((append, task.judge(append, moment.now_ms, &mut parcels)?)));
             let verdicts = verdicts.collect::<Result<Vec<_>, _>>().map_err(|failure| slot.blame(failure))?;
-            judged.push((slot, task, first..parcels.len(), own.into_iter().zip(verdicts)));
+            judged.push((slot, task, first..parcels.len(), verdicts));
         }
         let foreseen = appender.foresee(instance, &read, &parcels);
         let is_sent = foreseen.is_none();
@@ -77,9 +82,8 @@ impl Commit {
             task.insist_on_commit();
             task.feed_appended(&parcels[own.clone()], &ends[own], moment.event_limit)
                 .map_err(|failure| slot.blame(failure))?;
-            for ((append, reply), verdict) in verdicts {
-                let outcome = task.outcome(&append, verdict).map_err(|failure| slot.blame(failure))?;
-                self.answers.push((append, reply, outcome));
+            for (append, verdict) in verdicts {
+                self.outcomes.push(task.outcome(append, verdict).map_err(|failure| slot.blame(failure))?);
             }
         }
         if !is_sent {
@@ -105,7 +109,8 @@ impl Commit {
         }
         let mut ends = producer.send(&parcels).map_err(|error| name_the_view(instance, error))?.into_iter();
         if !ends.by_ref().take(foreseen.len()).eq(foreseen) {
-            Appender::put_back(instance, self.answers.drain(..).map(|(append, reply, _)| (append, reply)));
+            Appender::distrust_offsets(instance);
+            Appender::put_back(instance, std::mem::take(&mut self.clients));
             return Err(Failure::Retry("another writer has written to the topic of a journal".to_owned()));
         }
         self.ends = counts.into_iter().map(|(index, count)| (index, ends.by_ref().take(count).collect())).collect();
@@ -113,6 +118,20 @@ impl Commit {
         let sent: usize =
             parcels.iter().flat_map(|parcel| &parcel.records).map(|record| 2 * record.size() + RECORD_OVERHEAD).sum();
         Ok(sent + tasks.values().map(Task::pending_bytes).sum::<usize>())
+    }
+
+    /// Input from a topic can only be stopped at, but an append can be refused. So a failure before the
+    /// commit that would stop the instance is put down to the appends, which are tried one by one.
+    pub fn blame_appends(&mut self, instance: &Instance, failure: Failure) -> Failure {
+        let (Failure::Fatal(reason), false) = (&failure, self.clients.is_empty()) else { return failure };
+        match <[_; 1]>::try_from(std::mem::take(&mut self.clients)) {
+            Ok([(_, reply)]) => _ = reply.send(Outcome::Unfit { reason: reason.clone() }),
+            Err(mut several) => {
+                several.iter_mut().for_each(|(append, _)| append.is_suspect = true);
+                Appender::put_back(instance, several);
+            }
+        }
+        Failure::Retry(format!("an append cannot be stored: {reason}"))
     }
 
     pub fn make_durable(
@@ -148,6 +167,7 @@ impl Commit {
             slot.update(|status| {
                 (status.is_current, status.confirmed_at) = (status.corruption.is_none(), self.began_at);
                 (status.sequence, status.cache_bytes) = (task.checkpoint().sequence, task.cache_bytes());
+                status.is_indexing = task.is_indexing();
             });
             metrics.count(&tally, clock.now_ms());
             instance.note_checkpoint(index, task.checkpoint().clone());
@@ -156,8 +176,8 @@ impl Commit {
         }
         let took = clock.uptime() - self.began_at;
         metrics.commit_duration.observe(took.as_secs_f64());
-        appender.await_return(instance, tasks, self.answers.len(), took);
-        for (append, reply, outcome) in self.answers {
+        appender.await_return(instance, tasks, self.clients.len(), took);
+        for ((append, reply), outcome) in self.clients.into_iter().zip(self.outcomes) {
             metrics.count_append(append.source, &outcome);
             _ = reply.send(outcome);
         }

@@ -41,6 +41,12 @@ impl Mailbox {
         self.appends.drain(..).filter(|(_, reply)| !reply.is_closed()).collect()
     }
 
+    pub fn take_suspect(&mut self) -> Option<(Append, Reply)> {
+        let suspect = self.appends.extract_if(.., |(append, _)| append.is_suspect).next()?;
+        self.bytes -= suspect.0.bytes();
+        Some(suspect)
+    }
+
     pub fn take_wish_to_commit(&mut self) -> bool {
         std::mem::take(&mut self.wants_commit)
     }

@@ -131,7 +131,7 @@ impl Metrics {
         let result = match outcome {
             Outcome::Stored { .. } => "stored",
             Outcome::Conflict { .. } | Outcome::IdTaken { .. } => "conflict",
-            Outcome::NotReady => return,
+            Outcome::Unfit { .. } | Outcome::NotReady => return,
         };
         self.appends.with_label_values(&[&self.names[source], result]).inc();
     }

@@ -181,8 +181,8 @@ impl Shift {
         };
         self.note_followers();
         let commit = self.commit.insert(Commit::new(&self.instance));
-        commit.append(&self.instance, &mut self.tasks, &mut *self.producer, &mut self.appender, appends)?;
-        Ok(Step::Busy)
+        let appended = commit.append(&self.instance, &mut self.tasks, &mut *self.producer, &mut self.appender, appends);
+        appended.map(|()| Step::Busy).map_err(|failure| commit.blame_appends(&self.instance, failure))
     }
 
     fn advance_commit(&mut self, stage: Stage) -> Result<(), Failure> {
@@ -200,7 +200,9 @@ impl Shift {
         }
         match commit {
             Some(commit) if stage == Stage::Open => {
-                commit.send(instance, tasks, &mut **producer).map(|bytes| self.fullness.note_commit(bytes))
+                let sent = commit.send(instance, tasks, &mut **producer);
+                sent.map(|bytes| self.fullness.note_commit(bytes))
+                    .map_err(|failure| commit.blame_appends(instance, failure))
             }
             Some(commit) => commit.make_durable(tasks, &mut **producer, &order.membership),
             None => Ok(()),

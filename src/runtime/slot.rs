@@ -29,6 +29,8 @@ pub struct Status {
     pub is_current: bool,
     /// The checkpoint that a current store is at.
     pub sequence: u64,
+    /// Whether a journal's earlier events are still being read.
+    pub is_indexing: bool,
     /// When its last commit began, by the uptime.
     pub confirmed_at: Duration,
     /// When the lease of any earlier owner is over.

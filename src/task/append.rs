@@ -26,6 +26,8 @@ pub struct Append {
     pub expected_version: Option<i64>,
     /// Each one's id, and its record's value.
     pub events: Vec<(Option<String>, Vec<u8>)>,
+    /// It was in a commit that failed, and must now have one to itself.
+    pub is_suspect: bool,
 }
 
 impl Append {
@@ -43,6 +45,8 @@ pub enum Outcome {
     Conflict { version: i64 },
     /// An id belongs to an event of some other append.
     IdTaken { version: i64 },
+    /// A view cannot take it, and would have stopped the instance.
+    Unfit { reason: String },
     /// The task is still reading the journal's earlier events, or a table that its views look up.
     NotReady,
 }
@@ -82,6 +86,13 @@ impl Record for Sent<'_> {
 }
 
 impl Task {
+    /// Whether a journal that takes appends has earlier events that are not yet in its indexes and views.
+    pub fn is_indexing(&self) -> bool {
+        let journals = self.plan.sources.iter().filter(|source| source.append);
+        let progress = journals.filter_map(|source| self.checkpoint.sources.get(&source.name.to_lowercase()));
+        progress.flat_map(|progress| progress.partitions.values()).any(|position| position.next < position.first_end)
+    }
+
     /// Gives an append its versions, and adds a parcel for each record, so that each one's offset comes back.
     pub fn judge(&mut self, append: &Append, now_ms: i64, parcels: &mut Vec<Parcel>) -> Result<Verdict, Failure> {
         let (is_loading, input) = (self.is_loading(), &self.inputs[append.source]);
@@ -90,10 +101,17 @@ impl Task {
         let Some(gate) = input.gate.as_ref().filter(|_| is_ready) else {
             return Ok(Verdict::Refused(Outcome::NotReady));
         };
-        if let Some(first) = earlier_try(gate, append, &mut self.state)? {
-            return Ok(Verdict::From(first));
-        }
         let head = gate.journal.head(&append.entity, &mut self.state)?;
+        if let Some(first) = earlier_try(gate, append, &mut self.state)? {
+            // Only the expected version tells an event with no id from another's.
+            let is_known =
+                append.events.iter().all(|(id, _)| id.is_some()) || append.expected_version == Some(first - 1);
+            return Ok(if is_known {
+                Verdict::From(first)
+            } else {
+                Verdict::Refused(Outcome::IdTaken { version: head })
+            });
+        }
         if append.expected_version.is_some_and(|expected| expected != head) {
             return Ok(Verdict::Refused(Outcome::Conflict { version: head }));
         }

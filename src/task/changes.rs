@@ -44,7 +44,7 @@ impl Task {
             let mut entries = vec![IndexMap::new(); STRIDE];
             count(&before.finish()?, -1, &mut entries);
             count(&after.finish()?, 1, &mut entries);
-            entries.iter().for_each(|rows| add_changes(rows, &mut changes));
+            entries.iter().for_each(|rows| add_changes(rows, table.key.is_some(), &mut changes));
         }
         Ok(changes)
     }
@@ -60,8 +60,10 @@ fn count(rows: &Batch, sign: i64, entries: &mut [Gains]) {
     }
 }
 
-fn add_changes(gains: &Gains, changes: &mut ChangeList) {
-    if let (2, Some((before, -1)), Some((after, 1))) = (gains.len(), gains.first(), gains.last()) {
+fn add_changes(gains: &Gains, has_key: bool, changes: &mut ChangeList) {
+    if let (2, Some((before, -1)), Some((after, 1))) = (gains.len(), gains.first(), gains.last())
+        && has_key
+    {
         return changes.push(Some(before), Some(after));
     }
     for (row, &gain) in gains {

@@ -44,6 +44,14 @@ impl Tally {
     }
 }
 
+/// Why there is a dead letter. Only the first is subject to `on_error`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Bad,
+    Late,
+    Foreign,
+}
+
 pub struct Effects {
     pub task: u32,
     pub tally: Tally,
@@ -84,7 +92,11 @@ impl Effects {
     }
 
     pub fn reject_record(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
-        self.dead_letter(origin.source as usize, Some(origin), copy_of(record), reason, false)
+        self.dead_letter(origin.source as usize, Some(origin), copy_of(record), reason, Cause::Bad)
+    }
+
+    pub fn reject_foreign_record(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
+        self.dead_letter(origin.source as usize, Some(origin), copy_of(record), reason, Cause::Foreign)
     }
 
     /// Turns rejected rows into dead letters: of their own records, where those are in `run`.
@@ -99,7 +111,7 @@ impl Effects {
                 origin,
                 record.unwrap_or_else(|| Outgoing::new(None, Some(row_json.into()))),
                 &reason,
-                is_late,
+                if is_late { Cause::Late } else { Cause::Bad },
             )?;
         }
         Ok(())
@@ -111,7 +123,7 @@ impl Effects {
         origin: Option<Origin>,
         mut letter: Outgoing,
         reason: &str,
-        is_late: bool,
+        cause: Cause,
     ) -> Result<(), Failure> {
         let relations = &self.plan.relations;
         let mut facts = Vec::new();
@@ -126,12 +138,14 @@ impl Effects {
             let place: Vec<String> = facts.iter().map(|(name, value)| format!("{name} {value}")).collect();
             format!("{}: {reason}", place.join(", "))
         };
-        if !is_late && relations[origin.map_or(relation, |origin| origin.source as usize)].on_error == OnError::Fail {
-            return Err(Failure::Fatal(format!("{} (stopping, as `on_error: fail` asks)", summary())));
+        if cause == Cause::Bad
+            && relations[origin.map_or(relation, |origin| origin.source as usize)].on_error == OnError::Fail
+        {
+            return Err(Failure::Fatal(format!("{} (not passed over, as `on_error: fail` asks)", summary())));
         }
         self.tally.first_dead_letter.get_or_insert_with(summary);
         self.tally.relations[relation].dead_letters += 1;
-        self.tally.relations[relation].late += u64::from(is_late);
+        self.tally.relations[relation].late += u64::from(cause == Cause::Late);
         facts.push(("reason", reason.to_owned()));
         letter.headers.extend(facts.into_iter().map(|(name, value)| (name.to_owned(), Some(value.into_bytes()))));
         self.bytes += letter.size() + RECORD_OVERHEAD * (1 + letter.headers.len());

@@ -55,7 +55,7 @@ impl Gate {
                 continue;
             };
             effects.tally.relations[self.source].records_in += 1;
-            effects.reject_record(
+            effects.reject_foreign_record(
                 Origin { source: self.source as u32, partition, offset: record.offset() },
                 record,
                 &reason,
@@ -73,7 +73,7 @@ impl Gate {
         effects: &Effects,
     ) -> Result<Option<String>, Failure> {
         let (EventHeaders { version, id }, mut entity) = (EventHeaders::of(record), Vec::new());
-        let key = record.key().filter(|key| self.key.read(key, &mut entity).is_ok());
+        let key = record.key().filter(|key| record.value().is_some() && self.key.read(key, &mut entity).is_ok());
         let Some((key, version)) = key.zip(version) else { return Ok(Some(FOREIGN.to_owned())) };
         let (home, head) = (effects.homes.partition(self.source, key), self.journal.head(&entity, state)?);
         if home != partition {

@@ -149,6 +149,13 @@ impl Input {
             match rows.try_push(1, Some(origin), |out| self.decoder.decode(record, partition, position.log_time, out)) {
                 Ok(()) => {}
                 Err(Skipped::NullValue) => effects.tally.relations[self.source].skipped += 1,
+                // Going on would leave a hole among acknowledged events.
+                Err(Skipped::Malformed(reason)) if self.gate.is_some() => {
+                    return Err(Failure::Fatal(format!(
+                        "the event at {}:{} does not fit the journal's columns: {reason}. Declare columns that hold every event, and `reset`",
+                        run.partition, origin.offset
+                    )));
+                }
                 Err(Skipped::Malformed(reason)) => effects.reject_record(origin, record, &reason.0)?,
             }
             if rows.is_full() || count == records.len() {

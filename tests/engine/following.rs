@@ -131,6 +131,21 @@ fn a_row_enters_and_leaves_a_filtered_subscription() {
 }
 
 #[test]
+fn a_row_with_no_key_is_deleted_and_inserted_instead_of_updated() {
+    let plan = plan(
+        &TABLE.replace("sources:", "views: {lengths: \"SELECT max(length(v)) AS n FROM t GROUP BY k\"}, sources:"),
+    );
+    let mut engine = Embedded::start(&plan, 1, moment_at(0)).unwrap();
+    let (instance, follow, mut copy) =
+        (engine.instance.clone(), Follow { view: "lengths".into(), filter: None }, Vec::new());
+    let stores = all_stores(&instance, 1);
+    let mut subscription = Subscription::begin(&follow, &stores).unwrap();
+    [(1, "a"), (2, "b"), (1, "cc")].into_iter().for_each(|(key, value)| set(&mut engine, [(key, value.into())]));
+    while apply_next(&mut subscription, &plan.relations[1], &mut copy) {}
+    assert_eq!(comparable(copy), rows(&engine, "lengths"));
+}
+
+#[test]
 fn a_follower_who_stalls_is_dropped_and_the_others_are_not() {
     let mut engine = Embedded::start(&plan(TABLE), 1, moment_at(0)).unwrap();
     let (instance, follow) = (engine.instance.clone(), Follow { view: "t".into(), filter: None });

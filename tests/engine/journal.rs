@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::cluster::Cluster;
 use super::{plan, seeds};
 use crate::broker::{Broker, Outgoing, Parcel, Partition, TopicSpec};
-use crate::query::{AppendRequest, EntityRead, LogRead};
+use crate::query::{AppendRequest, EntityRead, LogRead, Read};
 use crate::task::Outcome;
 
 const READ_ONLY: &str = "
@@ -94,6 +94,7 @@ fn append_all(cluster: &mut Cluster, appends: &[(Option<i64>, &[Option<&str>])])
         Outcome::Stored { version, .. } => ("stored", version),
         Outcome::Conflict { version } => ("conflict", version),
         Outcome::IdTaken { version } => ("taken", version),
+        Outcome::Unfit { .. } => ("unfit", 0),
         Outcome::NotReady => ("not ready", 0),
     });
     outcomes.collect()
@@ -109,6 +110,7 @@ fn an_id_is_stored_once_and_only_its_own_append_passes_for_a_retry() {
     assert_eq!(cluster.nodes[&0].instance.checkpoints.borrow()[0].as_ref().unwrap().sequence, 2, "they share a commit");
     let second: [(_, &[_]); 4] = [(Some(3), &[b]), (Some(3), &[b, c]), (None, &[b, None]), (None, &[None, None, a])];
     assert_eq!(append_all(&mut cluster, &second), [("stored", 3), ("taken", 3), ("taken", 3), ("taken", 3)]);
+    assert_eq!(append_all(&mut cluster, &[(Some(3), &[a, None])]), [("taken", 3)]);
     assert_eq!(cluster.broker.committed("ledger").len(), 3);
 }
 
@@ -152,4 +154,78 @@ fn an_append_is_stored_once_although_another_writer_takes_its_offset() {
     cluster.catch_up(0).unwrap();
     let counts = ["ledger", "app-dead-letters"].map(|topic| cluster.broker.committed(topic).len());
     assert_eq!((counts, instance.metrics.recoveries.get()), ([7, 3], 1));
+}
+
+#[test]
+fn an_append_that_would_stop_the_instance_is_refused_and_its_neighbours_are_not() {
+    for (on_error, view) in [
+        ("fail", "SELECT k, sum(1 / (3 - _version)) AS n FROM ledger GROUP BY k"),
+        ("dead_letter", "SELECT k, repeat('x', 600 * count(*) / 3) AS text FROM ledger GROUP BY k"),
+    ] {
+        let more = format!(
+            "on_error: {on_error}, views: {{v: {{sql: \"{view}\", topic: v, topic_config: {{max.message.bytes: 500}}}}}}, sources:"
+        );
+        let mut cluster = Cluster::new(plan(&LEDGER.replace("sources:", &more)), &[], 0);
+        cluster.start(0).unwrap();
+        cluster.broker.append(Parcel::to(Partition::new(&"ledger".into(), 0), vec![Outgoing::default()])).unwrap();
+        cluster.catch_up(0).unwrap();
+        let appends: [(_, &[_]); 3] = [(None, &[None]), (None, &[None, None]), (None, &[None])];
+        assert_eq!(append_all(&mut cluster, &appends), [("stored", 1), ("unfit", 0), ("stored", 2)], "{view}");
+        assert_eq!(["ledger", "app-dead-letters"].map(|topic| cluster.broker.committed(topic).len()), [3, 1]);
+    }
+}
+
+/// A new application over the topic of one that has stored two events, as after a `reset`.
+fn rebuilding(topology: &str) -> Cluster {
+    let mut cluster = Cluster::new(plan(LEDGER), &[], 0);
+    cluster.start(0).unwrap();
+    append_all(&mut cluster, &[(None, &[None, None])]);
+    cluster.stop(0);
+    cluster.wipe(0);
+    cluster.plan = plan(&topology.replace("application: app", "application: again"));
+    cluster.broker.stall(Some("ledger"));
+    cluster.start(0).unwrap();
+    cluster.run_until(|cluster| cluster.nodes[&0].instance.is_ready().then_some(())).unwrap();
+    cluster
+}
+
+#[test]
+fn nothing_is_served_from_a_half_rebuilt_journal() {
+    let mut cluster = rebuilding(
+        &LEDGER.replace("sources:", "views: {v: \"SELECT k, count(*) AS n FROM ledger GROUP BY k\"}, sources:"),
+    );
+    let snapshot = Read { view: "v".into(), key: Some(vec!["a".into()]), limit: 1, ..Read::default() };
+    assert!(cluster.answer(&snapshot, &[0]).is_none());
+    assert_eq!(append_all(&mut cluster, &[(Some(0), &[None])]), [("not ready", 0)]);
+    cluster.broker.stall(None);
+    assert_eq!(cluster.run_until(|cluster| cluster.answer(&snapshot, &[0])).unwrap().rows[0].1, r#"{"k":"a","n":2}"#);
+}
+
+#[test]
+fn a_rebuild_stops_at_an_event_that_the_columns_cannot_hold() {
+    let mut cluster = rebuilding(&LEDGER.replace("n: int", "n: array<int>"));
+    cluster.broker.stall(None);
+    let reason = cluster.run_until(|_| None::<()>).unwrap_err();
+    assert!(reason.contains("the event at ledger:0:0 does not fit the journal's columns: `n`"), "{reason}");
+}
+
+#[test]
+fn an_event_is_refused_unless_all_of_it_is_kept() {
+    let columns = "at: timestamp, parts: 'array<map<text, struct<size int>>>'";
+    let mut cluster = Cluster::new(plan(&LEDGER.replace("n: int", columns)), &[], 0);
+    let instance = cluster.start(0).unwrap();
+    for (value, refusal) in [
+        (json!({"parts": [{"x": {"SIZE": 1}}, null]}), None),
+        (json!({"parts": [{"x": {"sise": 1}}]}), Some("`parts`: `sise` is not a column")),
+        (json!({"at": 1, "AT": 2}), Some("`at` is given twice")),
+        (json!({"at": "9999-12-31T23:59:59-10:00"}), Some("event 1: `at`")),
+    ] {
+        let body = json!({"events": [{"value": value}]}).to_string();
+        let error = AppendRequest { journal: "ledger".into(), key: vec!["a".into()], body }.check(&instance).err();
+        assert_eq!(
+            error.as_ref().map(|error| error.to_string().contains(refusal.unwrap())),
+            refusal.map(|_| true),
+            "{error:?}"
+        );
+    }
 }

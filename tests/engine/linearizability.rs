@@ -86,7 +86,7 @@ impl History {
                 self.show(client.entity, version, client.floor);
                 self.refused.extend(client.ids.clone());
             }
-            Some(Ok(taken @ Outcome::IdTaken { .. })) => panic!("{taken:?}"),
+            Some(Ok(wrong @ (Outcome::IdTaken { .. } | Outcome::Unfit { .. }))) => panic!("{wrong:?}"),
             None | Some(Ok(Outcome::NotReady) | Err(TryRecvError::Closed)) => {
                 client.answer = None;
                 return false;
