@@ -149,5 +149,6 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     static READS: Semaphore = Semaphore::const_new(MAX_READS);
     let permit = READS.acquire().await;
     let outcome = tokio::task::spawn_blocking(move || (work(), drop(permit)).0).await;
-    outcome.map_err(|_| QueryError::Failed)
+    let stopping = || QueryError::Unavailable("the instance is stopping".to_owned());
+    outcome.map_err(|error| if error.is_panic() { QueryError::Failed } else { stopping() })
 }

@@ -20,14 +20,18 @@ use crate::change::BATCH_ROWS;
 
 /// What librdkafka keeps for each queued record, which its limit in bytes does not count.
 const RECORD_OVERHEAD: usize = 512;
+/// A poll gives about this much at most. A few records of the repartition topic can hold a commit's worth of keys.
+const POLL_BYTES: usize = 512 << 10;
 
 /// Fields drop in order: messages and queues must go before their consumer.
 pub struct KafkaReader {
     messages: Vec<Message>,
+    /// How many of them the last poll gave.
+    given: usize,
     assigned: HashMap<Partition, Owned<sys::rd_kafka_queue_t>>,
     queue: Owned<sys::rd_kafka_queue_t>,
     consumer: BaseConsumer<Context>,
-    _waiter: Box<Thread>,
+    waiter: Box<Thread>,
 }
 
 #[repr(transparent)]
@@ -89,7 +93,7 @@ impl Record for Message {
 }
 
 unsafe extern "C" fn wake(_: *mut sys::rd_kafka_t, thread: *mut c_void) {
-    // SAFETY: it is the reader's `_waiter`, which outlives the consumer.
+    // SAFETY: it is the reader's `waiter`, which outlives the consumer.
     unsafe { &*thread.cast::<Thread>() }.unpark();
 }
 
@@ -126,10 +130,11 @@ impl KafkaReader {
         };
         Ok(Self {
             messages: Vec::with_capacity(BATCH_ROWS),
+            given: 0,
             assigned: HashMap::new(),
             queue,
             consumer,
-            _waiter: waiter,
+            waiter,
         })
     }
 }
@@ -162,12 +167,23 @@ impl Reader for KafkaReader {
     }
 
     fn poll(&mut self) -> Result<Vec<Run<'_>>> {
-        self.messages.clear();
-        // SAFETY: the vector has room for the batch, and a `Message` is just its pointer.
-        unsafe {
-            let count =
-                sys::rd_kafka_consume_batch_queue(self.queue.0, 0, self.messages.as_mut_ptr().cast(), BATCH_ROWS);
-            self.messages.set_len(count.max(0) as usize);
+        self.messages.drain(..self.given);
+        if self.messages.is_empty() {
+            // SAFETY: the vector has room for the batch, and a `Message` is just its pointer.
+            unsafe {
+                let count =
+                    sys::rd_kafka_consume_batch_queue(self.queue.0, 0, self.messages.as_mut_ptr().cast(), BATCH_ROWS);
+                self.messages.set_len(count.max(0) as usize);
+            }
+        }
+        let mut bytes = 0;
+        let fits = |message: &&Message| {
+            bytes += message.fields().len;
+            bytes - message.fields().len < POLL_BYTES
+        };
+        self.given = self.messages.iter().take_while(fits).count();
+        if self.given < self.messages.len() {
+            self.waiter.unpark();
         }
         // librdkafka gets over connection errors by itself.
         if let Some(Err(error)) = self.consumer.poll(Duration::ZERO)
@@ -176,8 +192,7 @@ impl Reader for KafkaReader {
             return Err(refusal);
         }
         let mut runs = Vec::new();
-        for messages in self
-            .messages
+        for messages in self.messages[..self.given]
             .chunk_by(|a, b| (a.fields().rkt, a.fields().partition) == (b.fields().rkt, b.fields().partition))
         {
             let first = messages[0].fields();

@@ -22,6 +22,8 @@ use crate::state::{Overlay, Result, StoreId};
 const WORK_OVERHEAD: usize = 400;
 /// A flush may make this many times what it was given, on top of its step, before it leaves the rest.
 const USUAL_GROWTH: usize = 8;
+/// But no more than twice the step, or this: a busy key's task is given far more than its share.
+const LEAST_GROWTH_BYTES: usize = 1 << 20;
 
 pub struct Dataflow {
     plan: Arc<Plan>,
@@ -67,7 +69,8 @@ impl Dataflow {
         outside: &mut dyn Surroundings,
     ) -> Result<Flushed> {
         let (operator, mut cx) = self.at(node, state, outside);
-        (cx.target, cx.allowance) = (target, step_bytes + USUAL_GROWTH * operator.pending_bytes());
+        let growth = (USUAL_GROWTH * operator.pending_bytes()).min(LEAST_GROWTH_BYTES.max(2 * step_bytes));
+        (cx.target, cx.allowance) = (target, step_bytes + growth);
         let flushed = operator.flush(&mut cx)?;
         if flushed == Flushed::Done {
             self.times[node] = target;

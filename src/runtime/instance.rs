@@ -36,7 +36,7 @@ pub struct Settings {
 impl Settings {
     /// RocksDB's block cache, indexes and write buffers.
     pub fn storage_budget(&self) -> usize {
-        self.memory / 5 * 2
+        self.memory / 4
     }
 
     /// All tasks' caches of committed values.
@@ -46,7 +46,7 @@ impl Settings {
 
     /// A worker commits early past this, or sooner if its commits grow to more than four times as much.
     pub fn pending_budget(&self) -> usize {
-        self.memory / 16 / self.threads
+        self.memory / 32 / self.threads
     }
 
     /// The changes that may wait for one follower. Those of a view share them.
@@ -54,7 +54,7 @@ impl Settings {
         self.memory / 32
     }
 
-    /// Each reader's queue. With what a fetch can add to it, they take the rest.
+    /// Each reader's queue. What a fetch adds to it, the program and the allocator's slack take the rest.
     pub fn fetch_budget(&self) -> usize {
         self.memory / 32 / self.threads
     }
