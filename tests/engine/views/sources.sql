@@ -9,8 +9,11 @@ SELECT topic AS source, records.*, row ->> 'at' AS at FROM records JOIN log USIN
 UNION ALL SELECT 'r', records.*, row ->> 'at' FROM records JOIN log USING (seq, topic) WHERE topic = 't' AND NOT is_delete
 UNION ALL SELECT 't', records.*, coalesce(row ->> 'at', log.stamp) FROM records JOIN log USING (seq, topic) WHERE topic = 't';
 
+-- The far future does not move time, nor does a record timestamp that stands in for a missing one.
+CREATE VIEW moving AS SELECT timed.*, iif(at < 1e8, row ->> 'at', NULL) AS moves_to FROM timed JOIN log USING (seq);
+
 CREATE TABLE stamped AS
-SELECT *, coalesce(max(at) FILTER (WHERE at < 1e8) OVER (PARTITION BY source, part ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS prior FROM timed;
+SELECT *, coalesce(max(moves_to) OVER (PARTITION BY source, part ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS prior FROM moving;
 
 CREATE TABLE s AS SELECT * FROM stamped WHERE source = 's';
 CREATE TABLE r AS SELECT * FROM stamped WHERE source = 'r';
@@ -22,7 +25,7 @@ WHERE seq IN (SELECT max(seq) FROM versions GROUP BY id) AND NOT is_delete;
 
 -- How far each source has come in all its partitions.
 CREATE TABLE clock AS
-WITH reached AS (SELECT source, topic, max(at) AS at FROM stamped WHERE at < 1e8 GROUP BY source, part),
+WITH reached AS (SELECT source, topic, max(moves_to) AS at FROM stamped WHERE moves_to IS NOT NULL GROUP BY source, part),
   least AS (SELECT source, min(at) AS at FROM reached JOIN topics USING (topic) GROUP BY source HAVING count(*) = partitions)
 SELECT coalesce(max(at) FILTER (WHERE source = 's'), 0) AS s_time, coalesce(max(at) FILTER (WHERE source = 'r'), 0) AS r_time,
   coalesce(max(at) FILTER (WHERE source = 't'), 0) AS t_time FROM least;
