@@ -47,7 +47,7 @@ fn read_entities(size: u64) -> f64 {
     app.create_topic("events", PARTITIONS);
     events::load(&app, 0..size, entities);
     let (instance, began) = (app.start("state", &[]), Instant::now());
-    assert_eq!(instance.get("/v1/journals/events/events?limit=1&fresh=true&timeout=1h").0, 200);
+    while instance.get("/v1/journals/events/events?limit=1&fresh=true&timeout=1m").0 == 504 {}
     let indexing = began.elapsed().as_secs_f64();
 
     let (client, mut dice) =
