@@ -3,6 +3,7 @@
 #![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, `wait4`, and wall time")]
 
 mod bursts;
+mod dead_letters;
 mod events;
 mod expiry;
 mod failover;
@@ -28,6 +29,7 @@ fn main() {
         "expiry" => expiry::run(size(1_000_000)),
         "closing" => bursts::closing(size(5_000_000)),
         "fan-out" => bursts::fan_out(size(5_000_000)),
+        "dead-letters" => dead_letters::run(size(1_000_000)),
         "entity" => journal::entity_reads(size(20_000_000)),
         "appends" => journal::appends(std::time::Duration::from_secs(size(240))),
         other => panic!("there is no benchmark `{other}`; see benches/main.rs"),

@@ -14,8 +14,8 @@ sources:
   machines:
 # ^ has no `key`
     kind: table
-    format: avro
-#           ^ `avro` is not supported yet
+    format: xml
+#           ^ unknown value `xml`
     topic: ${NO_SUCH_VARIABLE}
 #          ^ is not set
     columns: {price: decimal(10,2)}

@@ -5,6 +5,7 @@
 pub mod memory;
 mod partitioner;
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
@@ -83,10 +84,46 @@ impl Outgoing {
         Self { key, value, ..Self::default() }
     }
 
+    /// With its headers, but not its timestamp.
+    pub fn copy_of(record: &dyn Record) -> Self {
+        Self {
+            headers: record.headers(),
+            ..Self::new(record.key().map(<[u8]>::to_vec), record.value().map(<[u8]>::to_vec))
+        }
+    }
+
     pub fn size(&self) -> usize {
         let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
         let headers: usize = self.headers.iter().map(|(name, value)| name.len() + length(value)).sum();
         length(&self.key) + length(&self.value) + headers
+    }
+}
+
+/// A record that has been given its offset.
+pub struct Placed<R> {
+    pub offset: i64,
+    pub record: R,
+}
+
+impl<R: Borrow<Outgoing>> Record for Placed<R> {
+    fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    fn timestamp(&self) -> Option<i64> {
+        self.record.borrow().timestamp
+    }
+
+    fn key(&self) -> Option<&[u8]> {
+        self.record.borrow().key.as_deref()
+    }
+
+    fn value(&self) -> Option<&[u8]> {
+        self.record.borrow().value.as_deref()
+    }
+
+    fn headers(&self) -> Headers {
+        self.record.borrow().headers.clone()
     }
 }
 

@@ -1,10 +1,11 @@
-//! The flags that say how to reach Kafka.
+//! The flags that say how to reach Kafka, and the schema registry.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::Exit;
+use crate::format::{Registry, Schemas};
 use crate::kafka::KafkaConfig;
 
 #[derive(Args)]
@@ -25,8 +26,7 @@ impl Connection {
     pub fn config(&self, application: &str) -> Result<KafkaConfig, Exit> {
         let mut lines = Vec::new();
         if let Some(path) = &self.kafka_config {
-            let text = std::fs::read_to_string(path)
-                .map_err(|error| Exit::Usage(format!("cannot read {}: {error}", path.display())))?;
+            let text = read(path)?;
             let numbered = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
             let settings = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
             lines.extend(
@@ -47,5 +47,36 @@ impl Connection {
             fetch_budget: 0,
         };
         config.check().map(|()| config).map_err(Exit::Usage)
+    }
+}
+
+fn read(path: &Path) -> Result<String, Exit> {
+    std::fs::read_to_string(path).map_err(|error| Exit::Usage(format!("cannot read {}: {error}", path.display())))
+}
+
+#[derive(Args)]
+pub struct RegistryFlags {
+    /// The schema registry, for Avro and Protobuf
+    #[arg(long, value_name = "URL", env = "VIEWSTREAM_SCHEMA_REGISTRY", hide_env_values = true)]
+    schema_registry: Option<String>,
+    /// For the registry's basic authentication; the URL may hold them instead
+    #[arg(long, value_name = "USER:PASSWORD", env = "VIEWSTREAM_SCHEMA_REGISTRY_AUTH", hide_env_values = true)]
+    schema_registry_auth: Option<String>,
+    /// A PEM file of certificates to trust for the registry, beside the system's
+    #[arg(long, value_name = "FILE", env = "VIEWSTREAM_SCHEMA_REGISTRY_CA")]
+    schema_registry_ca: Option<PathBuf>,
+}
+
+impl RegistryFlags {
+    pub fn schemas(&self) -> Result<Schemas, Exit> {
+        let Some(url) = self.schema_registry.as_deref().filter(|url| !url.is_empty()) else {
+            return Ok(Schemas::default());
+        };
+        let credentials = self.schema_registry_auth.as_deref().map(|both| {
+            let pair = both.trim_end_matches(['\r', '\n']).split_once(':');
+            pair.ok_or_else(|| Exit::Usage("--schema-registry-auth is not USER:PASSWORD".to_owned()))
+        });
+        let authority = self.schema_registry_ca.as_deref().map(read).transpose()?.unwrap_or_default();
+        Ok(Schemas::new(Some(Registry::new(url, credentials.transpose()?, authority.as_bytes()).map_err(Exit::Usage)?)))
     }
 }

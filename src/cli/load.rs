@@ -29,8 +29,9 @@ pub fn load(path: &Path, streams: Streams) -> Result<Loaded, Exit> {
     }
     let (text, mut diagnostics) = (text.trim_start_matches('\u{feff}').to_owned(), Diagnostics::default());
     let mut topology = topology::read(&text, &|name| std::env::var(name).ok(), &mut diagnostics);
-    // `test` and `replay` have no clients: a journal numbers their records as it reads them.
-    topology.sources.iter_mut().for_each(|source| source.append &= streams == Streams::AsDeclared);
+    if streams == Streams::Captured {
+        topology.detach();
+    }
     let plan = sql::compile(&topology, &text, streams, &mut diagnostics);
     if plan.is_none() || streams == Streams::AsDeclared {
         write!(io::stderr(), "{}", diagnostics.render(&name, &text, io::stderr().is_terminal()))?;

@@ -1,6 +1,7 @@
 //! The commands: the only place where the parts are wired together.
 
 mod connection;
+mod infer;
 mod load;
 mod output;
 mod query;
@@ -48,6 +49,8 @@ enum Command {
     },
     /// Read a view from a running instance
     Query(query::Query),
+    /// Print a source definition for a topic, from its records or its schema
+    Infer(infer::Infer),
     /// Delete an application's internal topics and offsets, so that it starts over
     Reset(reset::Reset),
 }
@@ -83,6 +86,7 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Replay(replay) => replay.execute(),
         Command::Test { paths } => test::execute(&paths),
         Command::Query(query) => query.execute(),
+        Command::Infer(infer) => infer.execute(),
         Command::Reset(reset) => reset.execute(),
         Command::Validate { file } => {
             let topology = load(&file, Streams::AsDeclared)?.topology;

@@ -20,6 +20,7 @@ use crate::topology::{SourceKind, did_you_mean};
 
 /// This much is fed at a time, and then freed, so that memory does not grow with the input.
 const CHUNK_BYTES: usize = 4 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const LINE_OVERHEAD: usize = 200;
 
 #[derive(Args)]
@@ -150,8 +151,11 @@ impl Replayer {
                 if length == MAX_RECORD_BYTES / 2 && !line.ends_with(b"\n") {
                     reader.skip_until(b'\n').map_err(unreadable)?;
                     writeln!(io::stderr(), "{path}:{number}: the line is longer than {} MiB", length >> 20)?;
-                } else if !line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii().is_empty() {
-                    line.truncate(line.trim_ascii_end().len());
+                } else if !line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii().is_empty() {
+                    line.drain(
+                        ..if number == 1 && line.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 },
+                    );
+                    [b'\n', b'\r'].iter().for_each(|end| _ = line.pop_if(|last| last == end));
                     records.push(Outgoing { timestamp: Some(self.timestamp), ..Outgoing::new(None, Some(line)) });
                     self.lines.push(number);
                 }

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::connection::Connection;
+use super::connection::{Connection, RegistryFlags};
 use super::{Exit, load, output};
-use crate::http::{BLOCKING_THREADS, Server};
+use crate::format::Schemas;
+use crate::http::{BLOCKING_THREADS, Server, accept};
 use crate::kafka::{Kafka, KafkaConfig};
 use crate::plan::Plan;
 use crate::runtime::{Clock, Instance, Settings, SystemClock, prepare, run_on_threads};
@@ -22,14 +22,14 @@ use crate::state::StateDirectory;
 use crate::task::Failure;
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(32);
-/// A client that takes no data for this long loses its connection.
-const STALL_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Run {
     file: PathBuf,
     #[command(flatten)]
     connection: Connection,
+    #[command(flatten)]
+    registry: RegistryFlags,
     /// Where to keep local state; each instance needs its own
     #[arg(long, env = "VIEWSTREAM_STATE_DIR", default_value = "viewstream-state")]
     state_dir: PathBuf,
@@ -54,7 +54,7 @@ pub struct Run {
     /// For the topics that viewstream creates [default: the broker's]
     #[arg(long, env = "VIEWSTREAM_REPLICATION_FACTOR", value_parser = clap::value_parser!(i32).range(1..100))]
     replication_factor: Option<i32>,
-    /// How long to keep trying Kafka at the start
+    /// How long to keep trying Kafka, and the registry, at the start
     #[arg(long, env = "VIEWSTREAM_CONNECT_TIMEOUT", default_value = "30s", value_parser = humantime::parse_duration)]
     connect_timeout: Duration,
     /// Go on when a source no longer has records that were not yet read
@@ -80,6 +80,12 @@ impl Run {
     pub fn execute(self) -> Result<(), Exit> {
         let plan = load(&self.file, Streams::AsDeclared)?.plan;
         let config = self.connection.config(&plan.application)?;
+        let schemas = self.registry.schemas()?;
+        let readers = plan.sources.iter().filter(|source| source.needs_registry()).map(|source| source.name.clone());
+        let mut users = readers.chain(plan.written_schemas().into_iter().map(|(subject, _)| subject));
+        if let Some(name) = users.next().filter(|_| schemas.registry.is_none()) {
+            return Err(Exit::Usage(format!("`{name}` needs a schema registry; give --schema-registry")));
+        }
         if self.memory < MIN_MEMORY {
             return Err(Exit::Usage(format!("--memory must be at least {MIN_MEMORY}")));
         }
@@ -96,6 +102,8 @@ impl Run {
         let address = listener.local_addr()?;
 
         output::start_logging("info", self.log_format == LogFormat::Json);
+        // Connections and RocksDB's files share this limit, which is often only 1,024 to begin with.
+        _ = rlimit::increase_nofile_limit(u64::MAX);
         let server = Server::new(self.token.clone())?;
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime
@@ -108,7 +116,7 @@ impl Run {
         tracing::info!("{} is serving at http://{address}", plan.application);
 
         let outcome = self
-            .connect(plan, config, address)
+            .connect(plan, config, schemas, address)
             .map_err(|failure| failure.to_string())
             .and_then(|instance| run_on_threads(server.instance.get_or_init(|| instance)));
         // The server's tasks share the stores, which must be closed before RocksDB's statics are torn down.
@@ -120,7 +128,13 @@ impl Run {
         outcome.map_err(|_| Exit::Failure(String::new()))
     }
 
-    fn connect(&self, plan: Arc<Plan>, config: KafkaConfig, address: SocketAddr) -> Result<Arc<Instance>, Failure> {
+    fn connect(
+        &self,
+        plan: Arc<Plan>,
+        config: KafkaConfig,
+        schemas: Schemas,
+        address: SocketAddr,
+    ) -> Result<Arc<Instance>, Failure> {
         let directory =
             StateDirectory::lock(&self.state_dir, &plan.application, &uuid::Uuid::new_v4().simple().to_string()[..12])?;
         if address.ip().is_unspecified() && self.advertise.is_none() {
@@ -132,6 +146,7 @@ impl Run {
             memory: self.memory.as_u64() as usize,
             commit_interval: self.commit_interval,
             step_bytes: None,
+            schemas: Arc::new(schemas),
             standbys: self.standbys.into(),
             accept_data_loss: self.accept_data_loss,
             address: format!("http://{}", advertised.trim_start_matches("http://").trim_end_matches('/')),
@@ -144,7 +159,8 @@ impl Run {
         let (kafka, clock) = (Arc::new(Kafka::new(config)?), Arc::new(SystemClock::default()));
         loop {
             let began_at = clock.uptime();
-            match prepare(&plan, &*kafka) {
+            // Last, so that a topology that is refused registers nothing.
+            match prepare(&plan, &*kafka).and_then(|manifest| register(&plan, &settings.schemas).map(|()| manifest)) {
                 Ok(manifest) => return Instance::new(plan, settings, manifest, directory, kafka, clock),
                 // New topics take a moment to appear, which is not worth a warning.
                 Err(Failure::Retry(_)) if clock.uptime() < self.connect_timeout.min(Duration::from_secs(2)) => {}
@@ -158,15 +174,18 @@ impl Run {
     }
 }
 
+fn register(plan: &Plan, schemas: &Schemas) -> Result<(), Failure> {
+    let Some(registry) = &schemas.registry else { return Ok(()) };
+    for (subject, writer) in plan.written_schemas() {
+        _ = writer.id.set(registry.register(&subject, &writer.schema)?);
+    }
+    Ok(())
+}
+
 /// Starts the HTTP server, and the watch for signals: the first stops cleanly, a second at once.
 fn serve(listener: TcpListener, server: &Arc<Server>) -> std::io::Result<()> {
     listener.set_nonblocking(true)?;
-    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|connection| {
-        _ = connection.set_nodelay(true);
-        #[cfg(target_os = "linux")]
-        let _ = socket2::SockRef::from(&*connection).set_tcp_user_timeout(Some(STALL_PATIENCE));
-    });
-    tokio::spawn(axum::serve(listener, server.clone().router()).into_future());
+    tokio::spawn(accept(tokio::net::TcpListener::from_std(listener)?, server.clone().router()));
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, server) = (signal(kind)?, server.clone());
         tokio::spawn(async move {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
+use super::datum::Datum;
 use super::{Malformed, ObjectReader, RowWriter};
 use crate::broker::{Headers, Record};
 use crate::change::{Column, Type, find_name, packed};
@@ -65,7 +66,7 @@ impl<'a> EventChecker<'a> {
         let mut row = Vec::new();
         for (index, column) in self.source.columns.iter().enumerate() {
             let start = row.len();
-            self.reader.put(json, index, &mut row)?;
+            self.reader.put(&Datum::Json(json), index, &mut row)?;
             let is_null = row[start] == packed::NULL;
             match self.source.key.iter().position(|&key| key == index).map(|place| self.key[place]) {
                 Some(key) if is_null => _ = row.splice(start.., key.iter().copied()),

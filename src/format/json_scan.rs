@@ -2,9 +2,61 @@
 //!
 //! It accepts nothing that `serde_json` refuses. Where it gives up, that decides, and says what is wrong.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+
+use super::Malformed;
+use super::json_read::{Name, invalid};
+
+const MAX_DEPTH: usize = 1000;
+
+#[inline]
+pub fn check_depth(json: &str) -> Result<(), Malformed> {
+    let opens = |byte: &u8| matches!(byte, b'[' | b'{');
+    if json.len() <= MAX_DEPTH || json.bytes().filter(opens).count() <= MAX_DEPTH {
+        return Ok(());
+    }
+    let (mut bytes, mut depth, mut is_in_string) = (json.bytes(), 0_usize, false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            _ if is_in_string => {}
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => depth += usize::from(opens(&byte)),
+        }
+        if depth > MAX_DEPTH {
+            return Err(Malformed(format!("the JSON is nested more than {MAX_DEPTH} deep")));
+        }
+    }
+    Ok(())
+}
+
+/// Gives `each` every field of any object, in order.
+pub fn any_fields<'a>(json: &'a str, each: impl FnMut(Cow<'a, str>, &'a RawValue)) -> Result<(), Malformed> {
+    struct Each<F>(F);
+
+    impl<'a, F: FnMut(Cow<'a, str>, &'a RawValue)> Visitor<'a> for Each<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(mut self, mut fields: A) -> Result<(), A::Error> {
+            while let Some((Name(name), value)) = fields.next_entry()? {
+                self.0(name, value);
+            }
+            Ok(())
+        }
+    }
+
+    let mut parser = serde_json::Deserializer::from_str(json);
+    parser.deserialize_map(Each(each)).and_then(|()| parser.end()).map_err(invalid)
+}
 
 /// Gives `each` every field's name, and where its value lies. `None` if the object is invalid, or unusual.
 #[inline]

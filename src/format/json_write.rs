@@ -88,12 +88,12 @@ fn as_text(bytes: &[u8]) -> Result<&str, Corrupt> {
     str::from_utf8(bytes).map_err(|_| WRONG_TYPE)
 }
 
-fn write_label(index: usize, name: &str, out: &mut Vec<u8>) {
+pub(super) fn write_label(index: usize, name: &str, out: &mut Vec<u8>) {
     out.extend((index > 0).then_some(b','));
     write_string(name, out);
     out.push(b':');
 }
 
-fn write_string(text: &str, out: &mut Vec<u8>) {
+pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
     serde_json::to_writer(out, text).expect("a Vec takes every write");
 }

@@ -3,60 +3,113 @@
 //! A compacted topic takes no record without a key, so where a format has no spelling for NULL, it
 //! is the single byte 0. A text made only of zero bytes gets one more, to stay apart from it.
 
-use super::{Malformed, ObjectReader, RowWriter, ValueReader, text, write_json};
+use super::connect::Unwrapper;
+use super::datum::Datum;
+use super::value::json_text;
+use super::{AvroWriter, Malformed, ObjectReader, RowWriter, SchemaBook, ValueReader, text, write_json};
 use crate::change::packed::{self, Value};
 use crate::change::{Column, Corrupt, Type};
-use crate::topology::{KeyFormat, TimestampUnit};
+use crate::topology::{KeyFormat, Source};
 
+const MAX_KEY_BYTES: usize = 1 << 20;
 const NULL_KEY: &[u8] = &[0];
 
 fn is_all_zero(bytes: &[u8]) -> bool {
     !bytes.is_empty() && bytes.iter().all(|&byte| byte == 0)
 }
 
+/// Undoes [`KeyWriter::write_text`].
+pub(super) fn unescape(bytes: &[u8]) -> Option<&[u8]> {
+    (bytes != NULL_KEY).then(|| &bytes[usize::from(is_all_zero(bytes))..])
+}
+
 pub struct KeyReader {
     format: KeyFormat,
+    columns: Vec<Column>,
     object: ObjectReader,
     /// For a key of one column.
     single: Option<ValueReader>,
+    /// For Debezium's keys in JSON.
+    unwrapper: Option<Unwrapper>,
 }
 
 impl KeyReader {
-    pub fn new(columns: &[Column], format: KeyFormat, unit: TimestampUnit) -> Self {
-        let single = if let [column] = columns { Some(ValueReader::new(&column.ty, unit)) } else { None };
-        Self { format, object: ObjectReader::new(columns, unit), single }
+    pub fn new(source: &Source) -> Self {
+        let (columns, format) = (source.key_columns(), source.key_format);
+        Self {
+            format,
+            object: ObjectReader::new(&columns, source),
+            single: if let [column] = &*columns { Some(ValueReader::new(&column.ty, source)) } else { None },
+            unwrapper: source.debezium.filter(|_| format == KeyFormat::Json).map(|_| Unwrapper::default()),
+            columns,
+        }
     }
 
     /// Packs the key's columns, in key order.
     #[inline]
-    pub fn read(&mut self, key: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
-        self.read_columns(key, out).map_err(|error| error.within("the key"))
+    pub fn read(&mut self, key: &[u8], schemas: &SchemaBook, out: &mut Vec<u8>) -> Result<(), Malformed> {
+        match (self.format.in_registry(), self.unwrapper.take()) {
+            _ if key.len() > MAX_KEY_BYTES => Err(Malformed(format!("it has more than {} MiB", MAX_KEY_BYTES >> 20))),
+            (Some(format), _) => schemas.read(key, format).and_then(|datum| self.read_described(&datum, out)),
+            (_, Some(mut unwrapper)) => {
+                let read = json_text(key).and_then(|json| self.read_described(&unwrapper.open(json)?, out));
+                self.unwrapper = Some(unwrapper);
+                read
+            }
+            _ => self.read_plain(key, out),
+        }
+        .map_err(|error| error.within("the key"))
+    }
+
+    fn read_described(&mut self, key: &Datum, out: &mut Vec<u8>) -> Result<(), Malformed> {
+        let missing =
+            self.object.find_columns(key).map(|()| (0..self.columns.len()).find(|&column| !self.object.has(column)));
+        match (missing, &mut self.single) {
+            (Ok(None), _) => (0..self.columns.len()).try_for_each(|column| self.object.put(key, column, out)),
+            (_, Some(single)) if !key.has_fields() || self.columns[0].ty.is_nested() => single.fit(key, out),
+            (Ok(Some(column)), _) => {
+                let found: Vec<&str> = key.fields().map(|(name, _)| name).take(10).collect();
+                Err(Malformed(format!(
+                    "it has no field `{}`, only: {:.200}",
+                    self.columns[column].name,
+                    found.join(", ")
+                )))
+            }
+            (Err(error), _) => Err(error),
+        }
     }
 
     #[inline]
-    fn read_columns(&mut self, key: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
-        let as_text =
-            |bytes| str::from_utf8(bytes).map_err(|_| Malformed("it is not UTF-8 text; check `key_format`".to_owned()));
-        let Some(single) = &mut self.single else { return self.object.read(as_text(key)?, out) };
+    fn read_plain(&mut self, key: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
+        let Some(single) = &mut self.single else { return self.object.read(json_text(key)?, out) };
         let wrong_size =
             |size| Malformed(format!("it has {} bytes, and {} takes {size}", key.len(), self.format.name()));
-        match self.format {
-            KeyFormat::Json => {
-                let json = as_text(key)?;
+        let number = match (self.format, unescape(key)) {
+            (KeyFormat::Json, _) => {
+                let json = json_text(key)?;
                 let is_wrapped = self.object.scan(json).is_ok() && self.object.has(0);
-                if is_wrapped { self.object.put(json, 0, out) } else { single.read_document(json, out) }
+                return if is_wrapped {
+                    self.object.put(&Datum::Json(json), 0, out)
+                } else {
+                    single.read_document(json, out)
+                };
             }
-            _ if key == NULL_KEY => single.read_document("null", out),
-            KeyFormat::Text => single.read_text(as_text(if is_all_zero(key) { &key[1..] } else { key })?, out),
-            KeyFormat::Int32 => {
-                let number = i32::from_be_bytes(key.try_into().map_err(|_| wrong_size(4))?);
-                single.read_text(itoa::Buffer::new().format(number), out)
+            (_, None) => return single.read_document("null", out),
+            (KeyFormat::Int32, _) => i32::from_be_bytes(key.try_into().map_err(|_| wrong_size(4))?).into(),
+            (KeyFormat::Int64, _) => i64::from_be_bytes(key.try_into().map_err(|_| wrong_size(8))?),
+            // Some framed and some binary keys are valid UTF-8, and would be read as other keys than they are.
+            (_, Some([0, 0, ..])) if !is_all_zero(key) => {
+                return Err(Malformed(
+                    "it starts with zero bytes, as a number or a schema's id does; check `key_format`".to_owned(),
+                ));
             }
-            KeyFormat::Int64 => {
-                let number = i64::from_be_bytes(key.try_into().map_err(|_| wrong_size(8))?);
-                single.read_text(itoa::Buffer::new().format(number), out)
+            (_, Some(text)) => {
+                let text = str::from_utf8(text)
+                    .map_err(|_| Malformed("it is not UTF-8 text; check `key_format`".to_owned()))?;
+                return single.read_text(text, out);
             }
-        }
+        };
+        single.read_text(itoa::Buffer::new().format(number), out)
     }
 }
 
@@ -64,19 +117,22 @@ impl KeyReader {
 pub struct KeyWriter {
     pub format: KeyFormat,
     pub columns: Vec<Column>,
+    /// Must be given for `avro`.
+    pub avro: Option<AvroWriter>,
     object: RowWriter,
 }
 
 impl KeyWriter {
     /// The format must fit the columns: see [`KeyFormat::misfit`].
     pub fn new(columns: Vec<Column>, format: KeyFormat) -> Self {
-        Self { format, object: RowWriter::new(&columns), columns }
+        Self { format, avro: None, object: RowWriter::new(&columns), columns }
     }
 
     /// Writes a packed key as a record key.
     pub fn write(&self, mut key: &[u8], out: &mut Vec<u8>) -> Result<(), Corrupt> {
         match self.format {
             KeyFormat::Json => self.object.write(key, out)?,
+            KeyFormat::Avro | KeyFormat::Protobuf => self.avro.as_ref().ok_or(packed::WRONG_TYPE)?.write(key, out)?,
             _ if key == [packed::NULL] => out.extend_from_slice(NULL_KEY),
             KeyFormat::Text => Self::write_text(&self.columns[0].ty, key, out)?,
             KeyFormat::Int32 => out.extend_from_slice(&packed::take_integer::<i32>(&mut key)?.to_be_bytes()),

@@ -1,6 +1,10 @@
 //! A source's record as a packed row: its declared columns, then the ones in [`slot`].
 
-use super::{EventHeaders, KeyReader, Malformed, ObjectReader};
+use super::datum::Datum;
+use super::debezium::Change;
+use super::declared::DeclaredColumns;
+use super::value::ValueOpener;
+use super::{EventHeaders, KeyReader, Malformed, SchemaBook};
 use crate::broker::Record;
 use crate::change::{Column, Type, packed};
 use crate::topology::{META_COLUMNS, Source, SourceKind, VERSION_COLUMN};
@@ -19,21 +23,26 @@ pub mod slot {
     /// From the headers of a journal's record.
     pub const EVENT_ID: usize = 7;
     pub const VERSION: usize = 8;
+    /// A byte for each declared column: 1 if the record says only that its value is as before.
+    pub const UNCHANGED: usize = 9;
     pub const LOG_ORDER: [usize; 3] = [LOG_TIME, PARTITION, OFFSET];
 }
 
 pub fn record_columns(source: &Source) -> Vec<Column> {
-    let names = META_COLUMNS.into_iter().chain(["_log_time", "_deleted", "_id", VERSION_COLUMN]);
+    let names = META_COLUMNS.into_iter().chain(["_log_time", "_deleted", "_id", VERSION_COLUMN, "_unchanged"]);
     let headers = Type::Map(Box::new(Type::Bytes));
     let types = [Type::Timestamp, Type::Int, Type::BigInt, Type::Bytes, headers, Type::BigInt, Type::Boolean];
-    let types = types.into_iter().chain([Type::Text, Type::BigInt]);
+    let types = types.into_iter().chain([Type::Text, Type::BigInt, Type::Bytes]);
     source.columns.iter().cloned().chain(names.zip(types).map(|(name, ty)| Column::new(name, ty))).collect()
 }
 
 /// Why a record gave no row.
+#[derive(Debug)]
 pub enum Skipped {
-    /// A null value on a stream, which is not an error.
-    NullValue,
+    /// Such as a null value on a stream, which is not an error.
+    NoRow,
+    /// Debezium says that the whole table was emptied.
+    Truncate,
     Malformed(Malformed),
 }
 
@@ -44,12 +53,14 @@ impl From<Malformed> for Skipped {
 }
 
 pub struct RecordDecoder {
-    source: Source,
-    value: ObjectReader,
+    pub schemas: SchemaBook,
+    pub columns: DeclaredColumns,
+    /// After a record that changed its row's key: the tombstone of the old one.
+    pub displaced: Vec<u8>,
+    opener: ValueOpener,
     key: KeyReader,
-    /// For each declared column, its place in the key.
-    key_places: Vec<Option<usize>>,
     packed_key: Vec<u8>,
+    source: Source,
     /// The slots are written up to the last one that something reads.
     slots: usize,
     wants_headers: bool,
@@ -57,17 +68,29 @@ pub struct RecordDecoder {
 
 impl RecordDecoder {
     /// `wanted` lists the record columns that will be read. Declared ones are checked regardless.
-    pub fn new(source: &Source, wanted: &[usize]) -> Self {
+    /// Unless it `keeps_unchanged`, a record that lacks an unchanged value is bad.
+    pub fn new(source: &Source, wanted: &[usize], keeps_unchanged: bool) -> Self {
         let declared = source.columns.len();
         Self {
-            value: ObjectReader::new(&source.columns, source.timestamp_unit),
-            key: KeyReader::new(&source.key_columns(), source.key_format, source.timestamp_unit),
-            key_places: (0..declared).map(|column| source.key.iter().position(|&key| key == column)).collect(),
+            schemas: SchemaBook::default(),
+            columns: DeclaredColumns::new(source, keeps_unchanged && wanted.contains(&(declared + slot::UNCHANGED))),
+            displaced: Vec::new(),
+            opener: ValueOpener::new(source),
+            key: KeyReader::new(source),
             packed_key: Vec::new(),
             slots: wanted.iter().max().map_or(0, |last| (last + 1).saturating_sub(declared)),
             wants_headers: wanted.contains(&(declared + slot::HEADERS)),
             source: source.clone(),
         }
+    }
+
+    /// The keys and values of these records that need a schema from the registry.
+    pub fn framed<'a>(&self, records: &'a [&'a dyn Record]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let in_key = !self.source.key.is_empty() && self.source.key_format.in_registry().is_some();
+        let in_value = self.source.format.needs_registry();
+        let parts =
+            move |record: &&'a dyn Record| [record.key().filter(|_| in_key), record.value().filter(|_| in_value)];
+        records[..if in_key || in_value { records.len() } else { 0 }].iter().flat_map(parts).flatten()
     }
 
     #[inline]
@@ -78,76 +101,56 @@ impl RecordDecoder {
         log_time: i64,
         out: &mut Vec<u8>,
     ) -> Result<(), Skipped> {
-        let json = match record.value() {
+        let Self { source, columns, slots, wants_headers, .. } = self;
+        let Change { before, after } = self.opener.open(record.value(), &self.schemas)?;
+        let (is_deleted, start) = (matches!(after, Datum::Null), out.len());
+        if is_deleted && source.kind != SourceKind::Table {
+            return Err(Skipped::NoRow);
+        }
+        let key = match record.key().filter(|_| !source.key.is_empty()) {
+            Some(key) => {
+                self.packed_key.clear();
+                self.key.read(key, &self.schemas, &mut self.packed_key)?;
+                Some(self.packed_key.as_slice())
+            }
             None => None,
-            Some(bytes) => {
-                let text = simdutf8::compat::from_utf8(bytes)
-                    .map_err(|error| Malformed(format!("the value is not UTF-8: {error}")))?;
-                Some(text.strip_prefix('\u{feff}').unwrap_or(text)).filter(|text| text.trim_ascii() != "null")
+        };
+        if is_deleted {
+            columns.put_tombstone(key, &before, out)?
+        } else {
+            columns.put_row(key, &after, out)?
+        }
+        let put_slots = |is_deleted: bool, unchanged: &[u8], out: &mut Vec<u8>| {
+            for slot in 0..*slots {
+                match slot {
+                    slot::TIMESTAMP if let Some(millis) = record.timestamp() => {
+                        packed::put_integer(out, millis.saturating_mul(1000));
+                    }
+                    slot::PARTITION => packed::put_integer(out, partition),
+                    slot::OFFSET => packed::put_integer(out, record.offset()),
+                    slot::KEY if let Some(key) = record.key() => packed::put_bytes(out, key),
+                    slot::HEADERS if *wants_headers => put_headers(record, out),
+                    slot::LOG_TIME => packed::put_integer(out, log_time),
+                    slot::DELETED => packed::put_integer(out, is_deleted),
+                    slot::EVENT_ID if source.kind == SourceKind::Journal => return put_event_headers(record, out),
+                    slot::UNCHANGED if !unchanged.is_empty() => packed::put_bytes(out, unchanged),
+                    _ => packed::put_null(out),
+                }
             }
         };
-        match json {
-            Some(json) => self.value.scan(json)?,
-            None if self.source.kind != SourceKind::Table => return Err(Skipped::NullValue),
-            None => {}
+        // Debezium splits a change of the primary key into two events, but the source's key may be another.
+        if !is_deleted
+            && key.is_none()
+            && source.kind == SourceKind::Table
+            && !matches!(before, Datum::Null)
+            && let Some(old) = columns.tombstone_if_moved(&before, &out[start..])
+        {
+            self.displaced = old;
+            put_slots(true, &[], &mut self.displaced);
         }
-        self.put_declared(record.key().filter(|_| !self.source.key.is_empty()), json, out)?;
-        for slot in 0..self.slots.min(slot::EVENT_ID) {
-            match slot {
-                slot::TIMESTAMP if let Some(millis) = record.timestamp() => {
-                    packed::put_integer(out, millis.saturating_mul(1000));
-                }
-                slot::PARTITION => packed::put_integer(out, partition),
-                slot::OFFSET => packed::put_integer(out, record.offset()),
-                slot::KEY if let Some(key) = record.key() => packed::put_bytes(out, key),
-                slot::HEADERS if self.wants_headers => put_headers(record, out),
-                slot::LOG_TIME => packed::put_integer(out, log_time),
-                slot::DELETED => packed::put_integer(out, json.is_none()),
-                _ => packed::put_null(out),
-            }
-        }
-        if self.slots > slot::EVENT_ID {
-            put_event_headers(record, out);
-        }
+        put_slots(is_deleted, if is_deleted { &[] } else { &columns.unchanged }, out);
         Ok(())
     }
-
-    #[inline]
-    fn put_declared(&mut self, key: Option<&[u8]>, json: Option<&str>, out: &mut Vec<u8>) -> Result<(), Malformed> {
-        let mut keyless = self.source.kind != SourceKind::Stream && key.is_none();
-        if let Some(key) = key {
-            self.packed_key.clear();
-            self.key.read(key, &mut self.packed_key)?;
-        }
-        for (column, place) in self.key_places.iter().enumerate() {
-            let start = out.len();
-            match (place, key, json) {
-                (Some(place), Some(_), _) => out.extend_from_slice(nth_value(&self.packed_key, *place)),
-                (_, _, Some(json)) => self.value.put(json, column, out)?,
-                (_, _, None) => packed::put_null(out),
-            }
-            let is_null = out[start] == packed::NULL;
-            if is_null && self.source.required[column] && json.is_some() {
-                return Err(Malformed(format!(
-                    "`{}` is `not null`, and has no value",
-                    self.source.columns[column].name
-                )));
-            }
-            keyless &= place.is_none() || is_null;
-        }
-        if keyless {
-            let kind = self.source.kind.name();
-            return Err(Malformed(format!("a {kind}'s record needs a key, and neither its key nor its value has one")));
-        }
-        Ok(())
-    }
-}
-
-#[inline]
-fn nth_value(mut values: &[u8], index: usize) -> &[u8] {
-    let mut next = || packed::take_packed(&mut values).expect("the key was packed just now");
-    (0..index).for_each(|_| _ = next());
-    next()
 }
 
 fn put_event_headers(record: &dyn Record, out: &mut Vec<u8>) {

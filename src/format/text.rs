@@ -33,9 +33,19 @@ pub fn read_timestamp(text: &str) -> Result<i64, Malformed> {
     timestamp(text.trim(), TimestampUnit::Millis).map_err(|why| refusal(&Type::Timestamp, text, why))
 }
 
-/// Whether digits read as well as a date or time without separators, such as 20260131, as they do as a count.
+/// Packs a date's days, or the microseconds of a time or timestamp.
+pub(super) fn put_count(ty: &Type, count: i128, out: &mut Vec<u8>) -> Result<(), Malformed> {
+    let is_in_range = i64::try_from(count).is_ok_and(|count| match ty {
+        Type::Date => DAYS.contains(&count),
+        Type::Time => (0..DAY_MICROS).contains(&count),
+        _ => DAYS.contains(&count.div_euclid(DAY_MICROS)),
+    });
+    is_in_range.then(|| packed::put_integer(out, count)).ok_or_else(|| refusal(ty, &count.to_string(), OUT_OF_RANGE))
+}
+
+/// Refuses a string of digits that reads as well as a date or time without separators, such as 20260131, as it does as a count.
 #[inline]
-pub(super) fn may_be_compact(ty: &Type, text: &str) -> bool {
+pub(super) fn refuse_compact(ty: &Type, text: &str) -> Result<(), Malformed> {
     let has_the_shape = match ty {
         Type::Date | Type::Timestamp => {
             [4, 6, 8, 12, 14].contains(&text.len()) && ["19", "20"].iter().any(|century| text.starts_with(century))
@@ -43,7 +53,11 @@ pub(super) fn may_be_compact(ty: &Type, text: &str) -> bool {
         Type::Time => [4, 6].contains(&text.len()),
         _ => false,
     };
-    has_the_shape && text.bytes().all(|byte| byte.is_ascii_digit())
+    if has_the_shape && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        let why = "it could be a count, or lack its separators; write a bare number, or add them";
+        return Err(refusal(ty, &format!("\"{text}\""), why));
+    }
+    Ok(())
 }
 
 #[cold]

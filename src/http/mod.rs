@@ -3,6 +3,7 @@
 mod changes;
 mod gather;
 mod journals;
+mod limits;
 mod parameters;
 mod problem;
 mod rows;
@@ -23,6 +24,7 @@ use tokio::sync::Semaphore;
 
 pub use self::changes::read_notices;
 use self::gather::{Routed, for_peer};
+pub use self::limits::accept;
 pub use self::problem::Problem;
 use crate::query::{AppendRequest, EntityRead, Follow, LogRead, MAX_APPEND_BYTES, QueryError, Read};
 use crate::runtime::{Instance, Seat};
@@ -86,8 +88,7 @@ impl Server {
 
     pub fn router(self: Arc<Self>) -> Router {
         let entity = get(journals::entity).post(journals::append).layer(DefaultBodyLimit::max(MAX_APPEND_BYTES));
-        // The body comes as a JSON string, in which each of its characters can take two.
-        let forwarded = post(journals::append_for_peer).layer(DefaultBodyLimit::max(3 * MAX_APPEND_BYTES));
+        let forwarded = post(journals::append_for_peer).layer(DefaultBodyLimit::max(limits::MAX_BODY_BYTES));
         Router::new()
             .route("/v1/views", get(status::views))
             .route("/v1/views/{name}/rows", get(rows::list))
@@ -129,7 +130,7 @@ async fn guard_and_measure(State(server): State<Arc<Server>>, request: Request, 
     let route = request.extensions().get::<MatchedPath>().cloned();
     let started = server.instance.get().map(|instance| (instance, instance.clock.uptime()));
     let response = if server.admits(&request) {
-        next.run(request).await
+        limits::budget_body(request, next).await
     } else {
         Problem(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer ...`".to_owned()).into_response()
     };

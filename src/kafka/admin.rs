@@ -24,6 +24,8 @@ use crate::broker::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// How often a request that has no answer yet looks for the reason.
+const CHECK_MS: i32 = 250;
 
 pub struct Kafka {
     config: KafkaConfig,
@@ -50,6 +52,12 @@ impl Clients {
             admin: config.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
             client: config.create_with_context(Context::default()).map_err(failed("make a Kafka client"))?,
         }))
+    }
+
+    /// What has gone wrong with the connections since this was last asked.
+    fn trouble(&self, config: &KafkaConfig) -> Option<BrokerError> {
+        while self.client.poll(Duration::from_millis(5)).is_some() {}
+        self.client.context().take(&format!("reach Kafka at {}", config.brokers))
     }
 }
 
@@ -80,11 +88,10 @@ impl Kafka {
     }
 
     pub fn topic_names(&self) -> Result<Vec<String>> {
-        let metadata = self
-            .clients()
-            .client
-            .fetch_metadata(None, TIMEOUT)
-            .map_err(failed(&format!("reach Kafka at {}", self.config.brokers)))?;
+        let clients = self.clients();
+        let metadata = clients.client.fetch_metadata(None, TIMEOUT);
+        let metadata =
+            metadata.map_err(|error| clients.trouble(&self.config).unwrap_or_else(|| failed("list topics")(error)))?;
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
     }
 
@@ -112,7 +119,7 @@ impl Kafka {
         operation: Operation,
         send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
     ) -> Result<Answer> {
-        let clients = self.clients();
+        let (clients, mut cause) = (self.clients(), None);
         let (client, timeout_ms) = (clients.client.client().native_ptr(), TIMEOUT.as_millis() as i32);
         // SAFETY: the client outlives the queue and the options, and a non-null event is ours to destroy.
         let (code, detail) = unsafe {
@@ -121,20 +128,26 @@ impl Kafka {
             let mut unused = [0; 128];
             sys::rd_kafka_AdminOptions_set_request_timeout(options.0, timeout_ms, unused.as_mut_ptr(), unused.len());
             send(client, options.0, queue.0);
-            let event = Owned(sys::rd_kafka_queue_poll(queue.0, 2 * timeout_ms), sys::rd_kafka_event_destroy);
+            let mut event = Owned(std::ptr::null_mut(), sys::rd_kafka_event_destroy);
+            for _ in 0..2 * timeout_ms / CHECK_MS {
+                event.0 = sys::rd_kafka_queue_poll(queue.0, CHECK_MS);
+                if !event.0.is_null() {
+                    break;
+                }
+                cause = clients.trouble(&self.config).or(cause);
+                if let Some(refusal @ BrokerError::Refused(_)) = cause {
+                    return Err(refusal);
+                }
+            }
             match (!event.0.is_null()).then(|| Code::from(sys::rd_kafka_event_error(event.0))) {
                 Some(Code::NoError) => return Ok(Answer { event, _clients: clients.clone() }),
                 Some(code) => (code, text(sys::rd_kafka_event_error_string(event.0))),
                 None => (Code::OperationTimedOut, String::new()),
             }
         };
-        while clients.client.poll(Duration::from_millis(5)).is_some() {}
         self.start_afresh();
-        let cause = clients.client.context().0.lock().take();
-        Err(match cause {
-            Some(cause) => BrokerError::Unavailable(format!("cannot reach Kafka at {}: {cause}", self.config.brokers)),
-            None => classify(&format!("{doing} at {}", self.config.brokers), code, &detail),
-        })
+        let cause = clients.trouble(&self.config).or(cause);
+        Err(cause.unwrap_or_else(|| classify(&format!("{doing} at {}", self.config.brokers), code, &detail)))
     }
 
     fn ask_bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
@@ -322,7 +335,10 @@ impl Broker for Kafka {
                 &raw mut count,
             );
             for &group in slice(groups, count) {
-                check_borrowed("describe the group", sys::rd_kafka_ConsumerGroupDescription_error(group))?;
+                check_borrowed(
+                    &format!("describe group {}", self.config.group),
+                    sys::rd_kafka_ConsumerGroupDescription_error(group),
+                )?;
                 for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
                     let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
                     let instance = text(sys::rd_kafka_MemberDescription_group_instance_id(member));

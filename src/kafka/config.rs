@@ -45,8 +45,17 @@ impl KafkaConfig {
             if RESERVED.contains(&key.as_str()) {
                 return Err(format!("the Kafka property `{key}` is set by viewstream, and cannot be changed"));
             }
-            if ClientConfig::new().set(key, value).create_native_config().is_err() {
-                return Err(format!("`{key}` is not a librdkafka property, or its value is not valid"));
+            if ["sasl.jaas.", "ssl.truststore."].iter().any(|java| key.starts_with(java)) {
+                return Err(format!(
+                    "`{key}` is for Java's clients; use `sasl.username`, `sasl.password` and `ssl.ca.location`"
+                ));
+            }
+            match ClientConfig::new().set(key, value).create_native_config() {
+                Ok(_) => {}
+                Err(KafkaError::ClientConfig(_, reason, ..)) if reason.contains("not supported in this build") => {
+                    return Err(format!("`{key}` needs a library that this build lacks, such as libcurl for OIDC"));
+                }
+                Err(_) => return Err(format!("`{key}` is not a librdkafka property, or its value is not valid")),
             }
         }
         Ok(())
@@ -72,7 +81,22 @@ impl KafkaConfig {
 
 /// Remembers the last connection error. A call that fails because of one only says that it timed out.
 #[derive(Clone, Default)]
-pub struct Context(pub Arc<Mutex<Option<String>>>);
+pub struct Context(Arc<Mutex<Option<(Code, String)>>>);
+
+impl Context {
+    /// The last error, as a failure at `doing`.
+    pub fn take(&self, doing: &str) -> Option<BrokerError> {
+        self.0.lock().take().map(|(code, reason)| classify(doing, code, &reason))
+    }
+
+    /// Fails if an error that a poll has given, without its reason, is one that will not pass.
+    pub fn explain(&self, doing: &str, error: KafkaError) -> Result<(), BrokerError> {
+        match self.take(doing).unwrap_or_else(|| failed(doing)(error)) {
+            BrokerError::Unavailable(_) => Ok(()),
+            refusal => Err(refusal),
+        }
+    }
+}
 
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
@@ -81,8 +105,10 @@ impl ClientContext for Context {
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {error}: {reason}");
-        if !matches!(error.rdkafka_error_code(), Some(Code::AllBrokersDown | Code::PartitionEOF)) {
-            *self.0.lock() = Some(reason.to_owned());
+        if let Some(code) =
+            error.rdkafka_error_code().filter(|code| !matches!(code, Code::AllBrokersDown | Code::PartitionEOF))
+        {
+            *self.0.lock() = Some((code, reason.to_owned()));
         }
     }
 }
@@ -91,14 +117,27 @@ impl ConsumerContext for Context {}
 
 pub fn classify(doing: &str, code: Code, detail: &str) -> BrokerError {
     let message = format!("cannot {doing}: {}", if detail.is_empty() { code.to_string() } else { detail.to_owned() });
+    let says = |words: &[&str]| words.iter().any(|words| detail.contains(words));
+    let refused = |hint: &str| BrokerError::Refused(format!("{message}; {hint}"));
     match code {
         Code::TopicAuthorizationFailed
         | Code::GroupAuthorizationFailed
         | Code::ClusterAuthorizationFailed
-        | Code::TransactionalIdAuthorizationFailed
-        | Code::SaslAuthenticationFailed
-        | Code::Authentication
-        | Code::InvalidConfig
+        | Code::TransactionalIdAuthorizationFailed => {
+            refused("an ACL is missing, and `viewstream explain` lists those needed")
+        }
+        // librdkafka has the same code for a broker, or a token's issuer, that goes away in the midst of signing in.
+        Code::Authentication if says(&["Local: ", "Failed to acquire"]) => BrokerError::Unavailable(message),
+        Code::SaslAuthenticationFailed | Code::Authentication => {
+            refused("check `sasl.mechanism`, and the user's name and password or token")
+        }
+        _ if says(&["certificate verify failed"]) => {
+            refused("the broker's certificate is not trusted, or is not for this host")
+        }
+        _ if says(&["alert certificate", "alert bad certificate", "alert unknown ca"]) => {
+            refused("the broker does not accept our certificate; check `ssl.certificate.location`")
+        }
+        Code::InvalidConfig
         | Code::InvalidReplicationFactor
         | Code::InvalidPartitions
         | Code::InvalidTopic

@@ -15,6 +15,7 @@ use super::raw::{Owned, text};
 use crate::broker::{BrokerError, GroupEvent, Member, Membership, Result};
 
 struct Events {
+    errors: Context,
     leader_topic: String,
     queue: Mutex<VecDeque<GroupEvent>>,
     /// A revoke is answered only once the workers have committed, which is what holds the hand-over.
@@ -24,11 +25,11 @@ struct Events {
 
 impl ClientContext for Events {
     fn error(&self, error: KafkaError, reason: &str) {
-        Context::default().error(error, reason);
+        self.errors.error(error, reason);
     }
 
     fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
-        Context::default().log(level, facility, message);
+        self.errors.log(level, facility, message);
     }
 }
 
@@ -62,6 +63,7 @@ pub struct KafkaMember {
     consumer: BaseConsumer<Events>,
     topics: [String; 2],
     subscribed: usize,
+    group: String,
 }
 
 impl KafkaMember {
@@ -77,6 +79,7 @@ impl KafkaMember {
             ("max.poll.interval.ms", "60000"),
         ];
         let events = Events {
+            errors: Context::default(),
             leader_topic: topics[0].to_owned(),
             queue: Mutex::default(),
             owes_release: false.into(),
@@ -85,22 +88,17 @@ impl KafkaMember {
         let consumer: BaseConsumer<_> =
             config.client(&settings).create_with_context(events).map_err(failed("make a consumer"))?;
         consumer.subscribe(&topics[..1]).map_err(failed("join the group"))?;
-        Ok(Self { consumer, topics: topics.map(str::to_owned), subscribed: 1 })
+        Ok(Self { consumer, topics: topics.map(str::to_owned), subscribed: 1, group: config.group.clone() })
     }
 }
 
 impl Member for KafkaMember {
     fn poll(&mut self) -> Result<Option<GroupEvent>> {
         if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
-            match (self.consumer.client().fatal_error(), failed("join the group")(error)) {
-                (Some((Code::FencedInstanceId, _)), _) => {
-                    return Ok(Some(GroupEvent::Replaced));
-                }
-                (Some((_, reason)), _) => {
-                    return Err(BrokerError::Refused(format!("cannot stay in the group: {reason}")));
-                }
-                (None, BrokerError::Unavailable(_)) => {}
-                (None, refusal) => return Err(refusal),
+            match self.consumer.client().fatal_error() {
+                Some((Code::FencedInstanceId, _)) => return Ok(Some(GroupEvent::Replaced)),
+                Some((_, reason)) => return Err(BrokerError::Refused(format!("cannot stay in the group: {reason}"))),
+                None => self.consumer.context().errors.explain(&format!("join group {}", self.group), error)?,
             }
         }
         Ok(self.consumer.context().queue.lock().pop_front())

@@ -91,8 +91,8 @@ impl KafkaProducer {
         settings.extend(transactional_id.map(|id| ("transactional.id", id)));
         let producer: ThreadedProducer<_> =
             config.client(&settings).create_with_context(Deliveries::default()).map_err(failed("make a producer"))?;
-        if transactional_id.is_some() {
-            producer.init_transactions(TRANSACTION_TIMEOUT).map_err(failed("start transactions"))?;
+        if let Some(id) = transactional_id {
+            producer.init_transactions(TRANSACTION_TIMEOUT).map_err(failed(&format!("start transactions as {id}")))?;
         }
         Ok(Self { producer: Arc::new(producer), group: config.group.clone(), is_in_transaction: false })
     }

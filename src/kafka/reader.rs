@@ -42,6 +42,13 @@ impl Message {
         // SAFETY: the message lives until this is dropped.
         unsafe { &*self.0 }
     }
+
+    fn partition(&self) -> Partition {
+        let topic = self.fields().rkt;
+        // SAFETY: a message holds a reference to its topic.
+        let topic = if topic.is_null() { String::new() } else { unsafe { text(sys::rd_kafka_topic_name(topic)) } };
+        Partition::new(&topic.into(), self.fields().partition)
+    }
 }
 
 impl Drop for Message {
@@ -163,6 +170,9 @@ impl Reader for KafkaReader {
         let list = partition_list(partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
         self.consumer.incremental_unassign(&list).map_err(failed("unassign partitions"))?;
         partitions.iter().for_each(|partition| _ = self.assigned.remove(partition));
+        // Were the partition assigned again, what is left of it would come ahead of its turn.
+        self.messages.drain(..std::mem::take(&mut self.given));
+        self.messages.retain(|message| !partitions.contains(&message.partition()));
         Ok(())
     }
 
@@ -186,21 +196,14 @@ impl Reader for KafkaReader {
             self.waiter.unpark();
         }
         // librdkafka gets over connection errors by itself.
-        if let Some(Err(error)) = self.consumer.poll(Duration::ZERO)
-            && let refusal @ BrokerError::Refused(_) = failed("read from Kafka")(error)
-        {
-            return Err(refusal);
+        if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
+            self.consumer.context().explain("read from Kafka", error)?;
         }
         let mut runs = Vec::new();
         for messages in self.messages[..self.given]
             .chunk_by(|a, b| (a.fields().rkt, a.fields().partition) == (b.fields().rkt, b.fields().partition))
         {
-            let first = messages[0].fields();
-            // SAFETY: a message holds a reference to its topic.
-            let topic =
-                if first.rkt.is_null() { String::new() } else { unsafe { text(sys::rd_kafka_topic_name(first.rkt)) } };
-            let Some((partition, _)) = self.assigned.get_key_value(&Partition::new(&topic.into(), first.partition))
-            else {
+            let Some((partition, _)) = self.assigned.get_key_value(&messages[0].partition()) else {
                 continue;
             };
             let mut run = Run { partition, records: Vec::with_capacity(messages.len()), next: 0 };

@@ -9,11 +9,12 @@
 //! out: +a=1  -a=1 +a=2    -a=2
 //! ```
 
-use arrow::array::AsArray;
+use arrow::array::{Array, AsArray};
 
 use super::timers::Timers;
-use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending};
+use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending, unchanged};
 use crate::change::{Batch, Corrupt, Origin, PackedRows, packed};
+use crate::format::RowWriter;
 use crate::plan::Latest;
 use crate::state::Result;
 
@@ -63,15 +64,34 @@ fn push(weight: i64, value: Option<&[u8]>, changes: &mut PackedRows, cx: &mut Co
     cx.emit_if_full(changes)
 }
 
+/// Fills in the unchanged values. A row is kept even if some are not known, so that counts and other columns stay right.
+fn complete(value: &[u8], stored: Option<&[u8]>, cx: &mut Context) -> Result<Vec<u8>> {
+    let (value, lost) = unchanged::settled(value, stored)?;
+    if let Some(place) = lost {
+        let reason = format!(
+            "`{}` has Debezium's placeholder for an unchanged value, and the key has no earlier row to take it from. \
+             The row is kept, with NULL there; give the table REPLICA IDENTITY FULL",
+            cx.node.columns[place].name
+        );
+        cx.reject(&RowWriter::new(&cx.node.columns), &value, origin(&value, cx.node.owner)?, reason)?;
+    }
+    Ok(value)
+}
+
 impl Operator for KeepLatest {
     fn apply(&mut self, _: usize, records: &Batch, _: &mut Context) -> Result<()> {
         let (keys, rows) = (records.packer(&self.plan.keyed.key), records.packer(&self.plan.stored));
         let tombstones = records.packer(&self.plan.stored[..=ORDER_COLUMNS]);
         let deleted = records.columns[self.plan.deleted].as_boolean();
+        let masks = self.plan.unchanged.map(|column| records.columns[column].as_binary::<i32>());
         let (mut key, mut value) = (Vec::new(), Vec::new());
         (0..records.len()).try_for_each(|row| {
             let values = if deleted.value(row) { &tombstones } else { &rows };
-            self.receive(keys.pack(row, &mut key), values.pack(row, &mut value))
+            let (key, value) = (keys.pack(row, &mut key), values.pack(row, &mut value));
+            match masks.filter(|masks| masks.is_valid(row)) {
+                Some(masks) => self.receive(key, &unchanged::with_holes(value, masks.value(row))?),
+                None => self.receive(key, value),
+            }
         })
     }
 
@@ -80,7 +100,11 @@ impl Operator for KeepLatest {
             Some(held) if held.as_slice() >= value => {}
             Some(held) => {
                 self.pending_bytes += value.len().saturating_sub(held.len());
-                value.clone_into(held);
+                if self.plan.unchanged.is_some() {
+                    *held = unchanged::filled(value, held)?
+                } else {
+                    value.clone_into(held)
+                }
             }
             None => {
                 self.pending_bytes += key.len() + value.len() + PENDING_OVERHEAD;
@@ -92,7 +116,7 @@ impl Operator for KeepLatest {
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let (plan, timers, mut changes) = (&self.plan, &mut self.timers, PackedRows::default());
-        for (key, value) in std::mem::take(&mut self.pending) {
+        for (key, mut value) in std::mem::take(&mut self.pending) {
             if cx.send_home(&plan.keyed, &key, |out| out.extend_from_slice(&value))? {
                 continue;
             }
@@ -100,6 +124,9 @@ impl Operator for KeepLatest {
             let old = cx.state.get(&store_key)?.map(|old| old.into_owned());
             if old.as_ref() >= Some(&value) {
                 continue;
+            }
+            if plan.unchanged.is_some() {
+                value = complete(&value, old.as_deref(), cx)?;
             }
             let mut is_alive = true;
             if let Some((timers, due)) = timers.as_mut().zip(deadline(plan, &value)) {

@@ -20,6 +20,7 @@ mod stateless;
 mod stored;
 mod timers;
 mod top_n;
+mod unchanged;
 mod weights;
 mod window;
 

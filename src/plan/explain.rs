@@ -156,6 +156,7 @@ pub fn explain_text(plan: &Plan) -> String {
     lines.push(format!("  topics prefixed {}: Create, Read, Write, Delete, DescribeConfigs", topics.prefix));
     lines.push(format!("  group {}: Read (and Delete, for `reset`)", plan.application));
     lines.push(format!("  transactional ids prefixed {}: Write", topics.prefix));
+    lines.extend(plan.written_schemas().iter().map(|(subject, _)| format!("  registry subject {subject}: Write")));
     lines.join("\n")
 }
 

@@ -23,6 +23,7 @@ pub use time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Win
 pub use topics::{Changelog, InternalTopics};
 
 use crate::change::{Column, find_name};
+use crate::format::{AvroWriter, ValueWriter};
 use crate::topology::{OnError, Source};
 
 #[derive(Debug)]
@@ -101,6 +102,29 @@ impl Plan {
     pub fn journal(&self, source: usize) -> Option<&Journal> {
         let mut own = self.nodes.iter().filter(|node| node.owner == source);
         own.find_map(|node| if let Op::Journal(journal) = &node.op { Some(&**journal) } else { None })
+    }
+
+    /// Whether a table's records go anywhere but to its store: to a join `AS OF` an event time.
+    pub fn reads_history(&self, source: usize) -> bool {
+        let latest = self.nodes.iter().find(|node| node.owner == source && matches!(node.op, Op::Latest(_)));
+        latest.is_some_and(|latest| {
+            self.nodes.iter().any(|node| node.owner != source && node.inputs.contains(&latest.inputs[0]))
+        })
+    }
+
+    /// Each Avro schema that views write, with its subject in the registry.
+    pub fn written_schemas(&self) -> Vec<(String, &AvroWriter)> {
+        let mut schemas = Vec::new();
+        for node in &self.nodes {
+            let Op::Publish(Publish { topic, key, writer, .. }) = &node.op else { continue };
+            if let PublishedKey::Columns(_, key) = key {
+                schemas.extend(key.avro.iter().map(|avro| (format!("{topic}-key"), avro)));
+            }
+            if let ValueWriter::Avro(avro) = writer {
+                schemas.push((format!("{topic}-value"), avro));
+            }
+        }
+        schemas
     }
 
     pub fn takes_appends(&self) -> bool {

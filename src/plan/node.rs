@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Delay, Expression, First, Hop, Join, Journal, Latest, Placement, Sessions, Timing, TopN, Windowing};
 use crate::change::{Column, Type};
-use crate::format::{KeyWriter, RowWriter};
+use crate::format::{KeyWriter, ValueWriter};
 use crate::state::{Expiry, StoreId};
 
 #[derive(Debug)]
@@ -150,7 +150,7 @@ pub struct Publish {
     pub key: PublishedKey,
     pub timestamp: Option<usize>,
     pub row: Vec<usize>,
-    pub writer: RowWriter,
+    pub writer: ValueWriter,
 }
 
 #[derive(Clone, Debug)]

@@ -110,6 +110,8 @@ pub struct Latest {
     /// Starts with the three columns of log order, and the event time.
     pub stored: Vec<usize>,
     pub deleted: usize,
+    /// For Debezium: the column that says which of the last stored ones are as before.
+    pub unchanged: Option<usize>,
     /// With the store of its timers.
     pub ttl: Option<(i64, StoreId)>,
 }

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Instance;
+use super::advice::Advice;
 use super::appender::{Appender, Appends};
 use super::mailbox::Reply;
 use crate::broker::{BrokerError, Membership, Parcel, Producer};
@@ -171,7 +172,7 @@ impl Commit {
             });
             metrics.count(&tally, clock.now_ms());
             instance.note_checkpoint(index, task.checkpoint().clone());
-            instance.check_time_units(task.checkpoint());
+            Advice::consider(&instance.advice, task.checkpoint(), &tally);
             dead_letter = dead_letter.or(tally.first_dead_letter);
         }
         let took = clock.uptime() - self.began_at;

@@ -61,6 +61,7 @@ impl Embedded {
             standbys: 0,
             accept_data_loss: false,
             address: String::new(),
+            schemas: Arc::default(),
         };
         let (manifest, directory) =
             (prepare(plan, &broker)?, StateDirectory::lock(state.path(), &plan.application, "embedded")?);

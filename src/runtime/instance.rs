@@ -2,25 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::advice::Advice;
 use super::manifest::Manifest;
 use super::metrics::Metrics;
 use super::slot::Slot;
 use super::{Assignment, Clock, HELPERS, Role};
 use crate::broker::{Broker, Membership, Partition};
 use crate::exchange::Homes;
+use crate::format::Schemas;
 use crate::plan::Plan;
 use crate::state::{StateDirectory, Storage};
 use crate::task::{Checkpoint, End, Failure, Position};
-use crate::topology::TimestampUnit;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     pub threads: usize,
     pub memory: usize,
@@ -31,6 +32,7 @@ pub struct Settings {
     pub accept_data_loss: bool,
     /// The URL at which other instances reach this one.
     pub address: String,
+    pub schemas: Arc<Schemas>,
 }
 
 impl Settings {
@@ -111,7 +113,7 @@ pub struct Instance {
     is_stopping: AtomicBool,
     failure: OnceLock<String>,
     /// By source.
-    unit_warnings: Vec<Once>,
+    pub(super) advice: Vec<Advice>,
 }
 
 impl Instance {
@@ -145,7 +147,7 @@ impl Instance {
             threads: OnceLock::new(),
             is_stopping: AtomicBool::new(false),
             failure: OnceLock::new(),
-            unit_warnings: plan.sources.iter().map(|_| Once::new()).collect(),
+            advice: plan.sources.iter().map(Advice::new).collect(),
             plan,
             settings,
             manifest,
@@ -215,22 +217,6 @@ impl Instance {
         });
         if is_news && self.plan.timings().next().is_some() {
             self.wake();
-        }
-    }
-
-    /// Warns once of a source whose event times are in early 1970, where seconds land when read as milliseconds.
-    pub(super) fn check_time_units(&self, checkpoint: &Checkpoint) {
-        const SECONDS_AS_MILLIS: std::ops::Range<i64> = 500_000_000_000..5_000_000_000_000;
-        for (source, warning) in self.plan.sources.iter().zip(&self.unit_warnings) {
-            let Some(progress) = checkpoint.sources.get(&source.name.to_lowercase()) else { continue };
-            let greatest = progress.partitions.values().filter_map(|position| position.event_time).max();
-            if source.timestamp_unit == TimestampUnit::Millis
-                && greatest.is_some_and(|at| SECONDS_AS_MILLIS.contains(&at))
-            {
-                warning.call_once(|| {
-                    tracing::warn!("the event times of `{}` are in early 1970; if they count seconds, set `timestamp_unit: seconds`", source.name);
-                });
-            }
         }
     }
 

@@ -15,6 +15,7 @@ const SECONDS: [f64; 15] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 
 pub struct Metrics {
     pub rebalances: IntCounter,
     pub recoveries: IntCounter,
+    pub registry_failures: IntCounter,
     pub restored: IntCounter,
     pub followers: IntGauge,
     pub slow_followers: IntCounter,
@@ -60,6 +61,7 @@ impl Metrics {
         let metrics = Self {
             rebalances: counter("rebalances_total", "Assignments taken."),
             recoveries: counter("recoveries_total", "Times that a worker went back to its last commit."),
+            registry_failures: counter("registry_failures_total", "Times that the schema registry gave no answer."),
             restored: counter("restored_records_total", "Changelog records replayed, for standbys too."),
             commit_duration: histogram(
                 "commit_duration_seconds",

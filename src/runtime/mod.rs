@@ -4,6 +4,7 @@
 //! tasks, a [`Housekeeper`] and a [`Sweeper`]. Each is a state machine with a `step`, so the same code
 //! runs on threads against Kafka, and on one thread against the broker in memory.
 
+mod advice;
 mod appender;
 mod assignment;
 mod assignor;
@@ -20,6 +21,7 @@ mod journal_topics;
 mod mailbox;
 mod manifest;
 mod metrics;
+mod outage;
 mod shift;
 mod slot;
 mod sweeper;
@@ -29,6 +31,7 @@ mod worker;
 
 use std::time::Duration;
 
+pub use advice::ADVICE;
 pub use assignment::{Assignment, Seat};
 pub use clock::{Clock, SystemClock, moment_at};
 pub use embedded::Embedded;

@@ -10,6 +10,7 @@ use super::clock::Every;
 use super::commit::{Commit, Stage, Tasks};
 use super::fullness::Fullness;
 use super::instance::Order;
+use super::outage::Outage;
 use super::takeover::{Restorer, start_tasks};
 use super::{Instance, Step};
 use crate::broker::{Partition, Producer, Reader};
@@ -28,6 +29,7 @@ pub struct Shift {
     producer: Box<dyn Producer>,
     commit: Option<Commit>,
     fullness: Fullness,
+    outage: Outage,
     appender: Appender,
     committed_at: Option<Duration>,
     /// How many source partitions the instance knew of when tasks were first started.
@@ -59,6 +61,7 @@ impl Shift {
             commit: None,
             appender: Appender::default(),
             fullness: Fullness::new(&instance),
+            outage: Outage::default(),
             committed_at: None,
             known_partitions: None,
             dead_letter_notices: Every::seconds(10),
@@ -160,10 +163,13 @@ impl Shift {
         for (_, positions) in self.held.extract_if(.., |index, _| !self.tasks[index].is_loading()) {
             reader.assign(&positions)?;
         }
+        self.outage.tend(&self.instance, &self.tasks, &mut **reader)?;
         let (runs, event_limit) = (reader.poll()?, self.instance.clock.moment().event_limit);
         for run in &runs {
             let index = self.instance.task_of(run.partition.index);
-            if let Some(task) = self.tasks.get_mut(&index) {
+            if let Some(task) = self.tasks.get_mut(&index)
+                && self.outage.admits(&self.instance, task, run)?
+            {
                 // Asked after the poll, so that a follower gets whatever is produced once it has subscribed.
                 let slot = &self.instance.slots[index as usize];
                 task.keep_rows_of(&slot.followers.lock().relations());

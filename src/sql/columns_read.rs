@@ -14,9 +14,14 @@ pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
         }
         Op::Join(join) => return read_by_join(join),
         Op::Stamp(time) => vec![time],
-        Op::Latest(latest) => {
-            latest.keyed.key.iter_mut().chain(&mut latest.stored).chain([&mut latest.deleted]).collect()
-        }
+        Op::Latest(latest) => latest
+            .keyed
+            .key
+            .iter_mut()
+            .chain(&mut latest.stored)
+            .chain([&mut latest.deleted])
+            .chain(&mut latest.unchanged)
+            .collect(),
         Op::Journal(journal) => {
             journal.keyed.key.iter_mut().chain(&mut journal.row).chain(&mut journal.version).collect()
         }

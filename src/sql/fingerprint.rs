@@ -5,7 +5,7 @@ use datafusion_sql::sqlparser::tokenizer::Token;
 use sha2::{Digest, Sha256};
 
 use crate::plan::Relation;
-use crate::topology::{Source, SourceKind, View};
+use crate::topology::{Format, Source, SourceKind, View};
 
 fn hash(parts: impl IntoIterator<Item = String>) -> String {
     let mut hasher = Sha256::new();
@@ -33,7 +33,8 @@ pub fn of_source(source: &Source) -> String {
             .chain(stored)
             .chain(time)
             .chain(ttl)
-            .chain(source.append.then(|| "append".to_owned())),
+            .chain(source.append.then(|| "append".to_owned()))
+            .chain(Some(source.format_name()).filter(|name| name != "json")),
     )
 }
 
@@ -47,6 +48,8 @@ pub fn of_view(tokens: &[Token], settings: &View, view: &Relation, inputs: &[&Re
         // A table's topic is a copy of the table, so where and how it is keyed is part of its meaning.
         let format = settings.key_format.as_ref().map_or("", |(format, _)| format.name());
         parts.extend(settings.topic.as_ref().map(|(topic, _)| format!("topic {topic} {format}")));
+        let format = settings.format.as_ref().filter(|(format, _)| *format != Format::Json);
+        parts.extend(format.map(|(format, _)| format!("format {}", format.name())));
     }
     let lengths = [("grace", &settings.grace), ("retention", &settings.retention), ("ttl", &settings.ttl)];
     parts.extend(lengths.into_iter().filter_map(|(name, length)| Some(format!("{name} {}", length.as_ref()?.micros))));

@@ -87,8 +87,9 @@ impl Lowering<'_> {
         let (keyed, ttl) = (self.keyed(&key, None, None)?, history.ttl);
         let ttl = ttl.map(|ttl| self.store(Some(Life::of_timers(ttl))).map(|timers| (ttl, timers))).transpose()?;
         let decoded = (stored.len() - declared.len()..stored.len()).collect();
+        let unchanged = source.debezium.map(|_| slots[slot::UNCHANGED]);
         let step = self.add_keyed(
-            Op::Latest(Latest { keyed, stored: stored.clone(), deleted: slots[slot::DELETED], ttl }),
+            Op::Latest(Latest { keyed, stored: stored.clone(), deleted: slots[slot::DELETED], unchanged, ttl }),
             &history,
             stored,
         );

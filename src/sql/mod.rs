@@ -32,6 +32,7 @@ mod output;
 mod parse;
 mod physical;
 mod problem;
+mod publishing;
 mod relations;
 mod row_filter;
 mod spelling;

@@ -1,4 +1,4 @@
-//! The end of a view: its key, the store that it is read from, and its topic.
+//! The end of a view: its key, and the store that it is read from.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use super::Problem;
 use super::flow::Flow;
 use super::graph::{ColumnId, Draft};
 use super::lower::{Lowering, Result};
+use super::publishing::publishing;
 use crate::change::{Column, find_name};
-use crate::format::{KeyWriter, RowWriter};
-use crate::plan::{Op, Publish, PublishedKey, Table};
-use crate::topology::{KeyFormat, View, did_you_mean};
+use crate::plan::{Op, Table};
+use crate::topology::{View, did_you_mean};
 
 /// A table whose store holds its rows whole.
 pub fn stored_as_is(node: usize, key: Option<Vec<usize>>, decoded: Vec<usize>) -> Table {
@@ -120,43 +120,10 @@ fn add_outputs(
     } else {
         lowering.graph.add(Draft::Op(Op::Feed(flow.ids())), vec![step], Vec::new(), lowering.owner);
     }
-    let Some(topic) = topic else { return Ok((columns, table)) };
-
-    let ids = flow.ids();
-    let key = match (key, flow.record) {
-        (Some(key), _) => {
-            let key_columns: Vec<&Column> = key.iter().map(|&column| &columns[column]).collect();
-            let (format, span) =
-                view.key_format.clone().unwrap_or((KeyFormat::default_for(key.len()), view.span.clone()));
-            if let Some(misfit) = format.misfit(&key_columns) {
-                return Err(Problem::new(misfit, "`json` holds any key").in_file(&span));
-            }
-            let writer = KeyWriter::new(key_columns.into_iter().cloned().collect(), format);
-            PublishedKey::Columns(key.iter().map(|&column| ids[column]).collect(), writer)
-        }
-        (None, Some([record_key, _])) => match &view.key_format {
-            None => PublishedKey::Record(record_key),
-            Some((_, span)) => {
-                return Err(
-                    Problem::new("`key_format` has no `key` to write", "name the key's column in `key`").in_file(span)
-                );
-            }
-        },
-        (None, None) => {
-            let span = view.topic.as_ref().map_or(&view.span, |(_, span)| span);
-            return Err(no_key(lowering, flow, "a table's topic needs its key").in_file(span));
-        }
-    };
-    let timestamp = flow.record.map(|[_, timestamp]| timestamp);
-    let publish = Publish {
-        topic: topic.clone(),
-        is_table: table.is_some(),
-        key,
-        timestamp,
-        row: ids,
-        writer: RowWriter::new(&columns),
-    };
-    lowering.graph.add(Draft::Op(Op::Publish(publish)), vec![step], Vec::new(), lowering.owner);
+    if let Some(topic) = topic {
+        let publish = publishing(lowering, view, flow, &columns, key, topic)?;
+        lowering.graph.add(Draft::Op(Op::Publish(publish)), vec![step], Vec::new(), lowering.owner);
+    }
     Ok((columns, table))
 }
 
@@ -205,7 +172,7 @@ fn table_key(
     Err(Problem::new(message, "remove `key`, or change GROUP BY").in_file(&view.key[0].span))
 }
 
-fn no_key(lowering: &Lowering, flow: &Flow, consequence: &str) -> Problem {
+pub fn no_key(lowering: &Lowering, flow: &Flow, consequence: &str) -> Problem {
     let Some(key) = flow.keys.first() else {
         return Problem::new(
             format!("{consequence}, and these rows have none"),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gate::Gate;
 use super::{Failure, Task};
-use crate::broker::{Headers, Outgoing, Parcel, Partition, Record, Run};
+use crate::broker::{Outgoing, Parcel, Partition, Placed, Record, Run};
 use crate::change::packed;
 use crate::format::EventHeaders;
 use crate::plan::Event;
@@ -58,46 +58,19 @@ pub enum Verdict {
     Refused(Outcome),
 }
 
-struct Sent<'a> {
-    offset: i64,
-    record: &'a Outgoing,
-}
-
-impl Record for Sent<'_> {
-    fn offset(&self) -> i64 {
-        self.offset
-    }
-
-    fn timestamp(&self) -> Option<i64> {
-        self.record.timestamp
-    }
-
-    fn key(&self) -> Option<&[u8]> {
-        self.record.key.as_deref()
-    }
-
-    fn value(&self) -> Option<&[u8]> {
-        self.record.value.as_deref()
-    }
-
-    fn headers(&self) -> Headers {
-        self.record.headers.clone()
-    }
-}
-
 impl Task {
     /// Whether a journal that takes appends has earlier events that are not yet in its indexes and views.
     pub fn is_indexing(&self) -> bool {
         let journals = self.plan.sources.iter().filter(|source| source.append);
         let progress = journals.filter_map(|source| self.checkpoint.sources.get(&source.name.to_lowercase()));
-        progress.flat_map(|progress| progress.partitions.values()).any(|position| position.next < position.first_end)
+        progress.flat_map(|progress| progress.partitions.values()).any(|position| position.is_indexing())
     }
 
     /// Gives an append its versions, and adds a parcel for each record, so that each one's offset comes back.
     pub fn judge(&mut self, append: &Append, now_ms: i64, parcels: &mut Vec<Parcel>) -> Result<Verdict, Failure> {
         let (is_loading, input) = (self.is_loading(), &self.inputs[append.source]);
         let position = input.position(&mut self.checkpoint, append.partition);
-        let is_ready = !is_loading && position.is_some_and(|position| position.next >= position.first_end);
+        let is_ready = !is_loading && position.is_some_and(|position| !position.is_indexing());
         let Some(gate) = input.gate.as_ref().filter(|_| is_ready) else {
             return Ok(Verdict::Refused(Outcome::NotReady));
         };
@@ -130,10 +103,10 @@ impl Task {
     /// Gives the indexes and the views the records in `parcels`, each of which ends at its offset in `ends`.
     pub fn feed_appended(&mut self, parcels: &[Parcel], ends: &[i64], event_limit: i64) -> Result<(), Failure> {
         self.effects.reading.limit = event_limit;
-        let mut by_partition: BTreeMap<Partition, Vec<Sent>> = BTreeMap::new();
+        let mut by_partition: BTreeMap<Partition, Vec<Placed<&Outgoing>>> = BTreeMap::new();
         for (parcel, end) in parcels.iter().zip(ends) {
             let partition = Partition::new(&parcel.topic, parcel.partition.unwrap_or(0));
-            by_partition.entry(partition).or_default().push(Sent { offset: end - 1, record: &parcel.records[0] });
+            by_partition.entry(partition).or_default().push(Placed { offset: end - 1, record: &parcel.records[0] });
         }
         for (partition, records) in &by_partition {
             let run = Run { partition, records: records.iter().map(|sent| sent as &dyn Record).collect(), next: 0 };

@@ -98,3 +98,10 @@ impl Checkpoint {
         plan.nodes.iter().filter(|node| !node.expiries.is_empty()).flat_map(of_node).collect()
     }
 }
+
+impl Position {
+    /// Whether records that the partition held when it was first read are still to come.
+    pub fn is_indexing(&self) -> bool {
+        self.next < self.first_end
+    }
+}

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Failure;
-use crate::broker::{Outgoing, Parcel, Partition, Record, Run};
+use crate::broker::{MAX_RECORD_BYTES, Outgoing, Parcel, Partition, Record, Run};
 use crate::change::{ChangeList, Origin};
 use crate::exchange::{Counts, Homes, Outbox};
+use crate::format::Sample;
 use crate::operator::{Reading, Rejected, Surroundings};
 use crate::plan::{Keyed, Plan};
 use crate::state;
@@ -15,6 +16,9 @@ use crate::topology::OnError;
 
 /// What a record costs beyond its bytes, here and then in the producer's queue.
 pub const RECORD_OVERHEAD: usize = 200;
+
+/// What is kept of the key and the value of a record that is too large to be a dead letter.
+const CUT_BYTES: usize = 64 << 10;
 
 /// What a transaction did. It is counted only once it has committed.
 #[derive(Default)]
@@ -36,6 +40,7 @@ pub struct RelationTally {
     pub changelog: u64,
     pub dead_letters: u64,
     pub late: u64,
+    pub sample: Sample,
 }
 
 impl Tally {
@@ -49,7 +54,7 @@ impl Tally {
 enum Cause {
     Bad,
     Late,
-    Foreign,
+    Excused,
 }
 
 pub struct Effects {
@@ -92,11 +97,12 @@ impl Effects {
     }
 
     pub fn reject_record(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
-        self.dead_letter(origin.source as usize, Some(origin), copy_of(record), reason, Cause::Bad)
+        self.dead_letter(origin.source as usize, Some(origin), Outgoing::copy_of(record), reason, Cause::Bad)
     }
 
-    pub fn reject_foreign_record(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
-        self.dead_letter(origin.source as usize, Some(origin), copy_of(record), reason, Cause::Foreign)
+    /// Even under `on_error: fail`.
+    pub fn reject_regardless(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
+        self.dead_letter(origin.source as usize, Some(origin), Outgoing::copy_of(record), reason, Cause::Excused)
     }
 
     /// Turns rejected rows into dead letters: of their own records, where those are in `run`.
@@ -104,7 +110,7 @@ impl Effects {
         for Rejected { relation, origin, row_json, reason, is_late } in std::mem::take(&mut self.rejected) {
             let record = origin.zip(run).and_then(|(origin, run)| {
                 let at = run.records.binary_search_by_key(&origin.offset, |record| record.offset()).ok()?;
-                Some(copy_of(run.records[at]))
+                Some(Outgoing::copy_of(run.records[at]))
             });
             self.dead_letter(
                 relation,
@@ -146,6 +152,11 @@ impl Effects {
         self.tally.first_dead_letter.get_or_insert_with(summary);
         self.tally.relations[relation].dead_letters += 1;
         self.tally.relations[relation].late += u64::from(cause == Cause::Late);
+        if letter.size() > MAX_RECORD_BYTES - CUT_BYTES {
+            facts.push(("cut-from-bytes", letter.size().to_string()));
+            [&mut letter.key, &mut letter.value].into_iter().flatten().for_each(|bytes| bytes.truncate(CUT_BYTES));
+            letter.headers.clear();
+        }
         facts.push(("reason", reason.to_owned()));
         letter.headers.extend(facts.into_iter().map(|(name, value)| (name.to_owned(), Some(value.into_bytes()))));
         self.bytes += letter.size() + RECORD_OVERHEAD * (1 + letter.headers.len());
@@ -172,13 +183,6 @@ impl Effects {
 
     pub fn take_tally(&mut self) -> Tally {
         std::mem::replace(&mut self.tally, Tally::new(&self.plan))
-    }
-}
-
-fn copy_of(record: &dyn Record) -> Outgoing {
-    Outgoing {
-        headers: record.headers(),
-        ..Outgoing::new(record.key().map(<[u8]>::to_vec), record.value().map(<[u8]>::to_vec))
     }
 }
 

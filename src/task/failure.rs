@@ -1,6 +1,7 @@
 //! Why work stopped, sorted by what to do about it.
 
 use crate::broker::BrokerError;
+use crate::format::RegistryError;
 use crate::state::StateError;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -21,6 +22,15 @@ impl From<BrokerError> for Failure {
         match error {
             BrokerError::Unavailable(reason) => Self::Retry(reason),
             refusal => Self::Fatal(refusal.to_string()),
+        }
+    }
+}
+
+impl From<RegistryError> for Failure {
+    fn from(error: RegistryError) -> Self {
+        match error {
+            RegistryError::Unavailable(reason) => Self::Retry(reason),
+            RegistryError::Refused(reason) => Self::Fatal(reason),
         }
     }
 }

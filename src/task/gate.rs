@@ -8,7 +8,7 @@ use super::Failure;
 use super::effects::Effects;
 use crate::broker::{Record, Run};
 use crate::change::{Origin, packed};
-use crate::format::{EventHeaders, KeyReader};
+use crate::format::{EventHeaders, KeyReader, SchemaBook};
 use crate::plan::{Journal, Plan};
 use crate::state::Overlay;
 
@@ -23,7 +23,7 @@ pub struct Gate {
 impl Gate {
     pub fn new(plan: &Plan, index: usize) -> Option<Self> {
         let source = Some(&plan.sources[index]).filter(|source| source.append)?;
-        let key = KeyReader::new(&source.key_columns(), source.key_format, source.timestamp_unit);
+        let key = KeyReader::new(source);
         Some(Self { journal: plan.journal(index)?.clone(), source: index, key })
     }
 
@@ -55,7 +55,7 @@ impl Gate {
                 continue;
             };
             effects.tally.relations[self.source].records_in += 1;
-            effects.reject_foreign_record(
+            effects.reject_regardless(
                 Origin { source: self.source as u32, partition, offset: record.offset() },
                 record,
                 &reason,
@@ -73,7 +73,9 @@ impl Gate {
         effects: &Effects,
     ) -> Result<Option<String>, Failure> {
         let (EventHeaders { version, id }, mut entity) = (EventHeaders::of(record), Vec::new());
-        let key = record.key().filter(|key| record.value().is_some() && self.key.read(key, &mut entity).is_ok());
+        let key = record
+            .key()
+            .filter(|key| record.value().is_some() && self.key.read(key, &SchemaBook::default(), &mut entity).is_ok());
         let Some((key, version)) = key.zip(version) else { return Ok(Some(FOREIGN.to_owned())) };
         let (home, head) = (effects.homes.partition(self.source, key), self.journal.head(&entity, state)?);
         if home != partition {

@@ -9,10 +9,13 @@ use super::gate::Gate;
 use super::{Checkpoint, Failure};
 use crate::broker::{Partition, Run};
 use crate::change::{Origin, PackedRows};
-use crate::format::{RecordDecoder, Skipped};
+use crate::format::{RecordDecoder, Schemas, Skipped};
 use crate::operator::Dataflow;
 use crate::plan::{Op, Plan};
 use crate::state::Overlay;
+use crate::topology::OnError;
+
+const TRUNCATED: &str = "the table was truncated, and Debezium sends no deletes for its rows";
 
 /// A source's partition, as the broker has it now.
 pub struct SourcePartition {
@@ -33,6 +36,7 @@ pub struct Input {
     name: String,
     node: usize,
     decoder: RecordDecoder,
+    fails_on_truncate: bool,
 }
 
 impl Input {
@@ -40,7 +44,7 @@ impl Input {
         let nodes = plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::Source));
         let input = |(id, node): (usize, &crate::plan::Node)| {
             let source = &plan.sources[node.owner];
-            let decoder = RecordDecoder::new(source, &node.kept);
+            let decoder = RecordDecoder::new(source, &node.kept, !plan.reads_history(node.owner));
             Self {
                 topic: source.topic.as_str().into(),
                 gate: Gate::new(plan, node.owner),
@@ -48,6 +52,7 @@ impl Input {
                 name: source.name.to_lowercase(),
                 node: id,
                 decoder,
+                fails_on_truncate: source.debezium.is_some_and(|settings| settings.on_truncate == OnError::Fail),
             }
         };
         nodes.map(input).collect()
@@ -102,6 +107,15 @@ impl Input {
         partitions.map(|(&index, position)| (Partition::new(&self.topic, index), position.next))
     }
 
+    /// Gets the schemas that these records name, if it is given where from. Says whether it has them all.
+    pub fn prepare(&mut self, run: &Run, schemas: Option<&Schemas>) -> Result<bool, Failure> {
+        let (named, again) = (self.decoder.framed(&run.records), self.decoder.framed(&run.records));
+        match (self.decoder.schemas.lacks_any(named), schemas) {
+            (true, Some(schemas)) => Ok(self.decoder.schemas.fetch(again, schemas).map(|()| true)?),
+            (is_lacking, _) => Ok(!is_lacking),
+        }
+    }
+
     pub fn process(
         &mut self,
         run: &Run,
@@ -147,8 +161,16 @@ impl Input {
             position.log_time = position.log_time.max(record.timestamp().unwrap_or(0));
             let origin = Origin { source, partition, offset: record.offset() };
             match rows.try_push(1, Some(origin), |out| self.decoder.decode(record, partition, position.log_time, out)) {
-                Ok(()) => {}
-                Err(Skipped::NullValue) => effects.tally.relations[self.source].skipped += 1,
+                Ok(()) if self.decoder.displaced.is_empty() => {}
+                Ok(()) => rows.push(1, Some(origin), &[&std::mem::take(&mut self.decoder.displaced)]),
+                Err(Skipped::NoRow) => effects.tally.relations[self.source].skipped += 1,
+                Err(Skipped::Truncate) if self.fails_on_truncate => {
+                    return Err(Failure::Fatal(format!(
+                        "source {}, partition {partition}, offset {}: {TRUNCATED}. To go on with the old rows in place, set `on_truncate: dead_letter`",
+                        self.name, origin.offset
+                    )));
+                }
+                Err(Skipped::Truncate) => effects.reject_regardless(origin, record, TRUNCATED)?,
                 // Going on would leave a hole among acknowledged events.
                 Err(Skipped::Malformed(reason)) if self.gate.is_some() => {
                     return Err(Failure::Fatal(format!(
@@ -164,6 +186,8 @@ impl Input {
             }
         }
         position.event_time = effects.reading.greatest;
+        let sample = std::mem::take(&mut self.decoder.columns.sample);
+        effects.tally.relations[self.source].sample.add(sample.records, sample.has_seen);
         Ok(())
     }
 }

@@ -34,6 +34,7 @@ use self::input::Input;
 use self::timekeeper::Timekeeper;
 use crate::broker::{Outgoing, Parcel, Partition, Run};
 use crate::exchange::{self, Homes, Inbox};
+use crate::format::Schemas;
 use crate::operator::{Dataflow, Flushed};
 use crate::plan::{Clock, Plan, Timing};
 use crate::state::{Mark, Namespace, Overlay, Store};
@@ -138,6 +139,12 @@ impl Task {
         };
         self.has_moved =
             self.has_moved || may_start && (has_changed || self.flushed == Flushed::More || plan.timings().any(is_due));
+    }
+
+    /// Call before `process`. Without `schemas`, only says whether the task has those that the records name.
+    pub fn get_schemas(&mut self, run: &Run, schemas: Option<&Schemas>) -> Result<bool, Failure> {
+        let mut inputs = self.inputs.iter_mut().filter(|input| input.topic == run.partition.topic);
+        inputs.try_fold(true, |has_all, input| Ok(has_all && input.prepare(run, schemas)?))
     }
 
     pub fn process(&mut self, run: &Run, event_limit: i64) -> Result<(), Failure> {

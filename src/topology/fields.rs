@@ -62,22 +62,18 @@ impl Diagnostics {
         nodes.iter().filter_map(|node| self.scalar(node).cloned()).collect()
     }
 
-    /// One of `choices`. The `unsupported` ones are refused by name.
-    pub(super) fn choice<T: Copy>(&mut self, node: &Node, choices: &[(&str, T)], unsupported: &[&str]) -> Option<T> {
+    pub(super) fn choice<T: Copy>(&mut self, node: &Node, choices: &[(&str, T)]) -> Option<T> {
         let Scalar { text, span, .. } = self.scalar(node)?;
         let names = choices.iter().map(|(name, _)| *name);
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-        if unsupported.iter().any(|name| name.eq_ignore_ascii_case(text)) {
-            let supported = names.collect::<Vec<_>>().join(", ");
-            self.error(span, format!("`{text}` is not supported yet"), format!("this version has {supported}"));
-        } else if found.is_none() {
+        if found.is_none() {
             self.error(span, format!("unknown value `{text}`"), did_you_mean(text, names));
         }
         found.map(|(_, value)| *value)
     }
 
     pub(super) fn boolean(&mut self, node: &Node) -> Option<bool> {
-        self.choice(node, &[("true", true), ("false", false)], &[])
+        self.choice(node, &[("true", true), ("false", false)])
     }
 
     pub(super) fn number(&mut self, node: &Node, range: RangeInclusive<u32>) -> Option<u32> {

@@ -14,7 +14,8 @@ mod yaml;
 
 pub use diagnostic::{Diagnostics, Span, did_you_mean};
 pub use model::{
-    KeyFormat, Length, META_COLUMNS, OnError, Source, SourceKind, Start, TimestampUnit, Topology, VERSION_COLUMN, View,
+    Debezium, DecimalEncoding, Format, KeyFormat, Length, META_COLUMNS, OnError, Source, SourceKind, Start,
+    TimestampUnit, Topology, VERSION_COLUMN, View,
 };
 pub use read::{MAX_FILE_BYTES, read};
 pub use test_case::{Action, Expectation, Published, Send, TestCase};

@@ -24,6 +24,25 @@ pub struct Topology {
     pub unreadable: Vec<String>,
 }
 
+impl Topology {
+    /// As `test` and `replay` run it. They have no clients, so a journal numbers its records as it reads them.
+    /// And they have no registry, so they give and take rows as JSON.
+    pub fn detach(&mut self) {
+        let plain = |format: KeyFormat| if format.in_registry().is_some() { KeyFormat::Json } else { format };
+        for view in &mut self.views {
+            view.format = None;
+            view.key_format.iter_mut().for_each(|(format, _)| *format = plain(*format));
+        }
+        for source in &mut self.sources {
+            let is_published = self.views.iter().flat_map(|view| &view.topic).any(|(topic, _)| *topic == source.topic);
+            if is_published || source.format.needs_registry() {
+                source.format = Format::Json;
+            }
+            (source.append, source.key_format) = (false, plain(source.key_format));
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Source {
     pub name: String,
@@ -33,6 +52,9 @@ pub struct Source {
     pub columns: Vec<Column>,
     /// For each column, whether it is `not null`.
     pub required: Vec<bool>,
+    pub format: Format,
+    /// If the values, in that format, are Debezium's change events.
+    pub debezium: Option<Debezium>,
     pub key: Vec<usize>,
     pub key_format: KeyFormat,
     pub time: Option<Scalar>,
@@ -56,6 +78,35 @@ impl Source {
     pub fn key_columns(&self) -> Vec<Column> {
         self.key.iter().map(|&column| self.columns[column].clone()).collect()
     }
+
+    /// The one column outside the key, if there is just one.
+    pub fn sole_value_column(&self) -> Option<usize> {
+        let mut others = (0..self.columns.len()).filter(|column| !self.key.contains(column));
+        others.next().filter(|_| others.next().is_none())
+    }
+
+    pub fn format_name(&self) -> String {
+        self.format.name_for(self.debezium.is_some())
+    }
+
+    pub fn needs_registry(&self) -> bool {
+        self.format.needs_registry() || !self.key.is_empty() && self.key_format.in_registry().is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Debezium {
+    /// How decimals are written where no schema says so, if the topology does.
+    pub decimals: Option<DecimalEncoding>,
+    /// Whether `timestamp_unit` is given, and not just the default.
+    pub has_unit: bool,
+    pub on_truncate: OnError,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalEncoding {
+    Base64,
+    Text,
 }
 
 #[derive(Debug)]
@@ -64,6 +115,7 @@ pub struct View {
     pub span: Span,
     pub sql: Scalar,
     pub topic: Option<(String, Span)>,
+    pub format: Option<(Format, Span)>,
     pub key: Vec<Scalar>,
     pub key_format: Option<(KeyFormat, Span)>,
     pub partitions: Option<u32>,
@@ -91,11 +143,21 @@ pub enum SourceKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Avro,
+    Text,
+    Protobuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyFormat {
     Text,
     Json,
     Int32,
     Int64,
+    Avro,
+    Protobuf,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,9 +191,43 @@ impl SourceKind {
     }
 }
 
-impl KeyFormat {
+impl Format {
+    /// Views write all but the last.
     pub const CHOICES: [(&str, Self); 4] =
-        [("text", Self::Text), ("json", Self::Json), ("int32", Self::Int32), ("int64", Self::Int64)];
+        [("json", Self::Json), ("avro", Self::Avro), ("text", Self::Text), ("protobuf", Self::Protobuf)];
+
+    pub fn name(self) -> &'static str {
+        Self::CHOICES[self as usize].0
+    }
+
+    pub fn name_for(self, is_debezium: bool) -> String {
+        format!("{}{}", if is_debezium { "debezium-" } else { "" }, self.name())
+    }
+
+    pub fn needs_registry(self) -> bool {
+        matches!(self, Self::Avro | Self::Protobuf)
+    }
+}
+
+impl KeyFormat {
+    /// Views write all but the last.
+    pub const CHOICES: [(&str, Self); 6] = [
+        ("text", Self::Text),
+        ("json", Self::Json),
+        ("int32", Self::Int32),
+        ("int64", Self::Int64),
+        ("avro", Self::Avro),
+        ("protobuf", Self::Protobuf),
+    ];
+
+    /// The format of its schema, if it has one in the registry.
+    pub fn in_registry(self) -> Option<Format> {
+        match self {
+            Self::Avro => Some(Format::Avro),
+            Self::Protobuf => Some(Format::Protobuf),
+            _ => None,
+        }
+    }
 
     pub fn name(self) -> &'static str {
         Self::CHOICES[self as usize].0
@@ -145,9 +241,9 @@ impl KeyFormat {
     pub fn misfit(self, key: &[&Column]) -> Option<String> {
         use crate::change::Type::{BigInt, Int};
         match (self, key) {
-            (Self::Json, _) | (Self::Text, [_]) | (Self::Int32 | Self::Int64, [Column { ty: Int | BigInt, .. }]) => {
-                None
-            }
+            (Self::Json | Self::Avro | Self::Protobuf, _)
+            | (Self::Text, [_])
+            | (Self::Int32 | Self::Int64, [Column { ty: Int | BigInt, .. }]) => None,
             (_, [column]) => Some(format!("an {} key cannot hold `{column}`", self.name())),
             _ => Some(format!("the {} key format holds one column, not {}", self.name(), key.len())),
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::fields::Fields;
-use super::{Diagnostics, KeyFormat, Length, Node, OnError, Scalar, Topology, View, test_case, yaml};
+use super::{Diagnostics, Format, KeyFormat, Length, Node, OnError, Scalar, Topology, View, test_case, yaml};
 
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_TASKS: u32 = 1024;
@@ -52,7 +52,7 @@ impl Reader<'_> {
             None => self.report.error(root.span(), "`application` is missing", "name it: `application: my-app`"),
         }
         topology.tasks = fields.get("tasks").and_then(|node| self.report.number(node, 1..=MAX_TASKS));
-        topology.on_error = self.choice(&fields, "on_error", &ON_ERROR, &[]).unwrap_or_default();
+        topology.on_error = self.choice(&fields, "on_error", &ON_ERROR).unwrap_or_default();
 
         let sources = self.entries(&fields, "sources");
         if sources.is_empty() {
@@ -81,14 +81,8 @@ impl Reader<'_> {
         fields.get(key).map_or(&[], |node| self.report.entries(node, &format!("`{key}`")))
     }
 
-    pub(super) fn choice<T: Copy>(
-        &mut self,
-        fields: &Fields,
-        key: &str,
-        choices: &[(&str, T)],
-        unsupported: &[&str],
-    ) -> Option<T> {
-        self.report.choice(fields.get(key)?, choices, unsupported)
+    pub(super) fn choice<T: Copy>(&mut self, fields: &Fields, key: &str, choices: &[(&str, T)]) -> Option<T> {
+        self.report.choice(fields.get(key)?, choices)
     }
 
     /// Names go into SQL, URLs and topic names, so they keep to what all three allow.
@@ -128,14 +122,14 @@ impl Reader<'_> {
             node
         };
         let fields = self.report.fields(node, "a view", &VIEW_KEYS);
-        self.choice(&fields, "format", &[("json", ())], &["avro", "text"]);
-        let is_final = self.choice(&fields, "emit", &[("changes", false), ("final", true)], &[]) == Some(true);
+        let format = self.choice(&fields, "format", &Format::CHOICES[..Format::Protobuf as usize]);
+        let is_final = self.choice(&fields, "emit", &[("changes", false), ("final", true)]) == Some(true);
         let [grace, retention, ttl] = ["grace", "retention", "ttl"].map(|key| {
             let micros = self.report.duration(fields.get(key)?).map_or(0, |length| length.as_micros() as i64);
             Some(Length { micros, span: fields.key_span(key)?.clone() })
         });
         if fields.get("topic").is_none() {
-            for key in ["key_format", "partitions", "topic_config"] {
+            for key in ["format", "key_format", "partitions", "topic_config"] {
                 if let Some(span) = fields.key_span(key) {
                     self.report.warning(
                         span,
@@ -147,7 +141,7 @@ impl Reader<'_> {
         }
         let topic =
             fields.get("topic").and_then(|node| Some((self.topic_name(node, MAX_TOPIC_LENGTH)?, node.span().clone())));
-        let key_format = self.choice(&fields, "key_format", &KeyFormat::CHOICES, &["avro", "protobuf"]);
+        let key_format = self.choice(&fields, "key_format", &KeyFormat::CHOICES[..KeyFormat::Protobuf as usize]);
         let topic_config = (self.entries(&fields, "topic_config").iter())
             .filter_map(|(key, value)| Some((key.text.clone(), self.report.scalar(value)?.text.clone())))
             .collect();
@@ -163,6 +157,7 @@ impl Reader<'_> {
             span: name.span.clone(),
             sql: self.report.scalar(sql)?.clone(),
             topic,
+            format: format.zip(fields.get("format").map(|node| node.span().clone())),
             key,
             key_format: key_format.zip(fields.get("key_format").map(|node| node.span().clone())),
             partitions,

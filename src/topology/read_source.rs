@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use super::fields::Fields;
 use super::read::{MAX_PARTITIONS, MAX_TOPIC_LENGTH, ON_ERROR, Reader};
-use super::{KeyFormat, Node, OnError, Scalar, Source, SourceKind, Start, TimestampUnit, column_type, did_you_mean};
+use super::{
+    Debezium, DecimalEncoding, Format, KeyFormat, Node, OnError, Scalar, Source, SourceKind, Start, TimestampUnit,
+    column_type, did_you_mean,
+};
 use crate::change::{Column, find_name};
 
 const DEFAULT_IDLE_AFTER: Duration = Duration::from_secs(60);
-const SOURCE_KEYS: [&str; 15] = [
+const SOURCE_KEYS: [&str; 17] = [
     "kind",
     "topic",
     "columns",
@@ -24,14 +27,16 @@ const SOURCE_KEYS: [&str; 15] = [
     "advance_when_idle",
     "append",
     "partitions",
+    "decimal_encoding",
+    "on_truncate",
 ];
 
 impl Reader<'_> {
     pub(super) fn source(&mut self, name: &Scalar, node: &Node, on_error: OnError) -> Option<Source> {
         let fields = self.report.fields(node, "a source", &SOURCE_KEYS);
         let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
-        let formats = ["avro", "protobuf", "text", "debezium-json", "debezium-avro"];
-        self.choice(&fields, "format", &[("json", ())], &formats);
+        let (format, debezium) = self.format(&fields);
+        let usual_kind = if debezium.is_some() { SourceKind::Table } else { SourceKind::Stream };
 
         let idle_after = match fields.get("idle_after") {
             None => Some(DEFAULT_IDLE_AFTER),
@@ -42,16 +47,18 @@ impl Reader<'_> {
         let mut source = Source {
             name: name.text.clone(),
             span: name.span.clone(),
-            kind: self.choice(&fields, "kind", &SourceKind::CHOICES, &[]).unwrap_or(SourceKind::Stream),
+            kind: self.choice(&fields, "kind", &SourceKind::CHOICES).unwrap_or(usual_kind),
             topic: topic.unwrap_or_else(|| name.text.clone()),
             columns: Vec::new(),
             required: Vec::new(),
+            format,
+            debezium,
             key: Vec::new(),
             key_format: KeyFormat::Text,
             time: fields.get("time").and_then(|node| self.report.scalar(node).cloned()),
-            timestamp_unit: self.choice(&fields, "timestamp_unit", &TimestampUnit::CHOICES, &[]).unwrap_or_default(),
-            start: self.choice(&fields, "start", &starts, &[]).unwrap_or(Start::Earliest),
-            on_error: self.choice(&fields, "on_error", &ON_ERROR, &[]).unwrap_or(on_error),
+            timestamp_unit: self.choice(&fields, "timestamp_unit", &TimestampUnit::CHOICES).unwrap_or_default(),
+            start: self.choice(&fields, "start", &starts).unwrap_or(Start::Earliest),
+            on_error: self.choice(&fields, "on_error", &ON_ERROR).unwrap_or(on_error),
             ttl: fields.get("ttl").and_then(|node| self.report.duration(node)),
             idle_after,
             advance_when_idle: fields
@@ -80,10 +87,15 @@ impl Reader<'_> {
         }
         let declared = self.entries(&fields, "columns");
         let columns_read = self.columns(declared, &mut source);
-        let key_format = self.choice(&fields, "key_format", &KeyFormat::CHOICES, &["avro", "protobuf"]);
+        let key_format = self.choice(&fields, "key_format", &KeyFormat::CHOICES);
         self.key(&fields, declared, &mut source);
-        source.key_format = key_format.unwrap_or(KeyFormat::default_for(source.key.len()));
+        source.key_format = key_format.unwrap_or(match format {
+            _ if debezium.is_none() => KeyFormat::default_for(source.key.len()),
+            Format::Avro => KeyFormat::Avro,
+            _ => KeyFormat::Json,
+        });
         columns_read?;
+        self.check_formats(&fields, &source);
         if let Some(node) = key_format.and(fields.get("key_format")) {
             let key: Vec<&Column> = source.key.iter().map(|&column| &source.columns[column]).collect();
             if fields.get("key").is_none() {
@@ -93,6 +105,37 @@ impl Reader<'_> {
             }
         }
         Some(source)
+    }
+
+    fn format(&mut self, fields: &Fields) -> (Format, Option<Debezium>) {
+        let plain = Format::CHOICES.map(|(name, format)| (name, (format, false)));
+        let enveloped = [("debezium-json", (Format::Json, true)), ("debezium-avro", (Format::Avro, true))];
+        let (format, is_debezium) =
+            self.choice(fields, "format", &[&plain[..], &enveloped].concat()).unwrap_or((Format::Json, false));
+        for key in ["decimal_encoding", "on_truncate"] {
+            if let Some(span) = fields.key_span(key).filter(|_| !is_debezium) {
+                self.report.error(span, format!("`{key}` is for Debezium's formats"), "remove it, or set `format`");
+            }
+        }
+        let encodings = [("base64", DecimalEncoding::Base64), ("text", DecimalEncoding::Text)];
+        let debezium = is_debezium.then(|| Debezium {
+            decimals: self.choice(fields, "decimal_encoding", &encodings),
+            has_unit: fields.get("timestamp_unit").is_some(),
+            on_truncate: self.choice(fields, "on_truncate", &ON_ERROR).unwrap_or(OnError::Fail),
+        });
+        (format, debezium)
+    }
+
+    fn check_formats(&mut self, fields: &Fields, source: &Source) {
+        let span = fields.key_span("format").unwrap_or(&source.span);
+        if source.format == Format::Text && source.sole_value_column().is_none() {
+            let hint = "declare exactly one column besides those in `key`";
+            self.report.error(span, "a `text` value is one column", hint);
+        }
+        if source.append && (source.format_name() != "json" || source.needs_registry()) {
+            let hint = "remove `format` and `key_format`; a view can publish the events as Avro";
+            self.report.error(span, "a journal that takes appends stores them as JSON", hint);
+        }
     }
 
     fn check_journal_settings(&mut self, fields: &Fields, source: &Source) {

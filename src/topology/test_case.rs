@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::fields::Fields;
-use super::{Diagnostics, Node, Scalar, Span, Topology, did_you_mean};
+use super::{Diagnostics, Format, Node, Scalar, Span, Topology, did_you_mean};
 use crate::change::find_name;
 
 const MAX_PARTITIONS: u32 = 64;
@@ -118,7 +118,10 @@ impl StepReader<'_> {
     fn send(&mut self, fields: &Fields, span: &Span) -> Option<Action> {
         let name = self.report.scalar(fields.get("send")?)?;
         let source = self.resolve(name, "a source", self.topology.sources.iter().map(|source| &source.name));
+        let is_text = (self.topology.sources.iter())
+            .any(|known| Some(&known.name) == source.as_ref() && known.format == Format::Text);
         let value = match (fields.get("value"), fields.get("raw")) {
+            (Some(Node::Scalar(text)), None) if is_text && !text.is_null() => Some(text.text.clone()),
             (Some(value), None) => (!value.is_null()).then(|| value.to_json()),
             (None, Some(raw)) => Some(self.report.scalar(raw)?.text.clone()),
             _ => {

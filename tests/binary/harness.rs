@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -16,6 +17,7 @@ use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use reqwest::Method;
+use reqwest::blocking::Client;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -213,8 +215,11 @@ impl Instance {
     }
 
     pub fn call(&self, method: Method, path: &str) -> reqwest::blocking::RequestBuilder {
-        let client = reqwest::blocking::Client::builder().no_proxy().timeout(5 * PATIENCE).build().unwrap();
-        let request = client.request(method, format!("{}{path}", self.url));
+        // Making a client takes a while, as it loads the system's certificates.
+        static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+            Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(5 * PATIENCE).build().unwrap()
+        });
+        let request = CLIENT.request(method, format!("{}{path}", self.url));
         self.token.iter().fold(request, |request, token| request.bearer_auth(token))
     }
 

@@ -3,11 +3,15 @@
 
 mod campaign;
 mod commands;
+mod counterparts;
 mod faults;
 mod following;
 mod harness;
 mod http;
+mod input;
 mod journal;
+mod registry;
+mod secured;
 mod stopping;
 mod three_brokers;
 mod time;

@@ -28,7 +28,7 @@ struct Node {
 }
 
 /// Below the range that outgoing connections draw on, so that it is still free when a node restarts.
-fn free_address() -> String {
+pub fn free_address() -> String {
     let candidates = std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(10_000..20_000)));
     candidates.into_iter().find(|address| TcpListener::bind(address).is_ok()).unwrap()
 }

@@ -67,6 +67,7 @@ impl Cluster {
             )
             .unwrap();
         let settings = Settings {
+            schemas: Arc::default(),
             threads: 2,
             memory: 64 << 20,
             commit_interval: Duration::from_millis(100),

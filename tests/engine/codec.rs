@@ -6,7 +6,7 @@ use crate::change::{Column, PackedRows, RowPacker, Type, packed};
 use crate::format::{ValueReader, write_json};
 use crate::topology::TimestampUnit;
 
-fn random_type(dice: &mut Rng, depth: u8) -> Type {
+pub fn random_type(dice: &mut Rng, depth: u8) -> Type {
     use Type::*;
     match dice.u8(..if depth == 0 { 10 } else { 13 }) {
         10 => Array(Box::new(random_type(dice, depth - 1))),
@@ -18,7 +18,7 @@ fn random_type(dice: &mut Rng, depth: u8) -> Type {
     }
 }
 
-fn put_random(dice: &mut Rng, ty: &Type, out: &mut Vec<u8>) {
+pub fn put_random(dice: &mut Rng, ty: &Type, out: &mut Vec<u8>) {
     match ty {
         _ if dice.u8(..6) == 0 => packed::put_null(out),
         Type::Boolean => packed::put_integer(out, dice.bool()),

@@ -179,7 +179,9 @@ fn check_against_the_topic(cluster: &mut Cluster, history: &History, foreign: us
     let (mut ids, mut positions) = (BTreeMap::<usize, Vec<String>>::new(), Vec::new());
     for (partition, records) in (0..).zip(cluster.broker.partitions("ledger")) {
         for record in records {
-            let EventHeaders { version: Some(version), id: Some(id) } = EventHeaders::of(&*record) else { continue };
+            let EventHeaders { version: Some(version), id: Some(id) } = EventHeaders::of(&record.placed) else {
+                continue;
+            };
             let account = &serde_json::from_slice::<Value>(record.value().unwrap()).unwrap()["account"];
             let own = ids.entry(ENTITIES.iter().position(|entity| account == entity).unwrap()).or_default();
             assert!(!own.contains(&id) && !history.refused.contains(&id), "{id} is stored twice, or was refused");

@@ -7,6 +7,8 @@ mod contract;
 mod costs;
 mod flaky;
 mod following;
+mod formats;
+mod fuzz;
 mod journal;
 mod linearizability;
 mod nexmark;
@@ -17,6 +19,7 @@ mod recovery;
 mod simulation;
 mod stored_format;
 mod suite;
+mod writers;
 
 use std::sync::Arc;
 

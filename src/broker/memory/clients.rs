@@ -53,7 +53,7 @@ impl Reader for MemoryReader {
         Ok((self.fetched.iter())
             .map(|(partition, records, next)| Run {
                 partition,
-                records: records.iter().map(|stored| stored.as_ref() as &dyn Record).collect(),
+                records: records.iter().map(|stored| &stored.placed as &dyn Record).collect(),
                 next: *next,
             })
             .collect())

@@ -1,17 +1,16 @@
 //! One partition. As in Kafka, markers take offsets, and an open transaction hides all that follows it.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
-use crate::broker::{Headers, Outgoing, Record};
+use crate::broker::{Outgoing, Placed};
 
 /// Empty while open; then whether it committed.
 pub type Transaction = Arc<OnceLock<bool>>;
 
 pub struct Stored {
-    pub offset: i64,
-    pub record: Outgoing,
+    pub placed: Placed<Outgoing>,
     transaction: Option<Transaction>,
 }
 
@@ -21,25 +20,11 @@ impl Stored {
     }
 }
 
-impl Record for Stored {
-    fn offset(&self) -> i64 {
-        self.offset
-    }
+impl Deref for Stored {
+    type Target = Placed<Outgoing>;
 
-    fn timestamp(&self) -> Option<i64> {
-        self.record.timestamp
-    }
-
-    fn key(&self) -> Option<&[u8]> {
-        self.record.key.as_deref()
-    }
-
-    fn value(&self) -> Option<&[u8]> {
-        self.record.value.as_deref()
-    }
-
-    fn headers(&self) -> Headers {
-        self.record.headers.clone()
+    fn deref(&self) -> &Self::Target {
+        &self.placed
     }
 }
 
@@ -56,7 +41,10 @@ impl Log {
     }
 
     pub fn append(&mut self, record: Outgoing, transaction: Option<&Transaction>) -> i64 {
-        self.records.push_back(Arc::new(Stored { offset: self.end, record, transaction: transaction.cloned() }));
+        self.records.push_back(Arc::new(Stored {
+            placed: Placed { offset: self.end, record },
+            transaction: transaction.cloned(),
+        }));
         self.end += 1;
         self.end
     }
@@ -99,10 +87,10 @@ impl Log {
     pub fn compact(&mut self, drop_tombstones: bool) {
         let (committed, stable) = self.read(self.start, usize::MAX);
         let last: std::collections::HashMap<_, _> =
-            committed.iter().map(|stored| (stored.key(), stored.offset)).collect();
+            committed.iter().map(|stored| (stored.record.key.as_deref(), stored.offset)).collect();
         self.records.retain(|stored| {
-            let is_last = last.get(&stored.key()) == Some(&stored.offset);
-            stored.offset >= stable || is_last && !(drop_tombstones && stored.value().is_none())
+            let is_last = last.get(&stored.record.key.as_deref()) == Some(&stored.offset);
+            stored.offset >= stable || is_last && !(drop_tombstones && stored.record.value.is_none())
         });
     }
 }

@@ -130,7 +130,7 @@ fn check_published(engine: &Embedded, view: usize, expected: &[Published]) -> Ou
     }
     let show = |rows: &[Vec<u8>]| {
         rows.iter()
-            .map(|row| publish.writer.text(row).unwrap_or_else(|_| "null".to_owned()))
+            .map(|row| RowWriter::new(&relation.columns).text(row).unwrap_or_else(|_| "null".to_owned()))
             .collect::<Vec<_>>()
             .join(", ")
     };

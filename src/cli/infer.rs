@@ -1,0 +1,154 @@
+//! `viewstream infer`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::Exit;
+use super::connection::{Connection, RegistryFlags};
+use crate::broker::{Broker, Outgoing, Partition};
+use crate::change::Type;
+use crate::format::infer::{Inferred, infer};
+use crate::kafka::Kafka;
+use crate::runtime::{Clock, SystemClock};
+use crate::topology::KeyFormat;
+
+const MAX_SAMPLE_BYTES: usize = 64 << 20;
+/// An open transaction can keep a partition's end from being read.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+pub struct Infer {
+    topic: String,
+    /// How many of the newest records to look at
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(i64).range(1..=1_000_000))]
+    sample: i64,
+    /// The consumer group to read as, where ACLs require one; it is neither joined nor changed
+    #[arg(long, default_value = "viewstream-infer")]
+    group: String,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    registry: RegistryFlags,
+}
+
+impl Infer {
+    pub fn execute(self) -> Result<(), Exit> {
+        let (schemas, topic) = (self.registry.schemas()?, Arc::<str>::from(self.topic));
+        let (kafka, topics) = (Kafka::new(self.connection.config(&self.group)?)?, std::slice::from_ref(&topic));
+        let info = kafka
+            .describe_topics(topics)?
+            .remove(0)
+            .ok_or_else(|| Exit::Failure(format!("there is no topic {topic}")))?;
+        let partitions: Vec<Partition> = (0..info.partitions).map(|index| Partition::new(&topic, index)).collect();
+        let bounds: BTreeMap<Partition, Range<i64>> =
+            partitions.iter().cloned().zip(kafka.bounds(&partitions)?).collect();
+        let each = self.sample / bounds.values().filter(|bounds| !bounds.is_empty()).count().max(1) as i64 + 1;
+        let mut records = sample(&kafka, &bounds, |bounds| bounds.start.max(bounds.end - each), each)?;
+        if records.iter().all(|record| record.value.is_none()) {
+            records = sample(&kafka, &bounds, |bounds| bounds.start, each)?;
+        }
+        // Reading a topic does not give the right to see its settings.
+        let is_compacted = kafka
+            .topic_configs(topics)
+            .is_ok_and(|configs| configs[0].get("cleanup.policy").is_some_and(|policy| policy.contains("compact")));
+        let inferred = infer(&topic, &records, is_compacted, &schemas)?.filter(|inferred| !inferred.columns.is_empty());
+        let inferred = inferred.ok_or_else(|| {
+            Exit::Failure(format!(
+                "{topic} has no record with a field, and no Avro or Protobuf schema was found for it"
+            ))
+        })?;
+        Ok(write!(io::stdout(), "{}", topology(&topic, &inferred, is_compacted, records.len()))?)
+    }
+}
+
+/// Up to `each` records of every partition, oldest first.
+fn sample(
+    kafka: &Kafka,
+    bounds: &BTreeMap<Partition, Range<i64>>,
+    start: impl Fn(&Range<i64>) -> i64,
+    each: i64,
+) -> Result<Vec<Outgoing>, Exit> {
+    let filled = bounds.iter().filter(|(_, bounds)| !bounds.is_empty());
+    let mut wanted: BTreeMap<&Partition, i64> = filled.clone().map(|(partition, _)| (partition, each)).collect();
+    let (mut reader, clock, mut records, mut bytes) = (kafka.reader()?, SystemClock::default(), Vec::new(), 0);
+    reader.assign(&filled.map(|(partition, bounds)| (partition.clone(), start(bounds))).collect::<Vec<_>>())?;
+    while !wanted.is_empty() && bytes < MAX_SAMPLE_BYTES && clock.uptime() < PATIENCE {
+        std::thread::park_timeout(Duration::from_millis(20));
+        for run in reader.poll()? {
+            let Some(left) = wanted.get_mut(run.partition) else { continue };
+            for record in run.records.iter().take(*left as usize) {
+                bytes +=
+                    records.push_mut(Outgoing { timestamp: record.timestamp(), ..Outgoing::copy_of(*record) }).size();
+                *left -= 1;
+            }
+            if *left == 0 || run.next >= bounds[run.partition].end {
+                wanted.remove(run.partition);
+            }
+        }
+    }
+    records.sort_by_key(|record| record.timestamp);
+    Ok(records)
+}
+
+fn is_word(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// As YAML, which takes JSON's strings.
+fn quoted(text: &str) -> String {
+    let is_plain = is_word(text) && !["null", "true", "false"].contains(&&*text.to_lowercase());
+    if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}
+
+fn spelled(ty: &Type) -> String {
+    match ty {
+        Type::Array(element) => format!("array<{}>", spelled(element)),
+        Type::Map(value) => format!("map<text,{}>", spelled(value)),
+        Type::Struct(fields) => {
+            let quote = |name: &str| if is_word(name) { "" } else { "`" };
+            let fields =
+                fields.iter().map(|field| format!("{0}{1}{0} {2}", quote(&field.name), field.name, spelled(&field.ty)));
+            format!("struct<{}>", fields.collect::<Vec<_>>().join(", "))
+        }
+        scalar => scalar.to_string(),
+    }
+}
+
+fn topology(topic: &str, inferred: &Inferred, is_compacted: bool, records: usize) -> String {
+    let Inferred { format, is_debezium, columns, key, is_guessed } = inferred;
+    let name = format!("{:.80}", topic.replace(['.', '-'], "_"));
+    let mut lines = vec![match (is_guessed, is_debezium) {
+        (false, _) => "# From the schema of the topic's records.".to_owned(),
+        (true, false) => format!(
+            "# Guessed from {records} records. Declare sums of money as decimals, and times that come as numbers as timestamps."
+        ),
+        (true, true) => format!(
+            "# Guessed from {records} records with no schema, in which decimals look like text, and dates and times like numbers."
+        ),
+    }];
+    lines.extend([format!("application: {name}-views"), "sources:".to_owned(), format!("  {}:", quoted(&name))]);
+    let mut settings = vec![("topic", quoted(topic))];
+    settings
+        .push(("kind", if key.is_some() && (is_compacted || *is_debezium) { "table" } else { "stream" }.to_owned()));
+    settings.push(("format", format.name_for(*is_debezium)));
+    if let Some((key_format, names)) = key {
+        let names: Vec<String> = names.iter().map(|name| quoted(name)).collect();
+        settings.push(("key", if let [name] = &*names { name.clone() } else { format!("[{}]", names.join(", ")) }));
+        settings.extend(
+            (*is_debezium || *key_format != KeyFormat::default_for(names.len()))
+                .then(|| ("key_format", key_format.name().to_owned())),
+        );
+    }
+    lines.extend(settings.iter().map(|(key, value)| format!("    {key}: {value}")));
+    lines.push("    columns:".to_owned());
+    for column in columns {
+        let ty = spelled(&column.ty);
+        lines.push(format!("      {}: {}", quoted(&column.name), if ty.contains('`') { quoted(&ty) } else { ty }));
+    }
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,152 @@
+//! A client of Confluent's Schema Registry API.
+
+use std::error::Error;
+use std::io::Read;
+use std::time::Duration;
+
+use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::{Certificate, StatusCode, Url, header};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ANSWER_BYTES: u64 = 16 << 20;
+const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+/// The API's own codes for a subject, a version and a schema that do not exist.
+const NOT_FOUND: std::ops::RangeInclusive<u32> = 40401..=40403;
+
+/// Sorted by what the caller must do. Neither is the fault of a record.
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type Result<T> = std::result::Result<T, RegistryError>;
+
+#[derive(Deserialize)]
+pub struct Registered {
+    pub schema: String,
+    /// Absent for Avro.
+    #[serde(rename = "schemaType")]
+    pub kind: Option<String>,
+    pub references: Option<Vec<Reference>>,
+}
+
+#[derive(Deserialize)]
+pub struct Reference {
+    pub name: String,
+    pub subject: String,
+    pub version: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Complaint {
+    error_code: u32,
+    message: String,
+}
+
+/// It holds a password, so it has no `Debug`.
+pub struct Registry {
+    client: Client,
+    url: Url,
+    credentials: Option<(String, String)>,
+}
+
+impl Registry {
+    /// `authority` is the PEM of certificates to trust. No error quotes the URL, since that may hold a password.
+    pub fn new(url: &str, credentials: Option<(&str, &str)>, authority: &[u8]) -> std::result::Result<Self, String> {
+        let url = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let mut url =
+            url.ok_or("the schema registry's address must be one URL that starts with http:// or https://")?;
+        let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let credentials = credentials.map(|(user, password)| (user.to_owned(), password.to_owned()));
+        let credentials = credentials.or(url.password().map(|password| (decoded(url.username()), decoded(password))));
+        _ = (url.set_username(""), url.set_password(None));
+        let trusted =
+            Certificate::from_pem_bundle(authority).ok().filter(|found| found.is_empty() == authority.is_empty());
+        let trusted = trusted.ok_or("the schema registry's CA file is not a PEM file of certificates")?;
+        let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT);
+        Ok(Self { client: client.tls_certs_merge(trusted).build().map_err(|error| cause(&error))?, url, credentials })
+    }
+
+    pub fn by_id(&self, id: u32) -> Result<Option<Registered>> {
+        // Registries count in signed numbers, and answer a larger one as they do a wrong URL.
+        let Ok(id) = i32::try_from(id) else { return Ok(None) };
+        self.ask(&format!("get schema {id}"), self.client.get(self.at(&["schemas", "ids", &id.to_string()])))
+    }
+
+    pub fn by_subject(&self, subject: &str, version: &str) -> Result<Option<Registered>> {
+        let url = self.at(&["subjects", subject, "versions", version]);
+        // Records outlive the soft deletion of a schema that theirs refers to.
+        self.ask(
+            &format!("get the schema of {subject}"),
+            self.client.get(url).query(&[("deleted", version != "latest")]),
+        )
+    }
+
+    /// Gives an Avro schema's id, which is the same every time.
+    pub fn register(&self, subject: &str, schema: &str) -> Result<u32> {
+        #[derive(Deserialize)]
+        struct Answer {
+            id: u32,
+        }
+        let request =
+            self.client.post(self.at(&["subjects", subject, "versions"])).header(header::CONTENT_TYPE, MEDIA_TYPE);
+        let doing = format!("register the schema of {subject}");
+        let answer: Option<Answer> = self.ask(&doing, request.json(&serde_json::json!({"schema": schema})))?;
+        answer.map(|answer| answer.id).ok_or_else(|| RegistryError::Refused(self.failure(&doing, "it was not found")))
+    }
+
+    fn at(&self, path: &[&str]) -> Url {
+        let mut url = self.url.clone();
+        _ = url.path_segments_mut().map(|mut segments| _ = segments.pop_if_empty().extend(path));
+        url
+    }
+
+    fn failure(&self, doing: &str, why: &str) -> String {
+        format!("cannot {doing} at the schema registry {}: {:.600}", self.url, why.replace(char::is_control, " "))
+    }
+
+    /// `None` only if the registry itself says that there is no such thing: any proxy can answer 404.
+    fn ask<T: DeserializeOwned>(&self, doing: &str, request: RequestBuilder) -> Result<Option<T>> {
+        let unavailable = |why: &str| RegistryError::Unavailable(self.failure(doing, why));
+        let refused = |why: &str| RegistryError::Refused(self.failure(doing, why));
+        let request =
+            self.credentials.iter().fold(request, |request, (user, password)| request.basic_auth(user, Some(password)));
+        let response =
+            request.send().map_err(|error| match format!("{error:?}").contains("certificate verify failed") {
+                true => refused(&format!(
+                    "its certificate is not trusted; check --schema-registry-ca and the host's name ({})",
+                    cause(&error)
+                )),
+                false => unavailable(&cause(&error)),
+            })?;
+        let (status, mut body) = (response.status(), Vec::new());
+        response.take(MAX_ANSWER_BYTES).read_to_end(&mut body).map_err(|error| unavailable(&cause(&error)))?;
+        if status.is_success() {
+            return serde_json::from_slice(&body)
+                .map_err(|_| unavailable("the answer is not a registry's; check the URL"));
+        }
+        let Complaint { error_code, message } = serde_json::from_slice(&body).unwrap_or_default();
+        Err(match status {
+            StatusCode::NOT_FOUND if NOT_FOUND.contains(&error_code) => return Ok(None),
+            StatusCode::NOT_FOUND => unavailable(&format!("{status}; check the URL's path")),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                refused(&format!("{status}; check the user, the password and the user's rights"))
+            }
+            StatusCode::CONFLICT => refused(&format!(
+                "it is incompatible with the subject's earlier schema; change the view's columns, or its `topic` ({message})"
+            )),
+            StatusCode::UNPROCESSABLE_ENTITY => refused(&message),
+            _ => unavailable(format!("{status} {message}").trim_end()),
+        })
+    }
+}
+
+fn cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,94 @@
+//! A record's value, in each format.
+
+use super::connect::Unwrapper;
+use super::datum::Datum;
+use super::debezium::{self, Change};
+use super::schemas::split_header;
+use super::{AvroWriter, KeyWriter, Malformed, RowWriter, SchemaBook, Skipped, key};
+use crate::change::{Corrupt, Type, packed};
+use crate::topology::{Format, Source};
+
+pub const MAX_VALUE_BYTES: usize = 16 << 20;
+
+/// No JSON starts with a zero byte, so one that does has the registry's header.
+#[inline]
+pub(super) fn json_text(bytes: &[u8]) -> Result<&str, Malformed> {
+    let (body, hint) =
+        split_header(bytes).map_or((bytes, ""), |(_, body)| (body, "; if it is Avro or Protobuf, set the format"));
+    let text =
+        simdutf8::compat::from_utf8(body).map_err(|error| Malformed(format!("it is not UTF-8: {error}{hint}")))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+}
+
+/// Takes a value apart, as far as its format says how.
+pub struct ValueOpener {
+    format: Format,
+    is_debezium: bool,
+    /// The name of the one column outside the key, which takes a value that has no fields.
+    sole: Option<(String, Type)>,
+    unwrapper: Unwrapper,
+}
+
+impl ValueOpener {
+    pub fn new(source: &Source) -> Self {
+        let sole = source.sole_value_column().map(|column| source.columns[column].clone());
+        Self {
+            format: source.format,
+            is_debezium: source.debezium.is_some(),
+            sole: sole.map(|column| (column.name, column.ty)),
+            unwrapper: Unwrapper::default(),
+        }
+    }
+
+    #[inline]
+    pub fn open<'a>(&'a mut self, value: Option<&'a [u8]>, schemas: &'a SchemaBook) -> Result<Change<'a>, Skipped> {
+        let Some(bytes) = value else { return Ok(Change::default()) };
+        let in_sole_column = |datum| match &self.sole {
+            Some((name, _)) => Datum::Map(vec![(name.into(), datum)]),
+            None => datum,
+        };
+        let after = match self.format {
+            _ if bytes.len() > MAX_VALUE_BYTES => {
+                Err(Malformed(format!("it has more than {} MiB", MAX_VALUE_BYTES >> 20)))
+            }
+            Format::Json if self.is_debezium => json_text(bytes).and_then(|json| self.unwrapper.open(json)),
+            Format::Json => {
+                json_text(bytes).map(|json| if json.trim_ascii() == "null" { Datum::Null } else { Datum::Json(json) })
+            }
+            Format::Text => {
+                let is_raw = matches!(self.sole, Some((_, Type::Bytes)));
+                let bytes = if is_raw { Some(bytes) } else { key::unescape(bytes) };
+                Ok(in_sole_column(bytes.map_or(Datum::Null, |bytes| Datum::Bytes(bytes.into()))))
+            }
+            Format::Avro | Format::Protobuf => schemas.read(bytes, self.format).map(|datum| match datum {
+                Datum::Null | Datum::Record(..) => datum,
+                Datum::Map(_) if !matches!(self.sole, Some((_, Type::Map(_)))) => datum,
+                _ => in_sole_column(datum),
+            }),
+        };
+        let after = after.map_err(|error| error.within("the value"))?;
+        if self.is_debezium { debezium::open(after) } else { Ok(Change { before: Datum::Null, after }) }
+    }
+}
+
+/// Writes a view's rows as values.
+#[derive(Clone, Debug)]
+pub enum ValueWriter {
+    Json(RowWriter),
+    Avro(AvroWriter),
+    /// The column at this place.
+    Text(usize, Type),
+}
+
+impl ValueWriter {
+    pub fn write(&self, mut row: &[u8], out: &mut Vec<u8>) -> Result<(), Corrupt> {
+        match self {
+            Self::Json(writer) => writer.write(row, out),
+            Self::Avro(writer) => writer.write(row, out),
+            Self::Text(place, ty) => {
+                packed::take_values(&mut row, *place)?;
+                KeyWriter::write_text(ty, row, out)
+            }
+        }
+    }
+}

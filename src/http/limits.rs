@@ -1,0 +1,75 @@
+//! Bounds on what clients can make the server hold: connections, and the heads and bodies of requests.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::HttpBody;
+use axum::extract::Request;
+use axum::http::header;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use super::Problem;
+use crate::query::MAX_APPEND_BYTES;
+
+const MAX_CONNECTIONS: usize = 2048;
+/// So many more are held for long enough to be told why they are refused.
+const MAX_REFUSALS: usize = 256;
+const MAX_HEAD_BYTES: usize = 128 << 10;
+/// A forwarded append comes as a JSON string, in which each of its characters can take two.
+pub const MAX_BODY_BYTES: usize = 3 * MAX_APPEND_BYTES;
+const MAX_BODY_BYTES_AT_ONCE: usize = 64 << 20;
+/// For a client to send a request, or to take any of an answer.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Longer than clients keep a connection that they do not use.
+const IDLE_PATIENCE: Duration = Duration::from_secs(120);
+
+pub async fn accept(mut listener: TcpListener, router: Router) {
+    let refusal = Router::new().fallback(async || {
+        let problem =
+            Problem::unavailable(format!("the instance has {MAX_CONNECTIONS} connections, and takes no more"));
+        ([(header::CONNECTION, "close")], problem)
+    });
+    let lanes = [(MAX_CONNECTIONS, router, IDLE_PATIENCE), (MAX_REFUSALS, refusal, Duration::from_secs(1))];
+    let lanes = lanes.map(|(seats, router, patience)| (Arc::new(Semaphore::new(seats)), router, patience));
+    loop {
+        let (connection, _) = Listener::accept(&mut listener).await;
+        let open = lanes
+            .iter()
+            .find_map(|(seats, router, patience)| Some((seats.clone().try_acquire_owned().ok()?, router, *patience)));
+        let Some((seat, router, patience)) = open else { continue };
+        _ = connection.set_nodelay(true);
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&connection).set_tcp_user_timeout(Some(PATIENCE));
+        let served = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(patience)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(connection), TowerToHyperService::new(router.clone()));
+        tokio::spawn(async move { (served.await, drop(seat)) });
+    }
+}
+
+/// Counts a body against the budget for them all, until its request is answered.
+pub async fn budget_body(request: Request, next: Next) -> Response {
+    static BODIES: Semaphore = Semaphore::const_new(MAX_BODY_BYTES_AT_ONCE);
+    // One of unknown length counts as the largest append. A longer one is refused as it is read.
+    let size = request.body().size_hint().exact().map_or(MAX_APPEND_BYTES, |size| MAX_BODY_BYTES.min(size as usize));
+    if size == 0 {
+        return next.run(request).await;
+    }
+    let Ok(_held) = tokio::time::timeout(Duration::from_secs(2), BODIES.acquire_many(size as u32)).await else {
+        return Problem::unavailable("the instance is taking in too many large requests").into_response();
+    };
+    let too_slow = |_| {
+        Problem::unavailable(format!("the request was not received and answered within {PATIENCE:?}")).into_response()
+    };
+    tokio::time::timeout(PATIENCE, next.run(request)).await.unwrap_or_else(too_slow)
+}

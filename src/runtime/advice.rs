@@ -1,0 +1,65 @@
+//! Warnings about a source that reads without error, and is probably still not what was meant. Each is given once.
+
+use std::sync::Once;
+
+use parking_lot::Mutex;
+
+use crate::format::Sample;
+use crate::task::{Checkpoint, Tally};
+use crate::topology::{Source, TimestampUnit};
+
+/// The log's target for them, which `replay` shows too.
+pub const ADVICE: &str = "advice";
+
+pub struct Advice {
+    source: Source,
+    on_unit: Once,
+    sample: Mutex<Sample>,
+}
+
+impl Advice {
+    pub fn new(source: &Source) -> Self {
+        Self { source: source.clone(), on_unit: Once::new(), sample: Mutex::default() }
+    }
+
+    pub fn consider(all: &[Self], checkpoint: &Checkpoint, tally: &Tally) {
+        for (advice, tally) in all.iter().zip(&tally.relations) {
+            advice.check_time_unit(checkpoint);
+            if tally.sample.records > 0 {
+                advice.check_columns(&tally.sample);
+            }
+        }
+    }
+
+    /// Seconds land in early 1970 when they are read as milliseconds.
+    fn check_time_unit(&self, checkpoint: &Checkpoint) {
+        const SECONDS_AS_MILLIS: std::ops::Range<i64> = 500_000_000_000..5_000_000_000_000;
+        let Some(progress) = checkpoint.sources.get(&self.source.name.to_lowercase()) else { return };
+        let greatest = progress.partitions.values().filter_map(|position| position.event_time).max();
+        if self.source.timestamp_unit == TimestampUnit::Millis
+            && greatest.is_some_and(|at| SECONDS_AS_MILLIS.contains(&at))
+        {
+            self.on_unit.call_once(|| {
+                tracing::warn!(
+                    "the event times of `{}` are in early 1970; if they count seconds, set `timestamp_unit: seconds`",
+                    self.source.name
+                );
+            });
+        }
+    }
+
+    fn check_columns(&self, more: &Sample) {
+        let mut sample = self.sample.lock();
+        let was_small = sample.records < Sample::LARGE;
+        sample.add(more.records, more.has_seen.iter().copied());
+        if was_small && sample.records >= Sample::LARGE {
+            for (column, _) in self.source.columns.iter().zip(&sample.has_seen).filter(|(_, is_seen)| !**is_seen) {
+                tracing::warn!(
+                    target: ADVICE,
+                    "none of {} records of `{}` has a field `{}`, so that column is NULL; check its spelling",
+                    sample.records, self.source.name, column.name
+                );
+            }
+        }
+    }
+}

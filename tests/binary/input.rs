@@ -1,0 +1,102 @@
+//! Topics as they really are: compressed, misspelt, oversized. And clients that ask too much.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use rdkafka::Message;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use serde_json::json;
+
+use crate::harness::{App, brokers, eventually, viewstream};
+
+const TOTAL: &str = "
+application: APP
+sources:
+  numbers: {topic: APP-in, columns: {n: int, amonut: int}}
+views:
+  total: SELECT count(*) AS count, sum(n) AS sum FROM numbers
+";
+
+fn send(app: &App, settings: &[(&str, &str)], records: &[(&[u8], &[u8])]) {
+    let (topic, producer) = (app.topic("in"), app.client(settings).create::<BaseProducer>().unwrap());
+    records.iter().for_each(|(key, value)| producer.send(BaseRecord::to(&topic).key(*key).payload(*value)).unwrap());
+    producer.flush(Duration::from_secs(60)).unwrap();
+}
+
+#[test]
+fn every_codec_is_read_and_a_column_that_no_record_has_is_pointed_out() {
+    let app = App::new(TOTAL);
+    app.create_topic("in", 2);
+    let keys: Vec<String> = (0..300).map(|key| key.to_string()).collect();
+    let records: Vec<_> = keys.iter().map(|key| (key.as_bytes(), &br#"{"n": 2, "amount": 5}"#[..])).collect();
+    for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
+        send(&app, &[("compression.codec", codec)], &records);
+    }
+    let instance = app.start("state", &[]);
+    assert_eq!(instance.rows("total"), [json!({"count": 1500, "sum": 3000})]);
+    let log = eventually("the warning", || Some(instance.log()).filter(|log| log.contains("WARN")));
+    assert!(log.matches("WARN").count() == 1 && log.contains("has a field `amonut`"), "{log}");
+}
+
+#[test]
+fn a_record_too_large_to_read_or_to_copy_costs_only_itself() {
+    let (app, limit) = (App::new(TOTAL), "30000000");
+    let (topic, admin) = (app.topic("in"), app.client(&[]).create::<AdminClient<_>>().unwrap());
+    let new = [NewTopic::new(&topic, 1, TopicReplication::Fixed(1)).set("max.message.bytes", limit)];
+    futures_executor::block_on(admin.create_topics(&new, &AdminOptions::new())).unwrap().remove(0).unwrap();
+    let [large, too_large] = [10 << 20, 17 << 20].map(|size| json!({"n": 1, "pad": "x".repeat(size)}).to_string());
+    send(&app, &[("message.max.bytes", limit)], &[(b"", too_large.as_bytes()), (b"", large.as_bytes())]);
+    assert_eq!(app.start("state", &[]).rows("total"), [json!({"count": 1, "sum": 1})]);
+    let letters = app.committed("dead-letters");
+    assert!(matches!(&*letters, [letter] if letter.payload() == Some(&too_large.as_bytes()[..64 << 10])));
+}
+
+#[test]
+fn infer_gives_a_topology_that_reads_every_record() {
+    let app = App::new("");
+    let topic = app.create_topic("in", 2);
+    let values = [
+        json!({"id": 1, "at": "2026-01-31 10:00:00", "odd: name": {"a b": [], "c": null}, "mixed": 1, "null": 1, "_key": 1, "size": 1}),
+        json!({"ID": 2, "id": 2, "at": "2026-01-31", "odd: name": {"a b": [1.5]}, "mixed": "one", "size": 0.5, "none": {}}),
+    ]
+    .map(|value| value.to_string());
+    send(&app, &[], &[(&1_i64.to_be_bytes(), values[0].as_bytes()), (&2_i64.to_be_bytes(), values[1].as_bytes())]);
+    let infer = |topic: &str| viewstream().args(["infer", topic, "--brokers", &brokers()]).output().unwrap();
+    let text = String::from_utf8(infer(&topic).stdout).unwrap();
+    for line in [
+        "key: id",
+        "key_format: int64",
+        "at: timestamp",
+        "mixed: text",
+        "size: double",
+        "struct<`a b` array<double>, c text>",
+    ] {
+        assert!(text.contains(line), "no {line} in\n{text}");
+    }
+    app.set_topology(&format!("{text}views:\n  seen: SELECT count(*) AS count FROM {}", topic.replace('-', "_")));
+    assert_eq!(app.start("state", &[]).rows("seen"), [json!({"count": 2})]);
+    let missing = infer("no-such-topic");
+    assert!(missing.status.code() == Some(1) && missing.stderr == b"error: there is no topic no-such-topic\n");
+}
+
+#[test]
+fn connections_and_heads_past_their_limits_are_refused() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let app = App::new(TOTAL);
+    app.create_topic("in", 1);
+    let instance = app.start("state", &[]);
+    let ask = |padding: usize| {
+        let (mut stream, mut status) = (TcpStream::connect(&instance.url["http://".len()..]).unwrap(), [0; 12]);
+        _ = stream.write_all(format!("GET /healthz HTTP/1.1\r\nx: {}\r\n\r\n", "x".repeat(padding)).as_bytes());
+        stream.read_exact(&mut status).unwrap();
+        (String::from_utf8_lossy(&status[9..]).into_owned(), stream)
+    };
+    let held: Vec<_> = (0..2048).map(|_| ask(0)).collect();
+    assert!(held.iter().all(|(status, _)| status == "200"));
+    assert_eq!(ask(0).0, "503");
+    drop(held);
+    eventually("room again", || (ask(0).0 == "200").then_some(()));
+    eventually("the refusal", || (ask(300_000).0 == "431").then_some(()));
+}
