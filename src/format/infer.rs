@@ -111,12 +111,6 @@ fn side(subject: &str, samples: &[&[u8]], schemas: &Schemas) -> Result<Option<Si
             (Some(whole), _) => {
                 Side { format: Format::Json, ty: type_of(&whole, &mut Expansion::new()), is_guessed: true }
             }
-            // A key like this may just as well be a number.
-            (_, Some(_)) if schemas.registry.is_none() && !is_key => {
-                return Err(RegistryError::Refused(
-                    "the records name their schemas; give --schema-registry".to_owned(),
-                ));
-            }
             (_, Some((id, body)))
                 if let Some(side) = schemas.fetch(id)?.ok().and_then(|schema| described(&schema, body)) =>
             {
@@ -131,6 +125,13 @@ fn side(subject: &str, samples: &[&[u8]], schemas: &Schemas) -> Result<Option<Si
     }
     let share = |format: &Format| sides.iter().filter(|side| side.format == *format).count();
     let commonest = Format::CHOICES.into_iter().map(|(_, format)| format).max_by_key(share);
+    // A key that looks like this may just as well be a number.
+    if let Some(headers) = samples.iter().map(|bytes| split_header(bytes)).collect::<Option<Vec<_>>>()
+        && let Some((id, _)) = headers.last().filter(|_| commonest == Some(Format::Text) && !is_key)
+        && let Err(why) = schemas.fetch(*id)?
+    {
+        return Err(RegistryError::Refused(format!("the records name their schemas, but {why}")));
+    }
     let alike = sides.into_iter().filter(|side| Some(side.format) == commonest);
     Ok(alike.reduce(|one, other| Side { ty: holding_both(one.ty, other.ty), ..one }))
 }

@@ -2,15 +2,19 @@
 
 use std::collections::HashMap;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 use protox::prost_reflect::FileDescriptor;
+use protox::prost_reflect::prost::Message;
+use protox::prost_reflect::prost_types::FileDescriptorProto;
 
 const ROOT: &str = "schema-in-registry.proto";
 /// The parser recurses once for each level.
 const MAX_BRACE_DEPTH: i32 = 64;
 
 /// Confluent's serializers take these for granted, and do not register them.
-const GRANTED: [(&str, &str); 6] = [
+const GRANTED: [(&str, &str); 7] = [
     (
         "confluent/meta.proto",
         r#"package confluent; import "google/protobuf/descriptor.proto";
@@ -25,6 +29,7 @@ const GRANTED: [(&str, &str); 6] = [
         "confluent/type/decimal.proto",
         "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
     ),
+    ("confluent/types/decimal.proto", "import public \"confluent/type/decimal.proto\";"),
     ("google/type/date.proto", "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"),
     (
         "google/type/timeofday.proto",
@@ -42,6 +47,11 @@ struct Files(HashMap<String, String>);
 impl FileResolver for Files {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
         let text = self.0.get(name).ok_or_else(|| protox::Error::file_not_found(name))?;
+        // Some clients register a compiled file, and some registries give it back as it came.
+        if let Ok(compiled) = STANDARD.decode(text) {
+            let file = FileDescriptorProto::decode(&*compiled).map_err(protox::Error::new)?;
+            return Ok(File::from_file_descriptor_proto(FileDescriptorProto { name: Some(name.to_owned()), ..file }));
+        }
         let mut depths = text.bytes().scan(0, |depth, byte| {
             *depth = 0.max(*depth + i32::from(byte == b'{') - i32::from(byte == b'}'));
             Some(*depth)

@@ -118,7 +118,7 @@ impl ConsumerContext for Context {}
 pub fn classify(doing: &str, code: Code, detail: &str) -> BrokerError {
     let message = format!("cannot {doing}: {}", if detail.is_empty() { code.to_string() } else { detail.to_owned() });
     let says = |words: &[&str]| words.iter().any(|words| detail.contains(words));
-    let refused = |hint: &str| BrokerError::Refused(format!("{message}; {hint}"));
+    let refused = |hint: &str| BrokerError::Refused(format!("{}; {hint}", message.trim_end_matches('.')));
     match code {
         Code::TopicAuthorizationFailed
         | Code::GroupAuthorizationFailed

@@ -32,6 +32,7 @@ pub struct KafkaReader {
     queue: Owned<sys::rd_kafka_queue_t>,
     consumer: BaseConsumer<Context>,
     waiter: Box<Thread>,
+    group: String,
 }
 
 #[repr(transparent)]
@@ -142,6 +143,7 @@ impl KafkaReader {
             queue,
             consumer,
             waiter,
+            group: config.group.clone(),
         })
     }
 }
@@ -197,7 +199,7 @@ impl Reader for KafkaReader {
         }
         // librdkafka gets over connection errors by itself.
         if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
-            self.consumer.context().explain("read from Kafka", error)?;
+            self.consumer.context().explain(&format!("read as group {}", self.group), error)?;
         }
         let mut runs = Vec::new();
         for messages in self.messages[..self.given]

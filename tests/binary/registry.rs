@@ -21,12 +21,9 @@ fn with_a_real_registry() {
     let _registry = Service::start("scripts/registry", &[address.replace("127.0.0.1:", "")], &address);
     let url = format!("http://{address}/apis/ccompat/v6");
     eventually("the registry", || client().get(format!("{url}/subjects")).send().ok()?.error_for_status().ok());
-    std::thread::scope(|scope| {
-        for part in [avro_is_read_and_written, protobuf_is_read, json_with_a_header_is_read, an_outage_loses_nothing] {
-            let url = &url;
- scope.spawn(move || part(url));
-        }
-    });
+    for part in [avro_is_read_and_written, protobuf_is_read, json_with_a_header_is_read, an_outage_loses_nothing] {
+        part(&url);
+    }
 }
 
 fn client() -> Client {
@@ -118,7 +115,7 @@ views:
     let rule =
         client().put(format!("{url}/config/{}-value", app.topic("out"))).json(&json!({"compatibility": "BACKWARD"}));
     rule.send().unwrap().error_for_status().unwrap();
-    let changed = topology.replace("id, amount, at,", "id, state AS amount, at,");
+    let changed = topology.replace("id, amount, at,", "id, count AS amount, at,");
     app.set_topology(&changed.replace("application: APP", "application: APP-changed"));
     let (code, log) = app.start("state", &["--schema-registry", url]).exit();
     assert!(

@@ -184,3 +184,20 @@ fn a_small_record_cannot_ask_for_unbounded_work() {
         assert!(outcome.contains(refusal), "{outcome}");
     }
 }
+
+#[test]
+fn a_proto_file_may_have_confluents_options_and_spelled_out_maps() {
+    let schema = r#"syntax = "proto3"; import "confluent/meta.proto"; import "google/protobuf/struct.proto";
+        message Row {
+          repeated VEntry v = 1 [(confluent.field_meta) = {params: [{key: "connect.type", value: "int16"}]}];
+          message VEntry { option map_entry = true; int32 key = 1; google.protobuf.Value value = 2; }
+        }"#;
+    let specimen = Specimen {
+        source: source("format: protobuf", &["k", "v"].map(|name| Column::new(name, Type::Text))),
+        record: Outgoing::new(Some(b"k".to_vec()), Some(vec![0, 0, 0, 0, 1, 0, 0x0A, 6, 8, 7, 0x12, 2, 0x20, 1])),
+        schemas: vec![("PROTOBUF", schema.to_owned())],
+        row: Vec::new(),
+    };
+    let row = decode(&mut specimen.decoder(), &specimen.record).unwrap();
+    assert_eq!(RowWriter::new(&specimen.source.columns).text(&row).unwrap(), r#"{"k":"k","v":"{\"7\":true}"}"#);
+}

@@ -14,7 +14,7 @@ const WORDS: &str = "null true [] {} [ ] { } \" \\ \\ud800 , : - . 0 1e999 -1e-9
     \"before\" \"R\" \"bytes\" \"long\" \"string\" \"fixed\" \"enum\" \"uuid\" \"date\" \"time-millis\" \"timestamp-nanos\" \"decimal\" repeated optional";
 
 fn damage(bytes: &mut Vec<u8>, dice: &mut Rng) {
-    for _ in 0..=dice.u8(..3) {
+    for _ in 0..dice.choice([1, 1, 1, 2, 4]).unwrap() {
         let start = dice.usize(..=bytes.len());
         let word_end =
             bytes[start..].iter().position(|byte| b",:]} ".contains(byte)).map_or(bytes.len(), |length| start + length);
@@ -38,10 +38,10 @@ fn fuzz(formats: &[&str]) {
         let format = dice.choice(formats).unwrap();
         let mut specimen = Specimen::random(format, &mut dice);
         // The columns need not be those that were written.
-        if dice.bool() {
+        if dice.u8(..3) == 0 {
             specimen.source = Specimen::random(format, &mut dice).source;
         }
-        if let Some((_, schema)) = specimen.schemas.last_mut().filter(|_| dice.bool()) {
+        if let Some((_, schema)) = specimen.schemas.last_mut().filter(|_| dice.u8(..4) == 0) {
             let mut bytes = std::mem::take(schema).into_bytes();
             damage(&mut bytes, &mut dice);
             *schema = String::from_utf8_lossy(&bytes).into_owned();

@@ -5,6 +5,7 @@ mod cluster;
 mod codec;
 mod contract;
 mod costs;
+mod debezium;
 mod flaky;
 mod following;
 mod formats;

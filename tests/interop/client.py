@@ -9,13 +9,14 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
-import confluent_kafka
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition, admin
-from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, confluent
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
 
 command, brokers, url, name = sys.argv[1:]
@@ -104,8 +105,12 @@ def avro():
 
 def protobuf():
     here, folder = Path(__file__).parent, tempfile.TemporaryDirectory()
-    includes = [here, Path(protoc.__file__).parent / "_proto", Path(confluent_kafka.__file__).parent.parent]
-    flags = [f"-I{path}" for path in includes] + [f"--python_out={folder.name}"]
+    known = FileDescriptorSet()
+    decimal_pb2.DESCRIPTOR.CopyToProto(known.file.add())
+    Path(folder.name, "known").write_bytes(known.SerializeToString())
+    flags = [f"-I{path}" for path in [here, Path(protoc.__file__).parent / "_proto"]]
+    flags += [f"--descriptor_set_in={folder.name}/known", f"--python_out={folder.name}"]
+    sys.modules["confluent"], sys.modules["confluent.type"] = confluent, confluent.type
     assert protoc.main(["protoc", *flags, "order.proto", "address.proto"]) == 0
     sys.path.append(folder.name)
     messages = importlib.import_module("order_pb2")

@@ -79,8 +79,18 @@ def start_postgres():
     # It refuses to run as root.
     user = {"user": "nobody", "cwd": folder} if os.getuid() == 0 else {}
     os.environ.update(PGHOST="127.0.0.1", PGPORT=str(free_port()), PGUSER="postgres", PGTZ="UTC")
-    subprocess.run([BIN / "initdb", "-U", "postgres", "-A", "trust", folder / "data"], check=True, stdout=subprocess.DEVNULL, **user)
-    settings = ["--wal_level=logical", "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--log_min_messages=fatal"]
+    subprocess.run(
+        [BIN / "initdb", "-U", "postgres", "-A", "trust", folder / "data"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+        **user,
+    )
+    settings = [
+        "--wal_level=logical",
+        "--listen_addresses=127.0.0.1",
+        "--unix_socket_directories=",
+        "--log_min_messages=fatal",
+    ]
     start(BIN / "postgres", "-D", folder / "data", *settings, stop=signal.SIGQUIT, **user)
     eventually("PostgreSQL", lambda: sql("SELECT 1"))
     subprocess.run([BIN / "pgbench", "-iq"], check=True, capture_output=True)
@@ -127,7 +137,9 @@ def start_connect():
     worker |= {"listeners": f"http://127.0.0.1:{free_port()}", "offset.storage.file.filename": folder / "offsets"}
     worker["plugin.path"] = folder / "plugins"
     java = ["java", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", f"{jars}/connect/*"]
-    start(*java, "org.apache.kafka.connect.cli.ConnectStandalone", properties("worker", worker), *map(connector, FORMATS))
+    start(
+        *java, "org.apache.kafka.connect.cli.ConnectStandalone", properties("worker", worker), *map(connector, FORMATS)
+    )
 
 
 def await_topics(table):
@@ -151,7 +163,9 @@ def comparable(rows):
         is_instant = isinstance(given, str) and re.match(r"\d{4}-\d\d-\d\dT", given)
         return datetime.fromisoformat(given).replace(tzinfo=UTC) if is_instant else given
 
-    return sorted(({name: value(given) for name, given in row.items()} for row in rows), key=lambda row: next(iter(row.values())))
+    return sorted(
+        ({name: value(given) for name, given in row.items()} for row in rows), key=lambda row: next(iter(row.values()))
+    )
 
 
 def compare(url, view, query):
@@ -173,7 +187,10 @@ def capture(name):
         records.append([part and (base64.b64encode(part) if name == "avro" else part).decode() for part in parts])
         for number in [int.from_bytes(part[1:5]) for part in parts if part and name == "avro"]:
             found = get(f"{api}/schemas/ids/{number}")
-            references = [get(f"{api}/subjects/{one['subject']}/versions/{one['version']}") for one in found.get("references") or []]
+            references = [
+                get(f"{api}/subjects/{one['subject']}/versions/{one['version']}")
+                for one in found.get("references") or []
+            ]
             schemas[number] = [schema["schema"] for schema in [*references, found]]
     return {"schemas": schemas, "records": records}
 
@@ -191,13 +208,17 @@ with ExitStack() as stack:
     start_connect()
     await_topics("kinds")
     (folder / "transfers").write_text(
-        subprocess.run([BIN / "pgbench", "--show-script=tpcb-like"], check=True, capture_output=True, text=True)
-        .stderr.replace("100000 * :scale", "20000")
+        subprocess.run(
+            [BIN / "pgbench", "--show-script=tpcb-like"], check=True, capture_output=True, text=True
+        ).stderr.replace("100000 * :scale", "20000")
     )
     load = start(BIN / "pgbench", "-n", "-c4", "-t2500", "-R250", "-f", folder / "transfers", stdout=subprocess.DEVNULL)
     await_topics("pgbench_history")
     instances = {name: start_viewstream(name) for name in FORMATS}
-    sql(CHANGES + "DELETE FROM pgbench_accounts WHERE aid % 100 = 0; UPDATE pgbench_accounts SET aid = -aid WHERE aid % 100 = 1")
+    sql(
+        CHANGES
+        + "DELETE FROM pgbench_accounts WHERE aid % 100 = 0; UPDATE pgbench_accounts SET aid = -aid WHERE aid % 100 = 1"
+    )
     assert load.wait() == 0
     views = re.findall(r"^  (\w+): \|?\s*(SELECT.*(?:\n    .*)*)", TOPOLOGY, re.MULTILINE)
     assert len(views) == 3
