@@ -6,6 +6,8 @@ use futures_util::future::join_all;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::events::{self, PARTITIONS};
 use crate::harness::{App, Instance};
@@ -98,17 +100,23 @@ async fn append_while(
     pause: Duration,
     goes_on: impl Fn(usize) -> bool,
 ) -> Vec<Duration> {
-    let (client, mut times) = (reqwest::Client::builder().no_proxy().build().unwrap(), Vec::new());
-    let url: reqwest::Url = format!("{}/v1/journals/ledger/streams/{account}", instance.url).parse().unwrap();
+    // A bare connection, as load generators use: the clients share the cores with what they measure.
+    let mut connection = TcpStream::connect(&instance.url["http://".len()..]).await.unwrap();
+    connection.set_nodelay(true).unwrap();
+    let head =
+        format!("POST /v1/journals/ledger/streams/{account} HTTP/1.1\r\nhost: bench\r\ncontent-type: application/json");
+    let (mut times, mut answer) = (Vec::new(), Vec::with_capacity(1024));
     while goes_on(times.len()) {
         let (version, id) = (times.len(), fastrand::u128(..));
         let body =
             format!(r#"{{"expected_version":{version},"events":[{{"id":"{id:032x}","value":{{"amount":1}}}}]}}"#);
-        let (request, began) =
-            (client.post(url.clone()).header("content-type", "application/json").body(body), Instant::now());
-        let response = request.send().await.unwrap();
-        assert_eq!(response.status(), 201);
-        response.bytes().await.unwrap();
+        let (request, began) = (format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()), Instant::now());
+        connection.write_all(request.as_bytes()).await.unwrap();
+        answer.clear();
+        while !answer.ends_with(b"}") {
+            assert_ne!(connection.read_buf(&mut answer).await.unwrap(), 0);
+        }
+        assert!(answer.starts_with(b"HTTP/1.1 201"), "{}", String::from_utf8_lossy(&answer));
         times.push(began.elapsed());
         if !pause.is_zero() {
             tokio::time::sleep(pause).await;

@@ -13,6 +13,7 @@ use super::connection::{Connection, RegistryFlags};
 use crate::broker::{Broker, Outgoing, Partition};
 use crate::change::Type;
 use crate::format::infer::{Inferred, infer};
+use crate::format::is_name;
 use crate::kafka::Kafka;
 use crate::runtime::{Clock, SystemClock};
 use crate::topology::KeyFormat;
@@ -95,13 +96,9 @@ fn sample(
     Ok(records)
 }
 
-fn is_word(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
 /// As YAML, which takes JSON's strings.
 fn quoted(text: &str) -> String {
-    let is_plain = is_word(text) && !["null", "true", "false"].contains(&&*text.to_lowercase());
+    let is_plain = is_name(text) && !["null", "true", "false"].contains(&&*text.to_lowercase());
     if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }
 
@@ -110,7 +107,7 @@ fn spelled(ty: &Type) -> String {
         Type::Array(element) => format!("array<{}>", spelled(element)),
         Type::Map(value) => format!("map<text,{}>", spelled(value)),
         Type::Struct(fields) => {
-            let quote = |name: &str| if is_word(name) { "" } else { "`" };
+            let quote = |name: &str| if is_name(name) { "" } else { "`" };
             let fields =
                 fields.iter().map(|field| format!("{0}{1}{0} {2}", quote(&field.name), field.name, spelled(&field.ty)));
             format!("struct<{}>", fields.collect::<Vec<_>>().join(", "))

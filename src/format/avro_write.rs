@@ -30,7 +30,8 @@ impl AvroWriter {
     }
 }
 
-fn is_name(name: &str) -> bool {
+/// Avro's rule, which also makes a name safe without quotes in YAML and in a type.
+pub fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 

@@ -11,7 +11,7 @@ use super::datum::{Allowance, Datum, FieldName};
 use super::json_read::{Name, invalid};
 use super::shape::{Meaning, Shape, Shapes};
 use super::{Malformed, json_scan, text};
-use crate::change::Type;
+use crate::change::{Column, Type};
 use crate::topology::{Debezium, DecimalEncoding, TimestampUnit};
 
 type Result<T> = std::result::Result<T, Malformed>;
@@ -43,6 +43,16 @@ impl Unwrapper {
             _ => Ok(Datum::Null),
         }
     }
+}
+
+/// Whether `json` starts as Kafka Connect's wrapper does, and `columns` do not ask for the wrapper itself.
+#[inline]
+pub fn is_wrapped(json: &str, columns: &[Column]) -> bool {
+    let rest = ["{", "\"schema\"", ":", "{"]
+        .into_iter()
+        .try_fold(json, |rest, token| rest.trim_ascii_start().strip_prefix(token));
+    rest.is_some()
+        && !columns.iter().any(|column| ["schema", "payload"].iter().any(|part| column.name.eq_ignore_ascii_case(part)))
 }
 
 fn entries(json: &str) -> Result<BTreeMap<Name<'_>, &RawValue>> {

@@ -126,11 +126,11 @@ impl DeclaredColumns {
         if key.is_some() { Ok(()) } else { self.require_key(&out[first..]) }
     }
 
-    /// The tombstone of the row as it was, if that had another key than the packed `row`.
-    pub fn tombstone_if_moved(&mut self, before: &Datum, row: &[u8]) -> Option<Vec<u8>> {
-        let mut old = Vec::new();
-        self.put_tombstone(None, before, &mut old).ok()?;
-        self.source.key.iter().any(|&column| nth_value(&old, column) != nth_value(row, column)).then_some(old)
+    /// The tombstone of the row as it was, if that had another key than it has now.
+    pub fn tombstone_if_moved(&mut self, before: &Datum, after: &Datum) -> Option<Vec<u8>> {
+        let (mut old, mut new) = (Vec::new(), Vec::new());
+        self.put_tombstone(None, before, &mut old).and_then(|()| self.put_tombstone(None, after, &mut new)).ok()?;
+        (old != new).then_some(old)
     }
 
     #[inline]

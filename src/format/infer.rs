@@ -46,7 +46,7 @@ pub fn infer(
     };
     let field =
         |name: &str| if let Type::Struct(fields) = &ty { fields.iter().find(|field| field.name == name) } else { None };
-    let rows = field("op").and(field("before").zip(field("after")));
+    let rows = field("op").and(field("source")).and(field("before").zip(field("after")));
     let rows = rows.map(|(before, after)| holding_both(after.ty.clone(), before.ty.clone()));
     let is_debezium = rows.is_some() && format != Format::Protobuf;
     let mut columns = match usable(rows.filter(|_| is_debezium).unwrap_or(ty)) {
@@ -67,6 +67,7 @@ pub fn infer(
         let fields = match ty {
             Type::Struct(fields) => fields,
             _ if format == Format::Json
+                && key_format != KeyFormat::Json
                 && let Some(column) = column_in_key(&columns, records, key_format) =>
             {
                 vec![column.clone()]
@@ -81,7 +82,10 @@ pub fn infer(
     });
     let key = key.map(|(key_format, fields)| {
         let name = |field: Column| match find_name(columns.iter().map(|column| column.name.as_str()), &field.name) {
-            Some(known) => columns[known].name.clone(),
+            Some(known) => {
+                columns[known].ty = holding_both(field.ty, columns[known].ty.clone());
+                columns[known].name.clone()
+            }
             None => columns.push_mut(field).name.clone(),
         };
         (key_format, fields.into_iter().map(name).collect())
@@ -103,7 +107,7 @@ fn side(subject: &str, samples: &[&[u8]], schemas: &Schemas) -> Result<Option<Si
         let json = json_text(bytes).ok().and_then(|json| serde_json::from_str(json).ok()).filter(Value::is_object);
         sides.push(match (json, split_header(bytes)) {
             (Some(whole), _)
-                if (is_key || whole["payload"].get("op").is_some())
+                if whole.get("payload").is_some()
                     && let Ok(shapes) = connect::parse_schema(&whole["schema"]) =>
             {
                 Side { format: Format::Json, ty: shapes.column_type(), is_guessed: false }
@@ -127,7 +131,7 @@ fn side(subject: &str, samples: &[&[u8]], schemas: &Schemas) -> Result<Option<Si
     let commonest = Format::CHOICES.into_iter().map(|(_, format)| format).max_by_key(share);
     // A key that looks like this may just as well be a number.
     if let Some(headers) = samples.iter().map(|bytes| split_header(bytes)).collect::<Option<Vec<_>>>()
-        && let Some((id, _)) = headers.last().filter(|_| commonest == Some(Format::Text) && !is_key)
+        && let Some((id @ 1.., _)) = headers.last().filter(|_| commonest == Some(Format::Text) && !is_key)
         && let Err(why) = schemas.fetch(*id)?
     {
         return Err(RegistryError::Refused(format!("the records name their schemas, but {why}")));

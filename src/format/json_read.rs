@@ -106,8 +106,11 @@ impl ValueReader {
             }),
             Inside::Fields(reader) if json.starts_with('{') => packed::put_nested(out, |out| reader.read(json, out)),
             // Debezium writes a database's JSON as a string.
-            _ if self.conventions.debezium.is_some() && json.starts_with('"') => {
-                self.read_document(&serde_json::from_str::<String>(json).map_err(invalid)?, out)
+            _ if self.conventions.debezium.is_some()
+                && let Ok(inner) = serde_json::from_str::<String>(json)
+                && !inner.trim_ascii_start().starts_with('"') =>
+            {
+                self.read_document(&inner, out)
             }
             Inside::Elements(_) => Err(text::refusal(&self.ty, json, "it is not an array")),
             _ => Err(text::refusal(&self.ty, json, "it is not an object")),

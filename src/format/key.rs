@@ -3,7 +3,7 @@
 //! A compacted topic takes no record without a key, so where a format has no spelling for NULL, it
 //! is the single byte 0. A text made only of zero bytes gets one more, to stay apart from it.
 
-use super::connect::Unwrapper;
+use super::connect::{Unwrapper, is_wrapped};
 use super::datum::Datum;
 use super::value::json_text;
 use super::{AvroWriter, Malformed, ObjectReader, RowWriter, SchemaBook, ValueReader, text, write_json};
@@ -29,8 +29,8 @@ pub struct KeyReader {
     object: ObjectReader,
     /// For a key of one column.
     single: Option<ValueReader>,
-    /// For Debezium's keys in JSON.
-    unwrapper: Option<Unwrapper>,
+    is_debezium: bool,
+    unwrapper: Unwrapper,
 }
 
 impl KeyReader {
@@ -40,7 +40,8 @@ impl KeyReader {
             format,
             object: ObjectReader::new(&columns, source),
             single: if let [column] = &*columns { Some(ValueReader::new(&column.ty, source)) } else { None },
-            unwrapper: source.debezium.filter(|_| format == KeyFormat::Json).map(|_| Unwrapper::default()),
+            is_debezium: source.debezium.is_some(),
+            unwrapper: Unwrapper::default(),
             columns,
         }
     }
@@ -48,17 +49,29 @@ impl KeyReader {
     /// Packs the key's columns, in key order.
     #[inline]
     pub fn read(&mut self, key: &[u8], schemas: &SchemaBook, out: &mut Vec<u8>) -> Result<(), Malformed> {
-        match (self.format.in_registry(), self.unwrapper.take()) {
+        match self.format.in_registry() {
             _ if key.len() > MAX_KEY_BYTES => Err(Malformed(format!("it has more than {} MiB", MAX_KEY_BYTES >> 20))),
-            (Some(format), _) => schemas.read(key, format).and_then(|datum| self.read_described(&datum, out)),
-            (_, Some(mut unwrapper)) => {
-                let read = json_text(key).and_then(|json| self.read_described(&unwrapper.open(json)?, out));
-                self.unwrapper = Some(unwrapper);
-                read
-            }
-            _ => self.read_plain(key, out),
+            Some(format) => schemas.read(key, format).and_then(|datum| self.read_described(&datum, out)),
+            None if self.format == KeyFormat::Json => json_text(key).and_then(|json| self.read_json(json, out)),
+            None => self.read_plain(key, out),
         }
         .map_err(|error| error.within("the key"))
+    }
+
+    fn read_json(&mut self, json: &str, out: &mut Vec<u8>) -> Result<(), Malformed> {
+        if self.is_debezium || is_wrapped(json, &self.columns) {
+            let mut unwrapper = std::mem::take(&mut self.unwrapper);
+            let read = unwrapper.open(json).and_then(|key| self.read_described(&key, out));
+            self.unwrapper = unwrapper;
+            return read;
+        }
+        match &mut self.single {
+            None => self.object.read(json, out),
+            Some(_) if self.object.scan(json).is_ok() && self.object.has(0) => {
+                self.object.put(&Datum::Json(json), 0, out)
+            }
+            Some(single) => single.read_document(json, out),
+        }
     }
 
     fn read_described(&mut self, key: &Datum, out: &mut Vec<u8>) -> Result<(), Malformed> {
@@ -81,19 +94,12 @@ impl KeyReader {
 
     #[inline]
     fn read_plain(&mut self, key: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
-        let Some(single) = &mut self.single else { return self.object.read(json_text(key)?, out) };
+        let Some(single) = &mut self.single else {
+            return Err(Malformed("its format holds only one column".to_owned()));
+        };
         let wrong_size =
             |size| Malformed(format!("it has {} bytes, and {} takes {size}", key.len(), self.format.name()));
         let number = match (self.format, unescape(key)) {
-            (KeyFormat::Json, _) => {
-                let json = json_text(key)?;
-                let is_wrapped = self.object.scan(json).is_ok() && self.object.has(0);
-                return if is_wrapped {
-                    self.object.put(&Datum::Json(json), 0, out)
-                } else {
-                    single.read_document(json, out)
-                };
-            }
             (_, None) => return single.read_document("null", out),
             (KeyFormat::Int32, _) => i32::from_be_bytes(key.try_into().map_err(|_| wrong_size(4))?).into(),
             (KeyFormat::Int64, _) => i64::from_be_bytes(key.try_into().map_err(|_| wrong_size(8))?),

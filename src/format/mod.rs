@@ -27,7 +27,7 @@ mod shape;
 pub mod text;
 mod value;
 
-pub use avro_write::AvroWriter;
+pub use avro_write::{AvroWriter, is_name};
 pub use declared::Sample;
 pub use event::{EventChecker, EventHeaders};
 pub use json_read::{Conventions, ValueReader};

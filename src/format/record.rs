@@ -4,7 +4,7 @@ use super::datum::Datum;
 use super::debezium::Change;
 use super::declared::DeclaredColumns;
 use super::value::ValueOpener;
-use super::{EventHeaders, KeyReader, Malformed, SchemaBook};
+use super::{EventHeaders, KeyReader, Malformed, RegistryError, SchemaBook, Schemas};
 use crate::broker::Record;
 use crate::change::{Column, Type, packed};
 use crate::topology::{META_COLUMNS, Source, SourceKind, VERSION_COLUMN};
@@ -53,7 +53,7 @@ impl From<Malformed> for Skipped {
 }
 
 pub struct RecordDecoder {
-    pub schemas: SchemaBook,
+    schemas: SchemaBook,
     pub columns: DeclaredColumns,
     /// After a record that changed its row's key: the tombstone of the old one.
     pub displaced: Vec<u8>,
@@ -84,13 +84,21 @@ impl RecordDecoder {
         }
     }
 
-    /// The keys and values of these records that need a schema from the registry.
-    pub fn framed<'a>(&self, records: &'a [&'a dyn Record]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    /// Call before decoding these records. Says whether it has every schema that they name, as it will if it `may_ask`.
+    pub fn get_schemas(
+        &mut self,
+        records: &[&dyn Record],
+        schemas: &Schemas,
+        may_ask: bool,
+    ) -> Result<bool, RegistryError> {
+        if !self.source.needs_registry() {
+            return Ok(true);
+        }
         let in_key = !self.source.key.is_empty() && self.source.key_format.in_registry().is_some();
         let in_value = self.source.format.needs_registry();
         let parts =
-            move |record: &&'a dyn Record| [record.key().filter(|_| in_key), record.value().filter(|_| in_value)];
-        records[..if in_key || in_value { records.len() } else { 0 }].iter().flat_map(parts).flatten()
+            records.iter().flat_map(|record| [record.key().filter(|_| in_key), record.value().filter(|_| in_value)]);
+        self.schemas.stock(parts.flatten(), schemas, may_ask)
     }
 
     #[inline]
@@ -103,8 +111,12 @@ impl RecordDecoder {
     ) -> Result<(), Skipped> {
         let Self { source, columns, slots, wants_headers, .. } = self;
         let Change { before, after } = self.opener.open(record.value(), &self.schemas)?;
-        let (is_deleted, start) = (matches!(after, Datum::Null), out.len());
-        if is_deleted && source.kind != SourceKind::Table {
+        let is_deleted = matches!(after, Datum::Null);
+        // It only repeats the delete before it, and in `replay` it has lost its key.
+        let is_idle_tombstone = || {
+            source.debezium.is_some() && record.key().is_none() && record.value().is_none_or(|value| value == b"null")
+        };
+        if is_deleted && (source.kind != SourceKind::Table || is_idle_tombstone()) {
             return Err(Skipped::NoRow);
         }
         let key = match record.key().filter(|_| !source.key.is_empty()) {
@@ -140,10 +152,9 @@ impl RecordDecoder {
         };
         // Debezium splits a change of the primary key into two events, but the source's key may be another.
         if !is_deleted
-            && key.is_none()
             && source.kind == SourceKind::Table
             && !matches!(before, Datum::Null)
-            && let Some(old) = columns.tombstone_if_moved(&before, &out[start..])
+            && let Some(old) = columns.tombstone_if_moved(&before, &after)
         {
             self.displaced = old;
             put_slots(true, &[], &mut self.displaced);

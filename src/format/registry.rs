@@ -62,6 +62,12 @@ impl Registry {
         let url = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         let mut url =
             url.ok_or("the schema registry's address must be one URL that starts with http:// or https://")?;
+        if url.path().contains('@') || url.query().or(url.fragment()).is_some() {
+            return Err(
+                "the schema registry's URL has `?`, `#` or a stray `@`; give a password in --schema-registry-auth"
+                    .to_owned(),
+            );
+        }
         let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
         let credentials = credentials.map(|(user, password)| (user.to_owned(), password.to_owned()));
         let credentials = credentials.or(url.password().map(|password| (decoded(url.username()), decoded(password))));
@@ -127,6 +133,9 @@ impl Registry {
             })?;
         let (status, mut body) = (response.status(), Vec::new());
         response.take(MAX_ANSWER_BYTES).read_to_end(&mut body).map_err(|error| unavailable(&cause(&error)))?;
+        if body.len() as u64 == MAX_ANSWER_BYTES {
+            return Err(refused(&format!("the answer has more than {} MiB", MAX_ANSWER_BYTES >> 20)));
+        }
         if status.is_success() {
             return serde_json::from_slice(&body)
                 .map_err(|_| unavailable("the answer is not a registry's; check the URL"));

@@ -1,5 +1,6 @@
 //! Writers' schemas, by the id that starts each record: a zero byte, then four more.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -129,20 +130,25 @@ pub fn resolve(registry: &Registry, root: Registered) -> registry::Result<Found>
 pub struct SchemaBook(foldhash::HashMap<u32, Found>);
 
 impl SchemaBook {
-    /// Whether these keys and values name a schema that must be asked for.
-    pub fn lacks_any<'a>(&mut self, mut framed: impl Iterator<Item = &'a [u8]>) -> bool {
+    /// Gets the schemas that these keys and values name. Unless it `may_ask` the registry, it can lack some, and says so.
+    pub fn stock<'a>(
+        &mut self,
+        framed: impl Iterator<Item = &'a [u8]>,
+        schemas: &Schemas,
+        may_ask: bool,
+    ) -> registry::Result<bool> {
         let is_full = self.0.len() > MAX_CACHED;
         self.0.retain(|_, found| found.is_ok() && !is_full);
-        framed.any(|bytes| split_header(bytes).is_some_and(|(id, _)| !self.0.contains_key(&id)))
-    }
-
-    pub fn fetch<'a>(&mut self, framed: impl Iterator<Item = &'a [u8]>, schemas: &Schemas) -> registry::Result<()> {
         for (id, _) in framed.filter_map(split_header) {
-            if let std::collections::hash_map::Entry::Vacant(place) = self.0.entry(id) {
-                place.insert(schemas.fetch(id)?);
+            match self.0.entry(id) {
+                Entry::Occupied(_) => {}
+                Entry::Vacant(place) if may_ask || schemas.cache.lock().contains_key(&id) => {
+                    _ = place.insert(schemas.fetch(id)?)
+                }
+                Entry::Vacant(_) => return Ok(false),
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// The schema must have been fetched.

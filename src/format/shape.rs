@@ -7,7 +7,7 @@ use crate::change::{Column, Type};
 use crate::topology::TimestampUnit::{self, Micros, Millis, Nanos};
 
 /// For a decimal whose scale is in each value.
-pub const ANY_DECIMAL: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale: 12 };
+pub const ANY_DECIMAL: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale: 20 };
 
 /// Shapes name each other by their places here, since a record can contain itself.
 #[derive(Default)]
@@ -64,7 +64,10 @@ impl Meaning {
                 Self::Date
             }
             "time-millis" | "org.apache.kafka.connect.data.Time" | "io.debezium.time.Time" => Self::Time(Millis),
-            "time-micros" | "io.debezium.time.MicroTime" => Self::Time(Micros),
+            "time-micros"
+            | "io.debezium.time.MicroTime"
+            | "io.debezium.time.ZonedTime"
+            | "io.debezium.time.IsoTime" => Self::Time(Micros),
             "io.debezium.time.NanoTime" => Self::Time(Nanos),
             "timestamp-millis"
             | "local-timestamp-millis"
@@ -92,7 +95,9 @@ impl Meaning {
                 }
             }
             (Self::Date, Datum::Integer(days)) => Datum::Date(days),
-            (Self::Date, Datum::Text(day)) => Datum::Text(day.trim_end_matches('Z').to_owned().into()),
+            (Self::Date | Self::Time(_), Datum::Text(in_utc)) => {
+                Datum::Text(in_utc.trim_end_matches('Z').to_owned().into())
+            }
             (Self::Time(unit), Datum::Integer(count)) => Datum::Time(count, unit),
             (Self::Timestamp(unit), Datum::Integer(count)) => Datum::Timestamp(count, unit),
             (Self::Uuid, Datum::Bytes(bytes)) => match uuid::Uuid::from_slice(&bytes) {
@@ -143,7 +148,8 @@ impl Shapes {
             (_, Meaning::Decimal { precision, scale }) => {
                 let most = i32::from(Type::MAX_PRECISION);
                 let whole_digits = precision.unwrap_or(most).saturating_sub(*scale).max(0);
-                let scale = (*scale).clamp(0, most);
+                // One that is too wide gives up places after the point first.
+                let scale = (*scale).clamp(0, most - whole_digits.min(18));
                 Type::Decimal { precision: whole_digits.saturating_add(scale).clamp(1, most) as u8, scale: scale as u8 }
             }
             (_, Meaning::ScaledDecimal) => ANY_DECIMAL,

@@ -1,14 +1,14 @@
 //! A record's value, in each format.
 
-use super::connect::Unwrapper;
+use super::connect::{Unwrapper, is_wrapped};
 use super::datum::Datum;
 use super::debezium::{self, Change};
 use super::schemas::split_header;
 use super::{AvroWriter, KeyWriter, Malformed, RowWriter, SchemaBook, Skipped, key};
-use crate::change::{Corrupt, Type, packed};
+use crate::change::{Column, Corrupt, Type, packed};
 use crate::topology::{Format, Source};
 
-pub const MAX_VALUE_BYTES: usize = 16 << 20;
+const MAX_VALUE_BYTES: usize = 16 << 20;
 
 /// No JSON starts with a zero byte, so one that does has the registry's header.
 #[inline]
@@ -24,6 +24,7 @@ pub(super) fn json_text(bytes: &[u8]) -> Result<&str, Malformed> {
 pub struct ValueOpener {
     format: Format,
     is_debezium: bool,
+    columns: Vec<Column>,
     /// The name of the one column outside the key, which takes a value that has no fields.
     sole: Option<(String, Type)>,
     unwrapper: Unwrapper,
@@ -35,6 +36,7 @@ impl ValueOpener {
         Self {
             format: source.format,
             is_debezium: source.debezium.is_some(),
+            columns: source.columns.clone(),
             sole: sole.map(|column| (column.name, column.ty)),
             unwrapper: Unwrapper::default(),
         }
@@ -51,10 +53,11 @@ impl ValueOpener {
             _ if bytes.len() > MAX_VALUE_BYTES => {
                 Err(Malformed(format!("it has more than {} MiB", MAX_VALUE_BYTES >> 20)))
             }
-            Format::Json if self.is_debezium => json_text(bytes).and_then(|json| self.unwrapper.open(json)),
-            Format::Json => {
-                json_text(bytes).map(|json| if json.trim_ascii() == "null" { Datum::Null } else { Datum::Json(json) })
-            }
+            Format::Json => json_text(bytes).and_then(|json| match json {
+                _ if self.is_debezium || is_wrapped(json, &self.columns) => self.unwrapper.open(json),
+                _ if json.trim_ascii() == "null" => Ok(Datum::Null),
+                _ => Ok(Datum::Json(json)),
+            }),
             Format::Text => {
                 let is_raw = matches!(self.sole, Some((_, Type::Bytes)));
                 let bytes = if is_raw { Some(bytes) } else { key::unescape(bytes) };

@@ -9,6 +9,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::try_join_all;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -158,7 +159,16 @@ async fn answer_at<Q: Query + Routed>(
     if seat.instance == instance.id() {
         return answer_here(instance, share).await;
     }
-    let response = server.post_to_peer(seat, Q::ROUTE, &share, Some(PEER_TIMEOUT)).await?;
+    ask_peer(server, seat, Q::ROUTE, &share).await
+}
+
+pub async fn ask_peer<T: DeserializeOwned>(
+    server: &Server,
+    seat: &Seat,
+    route: &str,
+    body: &impl Serialize,
+) -> Result<T, Problem> {
+    let response = server.post_to_peer(seat, route, body, Some(PEER_TIMEOUT)).await?;
     response.json().await.map_err(|error| Problem::from_peer(seat, error))
 }
 

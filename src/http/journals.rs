@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::gather::{PEER_TIMEOUT, Routed, answer, assignment, owner, respond};
+use super::gather::{Routed, answer, ask_peer, assignment, owner, respond};
 use super::parameters::{Parameters, path_parts};
 use super::{Problem, Server};
 use crate::query::{AppendRequest, EntityRead, Events, LogRead, MAX_APPEND_BYTES};
@@ -65,10 +65,7 @@ pub async fn append(
     let outcome = if seat.instance == instance.id() {
         append_here(instance, append).await?
     } else {
-        let forwarded = async {
-            let response = server.post_to_peer(seat, AppendRequest::ROUTE, &request, Some(PEER_TIMEOUT)).await?;
-            response.json().await.map_err(|error| Problem::from_peer(seat, error))
-        };
+        let forwarded = ask_peer(&server, seat, AppendRequest::ROUTE, &request);
         forwarded.await.map_err(|Problem(status, cause)| match cause.ends_with(UNKNOWN) {
             true => Problem(status, cause),
             false => Problem(status, format!("{cause}; {UNKNOWN}")),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::HttpBody;
 use axum::extract::Request;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::serve::Listener;
@@ -60,16 +60,27 @@ pub async fn accept(mut listener: TcpListener, router: Router) {
 /// Counts a body against the budget for them all, until its request is answered.
 pub async fn budget_body(request: Request, next: Next) -> Response {
     static BODIES: Semaphore = Semaphore::const_new(MAX_BODY_BYTES_AT_ONCE);
-    // One of unknown length counts as the largest append. A longer one is refused as it is read.
-    let size = request.body().size_hint().exact().map_or(MAX_APPEND_BYTES, |size| MAX_BODY_BYTES.min(size as usize));
-    if size == 0 {
+    let length = request.body().size_hint().exact();
+    if length == Some(0) {
         return next.run(request).await;
     }
-    let Ok(_held) = tokio::time::timeout(Duration::from_secs(2), BODIES.acquire_many(size as u32)).await else {
+    // One that is too long for its route is refused there.
+    let size = length.map_or(MAX_APPEND_BYTES, |length| MAX_BODY_BYTES.min(length as usize));
+    let Ok(Ok(mut held)) = tokio::time::timeout(Duration::from_secs(2), BODIES.acquire_many(size as u32)).await else {
         return Problem::unavailable("the instance is taking in too many large requests").into_response();
     };
-    let too_slow = |_| {
-        Problem::unavailable(format!("the request was not received and answered within {PATIENCE:?}")).into_response()
+    let answer = async {
+        if length.is_some() {
+            return next.run(request).await;
+        }
+        let (head, body) = request.into_parts();
+        let Ok(body) = axum::body::to_bytes(body, size).await else {
+            return Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut off, or has over {size} bytes"))
+                .into_response();
+        };
+        drop(held.split(size - body.len()));
+        next.run(Request::from_parts(head, body.into())).await
     };
-    tokio::time::timeout(PATIENCE, next.run(request)).await.unwrap_or_else(too_slow)
+    let too_slow = |_| Problem::unavailable(format!("the request was not received and answered within {PATIENCE:?}"));
+    tokio::time::timeout(PATIENCE, answer).await.map_err(too_slow).into_response()
 }

@@ -27,7 +27,7 @@ impl Outage {
             return Ok(false);
         }
         let began = instance.clock.uptime();
-        let is_ready = match task.get_schemas(run, (began >= self.until).then_some(&instance.settings.schemas)) {
+        let is_ready = match task.get_schemas(run, &instance.settings.schemas, began >= self.until) {
             Err(Failure::Retry(reason)) => {
                 tracing::warn!("{reason}; {} waits for it", run.partition);
                 instance.metrics.registry_failures.inc();

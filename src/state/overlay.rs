@@ -46,14 +46,17 @@ impl Overlay {
 
     /// One namespace's changelog records, in key order.
     pub fn changes(&self, namespace: Namespace) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let from = self.writes.range(namespace.0.to_vec()..);
-        from.map_while(move |(key, value)| Some((key.strip_prefix(&namespace.0)?, value.as_deref())))
+        self.writes_under(namespace.0)
     }
 
     /// The writes to one store, in key order, without its id.
     pub fn writes_to(&self, store: StoreId) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let from = self.writes.range(store.0.to_vec()..);
-        from.map_while(move |(key, value)| Some((key.strip_prefix(&store.0)?, value.as_deref())))
+        self.writes_under(store.0)
+    }
+
+    fn writes_under<const N: usize>(&self, prefix: [u8; N]) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let from = self.writes.range(prefix.to_vec()..);
+        from.map_while(move |(key, value)| Some((key.strip_prefix(&prefix)?, value.as_deref())))
     }
 
     pub fn store(&self) -> &Store {

@@ -9,7 +9,7 @@ use super::gate::Gate;
 use super::{Checkpoint, Failure};
 use crate::broker::{Partition, Run};
 use crate::change::{Origin, PackedRows};
-use crate::format::{RecordDecoder, Schemas, Skipped};
+use crate::format::{RecordDecoder, Skipped};
 use crate::operator::Dataflow;
 use crate::plan::{Op, Plan};
 use crate::state::Overlay;
@@ -35,7 +35,7 @@ pub struct Input {
     /// Its name in the checkpoint.
     name: String,
     node: usize,
-    decoder: RecordDecoder,
+    pub decoder: RecordDecoder,
     fails_on_truncate: bool,
 }
 
@@ -105,15 +105,6 @@ impl Input {
     pub fn positions(&self, checkpoint: &Checkpoint) -> impl Iterator<Item = (Partition, i64)> {
         let partitions = checkpoint.sources.get(&self.name).into_iter().flat_map(|progress| &progress.partitions);
         partitions.map(|(&index, position)| (Partition::new(&self.topic, index), position.next))
-    }
-
-    /// Gets the schemas that these records name, if it is given where from. Says whether it has them all.
-    pub fn prepare(&mut self, run: &Run, schemas: Option<&Schemas>) -> Result<bool, Failure> {
-        let (named, again) = (self.decoder.framed(&run.records), self.decoder.framed(&run.records));
-        match (self.decoder.schemas.lacks_any(named), schemas) {
-            (true, Some(schemas)) => Ok(self.decoder.schemas.fetch(again, schemas).map(|()| true)?),
-            (is_lacking, _) => Ok(!is_lacking),
-        }
     }
 
     pub fn process(

@@ -141,10 +141,11 @@ impl Task {
             self.has_moved || may_start && (has_changed || self.flushed == Flushed::More || plan.timings().any(is_due));
     }
 
-    /// Call before `process`. Without `schemas`, only says whether the task has those that the records name.
-    pub fn get_schemas(&mut self, run: &Run, schemas: Option<&Schemas>) -> Result<bool, Failure> {
+    /// Call before `process`. Says whether the task has every schema that the records name, as it will if it `may_ask`.
+    pub fn get_schemas(&mut self, run: &Run, schemas: &Schemas, may_ask: bool) -> Result<bool, Failure> {
         let mut inputs = self.inputs.iter_mut().filter(|input| input.topic == run.partition.topic);
-        inputs.try_fold(true, |has_all, input| Ok(has_all && input.prepare(run, schemas)?))
+        inputs
+            .try_fold(true, |has_all, input| Ok(has_all && input.decoder.get_schemas(&run.records, schemas, may_ask)?))
     }
 
     pub fn process(&mut self, run: &Run, event_limit: i64) -> Result<(), Failure> {

@@ -10,9 +10,11 @@ sources:
     kind: stream
     columns: {price: "decimal(8,2)", at: timestamp, clock: time, detail: struct<a int>}
   prices: {format: debezium-avro, key: id, columns: {id: int, note: text}}
+  flat: {columns: {id: int, price: "decimal(8,2)"}}
   sales: {time: at, columns: {id: int, at: timestamp}}
 views:
   read: SELECT * FROM values
+  flattened: SELECT * FROM flat
   noted: SELECT s.id, p.note FROM sales s JOIN prices FOR SYSTEM_TIME AS OF s.at AS p ON p.id = s.id
 tests:
   - name: each kind of event, with and without a record key
@@ -22,7 +24,9 @@ tests:
       - {send: items, key: 3, value: {schema: null, payload: {op: c, after: {id: 3}}}}
       - {send: items, key: 4, value: {op: c, after: {id: 4}}}
       - {send: items, key: 1, value: {op: u, before: null, after: {id: 1, size: 5}}}
-      - {send: items, value: {op: u, before: {id: 2, size: 2}, after: {id: 9, size: 2}}}
+      - {send: items, value: {op: u, before: {id: 2, size: 2}, after: {id: 8, size: 2}}}
+      - {send: items, key: 9, value: {op: u, before: {id: 8}, after: {id: 9, size: 2}}}
+      - {send: items, value: null}
       - {send: items, value: {op: d, before: {id: 3, size: 0}, after: null}}
       - {send: items, key: 4, value: null}
       - {send: items, value: {op: m, message: {prefix: a}}}
@@ -66,3 +70,12 @@ tests:
       - expect:
           read: [&row {price: -12.5, at: "2026-01-31T10:00:00.123Z", clock: "10:30:00", detail: {a: 1}}, *row, *row]
         dead_letters: 3
+  - name: a flattened event is read through Kafka Connect's wrapper
+    steps:
+      - send: flat
+        value:
+          schema:
+            type: struct
+            fields: [{field: id, type: int32}, {field: price, type: bytes, name: org.apache.kafka.connect.data.Decimal, parameters: {scale: "2"}}]
+          payload: {id: 1, price: "+x4="}
+      - expect: {flattened: [{id: 1, price: -12.5}]}

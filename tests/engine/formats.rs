@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::codec::{put_random, random_type};
 use super::writers::{connect_schema, connect_value, fits_protobuf, proto_bytes, proto_message};
-use crate::broker::{Outgoing, Placed, Record};
+use crate::broker::{Outgoing, Placed};
 use crate::change::{Column, Type, packed};
 use crate::format::{AvroWriter, KeyWriter, RecordDecoder, RowWriter, Schemas, Skipped, ValueWriter, WriterSchema};
 use crate::topology::{self, Diagnostics, KeyFormat, Source};
@@ -127,10 +127,7 @@ impl Specimen {
             schema.iter().for_each(|schema| _ = schema.column_type(&[0]));
             schemas.remember(id, schema.map(Arc::new));
         }
-        let placed = Placed { offset: 0, record: &self.record };
-        let records = [&placed as &dyn Record];
-        let framed = decoder.framed(&records);
-        decoder.schemas.fetch(framed, &schemas).unwrap();
+        decoder.get_schemas(&[&Placed { offset: 0, record: &self.record }], &schemas, true).unwrap();
         decoder
     }
 }
