@@ -1,0 +1,19 @@
+# One pod with no volume, no token and no limits, and a topology that is kept outside the chart.
+image:
+  repository: viewstream
+existingConfigMap: topology
+replicaCount: 1
+standbys: 0
+kafka:
+  brokers: kafka:9092
+auth:
+  enabled: false
+persistence:
+  enabled: false
+podDisruptionBudget:
+  enabled: false
+resources:
+  requests: null
+  limits: null
+extraEnv:
+  - {name: STAGE, value: ephemeral}

@@ -1,0 +1,45 @@
+{{- define "viewstream.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* At most 52 characters: a StatefulSet adds 11 to make a label's value, and with more it creates no pod. */}}
+{{- define "viewstream.fullname" -}}
+{{- $name := include "viewstream.name" . }}
+{{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
+{{- .Values.fullnameOverride | default $joined | trunc 52 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "viewstream.headlessName" -}}
+{{ include "viewstream.fullname" . }}-headless
+{{- end }}
+
+{{- define "viewstream.selectorLabels" -}}
+app.kubernetes.io/name: {{ include "viewstream.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "viewstream.labels" -}}
+{{ include "viewstream.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 }}
+{{- end }}
+
+{{/* Takes a list of the root context and the labels to add. */}}
+{{- define "viewstream.labelsWith" -}}
+{{ merge (include "viewstream.labels" (first .) | fromYaml) (last . | default dict) | toYaml }}
+{{- end }}
+
+{{/* `lookup` finds nothing under `helm template`, so there an existing ConfigMap's checksum is constant. */}}
+{{- define "viewstream.topologyChecksum" -}}
+{{- if eq (empty .Values.topology) (empty .Values.existingConfigMap) }}
+{{- fail "give either topology (--set-file topology=FILE) or existingConfigMap" }}
+{{- end }}
+{{- $text := .Values.topology }}
+{{- with .Values.existingConfigMap }}
+{{- with lookup "v1" "ConfigMap" $.Release.Namespace . }}
+{{- $text = dig "data" "topology.yaml" "" . | required "existingConfigMap has no key topology.yaml" }}
+{{- end }}
+{{- end }}
+{{- sha256sum $text }}
+{{- end }}

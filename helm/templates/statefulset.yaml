@@ -1,0 +1,138 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ include "viewstream.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "viewstream.labels" . | nindent 4 }}
+spec:
+  replicas: {{ int .Values.replicaCount }}
+  serviceName: {{ include "viewstream.headlessName" . }}
+  # In order, the first pod would restore every task alone, and a pod that never became ready would
+  # block the rollback that mends it. Updates still go one pod at a time.
+  podManagementPolicy: Parallel
+  # A pod with no tasks is ready at once. This gives it time to take some, or to fail, before the next goes.
+  minReadySeconds: 30
+  selector:
+    matchLabels:
+      {{- include "viewstream.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "viewstream.labelsWith" (list . .Values.podLabels) | nindent 8 }}
+      annotations:
+        checksum/topology: {{ include "viewstream.topologyChecksum" . | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      # A Service named viewstream would add variables that start with VIEWSTREAM_.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds }}
+      {{- range $field := list "serviceAccountName" "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "viewstream.selectorLabels" . | nindent 20 }}
+      {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: viewstream
+          image: "{{ required "image.repository is required" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run, /etc/viewstream/topology/topology.yaml]
+          env:
+            {{- include "viewstream.environment" . | nindent 12 }}
+          ports:
+            - name: http
+              containerPort: 8080
+          {{- range $field := list "startupProbe" "livenessProbe" "readinessProbe" "resources" "securityContext" }}
+          {{- with get $.Values $field }}
+          {{- dict $field . | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}
+          lifecycle:
+            # viewstream can exit before every node has stopped routing to it.
+            preStop:
+              sleep:
+                seconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: state
+              mountPath: /var/lib/viewstream
+            - name: tmp
+              mountPath: /tmp
+            - name: topology
+              mountPath: /etc/viewstream/topology
+              readOnly: true
+            {{- if .Values.kafka.existingSecret }}
+            - name: kafka
+              mountPath: /etc/viewstream/kafka
+              readOnly: true
+            {{- end }}
+            {{- if .Values.schemaRegistry.caSecret }}
+            - name: registry
+              mountPath: /etc/viewstream/registry
+              readOnly: true
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        {{- if not .Values.persistence.enabled }}
+        - name: state
+          emptyDir: {}
+        {{- end }}
+        - name: tmp
+          emptyDir: {}
+        - name: topology
+          configMap:
+            name: {{ .Values.existingConfigMap | default (printf "%s-topology" (include "viewstream.fullname" .)) | quote }}
+        {{- with .Values.kafka.existingSecret }}
+        - name: kafka
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- with .Values.schemaRegistry.caSecret }}
+        - name: registry
+          secret:
+            secretName: {{ quote . }}
+            # Such a Secret often holds a private key too.
+            items:
+              - {key: ca.crt, path: ca.crt}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+  {{- if .Values.persistence.enabled }}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
+        name: state
+        # No version among them: a claim template cannot change.
+        labels:
+          {{- include "viewstream.selectorLabels" . | nindent 10 }}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.persistence.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests:
+            storage: {{ .Values.persistence.size | quote }}
+  {{- end }}

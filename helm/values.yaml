@@ -1,0 +1,137 @@
+image:
+  # Required, unless this chart came from a release, which names its own image.
+  repository: ""
+  # By default the chart's appVersion. It may end in @sha256:...
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The topology file, as text: --set-file topology=shop.yaml
+topology: ""
+# Or a ConfigMap that holds it under the key topology.yaml.
+existingConfigMap: ""
+
+replicaCount: 2
+# Warm copies of each task on other pods. With none, a task that moves is unreadable until it is restored.
+standbys: 1
+
+kafka:
+  # Required. Bootstrap servers, separated by commas.
+  brokers: ""
+  # For the topics that viewstream creates. By default the broker's.
+  replicationFactor: null
+  # librdkafka properties that are no secret. $(NAME) is a variable of extraEnv.
+  properties: {}
+  # A Secret with more properties under the key kafka.properties. Its other keys, such as
+  # certificates, appear as files in /etc/viewstream/kafka.
+  existingSecret: ""
+
+schemaRegistry:
+  url: ""
+  # A Secret with the keys username and password.
+  existingSecret: ""
+  # A Secret with the key ca.crt: certificates to trust beside the system's.
+  caSecret: ""
+
+auth:
+  # false lets anyone who reaches a pod read the views and append to journals.
+  enabled: true
+  # Required while enabled. A Secret with the HTTP API's bearer token under the key token.
+  existingSecret: ""
+
+# --memory and --threads follow the limits, or the requests where there is no limit.
+resources:
+  requests:
+    cpu: 1
+    memory: 1Gi
+  limits:
+    memory: 1Gi
+
+# Kubernetes refuses to change these in an existing StatefulSet.
+persistence:
+  # With false, a pod that is replaced restores all its state from Kafka.
+  enabled: true
+  size: 10Gi
+  # By default the cluster's.
+  storageClass: ""
+
+service:
+  type: ClusterIP
+  port: 8080
+  annotations: {}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+metrics:
+  # Needs the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  # Needs the Prometheus Operator. The rules are in files/alerts.yaml.
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Fields to merge into an alert, by its name; `enabled: false` leaves it out.
+    #   ViewstreamLagging: {for: 30m, labels: {severity: critical}}
+    overrides: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# Each flag of `viewstream run` has a VIEWSTREAM_* variable. One given here replaces the chart's.
+# The topology's ${NAME} reads these too.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+nameOverride: ""
+fullnameOverride: ""
+podAnnotations: {}
+podLabels: {}
+# viewstream never calls the Kubernetes API, so no token is mounted.
+serviceAccountName: ""
+priorityClassName: ""
+# Time to commit and hand over. The first 5 seconds let the Service stop sending requests.
+terminationGracePeriodSeconds: 60
+nodeSelector: {}
+tolerations: []
+# By default the pods prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# /healthz answers before Kafka is reached and all through a restore, so neither gets a pod killed.
+startupProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 60
+livenessProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+# /readyz asks only about the pod's own tasks, so it never waits for a pod that a rollout has yet to reach.
+readinessProbe:
+  httpGet: {path: /readyz, port: http}
+  periodSeconds: 5
+  timeoutSeconds: 3
+  failureThreshold: 3

@@ -1,0 +1,100 @@
+"""What Helm and Kubernetes make of the chart."""
+
+from pathlib import Path
+
+from cluster import CORE, NAMESPACE, Cluster
+from processes import Json, eventually, request
+
+TOPOLOGY = Path("tests/deployment/topology.yaml")
+TOKEN = "a-token"
+VALUES = {
+    "minimal": ["--values=helm/ci/minimal-values.yaml"],
+    "ephemeral": ["--values=helm/ci/ephemeral-values.yaml"],
+    "full": ["--values=helm/ci/full-values.yaml", f"--set-file=topology={TOPOLOGY}"],
+}
+REFUSED = {
+    "topology=": "give either topology",
+    "existingConfigMap=other": "give either topology",
+    "image.repository=": "image.repository is required",
+    "kafka.brokers=": "kafka.brokers is required",
+    "auth.existingSecret=": "auth.enabled=false",
+    "schemaRegistry.caSecret=other": "no url",
+    "resources.limits.memory=200Mi": "at least 256Mi",
+    "resources.limits.memory=512m": "/resources/limits/memory",
+    "service.port=99999": "/service/port",
+    "replicas=3": "'replicas' not allowed",
+    "metrics.prometheusRule.enabled=true,metrics.prometheusRule.overrides.Lag.for=1m": "no alert Lag",
+}
+BUDGETS = {"256Mi": "96MiB", "1.5Gi": "1056MiB", "2G": "1334MiB", "1073741824": "672MiB"}
+
+
+def check_values(cluster: Cluster) -> None:
+    def render(setting: str) -> str:
+        return cluster.helm("template", "helm", *VALUES["minimal"], f"--set={setting}")
+
+    for values in [[], *VALUES.values()]:
+        cluster.helm("lint", "--strict", "helm", *values)
+    for setting, reason in REFUSED.items():
+        try:
+            render(setting)
+        except AssertionError as refusal:
+            assert reason in str(refusal).partition("\n")[2], refusal
+        else:
+            raise AssertionError(f"{setting} was accepted")
+    for limit, budget in BUDGETS.items():
+        assert f"value: {budget}\n" in render(f"resources.limits.memory={limit}"), limit
+
+
+def install(cluster: Cluster) -> None:
+    secrets = {
+        "token": {"token": TOKEN},
+        "kafka": {"kafka.properties": "security.protocol=plaintext\n"},
+        "registry": {"username": "reader", "password": "a:password"},
+        "registry-ca": {"ca.crt": cluster.certificate.read_text()},
+    }
+    for name, data in secrets.items():
+        cluster.call(f"{CORE}/secrets", {"metadata": {"name": name}, "stringData": data})
+    write_topology(cluster, TOPOLOGY.read_text())
+    for release, values in VALUES.items():
+        cluster.helm("install", release, "helm", *values)
+
+    # Both pods are made though the first is not ready, and each has its claim.
+    for pod in cluster.pods("minimal", 2):
+        cluster.call(f"{CORE}/persistentvolumeclaims/state-{pod['metadata']['name']}")
+        assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+        budget = cluster.call(f"/apis/policy/v1/namespaces/{NAMESPACE}/poddisruptionbudgets/minimal-viewstream")
+        service = cluster.call(f"{CORE}/services/minimal-viewstream")
+        for selector in [budget["spec"]["selector"]["matchLabels"], service["spec"]["selector"]]:
+            assert selector.items() <= pod["metadata"]["labels"].items()
+    assert cluster.call(f"{CORE}/configmaps/full-viewstream-topology")["data"]["topology.yaml"] == TOPOLOGY.read_text()
+
+    longest = "n" * 53
+    cluster.helm("install", longest, "helm", *VALUES["minimal"], "--set=metrics.dashboard.enabled=true")
+    cluster.pods(longest, 2)
+
+
+def write_topology(cluster: Cluster, text: str) -> None:
+    request(f"{cluster.url}{CORE}/configmaps/topology", token=cluster.token, tls=cluster.tls, method="DELETE")
+    cluster.call(f"{CORE}/configmaps", {"metadata": {"name": "topology"}, "data": {"topology.yaml": text}})
+
+
+def check_rollouts(cluster: Cluster) -> None:
+    """No pod here ever becomes ready, just as with a topology that is refused."""
+
+    def checksums(release: str, count: int) -> list[str]:
+        return [checksum(pod) for pod in cluster.pods(release, count)]
+
+    def checksum(pod: Json) -> str:
+        return pod["metadata"]["annotations"]["checksum/topology"]
+
+    first, last = checksums("minimal", 2)
+    cluster.helm("upgrade", "minimal", "helm", *VALUES["minimal"], f"--set-file=topology={TOPOLOGY}")
+    eventually("the last pod to be replaced", lambda: checksums("minimal", 2)[1] != last)
+    assert checksums("minimal", 2)[0] == first, "the rollout went past a pod that is not ready"
+    cluster.helm("rollback", "minimal")
+    eventually("the rollback", lambda: checksums("minimal", 2) == [first, last])
+
+    before = checksums("ephemeral", 1)
+    write_topology(cluster, TOPOLOGY.read_text() + "# Changed.\n")
+    cluster.helm("upgrade", "ephemeral", "helm", *VALUES["ephemeral"])
+    eventually("an existing ConfigMap's change to roll out", lambda: checksums("ephemeral", 1) != before)
