@@ -37,7 +37,17 @@ sources:
 #                         ^ did you mean `int`?
   other: {colums: {}, columns: {a: int}}
 #         ^ did you mean `columns`?
+  lines: {format: text, columns: {a: int, b: int}}
+#         ^ a `text` value is one column
+  truncated: {on_truncate: fail, columns: {a: int}}
+#             ^ is for Debezium's formats
+  stored: {format: avro, kind: journal, key: a, append: true, columns: {a: int}}
+#          ^ stores them as JSON
 views:
+  spaced: {format: avro, topic: spaced, sql: SELECT n AS "a b" FROM orders}
+#                  ^ `a b` cannot name a field in Avro
+  wide: {format: text, topic: wide, sql: SELECT * FROM orders}
+#                ^ a `text` value is one column
   block: |
     SELECT USERID, -- a comment is fine here
       sum(amuont) AS total FROM orders GROUP BY userid

@@ -82,6 +82,43 @@ fn infer_gives_a_topology_that_reads_every_record() {
 }
 
 #[test]
+fn a_table_published_as_text_reads_back_the_same() {
+    let app = App::new(
+        "
+application: APP
+sources:
+  given: {kind: table, topic: APP-in, key: id, columns: {id: int, note: text}}
+  back: {kind: table, topic: APP-out, format: text, key: id, columns: {id: int, note: text}}
+views:
+  out: {sql: SELECT * FROM given, topic: APP-out, format: text}
+",
+    );
+    app.create_topic("in", 1);
+    let rows = [json!({"id": 1, "note": "a \"b\""}), json!({"id": 2, "note": null}), json!({"id": 3, "note": ""})];
+    app.send("in", rows.iter().map(|row| (None, Some(row.to_string()))));
+    let instance = app.start("state", &[]);
+    assert_eq!(instance.rows("out"), rows);
+    assert_eq!(instance.rows("back"), rows);
+    assert_eq!(app.committed("out")[0].payload(), Some(&b"a \"b\""[..]));
+}
+
+#[test]
+fn a_body_of_unknown_length_is_taken_up_to_the_limit() {
+    let app = App::new(
+        "{application: APP, sources: {log: {kind: journal, append: true, topic: APP-log, key: id, columns: {id: text}}}}",
+    );
+    let (instance, path, append) =
+        (app.start("state", &[]), "/v1/journals/log/streams/a", json!({"events": [{"value": {}}]}));
+    assert_eq!(instance.post(path, &append).0, 201);
+    let status = |padding: usize| {
+        let body = reqwest::blocking::Body::new(std::io::Cursor::new(append.to_string() + &" ".repeat(padding)));
+        let request = instance.call(reqwest::Method::POST, path).header("content-type", "application/json");
+        request.body(body).send().ok().map(|answer| answer.status().as_u16()).filter(|status| *status != 503)
+    };
+    assert_eq!([0, 4 << 20].map(|padding| eventually("an answer", || status(padding))), [201, 413]);
+}
+
+#[test]
 fn connections_and_heads_past_their_limits_are_refused() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let app = App::new(TOTAL);
