@@ -22,6 +22,16 @@ groups:
           summary: "{{ $labels.instance }} is down, or keeps restarting."
           description: It may be unable to reach Kafka, or its topology may be refused. The end of its log says why.
 
+      # The lag stands still then, so nothing else shows it.
+      - alert: ViewstreamKafkaSilent
+        expr: viewstream_kafka_silence_seconds{job="viewstream"} > 60
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} gets no answer from Kafka."
+          description: Its views are not being updated. Check the brokers, and the network between.
+
       # In time and not in records, so that it suits any rate, and a source that has stopped moving too.
       - alert: ViewstreamLagging
         expr: |

@@ -123,3 +123,8 @@ pub fn main() -> ExitCode {
     }
     ExitCode::from(code)
 }
+
+/// One that comes from a file often ends in a newline, which no header can hold.
+fn parse_token(given: &str) -> Result<String, &'static str> {
+    Some(given.trim().to_owned()).filter(|token| !token.is_empty()).ok_or("it is empty")
+}

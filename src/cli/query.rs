@@ -39,7 +39,7 @@ pub struct Query {
     output: Output,
     #[arg(long, env = "VIEWSTREAM_URL", default_value = "http://127.0.0.1:8080")]
     url: Url,
-    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true)]
+    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true, value_parser = super::parse_token)]
     token: Option<String>,
 }
 

@@ -61,7 +61,7 @@ pub struct Run {
     #[arg(long, env = "VIEWSTREAM_ACCEPT_DATA_LOSS")]
     accept_data_loss: bool,
     /// The bearer token that /v1 requires, between instances too
-    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true, value_parser = super::parse_token)]
     token: Option<String>,
     /// Listen beyond loopback with no token
     #[arg(long, env = "VIEWSTREAM_NO_AUTH")]

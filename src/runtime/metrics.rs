@@ -204,6 +204,10 @@ impl Instance {
                 time_lag.with_label_values(&labels).set((self.clock.now_ms() - at / 1000) / 1000);
             }
         }
+        let silence = gauges("kafka_silence_seconds", &[], "How long ago Kafka last said where the sources end.");
+        if let Some(heard_at_ms) = self.source_ends.lock().values().map(|end| end.seen_at_ms).max() {
+            silence.with_label_values::<&str>(&[]).set((self.clock.now_ms() - heard_at_ms) / 1000);
+        }
         ["running", "restoring", "standby"].iter().for_each(|state| _ = tasks.with_label_values(&[state]));
         for (slot, status) in self.slots.iter().map(|slot| (slot, slot.status())) {
             let Some(state) = status.state() else { continue };

@@ -131,7 +131,7 @@ fn waiting_dead_letters_status_and_metrics() {
 #[test]
 fn any_instance_answers_with_the_token_and_a_standby_stands_in() {
     let app = visits();
-    let [mut first, mut second] = ["a", "b"].map(|state| app.start(state, &["--token", "s3cret", "--standbys", "1"]));
+    let [mut first, mut second] = ["a", "b"].map(|state| app.start(state, &["--token", "s3cret\n", "--standbys", "1"]));
     assert_eq!([first.get("/v1/views").0, first.get("/v1/internal/tasks").0, first.get("/healthz").0], [401, 401, 200]);
     (first.token, second.token) = (Some("s3cret"), Some("s3cret"));
     eventually("both to have tasks", || (first.get("/v1/status").1["members"].as_array()?.len() == 2).then_some(()));

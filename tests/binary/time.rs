@@ -60,3 +60,15 @@ fn the_partition_that_holds_time_back_is_named() {
         assert_eq!((partition["holds_time_back"] == true, instance.metric(&series) == 1.0), (is_empty, is_empty));
     }
 }
+
+#[test]
+fn no_partition_holds_back_a_source_that_nothing_keeps_time_by() {
+    let app =
+        App::new(&(TOPOLOGY.split_once("views:").unwrap().0.to_owned() + "views: {n: SELECT count(*) FROM clicks}"));
+    app.create_topic("clicks", 2);
+    send(&app, [0]);
+    let instance = app.start("state", &[]);
+    assert_eq!(instance.rows("n").len(), 1);
+    assert_eq!(instance.metric("viewstream_partition_holds_time_back"), 0.0);
+    assert!(instance.metric("viewstream_kafka_silence_seconds") < 120.0);
+}

@@ -18,6 +18,20 @@ tests:
               summary: No instance of viewstream reports metrics.
               description: Views are neither updated nor served, or Prometheus cannot scrape them. Read the instances' logs.
 
+  - name: an outage of Kafka is reported, and a restart of it is not
+    interval: 1m
+    input_series:
+      - {series: 'viewstream_kafka_silence_seconds{job="viewstream", instance="cut-off"}', values: 1+60x10}
+      - {series: 'viewstream_kafka_silence_seconds{job="viewstream", instance="brief"}', values: 1x6 1+60x2 1}
+    alert_rule_test:
+      - alertname: ViewstreamKafkaSilent
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: viewstream, instance: cut-off, severity: critical}
+            exp_annotations:
+              summary: cut-off gets no answer from Kafka.
+              description: Its views are not being updated. Check the brokers, and the network between.
+
   - name: a crash loop is reported, and a restart is not
     interval: 1m
     input_series:
