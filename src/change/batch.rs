@@ -105,7 +105,7 @@ impl PackedRows {
             if wanted[arrays.len()] == index {
                 arrays.push(unpack::column(&column.ty, &mut rows)?);
             } else {
-                rows.iter_mut().try_for_each(|row| packed::take(row).map(drop))?;
+                rows.iter_mut().try_for_each(packed::skip)?;
             }
         }
         self.bytes.clear();

@@ -90,12 +90,26 @@ pub fn put_bytes(out: &mut Vec<u8>, value: &[u8]) {
 #[inline]
 pub fn put_bytes_prefix(out: &mut Vec<u8>, mut value: &[u8]) {
     out.push(BYTES);
-    while let Some(at) = value.iter().position(|&byte| byte <= ESCAPE) {
+    while let Some(at) = find_marker(value) {
         out.extend_from_slice(&value[..at]);
         out.extend_from_slice(&[ESCAPE, value[at] + 1]);
         value = &value[at + 1..];
     }
     out.extend_from_slice(value);
+}
+
+/// The first [`END`] or [`ESCAPE`]. It looks at eight bytes at a time.
+#[inline]
+fn find_marker(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+        let markers = word.wrapping_sub(ONES * (u64::from(ESCAPE) + 1)) & !word & (ONES << 7);
+        if markers != 0 {
+            return Some(8 * index + markers.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(8 * words.len() + rest.iter().position(|&byte| byte <= ESCAPE)?)
 }
 
 pub fn put_nested<T>(out: &mut Vec<u8>, put_values: impl FnOnce(&mut Vec<u8>) -> T) -> T {
@@ -110,6 +124,29 @@ pub fn put_nested<T>(out: &mut Vec<u8>, put_values: impl FnOnce(&mut Vec<u8>) ->
 pub fn put_blob(out: &mut Vec<u8>, blob: &[u8]) {
     put_integer(out, blob.len() as u64);
     out.extend_from_slice(blob);
+}
+
+/// The usual integer, the quick way: up to seven bytes of it, not negative, and not at the very end.
+#[inline]
+pub fn take_small(input: &mut &[u8]) -> Option<i64> {
+    let word = u64::from_be_bytes(*input.first_chunk()?);
+    let length = ((word >> 56) as u8).checked_sub(ZERO).filter(|length| *length < 8)?;
+    *input = &input[1 + usize::from(length)..];
+    Some(((word & u64::MAX >> 8) >> (56 - 8 * length)) as i64)
+}
+
+/// Likewise the usual text or bytes, which need no escapes.
+#[inline]
+pub fn take_plain<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let rest = input.strip_prefix(&[BYTES])?;
+    let (plain, after) = rest.split_at(find_marker(rest)?);
+    *input = after.strip_prefix(&[END])?;
+    Some(plain)
+}
+
+#[inline]
+pub fn skip(input: &mut &[u8]) -> Result<(), Corrupt> {
+    if take_small(input).is_some() || take_plain(input).is_some() { Ok(()) } else { take(input).map(drop) }
 }
 
 #[inline]
@@ -142,12 +179,15 @@ pub fn take<'a>(input: &mut &'a [u8]) -> Result<Value<'a>, Corrupt> {
 #[inline]
 pub fn take_packed<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Corrupt> {
     let whole = *input;
-    take(input)?;
+    skip(input)?;
     Ok(&whole[..whole.len() - input.len()])
 }
 
 #[inline]
 pub fn take_integer<T: TryFrom<i128>>(input: &mut &[u8]) -> Result<T, Corrupt> {
+    if let Some(value) = take_small(input) {
+        return T::try_from(value.into()).map_err(|_| WRONG_TYPE);
+    }
     match take(input)? {
         Value::Integer(value) => T::try_from(value).map_err(|_| WRONG_TYPE),
         _ => Err(WRONG_TYPE),
@@ -164,7 +204,7 @@ pub fn take_blob<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Corrupt> {
 #[inline]
 pub fn take_values<'a>(input: &mut &'a [u8], count: usize) -> Result<&'a [u8], Corrupt> {
     let whole = *input;
-    (0..count).try_for_each(|_| take(input).map(drop))?;
+    (0..count).try_for_each(|_| skip(input))?;
     Ok(&whole[..whole.len() - input.len()])
 }
 
@@ -191,7 +231,7 @@ pub fn describe(mut input: &[u8]) -> String {
 fn take_escaped<'a>(input: &mut &'a [u8]) -> Result<Cow<'a, [u8]>, Corrupt> {
     let mut unescaped = Vec::new();
     loop {
-        let at = input.iter().position(|&byte| byte <= ESCAPE).ok_or(CUT_SHORT)?;
+        let at = find_marker(input).ok_or(CUT_SHORT)?;
         let (plain, marker) = (&input[..at], input[at]);
         *input = &input[at + 1..];
         if marker == END && unescaped.is_empty() {

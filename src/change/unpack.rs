@@ -73,7 +73,10 @@ where
 {
     let mut builder = PrimitiveBuilder::<T>::with_capacity(rows.len()).with_data_type(ty.arrow());
     for row in rows {
-        builder.append_option(integer(row)?.map(T::Native::try_from).transpose().map_err(|_| WRONG_TYPE)?);
+        match packed::take_small(row) {
+            Some(value) => builder.append_value(i128::from(value).try_into().map_err(|_| WRONG_TYPE)?),
+            None => builder.append_option(integer(row)?.map(T::Native::try_from).transpose().map_err(|_| WRONG_TYPE)?),
+        }
     }
     Ok(Arc::new(builder.finish()))
 }
@@ -93,6 +96,10 @@ fn doubles(rows: &mut [&[u8]]) -> Result<ArrayRef, Corrupt> {
 fn bytes(rows: &mut [&[u8]]) -> Result<BinaryArray, Corrupt> {
     let mut builder = BinaryBuilder::with_capacity(rows.len(), rows.len() * 16);
     for row in rows {
+        if let Some(value) = packed::take_plain(row) {
+            builder.append_value(value);
+            continue;
+        }
         match packed::take(row)? {
             Value::Null => builder.append_null(),
             Value::Bytes(value) => builder.append_value(value),

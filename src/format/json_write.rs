@@ -40,9 +40,31 @@ impl RowWriter {
 
 /// Writes the next value of `input`.
 pub fn write_json(ty: &Type, input: &mut &[u8], out: &mut Vec<u8>) -> Result<(), Corrupt> {
+    match ty {
+        Type::Int | Type::BigInt if let Some(value) = packed::take_small(input) => {
+            out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        }
+        Type::Text if let Some(text) = packed::take_plain(input) => write_text(text, out)?,
+        _ => write_any(ty, input, out)?,
+    }
+    Ok(())
+}
+
+fn write_text(text: &[u8], out: &mut Vec<u8>) -> Result<(), Corrupt> {
+    if !text.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~') & !matches!(byte, b'"' | b'\\'))
+    {
+        return as_text(text).map(|text| write_string(text, out));
+    }
+    out.push(b'"');
+    out.extend_from_slice(text);
+    out.push(b'"');
+    Ok(())
+}
+
+fn write_any(ty: &Type, input: &mut &[u8], out: &mut Vec<u8>) -> Result<(), Corrupt> {
     match (ty, packed::take(input)?) {
         (_, Value::Null) => out.extend_from_slice(b"null"),
-        (Type::Text, Value::Bytes(text)) => write_string(as_text(&text)?, out),
+        (Type::Text, Value::Bytes(text)) => write_text(&text, out)?,
         (Type::Array(element), Value::Nested(mut elements)) => {
             out.push(b'[');
             while !elements.is_empty() {

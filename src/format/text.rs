@@ -23,9 +23,17 @@ pub fn read(ty: &Type, text: &str, unit: TimestampUnit, out: &mut Vec<u8>) -> Re
         Type::Text => packed::put_bytes(out, text.as_bytes()),
         Type::Int if let Ok(value) = text.parse::<i32>() => packed::put_integer(out, value),
         Type::BigInt if let Ok(value) = text.parse::<i64>() => packed::put_integer(out, value),
+        Type::Timestamp if let Some(micros) = plain_millis(text, unit) => packed::put_integer(out, micros),
         _ => read_trimmed(ty, text.trim(), unit, out).map_err(|why| refusal(ty, text, why))?,
     }
     Ok(())
+}
+
+/// The usual timestamp, the quick way. Gives microseconds.
+#[inline]
+fn plain_millis(text: &str, unit: TimestampUnit) -> Option<i64> {
+    let micros = (unit == TimestampUnit::Millis).then(|| text.parse::<i64>().ok()?.checked_mul(1000))??;
+    (0..DAYS.end * DAY_MICROS).contains(&micros).then_some(micros)
 }
 
 /// Microseconds since the epoch.

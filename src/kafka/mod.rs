@@ -4,6 +4,7 @@
 
 mod admin;
 mod config;
+mod delivery;
 mod member;
 mod producer;
 mod raw;

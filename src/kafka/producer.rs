@@ -4,69 +4,18 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientContext, Message, bindings as sys};
+use rdkafka::bindings as sys;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::producer::{Producer as _, ThreadedProducer};
 
-use super::config::{Context, KafkaConfig, classify, failed};
+use super::config::{KafkaConfig, classify, failed};
+use super::delivery::{Deliveries, enqueue};
 use super::raw::{Owned, c_string, check, offset_list};
-use crate::broker::{BrokerError, MAX_RECORD_BYTES, Membership, Outgoing, Parcel, Partition, Producer, Result};
+use crate::broker::{BrokerError, MAX_RECORD_BYTES, Membership, Parcel, Partition, Producer, Result};
 
 /// A dead owner's open transaction holds readers up for at most this long.
 const TRANSACTION_TIMEOUT_MS: i32 = 10_000;
 const TRANSACTION_TIMEOUT: Duration = Duration::from_millis(TRANSACTION_TIMEOUT_MS as u64);
-
-#[derive(Default)]
-struct Deliveries {
-    ends: Mutex<Vec<i64>>,
-    failure: Mutex<Option<BrokerError>>,
-}
-
-impl ClientContext for Deliveries {
-    fn error(&self, error: KafkaError, reason: &str) {
-        Context::default().error(error, reason);
-    }
-
-    fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
-        Context::default().log(level, facility, message);
-    }
-}
-
-impl ProducerContext for Deliveries {
-    /// For a parcel's last record, the parcel's number from 1; for the others, 0.
-    type DeliveryOpaque = usize;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, parcel: usize) {
-        match result {
-            Ok(_) if parcel == 0 => {}
-            Ok(record) => _ = self.ends.lock().get_mut(parcel - 1).map(|end| *end = record.offset() + 1),
-            Err((error, record)) => {
-                // One refusal fails the records behind it too, and it is the one worth telling.
-                let mut failure = self.failure.lock();
-                if matches!(*failure, None | Some(BrokerError::Unavailable(_))) {
-                    *failure = Some(undelivered(error, record.topic(), record.key(), record.payload_len()));
-                }
-            }
-        }
-    }
-}
-
-fn undelivered(error: &KafkaError, topic: &str, key: Option<&[u8]>, size: usize) -> BrokerError {
-    match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
-        code @ (Code::MessageSizeTooLarge
-        | Code::MessageBatchTooLarge
-        | Code::InvalidRecord
-        | Code::InvalidTimestamp) => BrokerError::RecordRefused {
-            topic: topic.to_owned(),
-            key: key.map(<[u8]>::to_vec),
-            size,
-            reason: code.to_string(),
-        },
-        code => classify(&format!("write to topic {topic}"), code, ""),
-    }
-}
 
 pub struct KafkaProducer {
     producer: Arc<ThreadedProducer<Deliveries>>,
@@ -101,10 +50,7 @@ impl KafkaProducer {
     pub fn write(&self, parcels: &[Parcel]) -> Result<Vec<i64>> {
         let deliveries = self.producer.context();
         *deliveries.ends.lock() = vec![0; parcels.len()];
-        let sent = (1..).zip(parcels).try_for_each(|(number, parcel)| {
-            let tag = |count| if count == parcel.records.len() { number } else { 0 };
-            (1..).zip(&parcel.records).try_for_each(|(count, record)| self.enqueue(parcel, record, tag(count)))
-        });
+        let sent = (1..).zip(parcels).try_for_each(|(number, parcel)| enqueue(&self.producer, parcel, number));
         // The wrapper's flush waits in steps of 100 ms; this one returns with the last acknowledgement.
         // SAFETY: the client is alive.
         let flushed =
@@ -114,24 +60,6 @@ impl KafkaProducer {
             return Err(classify("write to Kafka", flushed, ""));
         }
         Ok(std::mem::take(&mut deliveries.ends.lock()))
-    }
-
-    fn enqueue(&self, parcel: &Parcel, record: &Outgoing, tag: usize) -> Result<()> {
-        let add = |headers: OwnedHeaders, (key, value): &(String, Option<Vec<u8>>)| {
-            headers.insert(Header { key, value: value.as_ref() })
-        };
-        let message = BaseRecord {
-            topic: &parcel.topic,
-            partition: parcel.partition,
-            payload: record.value.as_ref(),
-            key: record.key.as_ref(),
-            timestamp: record.timestamp,
-            headers: (!record.headers.is_empty()).then(|| record.headers.iter().fold(OwnedHeaders::new(), add)),
-            delivery_opaque: tag,
-        };
-        self.producer
-            .send(message)
-            .map_err(|(error, _)| undelivered(&error, &parcel.topic, record.key.as_deref(), record.size()))
     }
 
     /// librdkafka does not keep this call's timeout while it looks for the group's coordinator, and if that broker

@@ -33,10 +33,10 @@ impl Backlog {
         let before = self.numbers.take().map_or_else(|| self.load(cx), Ok)?;
         let (mut numbers, key) = (before.clone(), |number| self.store.key(&packed::integer(number)));
         while let Some(run) = run.as_mut().filter(|_| !numbers.is_empty() && !cx.is_spent()) {
-            let job = cx.state.get(&key(numbers.start))?.ok_or(Corrupt("a backlog has lost a job"))?.into_owned();
+            let job = cx.state.get(&key(numbers.start))?.ok_or(Corrupt("a backlog has lost a job"))?.to_vec();
             let rest = run(&job, cx)?;
             let is_finished = rest.is_none();
-            cx.state.set(key(numbers.start), rest);
+            cx.state.set(&key(numbers.start), rest.as_deref());
             numbers.start += i64::from(is_finished);
         }
         for job in fresh {
@@ -45,15 +45,15 @@ impl Backlog {
                 _ => Some(job),
             };
             if rest.is_some() {
-                cx.state.set(key(numbers.end), rest);
+                cx.state.set(&key(numbers.end), rest.as_deref());
                 numbers.end += 1;
             }
         }
         if numbers != before {
-            cx.state.set(self.store.key(&[]), Some([numbers.start, numbers.end].map(packed::integer).concat()));
+            cx.state.put(&self.store.key(&[]), &[numbers.start, numbers.end].map(packed::integer).concat());
             // Using the same few keys again lets compaction forget the old jobs' tombstones.
             if numbers.is_empty() {
-                cx.state.set(self.store.key(&[]), None);
+                cx.state.delete(&self.store.key(&[]));
                 numbers = 0..0;
             }
         }

@@ -12,7 +12,7 @@ use super::materialize::Materialize;
 use super::stateless::Stateless;
 use super::top_n::Ranker;
 use super::window::Stamp;
-use super::{Flushed, Operator, Rejected, Surroundings, join};
+use super::{Flushed, Operator, Pending, Rejected, Surroundings, join};
 use crate::change::{Batch, Column, Corrupt, Origin, PackedRows, Time};
 use crate::format::RowWriter;
 use crate::plan::{Keyed, Node, Op, Plan};
@@ -191,11 +191,20 @@ impl<'a> Context<'a> {
 
     /// If `key` belongs to another task, sends it the summary that `put` writes, and says so.
     pub fn send_home(&mut self, keyed: &Keyed, key: &[u8], put: impl FnOnce(&mut Vec<u8>)) -> Result<bool> {
-        let Some(task) = self.outside.home_elsewhere(keyed, key)? else { return Ok(false) };
+        Ok(self.outside.home_elsewhere(keyed, key)?.map(|task| self.send(task, keyed, key, put)).is_some())
+    }
+
+    pub fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], put: impl FnOnce(&mut Vec<u8>)) {
         let mut summary = Vec::with_capacity(64);
         put(&mut summary);
         self.outside.send(task, keyed, key, &summary);
-        Ok(true)
+    }
+
+    /// Gives each pending key's home, if that is another task, and reads ahead what is stored for the rest.
+    pub fn locate<T>(&mut self, keyed: &Keyed, pending: &Pending<T>) -> Result<Vec<Option<u32>>> {
+        let homes = pending.keys().map(|key| self.outside.home_elsewhere(keyed, key)).collect::<Result<Vec<_>>>()?;
+        let own = pending.keys().zip(&homes).filter_map(|(key, home)| home.is_none().then_some(key.as_slice()));
+        self.state.prefetch(keyed.store, own).map(|()| homes)
     }
 
     pub fn input_columns(&self) -> impl Iterator<Item = &'a Column> + use<'a> {

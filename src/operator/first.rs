@@ -44,7 +44,7 @@ impl KeepFirst {
                 return Ok(false);
             }
         }
-        cx.state.set(store_key, Some(time.map_or_else(|| vec![packed::NULL], packed::integer)));
+        cx.state.put(&store_key, &time.map_or_else(|| vec![packed::NULL], packed::integer));
         Ok(true)
     }
 }

@@ -40,7 +40,7 @@ impl Indexer {
 
     fn log(&self, entity: &[u8], row: &[u8], rest: &[&[u8]], cx: &mut Context) -> Result<()> {
         let Event { partition, offset, .. } = Event::read(row)?;
-        cx.state.set(self.plan.log_key(partition, offset), Some([&[entity], rest].concat().concat()));
+        cx.state.put(&self.plan.log_key(partition, offset), &[&[entity], rest].concat().concat());
         Ok(())
     }
 
@@ -48,7 +48,7 @@ impl Indexer {
     fn number(&mut self, entity: &[u8], row: &[u8], origin: Option<Origin>, cx: &mut Context) -> Result<i64> {
         let version = self.plan.head(entity, cx.state)? + 1;
         self.plan.set_head(entity, version, cx.state);
-        cx.state.set(self.plan.event_key(entity, version), Some(self.event(row)?.to_vec()));
+        cx.state.put(&self.plan.event_key(entity, version), self.event(row)?);
         if cx.has_consumers() {
             self.numbered.push(1, origin, &[row, &packed::integer(version)]);
             cx.emit_if_full(&mut self.numbered)?;
@@ -61,7 +61,7 @@ impl Indexer {
         let entry = cx.state.get(&key)?.unwrap_or_default();
         let event = entry.get(entity.len() + 1..).ok_or(Corrupt("a journal has lost an entry of its log"))?;
         let entry = [entity, answer, event].concat();
-        cx.state.set(key, Some(entry));
+        cx.state.put(&key, &entry);
         Ok(())
     }
 }
@@ -74,7 +74,7 @@ impl Operator for Indexer {
         for index in 0..rows.len() {
             let (entity, row) = (entities.pack(index, &mut entity), packer.pack(index, &mut row));
             let version = if let Some(given) = given {
-                cx.state.set(self.plan.event_key(entity, given.value(index)), Some(row.to_vec()));
+                cx.state.put(&self.plan.event_key(entity, given.value(index)), row);
                 given.value(index)
             } else if cx.send_home(&self.plan.keyed, entity, |out| out.extend([ROW].iter().chain(row)))? {
                 self.log(entity, row, &[&[packed::NULL], self.event(row)?], cx)?;

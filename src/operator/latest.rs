@@ -116,12 +116,14 @@ impl Operator for KeepLatest {
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let (plan, timers, mut changes) = (&self.plan, &mut self.timers, PackedRows::default());
-        for (key, mut value) in std::mem::take(&mut self.pending) {
-            if cx.send_home(&plan.keyed, &key, |out| out.extend_from_slice(&value))? {
+        let homes = cx.locate(&plan.keyed, &self.pending)?;
+        for ((key, mut value), home) in std::mem::take(&mut self.pending).into_iter().zip(homes) {
+            if let Some(task) = home {
+                cx.outside.send(task, &plan.keyed, &key, &value);
                 continue;
             }
             let store_key = plan.keyed.store.key(&key);
-            let old = cx.state.get(&store_key)?.map(|old| old.into_owned());
+            let old = cx.state.get(&store_key)?.map(<[u8]>::to_vec);
             if old.as_ref() >= Some(&value) {
                 continue;
             }
@@ -138,7 +140,7 @@ impl Operator for KeepLatest {
             let new = is_alive.then_some(value);
             push(-1, old.as_deref(), &mut changes, cx)?;
             push(1, new.as_deref(), &mut changes, cx)?;
-            cx.state.set(store_key, new);
+            cx.state.set(&store_key, new.as_deref());
         }
         self.pending_bytes = 0;
         let Some(timers) = timers else { return cx.emit_rows(&mut changes).map(|()| Flushed::Done) };
@@ -146,12 +148,12 @@ impl Operator for KeepLatest {
             for (entry, _) in fired {
                 let mut key = entry.as_slice();
                 packed::take(&mut key)?;
-                let value = cx.state.get(&plan.keyed.store.key(key))?.map(|value| value.into_owned());
+                let value = cx.state.get(&plan.keyed.store.key(key))?.map(<[u8]>::to_vec);
                 match value.as_ref().and_then(|value| deadline(plan, value)) {
                     Some(due) if Some(due) > cx.target.at => timers.set(&timer(due, key), Some(Vec::new()), cx)?,
                     Some(_) => {
                         push(-1, value.as_deref(), &mut changes, cx)?;
-                        cx.state.set(plan.keyed.store.key(key), None);
+                        cx.state.delete(&plan.keyed.store.key(key));
                     }
                     None => {}
                 }

@@ -51,15 +51,18 @@ impl Operator for Materialize {
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let mut changes = PackedRows::default();
         self.pending_bytes = 0;
-        for (key, delta) in std::mem::take(&mut self.pending) {
-            if delta.0.is_empty() || cx.send_home(&self.keyed, &key, |out| delta.put(out))? {
+        self.pending.retain(|_, delta| !delta.0.is_empty());
+        let homes = cx.locate(&self.keyed, &self.pending)?;
+        for ((key, delta), home) in std::mem::take(&mut self.pending).into_iter().zip(homes) {
+            if let Some(task) = home {
+                cx.send(task, &self.keyed, &key, |out| delta.put(out));
                 continue;
             }
             let (store_key, mut rows) = (self.keyed.store.key(&key), WeightedRows::default());
-            rows.add_packed(&cx.state.get(&store_key)?.unwrap_or_default())?;
+            rows.add_packed(cx.state.get(&store_key)?.unwrap_or_default())?;
             let before = rows.visible().cloned();
             delta.0.iter().for_each(|(weight, row)| rows.add(*weight, row));
-            cx.state.set(store_key, rows.to_stored()?);
+            cx.state.set(&store_key, rows.to_stored()?.as_deref());
             if cx.has_consumers() && before.as_ref() != rows.visible() {
                 before.iter().for_each(|row| changes.push(-1, None, &[row]));
                 rows.visible().iter().for_each(|row| changes.push(1, None, &[row]));

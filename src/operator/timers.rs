@@ -38,7 +38,7 @@ impl Timers {
 
     fn cursor(&mut self, cx: &mut Context) -> Result<&mut Vec<u8>> {
         if self.cursor.is_none() {
-            let stored = cx.state.get(&self.cursor_key())?.map(|cursor| cursor.into_owned());
+            let stored = cx.state.get(&self.cursor_key())?.map(<[u8]>::to_vec);
             self.is_cursor_stored = stored.is_some();
             self.cursor = Some(stored.unwrap_or_default().max(past((self.due)(cx.time))));
         }
@@ -50,14 +50,14 @@ impl Timers {
     }
 
     pub fn get(&self, key: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
-        Ok(cx.state.get(&self.store.key(key))?.map(|value| value.into_owned()))
+        Ok(cx.state.get(&self.store.key(key))?.map(<[u8]>::to_vec))
     }
 
     /// The timer must not have fired.
     pub fn set(&mut self, key: &[u8], value: Option<Vec<u8>>, cx: &mut Context) -> Result<()> {
         let time: i64 = packed::take_integer(&mut { key })?;
         self.next = Some(self.next.map_or(time, |next| next.min(time)));
-        cx.state.set(self.store.key(key), value);
+        cx.state.set(&self.store.key(key), value.as_deref());
         Ok(())
     }
 
@@ -71,7 +71,7 @@ impl Timers {
         while self.next.is_some() && self.next <= until {
             if cx.is_spent() {
                 let cursor = self.cursor(cx)?.clone();
-                cx.state.set(self.cursor_key(), Some(cursor));
+                cx.state.put(&self.cursor_key(), &cursor);
                 self.is_cursor_stored = true;
                 return Ok(Flushed::More);
             }
@@ -84,7 +84,7 @@ impl Timers {
         if *self.cursor(cx)? <= reached {
             self.cursor = Some(reached);
             if std::mem::take(&mut self.is_cursor_stored) {
-                cx.state.set(self.cursor_key(), None);
+                cx.state.delete(&self.cursor_key());
             }
         }
         Ok(Flushed::Done)

@@ -115,7 +115,7 @@ fn rank(plan: &TopN, mut job: &[u8], changes: &mut PackedRows, cx: &mut Context)
     } else if let Some((best, ..)) =
         after.elements.first().filter(|(best, ..)| before.elements.first().is_none_or(|old| old.0 != *best))
     {
-        cx.state.set(plan.keyed.store.key(key), Some(best.clone()));
+        cx.state.put(&plan.keyed.store.key(key), best);
     }
     if !plan.append_only {
         after = Top::read(key, plan, cx)?;

@@ -24,7 +24,7 @@ pub fn add_stored(state: &mut Overlay, key: Vec<u8>, weight: i64) -> Result<i64>
     if before + weight < 0 {
         return Err(NEVER_HAD.into());
     }
-    state.set(key, (before + weight > 0).then(|| packed::integer(before + weight)));
+    state.set(&key, (before + weight > 0).then(|| packed::integer(before + weight)).as_deref());
     Ok(before)
 }
 

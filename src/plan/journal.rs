@@ -54,7 +54,7 @@ impl Journal {
     }
 
     pub fn set_head(&self, entity: &[u8], version: i64, state: &mut Overlay) {
-        state.set(self.heads.key(entity), Some(packed::integer(version)));
+        state.put(&self.heads.key(entity), &packed::integer(version));
     }
 }
 

@@ -36,8 +36,13 @@ impl Appender {
     /// What should be committed now, or else how soon to ask again.
     pub fn gather(&self, instance: &Instance, tasks: &Tasks) -> Result<Appends, Duration> {
         let (now, (awaited, until)) = (instance.clock.uptime(), self.awaited);
-        if now < until && waiting(instance, tasks) < awaited {
-            return Err(until - now);
+        let missing = if now < until { awaited.saturating_sub(waiting(instance, tasks)) } else { 0 };
+        for &task in tasks.keys() {
+            instance.slots[task as usize].mailbox.lock().quiet_appends = missing.saturating_sub(1) / tasks.len();
+        }
+        if missing > 0 {
+            // Any that came meanwhile were not counted.
+            return Err(if waiting(instance, tasks) + missing == awaited { until - now } else { Duration::ZERO });
         }
         let (mut appends, mut pause) = (Appends::new(), Duration::MAX);
         let slots = tasks.keys().map(|&task| &instance.slots[task as usize]);

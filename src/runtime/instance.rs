@@ -17,7 +17,7 @@ use super::{Assignment, Clock, HELPERS, Role};
 use crate::broker::{Broker, Membership, Partition};
 use crate::exchange::Homes;
 use crate::format::Schemas;
-use crate::plan::Plan;
+use crate::plan::{self, Plan};
 use crate::state::{StateDirectory, Storage};
 use crate::task::{Checkpoint, End, Failure, Position};
 
@@ -26,7 +26,7 @@ pub struct Settings {
     pub threads: usize,
     pub memory: usize,
     pub commit_interval: Duration,
-    /// How much work that input does not bound goes in one commit. By default, a task's share of the budget.
+    /// How much work that input does not bound goes in one commit, or one write of a restore. By default, a task's share of the budget.
     pub step_bytes: Option<usize>,
     pub standbys: usize,
     pub accept_data_loss: bool,
@@ -256,7 +256,10 @@ impl Instance {
                 let lag = (end.offset - position.next).max(0);
                 PartitionStatus { source, partition: partition.index, lag, position, holds_time_back: false }
             }));
-            let active = all[first..].iter_mut().filter(|status| !status.position.is_idle);
+            let keeps_time = self.plan.timings().any(|(node, timing)| {
+                matches!(timing.clock, plan::Clock::Source) && self.plan.nodes[node].owner == source
+            });
+            let active = all[first..].iter_mut().filter(|status| keeps_time && !status.position.is_idle);
             active
                 .min_by_key(|status| status.position.event_time)
                 .into_iter()

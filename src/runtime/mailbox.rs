@@ -23,6 +23,8 @@ pub struct Mailbox {
     bytes: usize,
     /// A read is waiting for the lease to be renewed.
     wants_commit: bool,
+    /// So many more appends need not wake the worker, which is waiting a moment for others.
+    pub quiet_appends: usize,
 }
 
 impl Mailbox {
@@ -64,8 +66,11 @@ impl Instance {
             return Err("too many appends are waiting for a commit".to_owned());
         }
         mailbox.push(append, reply);
+        let is_quiet = mailbox.quiet_appends.checked_sub(1).map(|fewer| mailbox.quiet_appends = fewer).is_some();
         drop(mailbox);
-        self.wake_workers();
+        if !is_quiet {
+            self.wake_workers();
+        }
         Ok(answer)
     }
 

@@ -74,8 +74,12 @@ impl Shift {
         self.producer
     }
 
+    pub fn can_end(&self) -> bool {
+        self.is_settled() && !self.restorer.holds_back()
+    }
+
     /// Whether all that was processed is committed.
-    pub fn is_settled(&self) -> bool {
+    fn is_settled(&self) -> bool {
         let now_ms = self.instance.clock.now_ms();
         self.commit.is_none() && !self.tasks.values().any(|task| task.has_work_to_commit(now_ms))
     }
@@ -112,6 +116,9 @@ impl Shift {
                 self.commit = Some(Commit::new(&self.instance));
                 return self.advance_commit(Stage::Open).map(|()| Step::Busy);
             }
+        }
+        if is_ending && self.restorer.holds_back() {
+            return self.restorer.write_held(&self.instance).map(|()| Step::Busy);
         }
         // Input comes first, so that a steady flow of appends cannot keep it waiting.
         let has_read = self.restore()? | self.process()?;

@@ -59,6 +59,8 @@ impl Restorer {
     /// Replays what has arrived, and says whether anything had.
     pub fn step(&mut self, instance: &Instance) -> Result<bool, Failure> {
         let Some(reader) = &mut self.reader else { return Ok(false) };
+        // A task that is being restored has no use yet for its share of the cache.
+        let budget = instance.settings.step_bytes.unwrap_or(instance.settings.cache_budget() / instance.slots.len());
         let runs = reader.poll()?;
         for run in &runs {
             let slot = &instance.slots[instance.task_of(run.partition.index) as usize];
@@ -66,7 +68,7 @@ impl Restorer {
             if !run.records.is_empty() {
                 slot.update(|status| status.disturb());
             }
-            restore.apply(run).map_err(|failure| slot.blame(failure))?;
+            restore.apply(run, budget).map_err(|failure| slot.blame(failure))?;
             instance.metrics.restored.inc_by(run.records.len() as u64);
         }
         let has_read = !runs.is_empty();
@@ -92,6 +94,18 @@ impl Restorer {
             }
         }
         Ok(has_read)
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.restores.values().any(Restore::holds_back)
+    }
+
+    /// So that the next shift need not read it again.
+    pub fn write_held(&mut self, instance: &Instance) -> Result<(), Failure> {
+        let mut holding = self.restores.iter_mut().filter(|(_, restore)| restore.holds_back());
+        holding.try_for_each(|(&task, restore)| {
+            restore.write_held().map_err(|failure| instance.slots[task as usize].blame(failure))
+        })
     }
 
     /// A standby that has reached its target gets a new one, which tells how far behind it is.

@@ -43,7 +43,7 @@ impl Worker {
         let mut desk = instance.desks[self.thread].lock();
         let wanted = desk.order.clone().filter(|_| !instance.is_stopping());
         let is_relieved = self.order.as_ref().map(Arc::as_ptr) != wanted.as_ref().map(Arc::as_ptr);
-        if is_relieved && self.shift.as_ref().is_none_or(Shift::is_settled) {
+        if is_relieved && self.shift.as_ref().is_none_or(Shift::can_end) {
             desk.is_busy = wanted.is_some();
             drop(desk);
             instance.wake();
@@ -55,7 +55,7 @@ impl Worker {
         drop(desk);
         let now = instance.clock.uptime();
         match (&mut self.shift, &self.order) {
-            (Some(shift), _) if shift.has_missed_partitions() && shift.is_settled() => {
+            (Some(shift), _) if shift.has_missed_partitions() && shift.can_end() => {
                 self.producer = self.shift.take().map(Shift::end);
                 Ok(Step::Busy)
             }

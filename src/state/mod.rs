@@ -10,14 +10,18 @@
 mod cache;
 mod directory;
 mod expiry;
+mod order;
 mod overlay;
+mod replay;
 mod store;
 
 pub use directory::StateDirectory;
 pub use expiry::{Expiry, Place};
 pub use overlay::Overlay;
+pub use replay::Replay;
 pub use store::{Mark, Snapshot, Storage, Store, Writes};
 
+use self::order::sort_by_key;
 use crate::broker::murmur2;
 use crate::change::Corrupt;
 
@@ -74,6 +78,12 @@ impl Namespace {
 pub struct StoreId(pub [u8; 5]);
 
 impl StoreId {
+    /// The store that a whole key is in.
+    #[inline]
+    fn of(key: &[u8]) -> Self {
+        Self(key.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| key.get(at).copied().unwrap_or(0))))
+    }
+
     pub fn namespace(self) -> Namespace {
         let [a, b, c, d, _] = self.0;
         Namespace([a, b, c, d])
@@ -94,6 +104,15 @@ impl StoreId {
     pub fn key(self, packed: &[u8]) -> Vec<u8> {
         [&self.0, packed].concat()
     }
+
+    /// As [`Self::key`], into `buffer`, in place of what it held.
+    #[inline]
+    pub fn write_key<'b>(self, packed: &[u8], buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        buffer.clear();
+        buffer.extend_from_slice(&self.0);
+        buffer.extend_from_slice(packed);
+        buffer
+    }
 }
 
 /// Returns whether the scan should go on.
@@ -101,6 +120,6 @@ pub type Visit<'a> = dyn FnMut(&[u8], &[u8]) -> Result<bool> + 'a;
 
 /// An ordered read, of committed state or of state with a task's own writes over it.
 pub trait Scan {
-    /// Visits the keys in `from..to`.
+    /// Visits the keys in `from..to`, which lie in one store.
     fn scan(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()>;
 }

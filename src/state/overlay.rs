@@ -1,62 +1,112 @@
 //! A task's uncommitted writes, over its store. Dropping the overlay is how a transaction aborts.
+//!
+//! A write changes its entry in the cache, so a key that is read and then written is held once. Writes are
+//! put in order only when a scan or the commit needs that.
 
-use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::cache::{Cache, ENTRY_OVERHEAD};
+use super::cache::{Cache, ENTRY_OVERHEAD, Place};
 use super::{Mark, Namespace, Result, Scan, Store, StoreId, Visit, Writes};
 
 pub struct Overlay {
     store: Arc<Store>,
-    /// `None` deletes.
-    writes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    written_bytes: usize,
     cache: Cache,
-    hits: u64,
+    written: BTreeMap<StoreId, Written>,
+    written_bytes: usize,
+    reads: u64,
     misses: u64,
+}
+
+/// One store's writes.
+#[derive(Default)]
+struct Written {
+    places: Vec<Place>,
+    /// How many of them, from the first, are in key order.
+    sorted: usize,
+    /// Those that there were at the last scan, by key.
+    scanned: RefCell<BTreeMap<Vec<u8>, Place>>,
+}
+
+impl Written {
+    fn sort(&mut self, cache: &Cache) {
+        if self.sorted < self.places.len() {
+            super::sort_by_key(&mut self.places, |&place| cache.key(place));
+            self.sorted = self.places.len();
+            self.scanned.get_mut().clear();
+        }
+    }
 }
 
 impl Overlay {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, writes: BTreeMap::new(), written_bytes: 0, cache: Cache::default(), hits: 0, misses: 0 }
+        Self { store, cache: Cache::default(), written: BTreeMap::new(), written_bytes: 0, reads: 0, misses: 0 }
     }
 
-    pub fn get(&mut self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
-        if let Some(written) = self.writes.get(key) {
-            return Ok(written.as_deref().map(Cow::Borrowed));
-        }
-        if let Some(cached) = self.cache.get(key) {
-            self.hits += 1;
-            return Ok(Some(Cow::Borrowed(cached)));
-        }
-        self.misses += 1;
-        Ok(self.store.get(key)?.map(Cow::Owned))
+    #[inline]
+    pub fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
+        self.reads += 1;
+        let place = match self.cache.find(key) {
+            Some(place) => place,
+            None => {
+                self.misses += 1;
+                self.cache.add(key, self.store.get(key)?.as_deref())
+            }
+        };
+        Ok(self.cache.value(place))
     }
 
-    pub fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
-        self.written_bytes += key.len() + value.as_ref().map_or(0, Vec::len) + ENTRY_OVERHEAD;
-        self.writes.insert(key, value);
+    /// Reads a store's keys that are about to be needed, in one pass through RocksDB's files. None may come twice.
+    pub fn prefetch<'k>(&mut self, store: StoreId, keys: impl Iterator<Item = &'k [u8]>) -> Result<()> {
+        let mut whole = store.key(&[]);
+        let mut missing =
+            Vec::from_iter(keys.filter(|key| self.cache.find(store.write_key(key, &mut whole)).is_none()));
+        super::sort_by_key(&mut missing, |key| key);
+        self.misses += missing.len() as u64;
+        self.store.get_sorted(store, &missing, |key, value| _ = self.cache.add(key, value))
+    }
+
+    pub fn put(&mut self, key: &[u8], value: &[u8]) {
+        self.set(key, Some(value));
+    }
+
+    pub fn delete(&mut self, key: &[u8]) {
+        self.set(key, None);
+    }
+
+    #[inline]
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.written_bytes += key.len() + value.map_or(0, <[u8]>::len) + ENTRY_OVERHEAD;
+        if let Some(place) = self.cache.write(key, value) {
+            self.written.entry(StoreId::of(key)).or_default().places.push(place);
+        }
     }
 
     pub fn written_bytes(&self) -> usize {
         self.written_bytes
     }
 
-    /// One namespace's changelog records, in key order.
+    /// Puts the writes so far in key order.
+    pub fn sort(&mut self) {
+        self.written.values_mut().for_each(|written| written.sort(&self.cache));
+    }
+
+    /// One namespace's changelog records.
     pub fn changes(&self, namespace: Namespace) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.writes_under(namespace.0)
+        let stores = self.written.range(namespace.store(0)..=namespace.store(u8::MAX));
+        stores.flat_map(|(_, written)| &written.places).map(move |&place| self.entry(place, namespace.0.len()))
     }
 
-    /// The writes to one store, in key order, without its id.
+    /// The writes to one store, without its id.
     pub fn writes_to(&self, store: StoreId) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.writes_under(store.0)
+        let places = self.written.get(&store).into_iter().flat_map(|written| &written.places);
+        places.map(move |&place| self.entry(place, store.0.len()))
     }
 
-    fn writes_under<const N: usize>(&self, prefix: [u8; N]) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let from = self.writes.range(prefix.to_vec()..);
-        from.map_while(move |(key, value)| Some((key.strip_prefix(&prefix)?, value.as_deref())))
+    fn entry(&self, place: Place, skipped: usize) -> (&[u8], Option<&[u8]>) {
+        (&self.cache.key(place)[skipped..], self.cache.value(place))
     }
 
     pub fn store(&self) -> &Store {
@@ -65,15 +115,14 @@ impl Overlay {
 
     /// Moves the writes to the store, once Kafka has committed them up to `marks`.
     pub fn apply(&mut self, marks: impl Iterator<Item = (Namespace, Mark)>, cache_budget: usize) -> Result<()> {
-        let mut batch = Writes::default();
-        self.writes.iter().for_each(|(key, value)| batch.set(key, value.as_deref()));
-        marks.for_each(|(namespace, mark)| batch.mark(namespace, mark));
-        self.store.write(batch)?;
-        self.written_bytes = 0;
-        for (key, value) in std::mem::take(&mut self.writes) {
-            self.cache.set(key, value, cache_budget);
+        let mut batch = Writes::with_capacity(std::mem::take(&mut self.written_bytes));
+        for place in std::mem::take(&mut self.written).into_values().flat_map(|written| written.places) {
+            batch.set(self.cache.key(place), self.cache.value(place));
+            self.cache.settle(place);
         }
-        Ok(())
+        marks.for_each(|(namespace, mark)| batch.mark(namespace, mark));
+        self.cache.trim(cache_budget);
+        self.store.write(batch)
     }
 
     pub fn cache_bytes(&self) -> usize {
@@ -82,19 +131,27 @@ impl Overlay {
 
     /// Cache hits and misses since the last call.
     pub fn take_cache_counts(&mut self) -> (u64, u64) {
-        (std::mem::take(&mut self.hits), std::mem::take(&mut self.misses))
+        let (reads, misses) = (std::mem::take(&mut self.reads), std::mem::take(&mut self.misses));
+        (reads.saturating_sub(misses), misses)
     }
 }
 
 impl Scan for Overlay {
     fn scan(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()> {
-        let mut written = self.writes.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to))).peekable();
+        let unwritten = Written::default();
+        let Written { places, scanned, .. } = self.written.get(&StoreId::of(from)).unwrap_or(&unwritten);
+        let new = &places[scanned.borrow().len()..];
+        if !new.is_empty() {
+            scanned.borrow_mut().extend(new.iter().map(|&place| (self.cache.key(place).to_vec(), place)));
+        }
+        let scanned = scanned.borrow();
+        let mut written = scanned.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to))).peekable();
         let mut cursor = self.store.cursor(from, to);
         loop {
             let stored = cursor.entry()?;
             let write = written.next_if(|(key, _)| stored.is_none_or(|(stored, _)| key.as_slice() <= stored));
             let (key, value) = match (write, stored) {
-                (Some((key, value)), _) => (key.as_slice(), value.as_deref()),
+                (Some((key, &place)), _) => (key.as_slice(), self.cache.value(place)),
                 (None, Some((key, value))) => (key, Some(value)),
                 (None, None) => return Ok(()),
             };

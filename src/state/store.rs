@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, CompactionDecision, DB, DBCompressionType, DBRawIterator, Env,
-    ErrorKind, LogLevel, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
+    ErrorKind, IngestExternalFileOptions, LogLevel, Options, ReadOptions, SstFileWriter, WriteBatch,
+    WriteBufferManager, WriteOptions,
 };
 
 use super::expiry::Horizons;
-use super::{Namespace, Result, Scan, StateError, Visit};
+use super::{Namespace, Result, Scan, StateError, StoreId, Visit};
 use crate::change::packed;
 
 impl From<rocksdb::Error> for StateError {
@@ -48,7 +49,10 @@ impl Storage {
         table.set_pin_top_level_index_and_filter(true);
 
         // A drop is then a crash, which every test of one exercises. A clean stop flushes by itself.
-        let mut options = Options::default().get_options_from_string("avoid_flush_during_shutdown=true")?;
+        let options = Options::default().get_options_from_string("avoid_flush_during_shutdown=true");
+        // A commit's keys are sorted, so each is inserted from where its store's last one went.
+        let mut options = options?.get_options_from_string("memtable_insert_with_hint_prefix_extractor=capped:5")?;
+        options.set_allow_concurrent_memtable_write(false);
         options.create_if_missing(true);
         // Each store would otherwise reserve megabytes of disk for its manifest.
         options.set_manifest_preallocation_size(64 << 10);
@@ -80,7 +84,7 @@ impl Storage {
         options.set_compaction_filter("expiry", move |_, key: &[u8], value: &[u8]| {
             if expired.has_expired(key, value) { CompactionDecision::Remove } else { CompactionDecision::Keep }
         });
-        Ok(Store { db: DB::open(&options, self.path(task))?, horizons })
+        Ok(Store { db: DB::open(&options, self.path(task))?, horizons, options })
     }
 
     /// The task's store must be closed.
@@ -123,6 +127,10 @@ pub struct Mark {
 pub struct Writes(WriteBatch);
 
 impl Writes {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(WriteBatch::with_capacity_bytes(bytes))
+    }
+
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         match value {
             Some(value) => self.0.put(key, value),
@@ -131,10 +139,7 @@ impl Writes {
     }
 
     pub fn mark(&mut self, namespace: Namespace, mark: Mark) {
-        let mut value = Vec::new();
-        packed::put_integer(&mut value, mark.next_offset);
-        packed::put_integer(&mut value, mark.synced_at_ms);
-        self.0.put(mark_key(namespace), value);
+        self.0.put(mark_key(namespace), mark_value(mark));
     }
 
     /// Forgets all that came from one changelog.
@@ -144,18 +149,39 @@ impl Writes {
     }
 }
 
-fn mark_key(namespace: Namespace) -> Vec<u8> {
+pub(super) fn mark_value(mark: Mark) -> Vec<u8> {
+    [mark.next_offset, mark.synced_at_ms].map(packed::integer).concat()
+}
+
+pub(super) fn mark_key(namespace: Namespace) -> Vec<u8> {
     [Namespace::MARKS.0, namespace.0].concat()
 }
 
 pub struct Store {
     db: DB,
+    options: Options,
     pub horizons: Horizons,
 }
 
 impl Store {
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(self.db.get(key)?)
+    }
+
+    /// Gives `each` the whole key and the value, for these sorted keys of one store.
+    pub(super) fn get_sorted(
+        &self,
+        store: StoreId,
+        keys: &[&[u8]],
+        mut each: impl FnMut(&[u8], Option<&[u8]>),
+    ) -> Result<()> {
+        for keys in keys.chunks(256) {
+            let keys: Vec<Vec<u8>> = keys.iter().map(|key| store.key(key)).collect();
+            for (key, value) in keys.iter().zip(self.db.multi_get(&keys)) {
+                each(key, value?.as_deref());
+            }
+        }
+        Ok(())
     }
 
     pub fn mark(&self, namespace: Namespace) -> Result<Option<Mark>> {
@@ -169,6 +195,22 @@ impl Store {
         let mut options = WriteOptions::default();
         options.disable_wal(true);
         Ok(self.db.write_opt(writes.0, &options)?)
+    }
+
+    /// As [`Self::write`], by way of a file. The keys must be in order, each once.
+    pub(super) fn ingest<'a>(&self, mut entries: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>) -> Result<()> {
+        let (path, mut file) = (self.db.path().join("ingesting"), SstFileWriter::create(&self.options));
+        // One that a crash has left can be a link to a file of the store, so it must not be written over.
+        _ = std::fs::remove_file(&path);
+        file.open(&path)?;
+        entries.try_for_each(|(key, value)| match value {
+            Some(value) => file.put(key, value),
+            None => file.delete(key),
+        })?;
+        file.finish()?;
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        Ok(self.db.ingest_external_file_opts(&options, vec![path])?)
     }
 
     /// Puts what was written on disk, so that a restart need not replay it.
@@ -187,8 +229,16 @@ impl Store {
 
     /// In files and in write buffers.
     pub fn size_bytes(&self) -> u64 {
-        let property = |name| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
-        property("rocksdb.total-sst-files-size") + property("rocksdb.cur-size-all-mem-tables")
+        self.property("rocksdb.total-sst-files-size") + self.property("rocksdb.cur-size-all-mem-tables")
+    }
+
+    /// The files that compaction has not yet merged with any others.
+    pub(super) fn unsorted_files(&self) -> u64 {
+        self.property("rocksdb.num-files-at-level0")
+    }
+
+    fn property(&self, name: &str) -> u64 {
+        self.db.property_int_value(name).ok().flatten().unwrap_or(0)
     }
 
     pub(super) fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {

@@ -70,7 +70,7 @@ impl Checkpoint {
     }
 
     pub(super) fn save(&self, state: &mut Overlay) {
-        state.set(key(), Some(serde_json::to_vec(self).expect("a checkpoint is plain data")));
+        state.put(&key(), &serde_json::to_vec(self).expect("a checkpoint is plain data"));
     }
 
     pub fn partition(&self, source: &str, partition: i32) -> Option<&Position> {

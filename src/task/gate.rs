@@ -30,7 +30,7 @@ impl Gate {
     /// Makes an event its entity's last.
     pub fn admit(&self, entity: &[u8], version: i64, id: Option<&str>, state: &mut Overlay) {
         self.journal.set_head(entity, version, state);
-        id.inspect(|id| state.set(self.journal.id_key(entity, id), Some(packed::integer(version))));
+        id.inspect(|id| state.put(&self.journal.id_key(entity, id), &packed::integer(version)));
     }
 
     /// Leaves in `run` the events that the views have not had yet.

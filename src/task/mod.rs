@@ -226,6 +226,7 @@ impl Task {
             self.checkpoint.drained = self.checkpoint.sequence;
         }
         self.checkpoint.save(&mut self.state);
+        self.state.sort();
 
         self.prepared = vec![None; parcels.len()];
         for changelog in &self.plan.topics.changelogs {

@@ -10,11 +10,13 @@ use std::sync::Arc;
 use super::Failure;
 use crate::broker::{Partition, Run};
 use crate::plan::Plan;
-use crate::state::{Mark, Namespace, Store, Writes};
+use crate::state::{Mark, Namespace, Replay, Store, Writes};
 
 pub struct Restore {
     pub store: Arc<Store>,
     changelogs: Vec<Progress>,
+    /// What has been read, and is not yet in the store.
+    replay: Replay,
     /// When the targets were read.
     aimed_at_ms: i64,
 }
@@ -24,6 +26,8 @@ struct Progress {
     namespace: Namespace,
     mark: Mark,
     target: i64,
+    /// Whether the store's mark is behind this one.
+    has_moved: bool,
 }
 
 impl Restore {
@@ -41,7 +45,7 @@ impl Restore {
         tombstone_life_ms: i64,
         before_clearing: impl Fn(),
     ) -> Result<Self, Failure> {
-        let mut restore = Self { store, changelogs: Vec::new(), aimed_at_ms: now_ms };
+        let mut restore = Self { store, changelogs: Vec::new(), replay: Replay::default(), aimed_at_ms: now_ms };
         for ((partition, changelog), bounds) in Self::partitions(plan, task).zip(&plan.topics.changelogs).zip(bounds) {
             let namespace = changelog.namespace;
             let mut held = restore.store.mark(namespace)?;
@@ -64,7 +68,7 @@ impl Restore {
                 }
             }
             let mark = held.unwrap_or(Mark { next_offset: bounds.start, synced_at_ms: now_ms });
-            restore.changelogs.push(Progress { partition, namespace, mark, target: bounds.end });
+            restore.changelogs.push(Progress { partition, namespace, mark, target: bounds.end, has_moved: false });
         }
         Ok(restore)
     }
@@ -79,22 +83,33 @@ impl Restore {
         self.aimed_at_ms = now_ms;
     }
 
-    pub fn apply(&mut self, run: &Run) -> Result<(), Failure> {
+    /// While it is short of its targets, it holds up to about `budget` bytes back, to write them together.
+    pub fn apply(&mut self, run: &Run, budget: usize) -> Result<(), Failure> {
         let Some(changelog) = self.changelogs.iter_mut().find(|changelog| changelog.partition == *run.partition) else {
             return Ok(());
         };
-        let (mut writes, mut key) = (Writes::default(), changelog.namespace.0.to_vec());
         for record in &run.records {
-            key.truncate(changelog.namespace.0.len());
-            key.extend_from_slice(record.key().unwrap_or_default());
-            writes.set(&key, record.value());
+            self.replay.push(changelog.namespace, record.key().unwrap_or_default(), record.value());
         }
-        changelog.mark.next_offset = run.next;
+        (changelog.mark.next_offset, changelog.has_moved) = (run.next, true);
         if run.next >= changelog.target {
             changelog.mark.synced_at_ms = self.aimed_at_ms;
         }
-        writes.mark(changelog.namespace, changelog.mark);
-        Ok(self.store.write(writes)?)
+        if self.remaining() > 0 && self.replay.bytes() < budget.min(Replay::MAX_BYTES) {
+            return Ok(());
+        }
+        self.write_held()
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.changelogs.iter().any(|changelog| changelog.has_moved)
+    }
+
+    pub fn write_held(&mut self) -> Result<(), Failure> {
+        let moved = self.changelogs.iter_mut().filter_map(|changelog| {
+            std::mem::take(&mut changelog.has_moved).then_some((changelog.namespace, changelog.mark))
+        });
+        Ok(self.replay.write_to(&self.store, moved)?)
     }
 
     /// Offsets still to go.

@@ -61,7 +61,7 @@ impl Trim {
                 true => {}
                 false if self.listed == MAX_LISTED => self.note(key[0], at),
                 false => {
-                    state.set(list.key(&key), Some(Vec::new()));
+                    state.put(&list.key(&key), &[]);
                     self.listed += 1;
                 }
             }
@@ -84,9 +84,9 @@ impl Trim {
         }
         for listing in keys {
             let key = [&list.namespace().0, &listing[list.0.len()..]].concat();
-            let value = state.get(&key)?.map(|value| value.into_owned());
-            state.set(key, value);
-            state.set(listing, None);
+            let value = state.get(&key)?.map(<[u8]>::to_vec);
+            state.set(&key, value.as_deref());
+            state.delete(&listing);
         }
         Ok(())
     }

@@ -31,8 +31,8 @@ pub fn put_random(dice: &mut Rng, ty: &Type, out: &mut Vec<u8>) {
         }
         Type::Text | Type::Bytes => packed::put_bytes(
             out,
-            (0..dice.u8(..5))
-                .map(|_| dice.choice(['\0', '\u{1}', '"', '\\', 'é']).unwrap())
+            (0..dice.u8(..5) * dice.u8(1..6))
+                .map(|_| dice.choice("\0\u{1}\u{2}\"\\é~ abcdef".chars().collect::<Vec<_>>()).unwrap())
                 .collect::<String>()
                 .as_bytes(),
         ),

@@ -18,6 +18,7 @@ mod properties;
 mod random_queries;
 mod recovery;
 mod simulation;
+mod state;
 mod stored_format;
 mod suite;
 mod writers;

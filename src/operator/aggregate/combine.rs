@@ -16,7 +16,7 @@ pub struct Combiner {
     calls: Vec<Call>,
     strategies: Vec<Strategy>,
     /// The change in each group's row count.
-    pending: Pending<i64>,
+    pub pending: Pending<i64>,
     /// For each pending group, one for each call.
     deltas: Vec<Accumulator>,
     pub bytes: usize,

@@ -23,10 +23,11 @@ pub struct GroupState {
 }
 
 impl GroupState {
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(32);
-        put_state(self.rows, &self.accumulators, &mut out);
-        out
+    /// Packs it into `buffer`, in place of what that held.
+    pub(super) fn pack<'b>(&self, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        buffer.clear();
+        put_state(self.rows, &self.accumulators, buffer);
+        buffer
     }
 }
 
@@ -132,7 +133,7 @@ impl Groups {
                     for (value, order) in seen {
                         let key = elements.key(&value);
                         if state.get(&key)?.is_none_or(|held| *order < *held) {
-                            state.set(key, Some(order));
+                            state.put(&key, &order);
                         }
                     }
                 }
@@ -162,7 +163,7 @@ impl Groups {
                 }
                 Ok(true)
             })?;
-            keys.into_iter().for_each(|key| state.set(key, None));
+            keys.into_iter().for_each(|key| state.delete(&key));
             deltas.push(delta);
         }
         Ok(deltas)

@@ -61,12 +61,15 @@ impl Operator for Aggregator {
             self.combiner.add_group(&[], 0);
         }
         let (mut changes, mut before, mut after) = (PackedRows::default(), Vec::new(), Vec::new());
+        let (mut homes, mut store_key, mut value) =
+            (cx.locate(keyed, &self.combiner.pending)?.into_iter(), Vec::new(), Vec::new());
         self.combiner.drain(|key, rows, deltas| {
-            if cx.send_home(keyed, key, |out| groups::put_state(rows, deltas, out))? {
+            if let Some(task) = homes.next().flatten() {
+                cx.send(task, keyed, key, |out| groups::put_state(rows, deltas, out));
                 return Ok(());
             }
-            let store_key = keyed.store.key(key);
-            let stored = cx.state.get(&store_key)?.map(|value| groups.read_state(&value)).transpose()?;
+            let store_key = keyed.store.write_key(key, &mut store_key);
+            let stored = cx.state.get(store_key)?.map(|value| groups.read_state(value)).transpose()?;
             let had_row = match &stored {
                 Some(state) => groups.put_results(key, state, cx.state, &mut before)?.is_ok(),
                 None => false,
@@ -88,7 +91,7 @@ impl Operator for Aggregator {
                 has_row.then(|| changes.push(1, None, &[key, &after]));
             }
             if exists || !is_new {
-                cx.state.set(store_key, exists.then(|| state.to_bytes()));
+                cx.state.set(store_key, exists.then(|| state.pack(&mut value)));
             }
             cx.emit_if_full(&mut changes)
         })?;

@@ -206,7 +206,7 @@ impl SessionStore {
     fn remove(&mut self, key: &[u8], session: Session, cx: &mut Context) -> Result<Run> {
         self.emit(-1, key, &session, cx)?;
         let Session { start, end, id, group } = session;
-        cx.state.set(self.entry_key(key, start), None);
+        cx.state.delete(&self.entry_key(key, start));
         Ok(Run { start, end, rows: group.rows, deltas: self.groups.dissolve(&elements_key(key, id), group, cx.state)? })
     }
 
@@ -223,15 +223,16 @@ impl SessionStore {
         if let Some(kept) = &kept {
             self.emit(-1, key, kept, cx)?;
             if run.start < kept.start {
-                cx.state.set(self.entry_key(key, kept.start), None);
+                cx.state.delete(&self.entry_key(key, kept.start));
             }
         }
         let Run { start, end, rows, mut deltas } = run;
         let mut session = kept.unwrap_or_else(|| Session { start, end, id: start, group: self.groups.empty_state() });
         (session.start, session.end) = (session.start.min(start), session.end.max(end));
         self.groups.merge(&elements_key(key, session.id), &mut session.group, rows, &mut deltas, cx.state)?;
-        let value = [packed::integer(session.end), packed::integer(session.id), session.group.to_bytes()].concat();
-        cx.state.set(self.entry_key(key, session.start), Some(value));
+        let value =
+            [&packed::integer(session.end), &packed::integer(session.id), session.group.pack(&mut Vec::new())].concat();
+        cx.state.put(&self.entry_key(key, session.start), &value);
         self.emit(1, key, &session, cx).map(|()| (session.start, session.end))
     }
 
@@ -248,9 +249,9 @@ impl SessionStore {
         match point.rows {
             ..0 => return Err(NEVER_HAD.into()),
             0 if !was_held => return Ok(()),
-            0 => cx.state.set(own_key, None),
+            0 => cx.state.delete(&own_key),
             _ => {
-                cx.state.set(own_key, Some(bytes));
+                cx.state.put(&own_key, &bytes);
                 return self.add(key, run, cx).map(drop);
             }
         }

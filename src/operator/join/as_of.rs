@@ -63,7 +63,7 @@ impl Versions<'_> {
     /// The first version that lasts past `time`, and until when it does.
     fn after(&self, key: &[u8], time: i64, cx: &mut Context) -> Result<Option<(i64, Vec<u8>)>> {
         let Some(current) = cx.state.get(&self.plan.sides[RIGHT].store.key(key))? else { return Ok(None) };
-        let mut found = (CURRENT, current.into_owned());
+        let mut found = (CURRENT, current.to_vec());
         if time_of(&found.1)? > time {
             let [from, to] =
                 [packed::integer(time + 1), vec![packed::AFTER]].map(|end| self.history.key_of(&[key, &end]));
@@ -80,7 +80,7 @@ impl Versions<'_> {
             CURRENT => self.plan.sides[RIGHT].store.key(key),
             _ => self.history.key_of(&[key, &packed::integer(until)]),
         };
-        cx.state.set(key, Some(version.to_vec()));
+        cx.state.put(&key, version);
     }
 
     fn run(&mut self, job: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {

@@ -6,7 +6,7 @@
 //! has had its rows all along.
 
 use super::output::Output;
-use super::{Change, Changes, consolidated};
+use super::{Change, Changes, consolidated, pack_changes, put_summary};
 use crate::change::{Batch, packed};
 use crate::operator::backlog::{Backlog, JOB_BYTES};
 use crate::operator::weights::{WeightedRows, put_row, take_row};
@@ -23,6 +23,8 @@ const TOO_LARGE: i64 = -1;
 pub struct Lookup {
     plan: Join,
     changes: Changes,
+    /// This task's own, since the last flush.
+    events: Jobs,
     /// Another task has stopped copying.
     was_told: bool,
     backlog: Backlog,
@@ -30,7 +32,13 @@ pub struct Lookup {
 
 impl Lookup {
     pub fn new(plan: &Join) -> Self {
-        Self { plan: plan.clone(), changes: Changes::default(), was_told: false, backlog: Backlog::new(plan.backlog) }
+        Self {
+            plan: plan.clone(),
+            changes: Changes::default(),
+            events: Jobs::default(),
+            was_told: false,
+            backlog: Backlog::new(plan.backlog),
+        }
     }
 
     /// Says whether this task still has the whole table.
@@ -43,7 +51,7 @@ impl Lookup {
         let is_whole = before != TOO_LARGE && !std::mem::take(&mut self.was_told) && before + growth <= limit;
         let size = if is_whole { before + growth } else { TOO_LARGE };
         if size != before {
-            cx.state.set(size_key, Some(packed::integer(size)));
+            cx.state.put(&size_key, &packed::integer(size));
             others.iter().filter(|_| !is_whole).for_each(|&task| cx.outside.send(task, keyed, &[], &[]));
         }
         let mut kept = Vec::new();
@@ -64,29 +72,48 @@ impl Lookup {
         }
         for changes in consolidated(kept).chunk_by(|a, b| a.key() == b.key()) {
             let (key, mut rows) = (self.plan.sides[RIGHT].store.key(changes[0].key()), WeightedRows::default());
-            rows.add_packed(&cx.state.get(&key)?.unwrap_or_default())?;
+            rows.add_packed(cx.state.get(&key)?.unwrap_or_default())?;
             changes.iter().for_each(|change| rows.add(change.weight, change.entry()));
-            cx.state.set(key, rows.to_stored()?);
+            cx.state.set(&key, rows.to_stored()?.as_deref());
         }
         Ok(is_whole)
     }
 }
 
 /// A job is events, each a key and a row.
-fn look_up(plan: &Join, mut job: &[u8], output: &mut Output, cx: &mut Context) -> Result<()> {
-    let mut events = Vec::new();
-    while !job.is_empty() {
-        let (weight, mut row) = take_row(&mut job)?;
-        let key = plan.sides[RIGHT].store.key(packed::take_values(&mut row, plan.keyed.key.len())?);
-        let found = cx.state.get(&key)?.map(|rows| take_row(&mut &*rows).map(|(_, row)| row.to_vec()));
-        events.push((weight, row, found.transpose()?));
+#[derive(Default)]
+struct Jobs(Vec<Vec<u8>>);
+
+impl Jobs {
+    fn push(&mut self, weight: i64, event: &[u8]) {
+        match self.0.last_mut() {
+            Some(job) if job.len() < JOB_BYTES => put_row(job, weight, event),
+            _ => put_row(self.0.push_mut(Vec::new()), weight, event),
+        }
     }
-    output.enrich(&events.iter().map(|(weight, row, found)| (*weight, *row, found.as_deref())).collect::<Vec<_>>(), cx)
+}
+
+fn look_up(plan: &Join, mut job: &[u8], output: &mut Output, cx: &mut Context) -> Result<()> {
+    let (mut events, mut store_key, mut matches) = (Vec::new(), Vec::new(), Vec::new());
+    while !job.is_empty() {
+        let ((weight, mut row), start) = (take_row(&mut job)?, matches.len());
+        let key = packed::take_values(&mut row, plan.keyed.key.len())?;
+        let found = cx.state.get(plan.sides[RIGHT].store.write_key(key, &mut store_key))?;
+        if let Some(mut rows) = found {
+            matches.extend_from_slice(take_row(&mut rows)?.1);
+        }
+        events.push((weight, row, found.map(|_| start..matches.len())));
+    }
+    let events = events.into_iter().map(|(weight, row, found)| (weight, row, found.map(|found| &matches[found])));
+    output.enrich(&Vec::from_iter(events), cx)
 }
 
 impl Operator for Lookup {
     fn apply(&mut self, side: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
-        self.changes.add(&self.plan, side, changes, cx)
+        match side {
+            LEFT => pack_changes(&self.plan, side, changes, cx, |event, _, weight| self.events.push(weight, event)),
+            _ => self.changes.add(&self.plan, side, changes, cx),
+        }
     }
 
     fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
@@ -96,30 +123,32 @@ impl Operator for Lookup {
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let Changes { own, received, .. } = std::mem::take(&mut self.changes);
-        let [(own_events, own), (mut events, received)] =
-            [own, received].map(|changes| changes.into_iter().partition::<Vec<_>, _>(|change| change.side == LEFT));
+        let (events, received) = received.into_iter().partition::<Vec<_>, _>(|change| change.side == LEFT);
         let is_whole = self.update_table(consolidated(own), received, cx)?;
-        for event in own_events {
-            // Until the table is loaded, it may yet turn out too large.
-            let stays = is_whole && cx.target.has_table;
-            if stays || !cx.send_home(&self.plan.keyed, event.key(), |out| event.put_summary(out))? {
-                events.push(event);
-            }
+        let (mut jobs, Jobs(mut own), keyed) = (Jobs::default(), std::mem::take(&mut self.events), &self.plan.keyed);
+        events.into_iter().for_each(|event| jobs.push(event.weight, &event.bytes));
+        // Until the table is loaded, it may yet turn out too large.
+        if is_whole && cx.target.has_table {
+            jobs.0.append(&mut own);
         }
-        let mut jobs = Vec::<Vec<u8>>::new();
-        for event in events {
-            match jobs.last_mut() {
-                Some(job) if job.len() < JOB_BYTES => put_row(job, event.weight, &event.bytes),
-                _ => put_row(jobs.push_mut(Vec::new()), event.weight, &event.bytes),
+        for job in own {
+            let mut job = job.as_slice();
+            while !job.is_empty() {
+                let (weight, event) = take_row(&mut job)?;
+                let (key, row) = event.split_at(packed::take_values(&mut { event }, keyed.key.len())?.len());
+                if !cx.send_home(keyed, key, |out| put_summary(LEFT, weight, row, out))? {
+                    jobs.push(weight, event);
+                }
             }
         }
         let (mut output, has_table) = (Output::new(&self.plan), cx.target.has_table);
         let run = |job: &[u8], cx: &mut Context| look_up(&self.plan, job, &mut output, cx).map(|()| None);
-        let flushed = self.backlog.work_off(jobs, cx, has_table.then_some(run))?;
+        let flushed = self.backlog.work_off(jobs.0, cx, has_table.then_some(run))?;
         output.finish(cx).map(|()| flushed)
     }
 
     fn pending_bytes(&self) -> usize {
-        self.changes.bytes
+        // What an event takes here is little beside what it takes on its way out.
+        self.changes.bytes + 3 * self.events.0.iter().map(Vec::len).sum::<usize>()
     }
 }

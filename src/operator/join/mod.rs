@@ -44,10 +44,14 @@ impl Change {
     }
 
     fn put_summary(&self, out: &mut Vec<u8>) {
-        packed::put_integer(out, self.side as u8);
-        packed::put_integer(out, self.weight);
-        out.extend_from_slice(self.entry());
+        put_summary(self.side, self.weight, self.entry(), out);
     }
+}
+
+fn put_summary(side: usize, weight: i64, entry: &[u8], out: &mut Vec<u8>) {
+    packed::put_integer(out, side as u8);
+    packed::put_integer(out, weight);
+    out.extend_from_slice(entry);
 }
 
 /// The changes since the last flush.
@@ -59,28 +63,11 @@ struct Changes {
 }
 
 impl Changes {
-    /// A row with a NULL in its key or time can match nothing, so it goes no further.
     fn add(&mut self, plan: &Join, side: usize, rows: &Batch, cx: &mut Context) -> Result<()> {
-        let own = &plan.sides[side];
-        let header = match &plan.method {
-            Method::AsOf { header, .. } if side == RIGHT => header.as_slice(),
-            _ => &[],
-        };
-        let (keys, entries) = (rows.packer(&own.key), rows.packer(&[own.time.as_slice(), header, &own.row].concat()));
-        let nulls: Vec<_> =
-            own.key.iter().chain(&own.time).filter_map(|&column| rows.columns[column].nulls()).collect();
-        let (mut output, only_row, mut bytes) = (Output::new(plan), rows.packer(&own.row), Vec::new());
-        for (row, &weight) in rows.weights.iter().enumerate() {
-            if !nulls.iter().any(|nulls| nulls.is_null(row)) {
-                let key_length = keys.pack(row, &mut bytes).len();
-                entries.put(row, &mut bytes);
-                self.bytes += bytes.len() + PENDING_OVERHEAD;
-                self.own.push(Change { bytes: bytes.clone(), key_length, side, weight });
-            } else if own.is_preserved {
-                output.alone(side, weight, only_row.pack(row, &mut bytes), false, cx)?;
-            }
-        }
-        output.finish(cx)
+        pack_changes(plan, side, rows, cx, |bytes, key_length, weight| {
+            self.bytes += bytes.len() + PENDING_OVERHEAD;
+            self.own.push(Change { bytes: bytes.to_vec(), key_length, side, weight });
+        })
     }
 
     fn receive(&mut self, key: &[u8], mut summary: &[u8]) -> Result<()> {
@@ -105,6 +92,35 @@ impl Changes {
         }
         Ok(consolidated(received))
     }
+}
+
+/// Gives `each` every row's key and entry, the key's length, and its weight. A row with a NULL in its key or
+/// time can match nothing, so it goes no further.
+fn pack_changes(
+    plan: &Join,
+    side: usize,
+    rows: &Batch,
+    cx: &mut Context,
+    mut each: impl FnMut(&[u8], usize, i64),
+) -> Result<()> {
+    let own = &plan.sides[side];
+    let header = match &plan.method {
+        Method::AsOf { header, .. } if side == RIGHT => header.as_slice(),
+        _ => &[],
+    };
+    let (keys, entries) = (rows.packer(&own.key), rows.packer(&[own.time.as_slice(), header, &own.row].concat()));
+    let nulls: Vec<_> = own.key.iter().chain(&own.time).filter_map(|&column| rows.columns[column].nulls()).collect();
+    let (mut output, only_row, mut bytes) = (Output::new(plan), rows.packer(&own.row), Vec::new());
+    for (row, &weight) in rows.weights.iter().enumerate() {
+        if !nulls.iter().any(|nulls| nulls.is_null(row)) {
+            let key_length = keys.pack(row, &mut bytes).len();
+            entries.put(row, &mut bytes);
+            each(&bytes, key_length, weight);
+        } else if own.is_preserved {
+            output.alone(side, weight, only_row.pack(row, &mut bytes), false, cx)?;
+        }
+    }
+    output.finish(cx)
 }
 
 /// In order of key, side and entry. The right side is first, so that a left row that came with its

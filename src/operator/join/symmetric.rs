@@ -201,7 +201,7 @@ impl Joiner<'_> {
             if !self.plan.sides[side].is_preserved || other.matches == before {
                 continue;
             }
-            cx.state.set(self.plan.sides[side].store.key_of(&[&job.key, &other.bytes]), other.value());
+            cx.state.set(&self.plan.sides[side].store.key_of(&[&job.key, &other.bytes]), other.value().as_deref());
             if self.timers.is_none() && (before > 0) != (other.matches > 0) {
                 self.output.alone(side, -other.weight, other.row(), before > 0, cx)?;
                 self.output.alone(side, other.weight, other.row(), other.matches > 0, cx)?;
@@ -229,7 +229,7 @@ impl Joiner<'_> {
             if change.weight < 0 {
                 return Err(NEVER_HAD.into());
             }
-            cx.state.set(key, change.value());
+            cx.state.set(&key, change.value().as_deref());
         }
         Ok(())
     }

@@ -1,0 +1,92 @@
+//! The overlay and the replay of changelogs, against a plain map.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use crate::state::{Mark, Namespace, Overlay, Replay, Scan, Storage, StoreId};
+
+type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+const NAMESPACE: Namespace = Namespace([0, 0, 0, 9]);
+
+fn random_value(dice: &mut Rng) -> Option<Vec<u8>> {
+    (dice.u8(..4) > 0).then(|| vec![dice.u8(..); dice.usize(..40)])
+}
+
+fn set(model: &mut Model, key: Vec<u8>, value: Option<Vec<u8>>) {
+    match value {
+        Some(value) => model.insert(key, value),
+        None => model.remove(&key),
+    };
+}
+
+fn assert_holds(state: &dyn Scan, store: StoreId, model: &Model) {
+    let (mut found, range) = (Vec::new(), store.key(&[])..store.key(&[0xFF]));
+    let mut note = |key: &[u8], value: &[u8]| {
+        found.push((key.to_vec(), value.to_vec()));
+        Ok(true)
+    };
+    state.scan(&range.start, &range.end, &mut note).unwrap();
+    assert!(found.iter().map(|(key, value)| (key, value)).eq(model.range(range)));
+}
+
+#[test]
+fn an_overlay_reads_its_own_writes_whatever_its_cache_holds() {
+    for seed in 0..12 {
+        let (mut dice, folder) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let store = Arc::new(Storage::new(folder.path().into(), 1 << 20, 1).unwrap().open(0).unwrap());
+        let (mut overlay, budget) = (Overlay::new(store.clone()), [0, 1000, 4000, 1 << 20][seed as usize % 4]);
+        let (mut model, mut committed) = (Model::new(), Model::new());
+        for _ in 0..2000 {
+            let id = NAMESPACE.store(dice.u8(..2));
+            let key = id.key(&[dice.u8(..40)]);
+            match dice.u8(..40) {
+                0 => (overlay, model) = (Overlay::new(store.clone()), committed.clone()),
+                1..4 => {
+                    overlay.sort();
+                    for (key, value) in overlay.changes(NAMESPACE) {
+                        set(&mut committed, [&NAMESPACE.0, key].concat(), value.map(<[u8]>::to_vec));
+                    }
+                    assert_eq!(committed, model, "the changelog lacks a write");
+                    overlay.apply(std::iter::empty(), budget).unwrap();
+                    assert!(overlay.cache_bytes() <= budget);
+                    assert_holds(&store.snapshot(), id, &model);
+                }
+                4 => overlay.sort(),
+                5 => overlay.prefetch(id, [30, 7, 19, 2].chunks(1)).unwrap(),
+                6..10 => assert_holds(&overlay, id, &model),
+                10..25 => assert_eq!(overlay.get(&key).unwrap(), model.get(&key).map(Vec::as_slice)),
+                _ => {
+                    let value = random_value(&mut dice);
+                    overlay.set(&key, value.as_deref());
+                    set(&mut model, key, value);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_replay_leaves_the_last_record_of_each_key_with_its_mark() {
+    let (mut dice, folder) = (Rng::with_seed(1), tempfile::tempdir().unwrap());
+    let storage = Storage::new(folder.path().into(), 8 << 20, 1).unwrap();
+    let (mut store, mut model) = (storage.open(0).unwrap(), Model::new());
+    for (next_offset, records) in (1..).zip([50, 20_000, 500, 20_000, 20_000]) {
+        let (mut replay, mark) = (Replay::default(), Mark { next_offset, synced_at_ms: 0 });
+        for _ in 0..records {
+            let (key, value) = (vec![dice.u8(..2), dice.u8(..100), dice.u8(..100)], random_value(&mut dice));
+            replay.push(NAMESPACE, &key, value.as_deref());
+            set(&mut model, [&NAMESPACE.0[..], &key].concat(), value);
+        }
+        replay.write_to(&store, [(NAMESPACE, mark)].into_iter()).unwrap();
+        // So many go in as a file, which outlives a crash, and so must all that came before it.
+        if records == 20_000 {
+            drop(store);
+            store = storage.open(0).unwrap();
+        }
+        assert_eq!(store.mark(NAMESPACE).unwrap(), Some(mark));
+        (0..2).for_each(|index| assert_holds(&store.snapshot(), NAMESPACE.store(index), &model));
+    }
+}
