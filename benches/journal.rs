@@ -6,11 +6,11 @@ use futures_util::future::join_all;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
+use crate::connection::{Connection, runtime};
 use crate::events::{self, PARTITIONS};
 use crate::harness::{App, Instance};
+use crate::statistics::percentiles;
 
 const EVENTS_PER_ENTITY: u64 = 5;
 const CLIENTS: usize = 64;
@@ -30,12 +30,6 @@ sources:
 views:
   balances: SELECT account, sum(amount) AS balance, max(_version) AS version FROM ledger GROUP BY account
 ";
-
-/// The median and the 99th percentile, in milliseconds.
-fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
-    times.sort();
-    [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1000.0)
-}
 
 pub fn entity_reads(size: u64) {
     let [small, large] = [size / 100, size].map(read_entities);
@@ -100,24 +94,15 @@ async fn append_while(
     pause: Duration,
     goes_on: impl Fn(usize) -> bool,
 ) -> Vec<Duration> {
-    // A bare connection, as load generators use: the clients share the cores with what they measure.
-    let mut connection = TcpStream::connect(&instance.url["http://".len()..]).await.unwrap();
-    connection.set_nodelay(true).unwrap();
+    let (mut connection, mut times) = (Connection::to(instance).await, Vec::new());
     let head =
         format!("POST /v1/journals/ledger/streams/{account} HTTP/1.1\r\nhost: bench\r\ncontent-type: application/json");
-    let (mut times, mut answer) = (Vec::new(), Vec::with_capacity(1024));
     while goes_on(times.len()) {
         let (version, id) = (times.len(), fastrand::u128(..));
         let body =
             format!(r#"{{"expected_version":{version},"events":[{{"id":"{id:032x}","value":{{"amount":1}}}}]}}"#);
-        let (request, began) = (format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()), Instant::now());
-        connection.write_all(request.as_bytes()).await.unwrap();
-        answer.clear();
-        while !answer.ends_with(b"}") {
-            assert_ne!(connection.read_buf(&mut answer).await.unwrap(), 0);
-        }
-        assert!(answer.starts_with(b"HTTP/1.1 201"), "{}", String::from_utf8_lossy(&answer));
-        times.push(began.elapsed());
+        let request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        times.push(connection.time(&request, "201").await);
         if !pause.is_zero() {
             tokio::time::sleep(pause).await;
         }
@@ -127,8 +112,7 @@ async fn append_while(
 
 /// A new broker speeds up for minutes, as its JIT compiler gets to each kind of request.
 pub fn appends(warming: Duration) {
-    let (app, runtime) =
-        (App::new(LEDGER), tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let (app, runtime) = (App::new(LEDGER), runtime());
     let instance = app.start("state", &[]);
     assert_eq!(
         instance.post("/v1/journals/ledger/streams/first", &json!({"events": [{"value": {"amount": 1}}]})).0,

@@ -1,8 +1,9 @@
 //! The benchmarks. Each runs the release binary against real Kafka, checks its answers, prints its
 //! figures and fails if it misses its goal. `scripts/bench NAME [SIZE]` runs one.
-#![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, `wait4`, and wall time")]
+#![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, and wall time")]
 
 mod bursts;
+mod connection;
 mod dead_letters;
 mod events;
 mod expiry;
@@ -12,7 +13,8 @@ mod failover;
 mod harness;
 mod journal;
 mod many_tasks;
-mod throughput;
+mod race;
+mod statistics;
 mod usage;
 
 #[global_allocator]
@@ -21,9 +23,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let size = |usual: u64| arguments.get(1).map_or(usual, |size| size.parse().expect("a size is a number"));
-    match arguments.first().map_or("throughput", String::as_str) {
-        "throughput" => throughput::run(size(10_000_000)),
-        "floor" => throughput::floor(&arguments[1], arguments[2].parse().unwrap()),
+    match arguments.first().map_or("race", String::as_str) {
+        "race" => race::run(arguments.get(1..).unwrap_or_default()),
+        "floor" => race::floor::run(&arguments[1], arguments[2].parse().unwrap()),
         "failover" => failover::run(size(5_000_000)),
         "many-tasks" => many_tasks::run(size(2_000_000)),
         "expiry" => expiry::run(size(1_000_000)),

@@ -1,28 +1,34 @@
-//! What a running instance has used, as the kernel counts it.
+//! What a running process has used, as the kernel counts it.
 
 use crate::harness::Instance;
 
-impl Instance {
-    fn proc_file(&self, name: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{name}", self.id())).unwrap()
+#[derive(Clone, Copy)]
+pub struct Process(pub u32);
+
+impl Process {
+    fn file(self, name: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.0)).unwrap()
     }
 
-    pub fn peak_mib(&self) -> f64 {
-        let status = self.proc_file("status");
+    pub fn peak_mib(self) -> f64 {
+        let status = self.file("status");
         status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
-    pub fn cpu_seconds(&self) -> f64 {
+    pub fn cpu_seconds(self) -> f64 {
         const TICKS_PER_SECOND: f64 = 100.0;
-        let stat = self.proc_file("stat");
-        stat.rsplit_once(") ")
-            .unwrap()
-            .1
-            .split(' ')
-            .skip(11)
-            .take(2)
-            .map(|ticks| ticks.parse::<f64>().unwrap())
-            .sum::<f64>()
-            / TICKS_PER_SECOND
+        let stat = self.file("stat");
+        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+    }
+}
+
+impl Instance {
+    pub fn peak_mib(&self) -> f64 {
+        Process(self.id()).peak_mib()
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        Process(self.id()).cpu_seconds()
     }
 }

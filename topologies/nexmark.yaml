@@ -73,10 +73,11 @@ views:
   # The highest bids of each ten seconds.
   q7:
     sql: |
-      SELECT window_start, auction, price, bidder, date_time, extra FROM TUMBLE(bid, date_time, INTERVAL '10 seconds')
+      SELECT DISTINCT window_start, auction, price, bidder, date_time, extra FROM TUMBLE(bid, date_time, INTERVAL '10 seconds')
       QUALIFY rank() OVER (PARTITION BY window_start ORDER BY price DESC) = 1
     grace: 4s
     emit: final
+    topic: nexmark-q7
   # People who opened an auction in the ten seconds in which they joined.
   q8:
     sql: |

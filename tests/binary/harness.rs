@@ -21,7 +21,7 @@ use reqwest::blocking::Client;
 use serde_json::Value;
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn viewstream() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_viewstream"));
@@ -186,12 +186,6 @@ impl Instance {
 
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.id() as i32), signal).unwrap();
-    }
-
-    #[allow(dead_code, reason = "the benchmarks use it")]
-    pub fn begin_stopping(mut self) -> Child {
-        self.signal(Signal::SIGTERM);
-        self.child.take().unwrap()
     }
 
     pub fn is_alive(&mut self) -> bool {

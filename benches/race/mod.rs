@@ -1,0 +1,119 @@
+//! viewstream beside Kafka Streams and Flink: one after another, on one broker and the same topics.
+
+mod answer;
+pub mod floor;
+mod heat;
+mod inputs;
+mod live;
+mod report;
+mod scale;
+mod topics;
+mod workloads;
+
+use std::process::Command;
+
+use self::heat::{Cost, Heat, Peer};
+use self::report::{Report, medians, print_heading, print_row};
+use self::workloads::Workload;
+use crate::statistics::geometric_mean;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    percent: u64,
+    runs: usize,
+    has_peers: bool,
+}
+
+impl Settings {
+    fn scaled(&self, records: u64) -> u64 {
+        records * self.percent / 100
+    }
+}
+
+/// `options` are `size=PERCENT`, `runs=N`, `alone`, and the parts to run, if not all.
+pub fn run(options: &[String]) {
+    let number = |name| options.iter().find_map(|option| option.strip_prefix(name)).map(|value| value.parse().unwrap());
+    let (percent, runs) = (number("size=").unwrap_or(100), number("runs=").unwrap_or(3) as usize);
+    let settings = Settings { percent, runs, has_peers: !options.iter().any(|option| option == "alone") };
+    let parts: Vec<&str> =
+        options.iter().map(String::as_str).filter(|part| !part.contains('=') && *part != "alone").collect();
+    let extras: [(_, fn(&Settings, &mut Report)); _] = [
+        ("latency", live::latency),
+        ("reads", live::reads),
+        ("growth", scale::growth),
+        ("large-state", scale::large_state),
+    ];
+    let known = workloads::all().into_iter().map(|workload| workload.name).chain(extras.map(|(name, _)| name));
+    let known: Vec<&str> = known.chain(["streams", "flink"]).collect();
+    assert!(parts.iter().all(|part| known.contains(part)), "the parts are {}", known.join(", "));
+    let is_wanted = |name: &str| parts.is_empty() || parts.contains(&name);
+
+    let mut report = Report::default();
+    print_heading();
+    for (peer, goal) in [("streams", 4.0), ("flink", 3.0)] {
+        let workloads = workloads::all().into_iter().filter(|workload| workload.peer.0 == peer);
+        let wanted = workloads.filter(|workload| is_wanted(peer) || is_wanted(workload.name));
+        let leads: Vec<f64> = wanted.filter_map(|workload| race(&settings, &workload, &mut report)).collect();
+        if is_wanted(peer) && settings.has_peers {
+            report.at_least(&format!("geometric mean against {peer}"), geometric_mean(&leads), goal);
+        }
+    }
+    extras.iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, part)| part(&settings, &mut report));
+    report.finish();
+}
+
+/// One engine's runs.
+#[derive(Default)]
+struct Costs {
+    processing: Vec<Cost>,
+    restoring: Vec<Cost>,
+}
+
+/// Gives how many times the peer's records per CPU-second viewstream does, at the first commit interval.
+fn race(settings: &Settings, workload: &Workload, report: &mut Report) -> Option<f64> {
+    let (name, records, mut lead) = (workload.name, settings.scaled(workload.records), None);
+    let input = workload.input.preload(records);
+    for &commit_ms in workload.commit_ms {
+        let is_first = commit_ms == workload.commit_ms[0];
+        let (mut ours, mut theirs, mut floors) = (Costs::default(), Costs::default(), Vec::new());
+        let (restores, has_floor) = (is_first && name == "many-keys", is_first && name == "hot-keys");
+        for _ in 0..settings.runs {
+            floors.extend(has_floor.then(|| run_floor(&input, records)));
+            let heat = Heat::new(workload, &input, commit_ms);
+            ours.processing.push(heat.run_viewstream());
+            ours.restoring.extend(restores.then(|| heat.restore_viewstream()));
+            if settings.has_peers {
+                let answer = heat.answer();
+                drop(heat);
+                let heat = Heat::new(workload, &input, commit_ms);
+                theirs.processing.push(heat.run_peer(records));
+                theirs.restoring.extend(restores.then(|| heat.restore_peer()));
+                assert!(answer.rows > 0, "{name} has no output");
+                assert_eq!(answer, heat.answer(), "viewstream and its peer disagree on {name}");
+            }
+        }
+        let row = |name: &str, engine: &str, costs: &[Cost]| {
+            let cost = (!costs.is_empty()).then(|| medians(costs))?;
+            print_row(name, commit_ms, engine, records, cost);
+            Some(cost)
+        };
+        let (floor, peer) = (row(name, "floor", &floors), workload.peer.0);
+        let (own, other) = (row(name, "viewstream", &ours.processing)?, row(name, peer, &theirs.processing));
+        let restored = row("restore", "viewstream", &ours.restoring).zip(row("restore", peer, &theirs.restoring));
+        floor.inspect(|floor| report.at_least("share of the floor", floor.cpu_seconds / own.cpu_seconds, 0.5));
+        restored.inspect(|(own, other)| {
+            report.at_least("restore, times as fast", other.wall_seconds / own.wall_seconds, 3.0)
+        });
+        if let Some(other) = other.filter(|_| is_first) {
+            let lead = *lead.insert(other.cpu_seconds / own.cpu_seconds);
+            workload.goal.inspect(|&goal| report.at_least(&format!("{name}, times its peer"), lead, goal));
+            has_floor.then(|| report.at_most("share of its peer's memory", own.peak_mib / other.peak_mib, 0.25));
+        }
+    }
+    lead
+}
+
+fn run_floor(input: &str, records: u64) -> Cost {
+    let arguments = ["floor", &format!("{input}-events"), &records.to_string()];
+    Peer::start(Command::new(std::env::current_exe().unwrap()).args(arguments)).finish()
+}

@@ -1,0 +1,62 @@
+//! What a race asks of the broker.
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::events::PARTITIONS;
+use crate::harness::{PATIENCE, brokers, client_config, eventually};
+
+pub struct Topics(AdminClient<DefaultClientContext>);
+
+impl Topics {
+    pub fn new() -> Self {
+        Self(client_config(&brokers(), &[]).create().unwrap())
+    }
+
+    pub fn named(&self, prefix: &str) -> Vec<String> {
+        let metadata = self.0.inner().fetch_metadata(None, PATIENCE).unwrap();
+        let names = metadata.topics().iter().map(|topic| topic.name().to_owned());
+        names.filter(|name| name.starts_with(prefix)).collect()
+    }
+
+    pub fn create(&self, topic: &str) {
+        let new = [NewTopic::new(topic, PARTITIONS, TopicReplication::Fixed(1))];
+        futures_executor::block_on(self.0.create_topics(&new, &AdminOptions::new())).unwrap().remove(0).unwrap();
+        eventually("the topic", || self.0.inner().fetch_watermarks(topic, PARTITIONS - 1, PATIENCE).ok());
+    }
+
+    /// So that the broker does not compact one run's topics during the next.
+    pub fn delete(&self, prefix: &str) {
+        let names = self.named(prefix);
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        futures_executor::block_on(self.0.delete_topics(&names, &AdminOptions::new())).unwrap();
+    }
+
+    /// The sum of the partitions' ends.
+    pub fn ends(&self, topics: &[String]) -> i64 {
+        let end = |topic: &String, partition| self.0.inner().fetch_watermarks(topic, partition, PATIENCE).unwrap().1;
+        topics.iter().flat_map(|topic| (0..PARTITIONS).map(move |partition| end(topic, partition))).sum()
+    }
+}
+
+/// Every partition of these topics, from its start.
+pub fn partitions(topics: &[String]) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    topics.iter().for_each(|topic| list.add_partition_range(topic, 0, PARTITIONS - 1));
+    list.set_all_offsets(Offset::Beginning).unwrap();
+    list
+}
+
+/// A consumer that sees only what is committed.
+pub fn consumer(group: &str) -> BaseConsumer {
+    let settings = [
+        ("group.id", group),
+        ("enable.auto.commit", "false"),
+        ("enable.partition.eof", "true"),
+        ("fetch.wait.max.ms", "100"),
+        ("fetch.queue.backoff.ms", "2"),
+    ];
+    client_config(&brokers(), &settings).create().unwrap()
+}
