@@ -90,8 +90,8 @@ impl Cache {
     }
 
     /// Notes what the store has, for a key that was not found.
-    pub fn add(&mut self, key: &[u8], value: Option<&[u8]>) -> Place {
-        self.young.add(&self.hasher, self.hasher.hash_one(key), key, value)
+    pub fn add(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.young.add(&self.hasher, self.hasher.hash_one(key), key, value);
     }
 
     /// Gives the entry's place, unless it has been written already since the last [`Self::settle`].

@@ -11,11 +11,20 @@ use std::sync::Arc;
 use super::cache::{Cache, ENTRY_OVERHEAD, Place};
 use super::{Mark, Namespace, Result, Scan, Store, StoreId, Visit, Writes};
 
+/// What reads may add to the cache before the first commit has said.
+const FIRST_READ_ROOM: usize = 256 << 10;
+/// As many as RocksDB looks up together.
+const PREFETCH_KEYS: usize = 32;
+
 pub struct Overlay {
     store: Arc<Store>,
     cache: Cache,
     written: BTreeMap<StoreId, Written>,
     written_bytes: usize,
+    /// What reads may still add to the cache, which is trimmed only at a commit. Small writes can replace large values.
+    read_room: usize,
+    /// The last value that came from the store, which may have found no room.
+    last_read: Option<Vec<u8>>,
     reads: u64,
     misses: u64,
 }
@@ -40,22 +49,42 @@ impl Written {
     }
 }
 
+fn cost(key: &[u8], value: Option<&[u8]>) -> usize {
+    key.len() + value.map_or(0, <[u8]>::len) + ENTRY_OVERHEAD
+}
+
 impl Overlay {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, cache: Cache::default(), written: BTreeMap::new(), written_bytes: 0, reads: 0, misses: 0 }
+        Self {
+            store,
+            cache: Cache::default(),
+            written: BTreeMap::new(),
+            written_bytes: 0,
+            read_room: FIRST_READ_ROOM,
+            last_read: None,
+            reads: 0,
+            misses: 0,
+        }
     }
 
     #[inline]
     pub fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
         self.reads += 1;
-        let place = match self.cache.find(key) {
-            Some(place) => place,
-            None => {
-                self.misses += 1;
-                self.cache.add(key, self.store.get(key)?.as_deref())
-            }
-        };
-        Ok(self.cache.value(place))
+        if let Some(place) = self.cache.find(key) {
+            return Ok(self.cache.value(place));
+        }
+        let value = self.store.get(key)?;
+        self.note_miss(key, value.as_deref());
+        self.last_read = value;
+        Ok(self.last_read.as_deref())
+    }
+
+    fn note_miss(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.misses += 1;
+        self.read_room = self.read_room.saturating_sub(cost(key, value));
+        if self.read_room > 0 {
+            self.cache.add(key, value);
+        }
     }
 
     /// Reads a store's keys that are about to be needed, in one pass through RocksDB's files. None may come twice.
@@ -64,8 +93,14 @@ impl Overlay {
         let mut missing =
             Vec::from_iter(keys.filter(|key| self.cache.find(store.write_key(key, &mut whole)).is_none()));
         super::sort_by_key(&mut missing, |key| key);
-        self.misses += missing.len() as u64;
-        self.store.get_sorted(store, &missing, |key, value| _ = self.cache.add(key, value))
+        for keys in missing.chunks(PREFETCH_KEYS) {
+            if self.read_room == 0 {
+                break;
+            }
+            let keys: Vec<Vec<u8>> = keys.iter().map(|key| store.key(key)).collect();
+            keys.iter().zip(self.store.get_all(&keys)?).for_each(|(key, value)| self.note_miss(key, value.as_deref()));
+        }
+        Ok(())
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) {
@@ -78,7 +113,7 @@ impl Overlay {
 
     #[inline]
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
-        self.written_bytes += key.len() + value.map_or(0, <[u8]>::len) + ENTRY_OVERHEAD;
+        self.written_bytes += cost(key, value);
         if let Some(place) = self.cache.write(key, value) {
             self.written.entry(StoreId::of(key)).or_default().places.push(place);
         }
@@ -122,6 +157,7 @@ impl Overlay {
         }
         marks.for_each(|(namespace, mark)| batch.mark(namespace, mark));
         self.cache.trim(cache_budget);
+        (self.read_room, self.last_read) = (cache_budget / 2, None);
         self.store.write(batch)
     }
 

@@ -9,7 +9,7 @@ use rocksdb::{
 };
 
 use super::expiry::Horizons;
-use super::{Namespace, Result, Scan, StateError, StoreId, Visit};
+use super::{Namespace, Result, Scan, StateError, Visit};
 use crate::change::packed;
 
 impl From<rocksdb::Error> for StateError {
@@ -168,20 +168,8 @@ impl Store {
         Ok(self.db.get(key)?)
     }
 
-    /// Gives `each` the whole key and the value, for these sorted keys of one store.
-    pub(super) fn get_sorted(
-        &self,
-        store: StoreId,
-        keys: &[&[u8]],
-        mut each: impl FnMut(&[u8], Option<&[u8]>),
-    ) -> Result<()> {
-        for keys in keys.chunks(256) {
-            let keys: Vec<Vec<u8>> = keys.iter().map(|key| store.key(key)).collect();
-            for (key, value) in keys.iter().zip(self.db.multi_get(&keys)) {
-                each(key, value?.as_deref());
-            }
-        }
-        Ok(())
+    pub(super) fn get_all(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        self.db.multi_get(keys).into_iter().map(|value| Ok(value?)).collect()
     }
 
     pub fn mark(&self, namespace: Namespace) -> Result<Option<Mark>> {

@@ -90,3 +90,18 @@ fn a_replay_leaves_the_last_record_of_each_key_with_its_mark() {
         (0..2).for_each(|index| assert_holds(&store.snapshot(), NAMESPACE.store(index), &model));
     }
 }
+
+#[test]
+fn deleting_large_values_does_not_hold_them_all() {
+    let (folder, id, budget) = (tempfile::tempdir().unwrap(), NAMESPACE.store(0), 100_000);
+    let mut overlay = Overlay::new(Arc::new(Storage::new(folder.path().into(), 8 << 20, 1).unwrap().open(0).unwrap()));
+    let keys = Vec::from_iter(0..200);
+    keys.chunks(1).for_each(|key| overlay.put(&id.key(key), &[7; 10_000]));
+    overlay.apply(std::iter::empty(), budget).unwrap();
+    overlay.prefetch(id, keys.chunks(1)).unwrap();
+    for key in keys.chunks(1).map(|key| id.key(key)) {
+        assert_eq!(overlay.get(&key).unwrap(), Some(&[7; 10_000][..]));
+        overlay.delete(&key);
+    }
+    assert!(overlay.cache_bytes() < budget);
+}
