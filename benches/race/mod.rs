@@ -17,6 +17,8 @@ use self::report::{Report, medians, print_heading, print_row};
 use self::workloads::Workload;
 use crate::statistics::geometric_mean;
 
+type Part = fn(&Settings, &mut Report);
+
 #[derive(Clone, Copy)]
 pub struct Settings {
     percent: u64,
@@ -37,7 +39,7 @@ pub fn run(options: &[String]) {
     let settings = Settings { percent, runs, has_peers: !options.iter().any(|option| option == "alone") };
     let parts: Vec<&str> =
         options.iter().map(String::as_str).filter(|part| !part.contains('=') && *part != "alone").collect();
-    let extras: [(_, fn(&Settings, &mut Report)); _] = [
+    let extras: [(_, Part); _] = [
         ("latency", live::latency),
         ("reads", live::reads),
         ("growth", scale::growth),

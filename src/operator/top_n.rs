@@ -48,7 +48,7 @@ impl Top {
     fn read(key: &[u8], plan: &TopN, cx: &mut Context) -> Result<Self> {
         let (prefix, mut top) = (plan.keyed.store.key(key), Self::default());
         if is_single(plan) {
-            cx.state.get(&prefix)?.map(|element| top.push(&element, 1, plan)).transpose()?;
+            cx.state.get(&prefix)?.map(|element| top.push(element, 1, plan)).transpose()?;
             return Ok(top);
         }
         cx.state.scan(&prefix, &[&prefix[..], &[packed::AFTER]].concat(), &mut |entry, mut weight| {

@@ -148,7 +148,7 @@ fn find_stored(gate: &Gate, append: &Append, first: i64, state: &mut Overlay) ->
     let mut last = None;
     for (version, (id, _)) in (first..).zip(&append.events) {
         let Some(stored) = state.get(&gate.journal.event_key(&append.entity, version))? else { return Ok(None) };
-        let Event { partition, offset, id: mut stored_id, .. } = Event::read(&stored)?;
+        let Event { partition, offset, id: mut stored_id, .. } = Event::read(stored)?;
         let given = id.as_ref().map_or(packed::Value::Null, |id| packed::Value::Bytes(id.as_bytes().into()));
         if packed::take(&mut stored_id)? != given {
             return Ok(None);

@@ -243,7 +243,7 @@ impl SessionStore {
         run.put(&mut bytes);
         let (mut point, held) = (Run::read(&bytes, &self.groups)?, cx.state.get(&own_key)?);
         let was_held = held.is_some();
-        held.map(|held| Run::read(&held, &self.groups)).transpose()?.into_iter().for_each(|held| point.absorb(held));
+        held.map(|held| Run::read(held, &self.groups)).transpose()?.into_iter().for_each(|held| point.absorb(held));
         bytes.clear();
         point.put(&mut bytes);
         match point.rows {
