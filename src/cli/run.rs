@@ -118,7 +118,8 @@ impl Run {
         let outcome = self
             .connect(plan, config, schemas, address)
             .map_err(|failure| failure.to_string())
-            .and_then(|instance| run_on_threads(server.instance.get_or_init(|| instance)));
+            .inspect(|instance| *server.instance.write() = Some(instance.clone()))
+            .and_then(|instance| run_on_threads(&instance));
         // The server's tasks share the stores, which must be closed before RocksDB's statics are torn down.
         runtime.shutdown_timeout(Duration::from_secs(5));
         match &outcome {
@@ -190,7 +191,7 @@ fn serve(listener: TcpListener, server: &Arc<Server>) -> std::io::Result<()> {
         let (mut signals, server) = (signal(kind)?, server.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
-                match server.instance.get() {
+                match &*server.instance.read() {
                     None => std::process::exit(0),
                     Some(instance) if instance.is_stopping() => std::process::exit(1),
                     Some(instance) => {

@@ -45,7 +45,7 @@ pub fn read_notices(response: reqwest::Response) -> impl Stream<Item = Result<No
 }
 
 pub async fn follow(State(server): State<Arc<Server>>, uri: Uri, parameters: Parameters) -> Result<Response, Problem> {
-    let (instance, permit) = (server.instance()?, admit(&server)?);
+    let (instance, permit) = (&server.instance()?, admit(&server)?);
     let follow = Follow { view: path_parts(&uri)?.0, filter: parameters.filter.clone() };
     let scope = parameters.scope(instance, follow.locate(&instance.plan)?, 0..instance.tasks()).await?;
     let parts = patiently(&parameters, || subscribe(&server, instance, &follow, &scope, &permit)).await?;
@@ -56,7 +56,7 @@ pub async fn for_peer(
     State(server): State<Arc<Server>>,
     Json(mut share): Json<Share<Follow>>,
 ) -> Result<Response, Problem> {
-    let (instance, permit) = (server.instance()?, admit(&server)?);
+    let (instance, permit) = (&server.instance()?, admit(&server)?);
     share.scope.tasks.truncate(instance.tasks() as usize);
     Ok(respond(subscribe_here(instance, share, &permit).await?, permit))
 }

@@ -64,7 +64,7 @@ pub async fn answer<Q: Query + Routed>(
     query: &Q,
     parameters: &Parameters,
 ) -> Result<Q::Answer, Problem> {
-    let instance = server.instance()?;
+    let instance = &server.instance()?;
     let (relation, tasks) = query.locate(instance)?;
     let scope = parameters.scope(instance, relation, tasks).await?;
     patiently(parameters, || gather(server, instance, query, &scope)).await
@@ -186,7 +186,7 @@ pub async fn for_peer<Q: Query>(
     State(server): State<Arc<Server>>,
     Json(mut share): Json<Share<Q>>,
 ) -> Result<Json<Q::Answer>, Problem> {
-    let instance = server.instance()?;
+    let instance = &server.instance()?;
     share.scope.tasks.truncate(instance.tasks() as usize);
     answer_here(instance, share).await.map(Json)
 }

@@ -57,7 +57,7 @@ pub async fn append(
     headers: HeaderMap,
     body: Result<String, StringRejection>,
 ) -> Result<Response, Problem> {
-    let (instance, (journal, key)) = (server.instance()?, path_parts(&uri)?);
+    let (instance, (journal, key)) = (&server.instance()?, path_parts(&uri)?);
     let request = AppendRequest { journal, key, body: json_body(&uri, &headers, body)? };
     let (append, assignment) = (request.check(instance)?, assignment(instance)?);
     let (seat, topic) =
@@ -108,7 +108,7 @@ pub async fn append_for_peer(
     State(server): State<Arc<Server>>,
     Json(request): Json<AppendRequest>,
 ) -> Result<Json<Outcome>, Problem> {
-    let instance = server.instance()?;
+    let instance = &server.instance()?;
     append_here(instance, request.check(instance)?).await.map(Json)
 }
 

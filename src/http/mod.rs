@@ -9,7 +9,7 @@ mod problem;
 mod rows;
 mod status;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -18,6 +18,7 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use parking_lot::RwLock;
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
@@ -39,7 +40,7 @@ pub const BLOCKING_THREADS: usize = MAX_READS + MAX_FOLLOWERS;
 
 pub struct Server {
     /// Empty until Kafka has been reached. Probes are answered before that.
-    pub instance: OnceLock<Arc<Instance>>,
+    pub instance: RwLock<Option<Arc<Instance>>>,
     token: Option<String>,
     peers: reqwest::Client,
     followers: Arc<Semaphore>,
@@ -53,15 +54,15 @@ impl Server {
             .connect_timeout(PEER_CONNECT_TIMEOUT)
             .read_timeout(gather::PEER_TIMEOUT);
         Ok(Arc::new(Self {
-            instance: OnceLock::new(),
+            instance: RwLock::default(),
             token,
             peers: peers.build()?,
             followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
         }))
     }
 
-    fn instance(&self) -> Result<&Arc<Instance>, Problem> {
-        self.instance.get().ok_or_else(|| Problem::unavailable("the instance is still connecting to Kafka"))
+    fn instance(&self) -> Result<Arc<Instance>, Problem> {
+        self.instance.read().clone().ok_or_else(|| Problem::unavailable("the instance is still connecting to Kafka"))
     }
 
     fn call_peer(&self, request: reqwest::RequestBuilder) -> reqwest::RequestBuilder {
@@ -128,13 +129,13 @@ impl Server {
 
 async fn guard_and_measure(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
-    let started = server.instance.get().map(|instance| (instance, instance.clock.uptime()));
+    let started = server.instance.read().clone().map(|instance| (instance.clock.uptime(), instance));
     let response = if server.admits(&request) {
         limits::budget_body(request, next).await
     } else {
         Problem(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer ...`".to_owned()).into_response()
     };
-    if let Some((instance, at)) = started {
+    if let Some((at, instance)) = started {
         let (route, status) = (route.as_ref().map_or("other", MatchedPath::as_str), response.status());
         instance
             .metrics

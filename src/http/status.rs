@@ -64,11 +64,11 @@ fn describe(columns: &[Column]) -> Value {
 }
 
 pub async fn for_peer(State(server): State<Arc<Server>>) -> Result<Json<Vec<Value>>, Problem> {
-    Ok(Json(own_tasks(server.instance()?)))
+    Ok(Json(own_tasks(&server.instance()?)))
 }
 
 pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Problem> {
-    let instance = server.instance()?;
+    let instance = &server.instance()?;
     let (plan, (_, is_running)) = (&instance.plan, all_tasks(&server, instance, &seats(instance)).await);
     let listed = plan
         .relations
@@ -99,7 +99,7 @@ pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Pro
 }
 
 pub async fn status(State(server): State<Arc<Server>>, parameters: Parameters) -> Result<Json<Value>, Problem> {
-    let instance = server.instance()?;
+    let instance = &server.instance()?;
     parameters.wait(instance, None).await?;
     let (seats, partitions) = (seats(instance), instance.partitions());
     let (tasks, is_running) = all_tasks(&server, instance, &seats).await;
@@ -141,6 +141,6 @@ pub async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str
 }
 
 pub async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Problem> {
-    let instance = server.instance()?.clone();
+    let instance = server.instance()?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], blocking(move || instance.render_metrics()).await?))
 }
