@@ -64,7 +64,7 @@ fn describe(columns: &[Column]) -> Value {
 }
 
 pub async fn for_peer(State(server): State<Arc<Server>>) -> Result<Json<Vec<Value>>, Problem> {
-    Ok(Json(own_tasks(&server.instance()?)))
+    Ok(Json(own_tasks(&*server.instance()?)))
 }
 
 pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Problem> {
