@@ -1,12 +1,18 @@
 //! The HTTP API. Any instance answers any request, and only from committed state.
 
 mod changes;
+mod console;
+mod dead_letters;
 mod gather;
+mod graph;
 mod journals;
 mod limits;
+mod openapi;
 mod parameters;
 mod problem;
+mod routes;
 mod rows;
+mod schemas;
 mod status;
 
 use std::sync::Arc;
@@ -27,7 +33,7 @@ pub use self::changes::read_notices;
 use self::gather::{Routed, for_peer};
 pub use self::limits::accept;
 pub use self::problem::Problem;
-use crate::query::{AppendRequest, EntityRead, Follow, LogRead, MAX_APPEND_BYTES, QueryError, Read};
+use crate::query::{AppendRequest, EntityRead, Follow, LogRead, QueryError, Read};
 use crate::runtime::{Instance, Seat};
 
 const PEER_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -88,27 +94,18 @@ impl Server {
     }
 
     pub fn router(self: Arc<Self>) -> Router {
-        let entity = get(journals::entity).post(journals::append).layer(DefaultBodyLimit::max(MAX_APPEND_BYTES));
         let forwarded = post(journals::append_for_peer).layer(DefaultBodyLimit::max(limits::MAX_BODY_BYTES));
-        Router::new()
-            .route("/v1/views", get(status::views))
-            .route("/v1/views/{name}/rows", get(rows::list))
-            .route("/v1/views/{name}/rows/", get(rows::one))
-            .route("/v1/views/{name}/rows/{*key}", get(rows::one))
-            .route("/v1/views/{name}/changes", get(changes::follow))
-            .route("/v1/journals/{name}/streams/", entity.clone())
-            .route("/v1/journals/{name}/streams/{*key}", entity)
-            .route("/v1/journals/{name}/events", get(journals::log))
-            .route("/v1/status", get(status::status))
+        routes::public()
+            .into_iter()
+            .fold(Router::new(), |router, route| route.add_to(router))
+            .route("/console/{file}", get(console::file))
             .route(Read::ROUTE, post(for_peer::<Read>))
             .route(EntityRead::ROUTE, post(for_peer::<EntityRead>))
             .route(LogRead::ROUTE, post(for_peer::<LogRead>))
             .route(AppendRequest::ROUTE, forwarded)
             .route(Follow::ROUTE, post(changes::for_peer))
             .route("/v1/internal/tasks", get(status::for_peer))
-            .route("/healthz", get(status::health))
-            .route("/readyz", get(status::readiness))
-            .route("/metrics", get(status::metrics))
+            .route(graph::PEER_ROUTE, get(graph::for_peer))
             .fallback(async || Problem(StatusCode::NOT_FOUND, "there is no such route; start at /v1/views".to_owned()))
             .method_not_allowed_fallback(async || {
                 Problem(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method".to_owned())
@@ -118,13 +115,17 @@ impl Server {
     }
 
     fn admits(&self, request: &Request) -> bool {
-        let Some(token) = self.token.as_ref().filter(|_| request.uri().path().starts_with("/v1")) else { return true };
+        let Some(token) = self.token.as_ref().filter(|_| needs_token(request.uri().path())) else { return true };
         let credentials =
             request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         credentials.is_some_and(|(scheme, given)| {
             scheme.eq_ignore_ascii_case("bearer") && given.as_bytes().ct_eq(token.as_bytes()).into()
         })
     }
+}
+
+fn needs_token(path: &str) -> bool {
+    path.starts_with("/v1")
 }
 
 async fn guard_and_measure(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {

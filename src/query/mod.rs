@@ -1,16 +1,20 @@
 //! Reads of committed state and appends to journals, with no HTTP in them.
 
 mod append;
+mod dead_letters;
 mod follow;
 mod freshness;
+mod graph;
 mod journal;
 mod key_range;
 mod scan;
 mod stores;
 
 pub use append::{AppendRequest, MAX_APPEND_BYTES};
+pub use dead_letters::{DeadLetters, recent_dead_letters};
 pub use follow::{Follow, Notice, NoticeKind};
 pub use freshness::{Goal, Wait};
+pub use graph::{COUNTERS, Counters, vertices};
 pub use journal::{EntityRead, Events, LogRead};
 pub use scan::{Read, Selection, read_all};
 pub use stores::Scope;

@@ -21,7 +21,7 @@ pub struct Metrics {
     pub slow_followers: IntCounter,
     pub commit_duration: Histogram,
     pub http_duration: HistogramVec,
-    registry: Registry,
+    pub registry: Registry,
     /// The names of the sources, and then of the views.
     names: Vec<String>,
     records_in: IntCounterVec,
