@@ -12,7 +12,7 @@ use crate::kafka::KafkaConfig;
 pub struct Connection {
     /// Kafka's bootstrap servers, separated by commas
     #[arg(long, env = "VIEWSTREAM_BROKERS", default_value = "localhost:9092")]
-    brokers: String,
+    pub brokers: String,
     /// A librdkafka property; may be repeated
     #[arg(short = 'X', value_name = "KEY=VALUE", env = "VIEWSTREAM_X", hide_env_values = true, value_delimiter = '\n')]
     properties: Vec<String>,

@@ -9,6 +9,7 @@ mod replay;
 mod reset;
 mod run;
 mod test;
+mod validate;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -40,7 +41,7 @@ enum Command {
         paths: Vec<PathBuf>,
     },
     /// Check a topology, and report all its errors
-    Validate { file: PathBuf },
+    Validate(validate::Validate),
     /// Show a topology's operators, keys, stores and topics, and the ACLs that it needs
     Explain {
         file: PathBuf,
@@ -88,15 +89,7 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Query(query) => query.execute(),
         Command::Infer(infer) => infer.execute(),
         Command::Reset(reset) => reset.execute(),
-        Command::Validate { file } => {
-            let topology = load(&file, Streams::AsDeclared)?.topology;
-            let (sources, views, tests) = (topology.sources.len(), topology.views.len(), topology.tests.len());
-            Ok(writeln!(
-                io::stdout(),
-                "{} is valid (sources: {sources}, views: {views}, tests: {tests})",
-                file.display()
-            )?)
-        }
+        Command::Validate(validate) => validate.execute(),
         Command::Explain { file, output } => {
             let plan = load(&file, Streams::AsDeclared)?.plan;
             Ok(writeln!(

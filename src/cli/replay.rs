@@ -85,8 +85,9 @@ impl Replay {
                 file.map_or_else(|| Box::new(io::stdin()) as Box<dyn Read>, |file| Box::new(file)),
             ));
         }
-        let held = plan.held_topics();
-        inputs.sort_by_key(|(source, ..)| (held.contains(&*source.topic), source.kind != SourceKind::Table));
+        let held = plan.held_sources(plan.lookups());
+        let is_held = |name: &str| plan.find(name).is_some_and(|source| held.contains(&source));
+        inputs.sort_by_key(|(source, ..)| (is_held(&source.name), source.kind != SourceKind::Table));
 
         // It draws only on a terminal, and only once there is more than one chunk.
         let style = if total.is_some() {

@@ -1,5 +1,6 @@
 //! `viewstream reset`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -9,13 +10,19 @@ use super::connection::Connection;
 use super::{Exit, load};
 use crate::broker::Broker;
 use crate::kafka::Kafka;
+use crate::plan::Plan;
+use crate::runtime::Register;
 use crate::sql::Streams;
+use crate::topology::did_you_mean;
 
 #[derive(Args)]
 pub struct Reset {
     file: PathBuf,
     #[command(flatten)]
     connection: Connection,
+    /// Only this view's or source's state. If it is still declared, the next start builds it again
+    #[arg(long, value_name = "NAME")]
+    view: Option<String>,
     /// Delete them, instead of listing them
     #[arg(long)]
     yes: bool,
@@ -24,8 +31,57 @@ pub struct Reset {
 impl Reset {
     pub fn execute(self) -> Result<(), Exit> {
         let plan = load(&self.file, Streams::AsDeclared)?.plan;
-        let (kafka, prefix) = (Kafka::new(self.connection.config(&plan.application)?)?, &plan.topics.prefix);
-        let all = kafka.topic_names()?;
+        let kafka = Kafka::new(self.connection.config(&plan.application)?)?;
+        let running = if self.yes { kafka.group_members()?.len() } else { 0 };
+        if running > 0 {
+            let application = &plan.application;
+            return Err(Exit::Failure(format!(
+                "{application} still has running instances ({running}); stop them first"
+            )));
+        }
+        match &self.view {
+            Some(name) => self.reset_view(name, &plan, &kafka),
+            None => self.reset_all(&plan, &kafka),
+        }
+    }
+
+    fn verb(&self) -> &'static str {
+        if self.yes { "deleted" } else { "--yes would delete" }
+    }
+
+    fn reset_view(&self, name: &str, plan: &Plan, kafka: &Kafka) -> Result<(), Exit> {
+        let no_state = || Exit::Failure(format!("{} has no state", plan.application));
+        let mut register = Register::find(plan, kafka)?.ok_or_else(no_state)?;
+        let mut manifest = register.manifest()?.ok_or_else(no_state)?;
+        let retired = manifest.retired.values().flat_map(|topic| &topic.serves);
+        let known = BTreeSet::from_iter(manifest.lineage.builds.keys().chain(retired));
+        if !known.contains(&name.to_lowercase()) {
+            return Err(Exit::Usage(format!("there is no state of `{name}`; {}", did_you_mean(name, known))));
+        }
+        let (topics, existing) = (manifest.forget(name), kafka.topic_names()?);
+        let topics = Vec::from_iter(topics.iter().filter(|topic| existing.contains(topic)).map(String::as_str));
+        if self.yes {
+            // The manifest first: one that names a deleted topic would stop every start.
+            if register.propose(&manifest)? != manifest {
+                return Err(Exit::Failure("the topology has just been changed; try again".to_owned()));
+            }
+            if !topics.is_empty() {
+                kafka.delete_topics(&topics)?;
+            }
+        }
+        let (mut out, verb) = (io::stdout(), self.verb());
+        topics.iter().try_for_each(|topic| writeln!(out, "{verb} topic {topic}"))?;
+        if manifest.definition.is_none() {
+            writeln!(
+                out,
+                "{verb} the progress of `{name}`; the next start builds it again, and the views that read it"
+            )?;
+        }
+        Ok(())
+    }
+
+    fn reset_all(&self, plan: &Plan, kafka: &Kafka) -> Result<(), Exit> {
+        let (all, prefix) = (kafka.topic_names()?, &plan.topics.prefix);
         // The topics of an application named `shop-vs-eu` start with the prefix of `shop` too.
         let others: Vec<&str> = all
             .iter()
@@ -40,19 +96,12 @@ impl Reset {
         let mut topics: Vec<&str> = all.iter().map(String::as_str).filter(is_internal).collect();
         topics.sort_unstable();
         if self.yes {
-            let running = kafka.group_members()?.len();
-            if running > 0 {
-                return Err(Exit::Failure(format!(
-                    "{} still has running instances ({running}); stop them first",
-                    plan.application
-                )));
-            }
             kafka.delete_group()?;
             if !topics.is_empty() {
                 kafka.delete_topics(&topics)?;
             }
         }
-        let (mut out, verb) = (io::stdout(), if self.yes { "deleted" } else { "--yes would delete" });
+        let (mut out, verb) = (io::stdout(), self.verb());
         topics.iter().try_for_each(|topic| writeln!(out, "{verb} topic {topic}"))?;
         writeln!(out, "{verb} the offsets of group {}", plan.application)?;
         Ok(writeln!(out, "The views' own topics and the dead letters are kept; a new run publishes to them again.")?)

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
@@ -12,11 +12,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{Connection, RegistryFlags};
 use super::{Exit, load, output};
+use crate::broker::Broker;
 use crate::format::Schemas;
 use crate::http::{BLOCKING_THREADS, Server, accept};
 use crate::kafka::{Kafka, KafkaConfig};
 use crate::plan::Plan;
-use crate::runtime::{Clock, Instance, Settings, SystemClock, prepare, run_on_threads};
+use crate::runtime::{Consent, Deployment, Instance, Settings, SystemClock, prepare, run_on_threads};
 use crate::sql::{STACK_BYTES, Streams};
 use crate::state::StateDirectory;
 use crate::task::Failure;
@@ -81,10 +82,8 @@ impl Run {
         let plan = load(&self.file, Streams::AsDeclared)?.plan;
         let config = self.connection.config(&plan.application)?;
         let schemas = self.registry.schemas()?;
-        let readers = plan.sources.iter().filter(|source| source.needs_registry()).map(|source| source.name.clone());
-        let mut users = readers.chain(plan.written_schemas().into_iter().map(|(subject, _)| subject));
-        if let Some(name) = users.next().filter(|_| schemas.registry.is_none()) {
-            return Err(Exit::Usage(format!("`{name}` needs a schema registry; give --schema-registry")));
+        if schemas.registry.is_none() {
+            register(&plan, &schemas).map_err(|failure| Exit::Usage(failure.to_string()))?;
         }
         if self.memory < MIN_MEMORY {
             return Err(Exit::Usage(format!("--memory must be at least {MIN_MEMORY}")));
@@ -115,11 +114,7 @@ impl Run {
         runtime.block_on(async { serve(listener, &server) })?;
         tracing::info!("{} is serving at http://{address}", plan.application);
 
-        let outcome = self
-            .connect(plan, config, schemas, address)
-            .map_err(|failure| failure.to_string())
-            .inspect(|instance| *server.instance.write() = Some(instance.clone()))
-            .and_then(|instance| run_on_threads(&instance));
+        let outcome = self.connect(&plan, config, schemas, address).and_then(|instance| self.work(instance, &server));
         // The server's tasks share the stores, which must be closed before RocksDB's statics are torn down.
         runtime.shutdown_timeout(Duration::from_secs(5));
         match &outcome {
@@ -131,7 +126,7 @@ impl Run {
 
     fn connect(
         &self,
-        plan: Arc<Plan>,
+        plan: &Arc<Plan>,
         config: KafkaConfig,
         schemas: Schemas,
         address: SocketAddr,
@@ -157,27 +152,55 @@ impl Run {
             fetch_budget: settings.fetch_budget(),
             ..config
         };
-        let (kafka, clock) = (Arc::new(Kafka::new(config)?), Arc::new(SystemClock::default()));
+        let kafka = Arc::new(Kafka::new(config)?);
+        let deployment = self.deploy(plan, &*kafka, (&directory.instance, Consent::Unknown), &settings.schemas)?;
+        Instance::new(deployment, settings, directory, kafka, Arc::new(SystemClock::default()))
+    }
+
+    /// Runs the instance until it stops, through every change of the application's topology.
+    fn work(&self, mut instance: Arc<Instance>, server: &Server) -> Result<(), Failure> {
         loop {
-            let began_at = clock.uptime();
-            // Last, so that a topology that is refused registers nothing.
-            match prepare(&plan, &*kafka).and_then(|manifest| register(&plan, &settings.schemas).map(|()| manifest)) {
-                Ok(manifest) => return Instance::new(plan, settings, manifest, directory, kafka, clock),
+            *server.instance.write() = Some(instance.clone());
+            run_on_threads(&instance).map_err(Failure::Fatal)?;
+            let Some(consent) = instance.succession() else { return Ok(()) };
+            *server.instance.write() = None;
+            let Instance { own, broker, settings, .. } = &*instance;
+            instance =
+                instance.successor(self.deploy(own, &**broker, (instance.id(), consent), &settings.schemas)?)?;
+        }
+    }
+
+    fn deploy(
+        &self,
+        plan: &Arc<Plan>,
+        broker: &dyn Broker,
+        member: (&str, Consent),
+        schemas: &Schemas,
+    ) -> Result<Deployment, Failure> {
+        let began = Instant::now();
+        loop {
+            let waited = began.elapsed();
+            match prepare(plan, broker, member, &|plan| register(plan, schemas)) {
                 // New topics take a moment to appear, which is not worth a warning.
-                Err(Failure::Retry(_)) if clock.uptime() < self.connect_timeout.min(Duration::from_secs(2)) => {}
-                Err(Failure::Retry(reason)) if clock.uptime() < self.connect_timeout => {
+                Err(Failure::Retry(_)) if began.elapsed() < self.connect_timeout.min(Duration::from_secs(2)) => {}
+                Err(Failure::Retry(reason)) if began.elapsed() < self.connect_timeout => {
                     tracing::warn!("{reason}; trying again")
                 }
-                Err(failure) => return Err(failure),
+                outcome => return outcome,
             }
-            std::thread::sleep((began_at / 4 + Duration::from_millis(50)).min(Duration::from_secs(1)));
+            std::thread::sleep((waited / 4 + Duration::from_millis(50)).min(Duration::from_secs(1)));
         }
     }
 }
 
 fn register(plan: &Plan, schemas: &Schemas) -> Result<(), Failure> {
-    let Some(registry) = &schemas.registry else { return Ok(()) };
-    for (subject, writer) in plan.written_schemas() {
+    let readers = plan.sources.iter().filter(|source| source.needs_registry()).map(|source| source.name.clone());
+    let Some(registry) = &schemas.registry else {
+        let user = readers.chain(plan.written_schemas().into_iter().map(|(subject, _)| subject)).next();
+        let needs = |name| Failure::Fatal(format!("`{name}` needs a schema registry; give --schema-registry"));
+        return user.map(needs).map_or(Ok(()), Err);
+    };
+    for (subject, writer) in plan.written_schemas().into_iter().filter(|(_, writer)| writer.id.get().is_none()) {
         _ = writer.id.set(registry.register(&subject, &writer.schema)?);
     }
     Ok(())

@@ -101,6 +101,11 @@ impl RecordDecoder {
         self.schemas.stock(parts.flatten(), schemas, may_ask)
     }
 
+    pub fn read_key(&mut self, key: &[u8]) -> Result<&[u8], Malformed> {
+        self.packed_key.clear();
+        self.key.read(key, &self.schemas, &mut self.packed_key).map(|()| self.packed_key.as_slice())
+    }
+
     #[inline]
     pub fn decode(
         &mut self,

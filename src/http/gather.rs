@@ -67,7 +67,8 @@ pub async fn answer<Q: Query + Routed>(
     let instance = &server.instance()?;
     let (relation, tasks) = query.locate(instance)?;
     let scope = parameters.scope(instance, relation, tasks).await?;
-    patiently(parameters, || gather(server, instance, query, &scope)).await
+    // The instance may have been succeeded while it waited.
+    patiently(parameters, || async { gather(server, &server.instance()?, query, &scope).await }).await
 }
 
 /// A caller that waits for input is willing to wait for a restore too.

@@ -68,7 +68,11 @@ impl Server {
     }
 
     fn instance(&self) -> Result<Arc<Instance>, Problem> {
-        self.instance.read().clone().ok_or_else(|| Problem::unavailable("the instance is still connecting to Kafka"))
+        let instance = self.instance.read().clone();
+        // Until it has joined, it cannot tell whether a view of its own topology is about to exist.
+        let instance = instance.filter(|instance| instance.assignment.lock().is_some() || instance.runs_own_topology());
+        instance
+            .ok_or_else(|| Problem::unavailable("the instance is still connecting to Kafka, or changing its topology"))
     }
 
     fn call_peer(&self, request: reqwest::RequestBuilder) -> reqwest::RequestBuilder {

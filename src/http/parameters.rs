@@ -146,6 +146,9 @@ impl Parameters {
                 };
                 match outcome {
                     Ok(Some(sequences)) => return Ok(sequences),
+                    Ok(None) if instance.is_stopping() => {
+                        return Err(Problem::unavailable("the instance is stopping, or changing its topology"));
+                    }
                     Ok(None) if wait.will_block() => {}
                     Ok(None) => _ = changes.changed().await,
                     Err(_) => tokio::time::sleep(RETRY_PAUSE).await,

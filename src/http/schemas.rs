@@ -85,9 +85,9 @@ fn of_views() -> Named {
         ("key", or_null(list(text("A key column, in key order.")))),
         ("topic", or_null(text("Where its changes are published."))),
         ("status", one_of(&["running", "restoring", "backfilling"])),
-        ("revision?", integer("As in the topology.")),
-        ("backfill?", or_null(backfill)),
-        ("missing_history?", list(text("A topic that had lost its first records before the view was built."))),
+        ("revision", integer("As in the topology.")),
+        ("backfill", or_null(backfill)),
+        ("missing_history", list(text("A topic that had lost its first records before the view was built."))),
     ]);
     let page = object([("rows", list(reference("Row"))), ("next", or_null(text("The next page's `cursor`.")))]);
     vec![
@@ -170,7 +170,7 @@ fn of_status() -> Named {
         ("version", text("The version of the instance that answers.")),
         ("instance", text("The id of the instance that answers.")),
         ("state", one_of(&["running", "restoring"])),
-        ("topology?", topology),
+        ("topology", topology),
         ("lag", integer("Source offsets not yet committed, in all.")),
         ("members", list(member)),
         ("tasks", list(task)),

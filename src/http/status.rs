@@ -70,12 +70,10 @@ pub async fn for_peer(State(server): State<Arc<Server>>) -> Result<Json<Vec<Valu
 pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Problem> {
     let instance = &server.instance()?;
     let (plan, (_, is_running)) = (&instance.plan, all_tasks(&server, instance, &seats(instance)).await);
-    let listed = plan
-        .relations
-        .iter()
-        .enumerate()
-        .filter(|(index, relation)| *index >= plan.sources.len() || relation.table.is_some());
-    let views = listed.map(|(_, relation)| {
+    let listed = plan.declared().filter(|(index, relation)| *index >= plan.sources.len() || relation.table.is_some());
+    let views = listed.map(|(index, relation)| {
+        let (backfill, build) =
+            (instance.backfill(index), instance.manifest.lineage.builds.get(&relation.name.to_lowercase()));
         let key = relation.table.as_ref().and_then(|table| table.key.as_ref());
         json!({
             "name": relation.name,
@@ -83,10 +81,13 @@ pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Pro
             "columns": describe(&relation.columns),
             "key": key.map(|key| key.iter().map(|&column| &relation.columns[column].name).collect::<Vec<_>>()),
             "topic": relation.output.as_ref().map(|output| &output.name),
-            "status": state(is_running),
+            "revision": relation.revision,
+            "status": if is_running && backfill.is_some() { "backfilling" } else { state(is_running) },
+            "backfill": backfill,
+            "missing_history": build.map_or(&[][..], |build| &build.missing_history),
         })
     });
-    let journals = plan.sources.iter().filter(|source| source.kind == SourceKind::Journal).map(|source| {
+    let journals = plan.declared_sources().iter().filter(|source| source.kind == SourceKind::Journal).map(|source| {
         json!({
             "name": source.name,
             "columns": describe(&source.columns),
@@ -121,6 +122,7 @@ pub async fn status(State(server): State<Arc<Server>>, parameters: Parameters) -
         "version": env!("CARGO_PKG_VERSION"),
         "instance": instance.id(),
         "state": state(is_running),
+        "topology": {"epoch": instance.plan.epoch, "is_own": instance.runs_own_topology()},
         "lag": partitions.iter().map(|status| status.lag).sum::<i64>(),
         "members": seats.iter().map(member).collect::<Value>(),
         "tasks": tasks,

@@ -9,14 +9,17 @@ use super::first::KeepFirst;
 use super::journal::Indexer;
 use super::latest::KeepLatest;
 use super::materialize::Materialize;
+use super::prune::Pruner;
+use super::scan::Scanner;
 use super::stateless::Stateless;
 use super::top_n::Ranker;
+use super::widen::widened_value;
 use super::window::Stamp;
 use super::{Flushed, Operator, Pending, Rejected, Surroundings, join};
-use crate::change::{Batch, Column, Corrupt, Origin, PackedRows, Time};
+use crate::change::{Batch, Column, Corrupt, Origin, PackedRows, Time, packed};
 use crate::format::RowWriter;
-use crate::plan::{Keyed, Node, Op, Plan};
-use crate::state::{Overlay, Result, StoreId};
+use crate::plan::{Keyed, Node, Op, Plan, Relation};
+use crate::state::{Overlay, Result, Scan, StoreId};
 
 /// What a row of work costs beyond its bytes, on its way through the later operators to the producer.
 const WORK_OVERHEAD: usize = 400;
@@ -24,6 +27,7 @@ const WORK_OVERHEAD: usize = 400;
 const USUAL_GROWTH: usize = 8;
 /// But no more than twice the step, or this: a busy key's task is given far more than its share.
 const LEAST_GROWTH_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Dataflow {
     plan: Arc<Plan>,
@@ -56,7 +60,17 @@ impl Dataflow {
 
     pub fn receive(&mut self, store: StoreId, key: &[u8], summary: &[u8]) -> Result<()> {
         let node = self.plan.nodes.iter().position(|node| node.op.keyed().is_some_and(|keyed| keyed.store == store));
-        self.operators[node.ok_or(Corrupt("the exchange addressed an unknown operator"))?].receive(key, summary)
+        match node {
+            // It may have been sent before the source gained columns.
+            Some(id) if let Op::Latest(latest) = &self.plan.nodes[id].op => {
+                let source = &self.plan.relations[self.plan.nodes[id].owner];
+                self.operators[id].receive(key, &widened_value(summary, source, latest.stored.len())?)
+            }
+            Some(id) => self.operators[id].receive(key, summary),
+            // Its view was removed or rebuilt while this was on its way.
+            None if self.plan.epoch > 0 => Ok(()),
+            None => Err(Corrupt("the exchange addressed an unknown operator").into()),
+        }
     }
 
     /// Inputs come before their readers, so flushing each node in turn leaves nothing in memory.
@@ -103,6 +117,8 @@ fn operator_for(node: &Node) -> Box<dyn Operator> {
         Op::Stamp(time) => Box::new(Stamp(*time)),
         Op::Latest(latest) => Box::new(KeepLatest::new(latest)),
         Op::Journal(journal) => Box::new(Indexer::new(journal)),
+        Op::Scan(key) => Box::new(Scanner::new(key)),
+        Op::Prune(prune) => Box::new(Pruner::new(prune)),
         Op::Feed(row) => Box::new(Feed(row.clone())),
         Op::Window(windowing) => Box::new(windowing.clone()),
         Op::Aggregate(aggregate) => match &aggregate.hop {
@@ -205,6 +221,26 @@ impl<'a> Context<'a> {
         let homes = pending.keys().map(|key| self.outside.home_elsewhere(keyed, key)).collect::<Result<Vec<_>>>()?;
         let own = pending.keys().zip(&homes).filter_map(|(key, home)| home.is_none().then_some(key.as_slice()));
         self.state.prefetch(keyed.store, own).map(|()| homes)
+    }
+
+    /// Some of a store's entries, from the key `from` on, and none only at its end. Keys are without the store's id.
+    pub fn entries(&self, store: StoreId, from: &[u8]) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        self.state.scan(&store.key(from), &store.key(&[packed::AFTER]), &mut |key, value| {
+            entries.push((key[store.0.len()..].to_vec(), value.to_vec()));
+            bytes += key.len() + value.len();
+            Ok(bytes < CHUNK_BYTES)
+        })?;
+        Ok(entries)
+    }
+
+    pub fn plan(&self) -> &'a Plan {
+        self.wiring.plan
+    }
+
+    /// The one that the node belongs to.
+    pub fn relation(&self) -> &'a Relation {
+        &self.wiring.plan.relations[self.node.owner]
     }
 
     pub fn input_columns(&self) -> impl Iterator<Item = &'a Column> + use<'a> {

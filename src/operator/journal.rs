@@ -11,7 +11,7 @@
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 
-use super::{Context, Flushed, Operator, PENDING_OVERHEAD};
+use super::{Context, Flushed, Operator, PENDING_OVERHEAD, widened};
 use crate::change::{Batch, Corrupt, Origin, PackedRows, packed};
 use crate::plan::{Event, Journal};
 use crate::state::Result;
@@ -98,6 +98,8 @@ impl Operator for Indexer {
         for (entity, message) in std::mem::take(&mut self.received) {
             match message.split_first() {
                 Some((&ROW, row)) => {
+                    let first = self.plan.event_width - cx.relation().columns.len();
+                    let row = &*widened(row, cx.relation(), first, self.plan.row.len())?;
                     let (Event { partition, offset, .. }, version) =
                         (Event::read(row)?, self.number(&entity, row, None, cx)?);
                     let mut answer = vec![VERSION];

@@ -12,6 +12,7 @@
 use arrow::array::{Array, AsArray};
 
 use super::timers::Timers;
+use super::widen::widened_value;
 use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending, unchanged};
 use crate::change::{Batch, Corrupt, Origin, PackedRows, packed};
 use crate::format::RowWriter;
@@ -62,6 +63,11 @@ fn push(weight: i64, value: Option<&[u8]>, changes: &mut PackedRows, cx: &mut Co
         changes.push(weight, Some(origin), &[value]);
     }
     cx.emit_if_full(changes)
+}
+
+fn stored(store_key: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
+    let (source, width) = (cx.relation(), cx.node.columns.len());
+    cx.state.get(store_key)?.map(|value| Ok(widened_value(value, source, width)?.into_owned())).transpose()
 }
 
 /// Fills in the unchanged values. A row is kept even if some are not known, so that counts and other columns stay right.
@@ -123,7 +129,7 @@ impl Operator for KeepLatest {
                 continue;
             }
             let store_key = plan.keyed.store.key(&key);
-            let old = cx.state.get(&store_key)?.map(<[u8]>::to_vec);
+            let old = stored(&store_key, cx)?;
             if old.as_ref() >= Some(&value) {
                 continue;
             }
@@ -148,7 +154,7 @@ impl Operator for KeepLatest {
             for (entry, _) in fired {
                 let mut key = entry.as_slice();
                 packed::take(&mut key)?;
-                let value = cx.state.get(&plan.keyed.store.key(key))?.map(<[u8]>::to_vec);
+                let value = stored(&plan.keyed.store.key(key), cx)?;
                 match value.as_ref().and_then(|value| deadline(plan, value)) {
                     Some(due) if Some(due) > cx.target.at => timers.set(&timer(due, key), Some(Vec::new()), cx)?,
                     Some(_) => {

@@ -14,7 +14,9 @@ mod join;
 mod journal;
 mod latest;
 mod materialize;
+mod prune;
 mod publish;
+mod scan;
 mod sort_key;
 mod stateless;
 mod stored;
@@ -22,6 +24,7 @@ mod timers;
 mod top_n;
 mod unchanged;
 mod weights;
+mod widen;
 mod window;
 
 use indexmap::IndexMap;
@@ -30,6 +33,7 @@ use smallvec::SmallVec;
 pub use dataflow::Dataflow;
 pub use stateless::evaluate;
 pub use stored::StoredRows;
+pub use widen::widened;
 
 use self::dataflow::Context;
 use crate::broker::Outgoing;
@@ -66,6 +70,8 @@ trait Operator: Send {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flushed {
     Done,
+    /// A backfill goes on in the next commit. Input need not wait for it.
+    Ongoing,
     /// The rest can go on only once the time has changed.
     Waiting,
     /// It has done as much as one commit should hold.
@@ -90,6 +96,8 @@ pub trait Surroundings {
     /// The task that reads a source's partition.
     fn reader_of(&self, partition: i32) -> u32;
     fn reading(&mut self) -> &mut Reading;
+    /// The last epoch whose views have all been backfilled.
+    fn whole(&self) -> u32;
     fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], summary: &[u8]);
     fn publish(&mut self, relation: usize, record: Outgoing);
     /// Where a stream's new rows go, while someone follows it.

@@ -2,6 +2,7 @@
 
 use super::aggregate::Groups;
 use super::weights::take_row;
+use super::widen::widened_value;
 use super::{latest, stateless};
 use crate::change::{Batch, Origin, PackedRows, packed};
 use crate::plan::{Op, Plan, Table};
@@ -36,7 +37,8 @@ impl<'a> StoredRows<'a> {
                 self.rows.push(1, origin, &[take_row(&mut value)?.1]);
             }
         } else if latest::origin(value, 0)?.is_some() {
-            self.rows.push(1, origin, &[value]);
+            let node = &self.plan.nodes[self.table.stored_by];
+            self.rows.push(1, origin, &[&widened_value(value, &self.plan.relations[node.owner], node.columns.len())?]);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ const HOLE: u8 = 0xFD;
 /// A hole with no row before it.
 const LOST: u8 = 0xFC;
 
-fn columns(mut value: &[u8]) -> impl Iterator<Item = Result<&[u8], Corrupt>> {
+pub fn columns(mut value: &[u8]) -> impl Iterator<Item = Result<&[u8], Corrupt>> {
     std::iter::from_fn(move || match value.first()? {
         &(HOLE | LOST) => value.split_off(..1).map(Ok),
         _ => Some(packed::take_packed(&mut value)),

@@ -43,6 +43,8 @@ fn describe(plan: &Plan, node: &Node) -> String {
         Op::Journal(journal) => {
             format!("index the events by ({}), and in log order", names(&journal.keyed.key_columns))
         }
+        Op::Scan(_) => "scan the stored rows, then pass their changes on".to_owned(),
+        Op::Prune(_) => "delete the keys that the table no longer has".to_owned(),
         Op::Feed(_) => "pass new rows to followers".to_owned(),
         Op::Window(Windowing { time, shape, lateness }) => {
             let windows = match *shape {
@@ -151,8 +153,11 @@ pub fn explain_text(plan: &Plan) -> String {
         let rights = if source.append { "Create, Read, Write, DescribeConfigs" } else { "Read" };
         lines.push(format!("  topic {}: {rights}", source.topic));
     }
-    let outputs = plan.relations.iter().filter_map(|relation| Some(&relation.output.as_ref()?.name));
-    lines.extend(outputs.chain([&topics.dead_letters]).map(|topic| format!("  topic {topic}: Create, Write")));
+    for (relation, output) in plan.relations.iter().filter_map(|relation| Some((relation, relation.output.as_ref()?))) {
+        let more = if relation.table.is_some() { " (and Read, to rebuild its view)" } else { "" };
+        lines.push(format!("  topic {}: Create, Write{more}", output.name));
+    }
+    lines.push(format!("  topic {}: Create, Write (and Read, for the console)", topics.dead_letters));
     lines.push(format!("  topics prefixed {}: Create, Read, Write, Delete, DescribeConfigs", topics.prefix));
     lines.push(format!("  group {}: Read (and Delete, for `reset`)", plan.application));
     lines.push(format!("  transactional ids prefixed {}: Write", topics.prefix));

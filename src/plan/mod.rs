@@ -3,10 +3,12 @@
 //! One acyclic graph serves the whole topology, so a record is decoded once for all views. Every
 //! node comes after its inputs, and names their columns by position.
 
+mod evolution;
 mod explain;
 mod expression;
 mod join;
 mod journal;
+mod lineage;
 mod node;
 mod time;
 mod topics;
@@ -14,13 +16,15 @@ mod topics;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use evolution::Fate;
 pub use explain::{explain_mermaid, explain_text};
 pub use expression::Expression;
 pub use join::{First, Grace, Join, LEFT, Method, RIGHT, Side, TopN, matching_time};
 pub use journal::{Event, Journal, Placement};
-pub use node::{Aggregate, Call, Function, Keyed, Node, Op, Publish, PublishedKey, SortKey};
+pub use lineage::{Build, Definition, Lineage, Purpose, Supply, state_id};
+pub use node::{Aggregate, Call, Function, Keyed, Node, Op, Prune, Publish, PublishedKey, SortKey};
 pub use time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
-pub use topics::{Changelog, InternalTopics};
+pub use topics::InternalTopics;
 
 use crate::change::{Column, find_name};
 use crate::format::{AvroWriter, ValueWriter};
@@ -30,6 +34,11 @@ use crate::topology::{OnError, Source};
 pub struct Plan {
     pub application: String,
     pub tasks: Option<u32>,
+    pub definition: Definition,
+    /// Whether it is compiled for `test` or `replay`, with a topic for every stream.
+    pub captures_streams: bool,
+    pub epoch: u32,
+    /// Those that are declared come first.
     pub sources: Vec<Source>,
     /// The sources, in their order, and then the views, each after those it reads.
     pub relations: Vec<Relation>,
@@ -41,6 +50,11 @@ pub struct Plan {
 #[derive(Debug)]
 pub struct Relation {
     pub name: String,
+    /// Its name in checkpoints, namespaces and topics.
+    pub id: String,
+    pub purpose: Purpose,
+    /// When its state began.
+    pub epoch: u32,
     pub revision: u32,
     pub columns: Vec<Column>,
     /// `None` for a stream.
@@ -48,13 +62,32 @@ pub struct Relation {
     pub output: Option<OutputTopic>,
     /// The relations that its SQL names.
     pub reads: Vec<usize>,
-    /// Changes when, and only when, stored results could differ.
+    pub usage: Usage,
+    /// Changes when its own definition could make stored results differ.
     pub fingerprint: String,
     pub on_error: OnError,
+    /// For a source: the places of the columns that it has gained since its state began, the newest last.
+    pub added_columns: Vec<usize>,
+}
+
+impl Relation {
+    pub fn is_declared(&self) -> bool {
+        self.purpose == Purpose::Declared
+    }
+}
+
+/// Columns, by numbers that are unique in the plan.
+#[derive(Debug, Default)]
+pub struct Usage {
+    pub columns: Vec<usize>,
+    /// What else its rows carry, such as their log order.
+    pub unselected: BTreeSet<usize>,
+    /// Those of other relations that its nodes read.
+    pub read: BTreeSet<usize>,
 }
 
 /// How to read a table's rows out of state.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Table {
     /// Positions in the relation's columns, in the store's key order; `None` if some are not among them.
     pub key: Option<Vec<usize>>,
@@ -79,7 +112,16 @@ pub struct OutputTopic {
 
 impl Plan {
     pub fn find(&self, name: &str) -> Option<usize> {
-        find_name(self.relations.iter().map(|relation| relation.name.as_str()), name)
+        let place = find_name(self.declared().map(|(_, relation)| relation.name.as_str()), name)?;
+        self.declared().nth(place).map(|(index, _)| index)
+    }
+
+    pub fn declared(&self) -> impl Iterator<Item = (usize, &Relation)> + Clone {
+        self.relations.iter().enumerate().filter(|(_, relation)| relation.is_declared())
+    }
+
+    pub fn declared_sources(&self) -> &[Source] {
+        &self.sources[..self.relations[..self.sources.len()].partition_point(Relation::is_declared)]
     }
 
     /// The view that publishes to a source's topic, if one does.
@@ -89,14 +131,19 @@ impl Plan {
 
     /// The sources that a relation depends on through SQL.
     pub fn sources_of(&self, relation: usize) -> Vec<usize> {
-        let mut needed = vec![false; self.relations.len()];
+        self.upstream_of(relation).take_while(|&index| index < self.sources.len()).collect()
+    }
+
+    /// A relation, and all that it depends on, in order.
+    pub fn upstream_of(&self, relation: usize) -> impl Iterator<Item = usize> + use<> {
+        let mut needed = vec![false; relation + 1];
         needed[relation] = true;
         for index in (0..=relation).rev() {
             if needed[index] {
                 self.relations[index].reads.iter().for_each(|&read| needed[read] = true);
             }
         }
-        (0..self.sources.len()).filter(|&source| needed[source]).collect()
+        (0..=relation).filter(move |&index| needed[index])
     }
 
     pub fn journal(&self, source: usize) -> Option<&Journal> {
@@ -107,7 +154,7 @@ impl Plan {
     /// Whether a table's records go anywhere but to its store: to a join `AS OF` an event time.
     pub fn reads_history(&self, source: usize) -> bool {
         let latest = self.nodes.iter().find(|node| node.owner == source && matches!(node.op, Op::Latest(_)));
-        latest.is_some_and(|latest| {
+        latest.is_none_or(|latest| {
             self.nodes.iter().any(|node| node.owner != source && node.inputs.contains(&latest.inputs[0]))
         })
     }
@@ -145,21 +192,23 @@ impl Plan {
         self.nodes.iter().filter(|node| matches!(&node.op, Op::Join(join) if matches!(join.method, Method::Lookup)))
     }
 
-    /// The topics that are not read until the lookups' tables are loaded: their streams, unless a table needs them.
-    pub fn held_topics(&self) -> BTreeSet<&str> {
-        let behind = |side: usize| {
-            let mut feeds = vec![false; self.nodes.len()];
-            self.lookups().for_each(|lookup| feeds[lookup.inputs[side]] = true);
-            let mut topics = BTreeSet::new();
-            for (id, node) in self.nodes.iter().enumerate().rev() {
-                if feeds[id] {
-                    node.inputs.iter().for_each(|&input| feeds[input] = true);
-                    topics.extend(node.inputs.is_empty().then(|| self.sources[node.owner].topic.as_str()));
-                }
+    /// The sources that are not read until the tables of these lookups are loaded: their streams, unless a table needs them.
+    pub fn held_sources<'a>(&'a self, loading: impl Iterator<Item = &'a Node>) -> BTreeSet<usize> {
+        let behind = |mut nodes: BTreeSet<usize>| {
+            let mut sources = BTreeSet::new();
+            while let Some(node) = nodes.pop_last().map(|id| &self.nodes[id]) {
+                nodes.extend(&node.inputs);
+                sources.extend(node.inputs.is_empty().then_some(node.owner));
             }
-            topics
+            sources
         };
-        &behind(LEFT) - &behind(RIGHT)
+        let mut held = BTreeSet::new();
+        for lookup in loading {
+            let streams = behind([lookup.inputs[LEFT]].into()).into_iter();
+            // An older source reaches it through a scan, and has other views to serve.
+            held.extend(streams.filter(|&source| self.relations[source].epoch == self.relations[lookup.owner].epoch));
+        }
+        &held - &behind(self.lookups().map(|lookup| lookup.inputs[RIGHT]).collect())
     }
 
     /// The most times that a change, or the time, can cross between tasks on its way into a relation.

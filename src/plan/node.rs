@@ -62,6 +62,9 @@ pub enum Op {
     Publish(Publish),
     /// Hands these columns of a stream's rows to those who follow it.
     Feed(Vec<usize>),
+    /// The rows of the table that its owner is a scan of, and then its changes. The store's key is in these columns.
+    Scan(Vec<usize>),
+    Prune(Prune),
 }
 
 impl Op {
@@ -72,6 +75,7 @@ impl Op {
             | Self::Aggregate(Aggregate { keyed, .. })
             | Self::Session(Aggregate { keyed, .. }, _)
             | Self::TopN(TopN { keyed, .. })
+            | Self::Prune(Prune { keyed, .. })
             | Self::First(First { keyed, .. }) => Some(keyed),
             Self::Join(join) => Some(&join.keyed),
             Self::Journal(journal) => Some(&journal.keyed),
@@ -158,4 +162,13 @@ pub enum PublishedKey {
     Columns(Vec<usize>, KeyWriter),
     /// The input record's own bytes, in this column.
     Record(usize),
+}
+
+/// Deletes from a table's topic the keys that the table does not have. Its input is the topic's records: the key's
+/// bytes, the key as it is packed if it can be read, and whether the record is a delete.
+#[derive(Clone, Debug)]
+pub struct Prune {
+    /// The table's, with a store of its own.
+    pub keyed: Keyed,
+    pub table: usize,
 }

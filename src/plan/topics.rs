@@ -37,15 +37,16 @@ impl InternalTopics {
         }
     }
 
-    pub fn add_changelog(&mut self, relation: usize, name: &str, revision: u32, is_expiring: bool) {
-        // No name has a dot, so no two relations can share a topic.
-        let revision_part = if revision == 1 { String::new() } else { format!(".r{revision}") };
-        let (kind, namespace) = match is_expiring {
-            true => (".expiring", Namespace::expiring(name, revision)),
-            false => ("", Namespace::of(name, revision)),
-        };
-        let topic = format!("{}{}{revision_part}{kind}-changelog", self.prefix, name.to_lowercase()).into();
+    pub fn add_changelog(&mut self, relation: usize, id: &str, is_expiring: bool) {
+        let (kind, namespace) =
+            if is_expiring { (".expiring", Namespace::expiring(id)) } else { ("", Namespace::of(id)) };
+        let topic = format!("{}{id}{kind}-changelog", self.prefix).into();
         self.changelogs.push(Changelog { topic, namespace, relation: Some(relation), is_expiring });
+    }
+
+    /// Whether it shares its namespace with one whose name comes first.
+    pub fn clashes(&self, own: &Changelog) -> bool {
+        self.changelogs.iter().any(|other| other.namespace == own.namespace && other.topic < own.topic)
     }
 
     pub fn checkpoints(&self) -> &Arc<str> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
@@ -26,10 +26,10 @@ pub struct Vertex<'a> {
     reads: Vec<&'a str>,
 }
 
-/// One for each name, after those that it reads.
+/// Each after those that it reads. What supplies a view has the name of what it stands for.
 pub fn vertices(plan: &Plan) -> Vec<Vertex<'_>> {
-    let mut by_name = IndexMap::new();
-    for (index, relation) in plan.relations.iter().enumerate() {
+    let mut vertices = Vec::new();
+    for (index, relation) in plan.declared() {
         let (role, kind, topic) = match plan.sources.get(index) {
             Some(source) => ("source", source.kind.name(), Some(source.topic.as_str())),
             None => {
@@ -39,9 +39,9 @@ pub fn vertices(plan: &Plan) -> Vec<Vertex<'_>> {
         };
         let reads: IndexSet<&str> = relation.reads.iter().map(|&read| plan.relations[read].name.as_str()).collect();
         let name = relation.name.as_str();
-        by_name.entry(name).or_insert(Vertex { name, role, kind, topic, reads: reads.into_iter().collect() });
+        vertices.push(Vertex { name, role, kind, topic, reads: reads.into_iter().collect() });
     }
-    by_name.into_values().collect()
+    vertices
 }
 
 /// Instances' counters are given apart: a sum would leap whenever one of them left or started again.

@@ -11,6 +11,7 @@ use super::stores::Stores;
 use super::{PAGE_BYTES, Query, QueryError, Scope, pack_key};
 use crate::change::{Corrupt, Type, packed};
 use crate::format::{RowWriter, write_json};
+use crate::operator::widened;
 use crate::plan::{Event, Journal, Plan};
 use crate::runtime::Instance;
 use crate::state::{self, Scan, Snapshot};
@@ -29,7 +30,7 @@ impl<'a> Found<'a> {
     pub fn new(plan: &'a Plan, name: &str) -> Result<Self, QueryError> {
         let found = plan.find(name).and_then(|index| Some((index, plan.journal(index)?)));
         let (index, journal) = found.ok_or_else(|| {
-            let journals = plan.sources.iter().filter(|source| source.kind == SourceKind::Journal);
+            let journals = plan.declared_sources().iter().filter(|source| source.kind == SourceKind::Journal);
             let hint = did_you_mean(name, journals.map(|source| &source.name));
             QueryError::NotFound(format!("there is no journal `{name}`; {hint}"))
         })?;
@@ -42,7 +43,7 @@ impl<'a> Found<'a> {
 
     /// The partitions that a store's task reads.
     fn partitions(&self, store: &Snapshot) -> Result<Vec<i32>, QueryError> {
-        let progress = Checkpoint::load(store)?.sources.remove(&self.source.name.to_lowercase()).unwrap_or_default();
+        let progress = Checkpoint::load(store)?.sources.remove(&self.plan.relations[self.index].id).unwrap_or_default();
         Ok(progress.partitions.into_keys().collect())
     }
 
@@ -53,7 +54,7 @@ impl<'a> Found<'a> {
         json.extend_from_slice(b",\"time\":");
         write_json(&Type::Timestamp, &mut { timestamp }, &mut json)?;
         json.extend(format!(",\"position\":\"{}:{partition}:{offset}\",\"value\":", self.source.topic).bytes());
-        writer.write(columns, &mut json)?;
+        writer.write(&widened(columns, &self.plan.relations[self.index], 0, self.source.columns.len())?, &mut json)?;
         json.push(b'}');
         let (time, json) = (packed::take_integer(&mut { timestamp }).unwrap_or(0), String::from_utf8(json));
         Ok(Entry { time, partition, offset, json: json.map_err(|_| packed::WRONG_TYPE)? })

@@ -79,7 +79,7 @@ impl From<Failure> for QueryError {
 }
 
 fn find_view<'a>(plan: &'a Plan, name: &str) -> Result<(usize, &'a Relation), QueryError> {
-    let names = plan.relations.iter().map(|relation| &relation.name);
+    let names = plan.declared().map(|(_, relation)| &relation.name);
     let unknown = || QueryError::NotFound(format!("there is no view `{name}`; {}", did_you_mean(name, names)));
     plan.find(name).map(|index| (index, &plan.relations[index])).ok_or_else(unknown)
 }

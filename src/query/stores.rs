@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::QueryError;
+use crate::plan::Relation;
 use crate::runtime::{Feed, Instance, Readable};
 use crate::state::{Snapshot, StateError};
 
@@ -34,7 +35,12 @@ impl<'a> Stores<'a> {
         for &(task, sequence) in &scope.tasks {
             let readable =
                 instance.slots.get(task as usize).and_then(|slot| slot.readable(sequence, scope.allow_stale));
-            let behind_ms = match this.readables.push_mut(readable.ok_or_else(|| not_ready(task))?).stale_as_of_ms {
+            let readable = this.readables.push_mut(readable.ok_or_else(|| not_ready(task))?);
+            let Relation { name, epoch, .. } = &instance.plan.relations[relation];
+            if !instance.slots[task as usize].is_whole(*epoch, readable)? {
+                return Err(QueryError::Unavailable(format!("`{name}` is backfilling; /v1/views shows its progress")));
+            }
+            let behind_ms = match readable.stale_as_of_ms {
                 Some(at) => Some((instance.clock.now_ms() - at).max(0)),
                 None if needs_lease => instance.lapse_of_lease(task).map(|age| age.as_millis() as i64),
                 None => None,

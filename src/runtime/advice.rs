@@ -5,6 +5,7 @@ use std::sync::Once;
 use parking_lot::Mutex;
 
 use crate::format::Sample;
+use crate::plan::Relation;
 use crate::task::{Checkpoint, Tally};
 use crate::topology::{Source, TimestampUnit};
 
@@ -13,13 +14,14 @@ pub const ADVICE: &str = "advice";
 
 pub struct Advice {
     source: Source,
+    id: String,
     on_unit: Once,
     sample: Mutex<Sample>,
 }
 
 impl Advice {
-    pub fn new(source: &Source) -> Self {
-        Self { source: source.clone(), on_unit: Once::new(), sample: Mutex::default() }
+    pub fn new((source, relation): (&Source, &Relation)) -> Self {
+        Self { source: source.clone(), id: relation.id.clone(), on_unit: Once::new(), sample: Mutex::default() }
     }
 
     pub fn consider(all: &[Self], checkpoint: &Checkpoint, tally: &Tally) {
@@ -34,8 +36,7 @@ impl Advice {
     /// Seconds land in early 1970 when they are read as milliseconds.
     fn check_time_unit(&self, checkpoint: &Checkpoint) {
         const SECONDS_AS_MILLIS: std::ops::Range<i64> = 500_000_000_000..5_000_000_000_000;
-        let Some(progress) = checkpoint.sources.get(&self.source.name.to_lowercase()) else { return };
-        let greatest = progress.partitions.values().filter_map(|position| position.event_time).max();
+        let greatest = checkpoint.positions_of(&self.id).filter_map(|(_, position)| position.event_time).max();
         if self.source.timestamp_unit == TimestampUnit::Millis
             && greatest.is_some_and(|at| SECONDS_AS_MILLIS.contains(&at))
         {

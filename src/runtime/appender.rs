@@ -45,8 +45,11 @@ impl Appender {
             return Err(if waiting(instance, tasks) + missing == awaited { until - now } else { Duration::ZERO });
         }
         let (mut appends, mut pause) = (Appends::new(), Duration::MAX);
-        let slots = tasks.keys().map(|&task| &instance.slots[task as usize]);
-        let slots = slots.map(|slot| (slot, slot.update(|status| status.alone_from).saturating_sub(now)));
+        let slots = tasks.iter().map(|(&index, task)| {
+            let (slot, least) =
+                (&instance.slots[index as usize], LONGEST_GATHERING * u32::from(task.awaits_appended()));
+            (slot, slot.update(|status| status.alone_from).saturating_sub(now).max(least))
+        });
         let mut open = slots.clone().filter(|(_, closed_for)| closed_for.is_zero());
         if let Some(alone) = open.find_map(|(slot, _)| Some((slot.task, vec![slot.mailbox.lock().take_suspect()?]))) {
             return Ok(Appends::from([alone]));

@@ -15,6 +15,8 @@ pub struct Report {
     pub at_ms: i64,
     pub address: String,
     pub threads: usize,
+    /// The digest of the topology that it was started with.
+    pub topology: String,
     /// How far its copy of each task has come. More is fresher.
     pub progress: BTreeMap<u32, i64>,
     /// The tasks of which it has a standby that is keeping up.

@@ -2,13 +2,13 @@
 //!
 //! | Key                              | Value          | Rule                            |
 //! |----------------------------------|----------------|---------------------------------|
-//! | `manifest/<hash of the value>`   | [`Manifest`]   | the first one counts            |
+//! | `manifest/<epoch>/<hash>`        | [`Manifest`]   | the last epoch's first counts   |
 //! | `report/<instance>`              | [`Report`]     | the last one counts             |
 //! | `assignment/<generation>/<leader>` | [`Assignment`] | a generation's first one counts |
 //!
 //! Where the first counts, keys are unique, so that compaction cannot change which that is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,7 +30,9 @@ pub struct ControlLog {
 #[derive(Default)]
 pub struct Contents {
     pub position: i64,
-    manifest: Option<Vec<u8>>,
+    /// The one that counts, with its epoch.
+    manifest: Option<(u32, Vec<u8>)>,
+    manifest_keys: BTreeSet<String>,
     pub reports: BTreeMap<String, Report>,
     /// In log order, with their keys.
     assignments: Vec<(String, Arc<Assignment>)>,
@@ -42,7 +44,14 @@ impl Contents {
         for record in &run.records {
             let key = String::from_utf8_lossy(record.key().unwrap_or_default());
             match (key.split_once('/'), record.value()) {
-                (Some(("manifest", _)), Some(value)) => _ = self.manifest.get_or_insert_with(|| value.to_vec()),
+                (Some(("manifest", rest)), Some(value)) => {
+                    let epoch = rest.split_once('/').and_then(|(epoch, _)| epoch.parse().ok()).unwrap_or(0);
+                    if Some(epoch) > self.epoch() {
+                        self.manifest = Some((epoch, value.to_vec()));
+                    }
+                    self.manifest_keys.insert(key.to_string());
+                }
+                (Some(("manifest", _)), None) => _ = self.manifest_keys.remove(&*key),
                 (Some(("report", instance)), Some(value)) => {
                     self.reports.extend(serde_json::from_slice(value).ok().map(|report| (instance.to_owned(), report)));
                 }
@@ -56,6 +65,10 @@ impl Contents {
             }
         }
         self.position = run.next;
+    }
+
+    pub fn epoch(&self) -> Option<u32> {
+        self.manifest.as_ref().map(|(epoch, _)| *epoch)
     }
 
     pub fn assignment_for(&self, generation: i32) -> Option<&Arc<Assignment>> {
@@ -113,7 +126,7 @@ impl ControlLog {
     }
 
     pub fn manifest(&self) -> Result<Option<Manifest>, Failure> {
-        let Some(bytes) = &self.contents.manifest else { return Ok(None) };
+        let Some((_, bytes)) = &self.contents.manifest else { return Ok(None) };
         let unreadable = |error| Failure::Fatal(format!("the manifest in {} is unreadable: {error}", self.partition));
         let json: serde_json::Value = serde_json::from_slice(bytes).map_err(unreadable)?;
         if let Some(format) = json["format"].as_u64().filter(|&format| format > FORMAT.into()) {
@@ -128,10 +141,14 @@ impl ControlLog {
         Ok(broker.append(Parcel::to(self.partition.clone(), records))?)
     }
 
+    /// It must be of a later epoch than those read so far, which it then deletes.
     pub fn write_manifest(&self, broker: &dyn Broker, manifest: &Manifest) -> Result<(), Failure> {
-        let mut manifest = record("", Some(manifest));
-        manifest.key = Some(format!("manifest/{:08x}", murmur2(manifest.value.as_deref().unwrap_or_default())).into());
-        self.append(broker, vec![manifest])
+        let mut written = record("", Some(manifest));
+        let hash = murmur2(written.value.as_deref().unwrap_or_default());
+        written.key = Some(format!("manifest/{}/{hash:08x}", manifest.lineage.epoch).into());
+        self.append(broker, vec![written])?;
+        let outdated = Vec::from_iter(self.contents.manifest_keys.iter().map(|key| record(key, None::<&()>)));
+        if outdated.is_empty() { Ok(()) } else { self.append(broker, outdated) }
     }
 
     pub fn write_report(&self, broker: &dyn Broker, instance: &str, report: &Report) -> Result<(), Failure> {

@@ -12,9 +12,10 @@ use std::time::Duration;
 use super::assignment::Report;
 use super::clock::Every;
 use super::control::ControlLog;
+use super::deployment::Consent;
 use super::instance::Order;
 use super::{Actor, Assignment, Instance, Role, Seat, Step, assignor};
-use crate::broker::{GroupEvent, Member, Membership, Partition};
+use crate::broker::{GroupEvent, GroupMember, Member, Membership, Partition};
 use crate::task::{Checkpoint, Failure};
 
 /// How long a member waits for its generation's assignment before it asks for another generation.
@@ -91,7 +92,8 @@ impl Coordinator {
             return Step::Idle(Duration::from_millis(5));
         }
         self.instance.slots.iter().for_each(|slot| slot.update(|status| status.invalidate()));
-        if let Some(member) = self.member.take() {
+        // A successor takes this member's place, so that its tasks stay where they are.
+        if let Some(member) = self.member.take().filter(|_| self.instance.succession().is_none()) {
             let Instance { broker, clock, .. } = &*self.instance;
             if let Some(log) = self.log.as_ref().filter(|_| self.instance.failure().is_none()) {
                 // It only spares the leader some fencing, so it may fail.
@@ -147,6 +149,10 @@ impl Coordinator {
     fn advance(&mut self) -> Result<bool, Failure> {
         let instance = self.instance.clone();
         let Some(log) = &self.log else { return Ok(false) };
+        if log.contents.epoch() > Some(instance.plan.epoch) {
+            instance.make_way(Consent::Unknown);
+            return Ok(true);
+        }
         let Some(member) = &mut self.member else {
             log.write_report(&*instance.broker, instance.id(), &report(&instance)?)?;
             self.member = Some(
@@ -236,7 +242,8 @@ fn is_warm(instance: &Instance, task: u32) -> bool {
 
 fn report(instance: &Instance) -> Result<Report, Failure> {
     let (address, threads) = (instance.settings.address.clone(), instance.settings.threads);
-    let mut report = Report { at_ms: instance.clock.now_ms(), address, threads, ..Report::default() };
+    let (at_ms, topology) = (instance.clock.now_ms(), instance.own.definition.digest());
+    let mut report = Report { at_ms, address, threads, topology, ..Report::default() };
     for slot in &instance.slots {
         match slot.progress(&instance.plan, &instance.storage) {
             Ok(0) | Err(Failure::Corrupt(_) | Failure::Retry(_)) => {}
@@ -251,6 +258,13 @@ fn report(instance: &Instance) -> Result<Report, Failure> {
 fn lead(instance: &Instance, log: &ControlLog, membership: &Membership) -> Result<(), Failure> {
     let mut members = instance.broker.group_members()?;
     members.sort_by(|a, b| a.instance.cmp(&b.instance));
+    let own = instance.own.definition.digest();
+    let agrees =
+        |member: &GroupMember| log.contents.reports.get(&member.instance).is_some_and(|its| its.topology == own);
+    if !instance.runs_own_topology() && members.iter().all(agrees) {
+        instance.make_way(Consent::Unanimous(instance.plan.epoch));
+        return Ok(());
+    }
     // A member with no report finds itself left out, and starts another generation.
     let reported = members
         .into_iter()

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::{Actor, Clock, Instance, Settings, Step, actor, actor_count, prepare};
+use super::{Actor, Clock, Consent, Instance, Settings, Step, actor, actor_count, prepare};
 use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, TopicSpec};
 use crate::plan::Plan;
@@ -63,10 +63,9 @@ impl Embedded {
             address: String::new(),
             schemas: Arc::default(),
         };
-        let (manifest, directory) =
-            (prepare(plan, &broker)?, StateDirectory::lock(state.path(), &plan.application, "embedded")?);
-        let instance =
-            Instance::new(plan.clone(), settings, manifest, directory, Arc::new(broker.clone()), clock.clone())?;
+        let directory = StateDirectory::lock(state.path(), &plan.application, "embedded")?;
+        let deployment = prepare(plan, &broker, (&directory.instance, Consent::Unknown), &|_| Ok(()))?;
+        let instance = Instance::new(deployment, settings, directory, Arc::new(broker.clone()), clock.clone())?;
         let actors = (0..actor_count(&instance)).map(|number| actor(instance.clone(), number)).collect();
         let mut embedded = Self { actors, instance, broker, clock, _state: state };
         embedded.settle().map(|()| embedded)

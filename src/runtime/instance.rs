@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::advice::Advice;
+use super::deployment::{Consent, Deployment};
 use super::manifest::Manifest;
 use super::metrics::Metrics;
 use super::slot::Slot;
@@ -19,7 +20,8 @@ use crate::exchange::Homes;
 use crate::format::Schemas;
 use crate::plan::{self, Plan};
 use crate::state::{StateDirectory, Storage};
-use crate::task::{Checkpoint, End, Failure, Position};
+use crate::task::{Backfill, Checkpoint, End, Failure, Position};
+use crate::topology::Source;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -91,7 +93,10 @@ pub struct PartitionStatus {
 }
 
 pub struct Instance {
+    /// What the manifest says to run.
     pub plan: Arc<Plan>,
+    /// What the instance was started with.
+    pub own: Arc<Plan>,
     pub settings: Settings,
     pub manifest: Manifest,
     pub homes: Homes,
@@ -99,8 +104,8 @@ pub struct Instance {
     pub clock: Arc<dyn Clock>,
     pub metrics: Metrics,
     pub slots: Vec<Slot>,
-    pub storage: Storage,
-    pub directory: StateDirectory,
+    pub storage: Arc<Storage>,
+    pub directory: Arc<StateDirectory>,
     /// Every task's last committed checkpoint, as far as this instance knows.
     pub checkpoints: watch::Sender<Vec<Option<Arc<Checkpoint>>>>,
     /// The end of each source partition, when last seen.
@@ -112,34 +117,53 @@ pub struct Instance {
     pub(super) threads: OnceLock<Vec<Thread>>,
     is_stopping: AtomicBool,
     failure: OnceLock<String>,
+    succession: OnceLock<Consent>,
     /// By source.
     pub(super) advice: Vec<Advice>,
 }
 
 impl Instance {
     pub fn new(
-        plan: Arc<Plan>,
+        deployment: Deployment,
         mut settings: Settings,
-        manifest: Manifest,
         directory: StateDirectory,
         broker: Arc<dyn Broker>,
         clock: Arc<dyn Clock>,
     ) -> Result<Arc<Self>, Failure> {
-        let tasks = manifest.tasks as usize;
-        settings.threads = settings.threads.clamp(1, tasks);
-        let (root, others) = directory.incarnation(&manifest.incarnation(&plan));
+        let Deployment { plan, manifest, .. } = &deployment;
+        settings.threads = settings.threads.clamp(1, manifest.tasks as usize);
+        let (root, others) = directory.incarnation(&manifest.incarnation(plan));
         for other in others {
             tracing::warn!(
                 "{} holds state whose topics no longer exist; it is not used, and can be deleted",
                 other.display()
             );
         }
-        Ok(Arc::new(Self {
-            storage: Storage::new(root, settings.storage_budget(), manifest.tasks)?,
+        let storage = Arc::new(Storage::new(root, settings.storage_budget(), manifest.tasks)?);
+        let slots = (0..manifest.tasks).map(Slot::new).collect();
+        Ok(Self::assemble(deployment, settings, (Arc::new(directory), storage, slots), broker, clock))
+    }
+
+    /// The same instance in a later epoch, once its actors have finished. Its stores stay open.
+    pub fn successor(&self, deployment: Deployment) -> Result<Arc<Self>, Failure> {
+        if deployment.manifest.incarnation(&deployment.plan) != self.manifest.incarnation(&self.plan) {
+            return Err(Failure::Fatal("the application was reset while it was changing its topology".to_owned()));
+        }
+        let local = (self.directory.clone(), self.storage.clone(), self.slots.iter().map(Slot::successor).collect());
+        Ok(Self::assemble(deployment, self.settings.clone(), local, self.broker.clone(), self.clock.clone()))
+    }
+
+    fn assemble(
+        Deployment { plan, own, manifest }: Deployment,
+        settings: Settings,
+        (directory, storage, slots): (Arc<StateDirectory>, Arc<Storage>, Vec<Slot>),
+        broker: Arc<dyn Broker>,
+        clock: Arc<dyn Clock>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
             metrics: Metrics::new(&plan),
             homes: manifest.homes(&plan),
-            slots: (0..manifest.tasks).map(Slot::new).collect(),
-            checkpoints: watch::Sender::new(vec![None; tasks]),
+            checkpoints: watch::Sender::new(vec![None; slots.len()]),
             source_ends: Mutex::default(),
             assignment: Mutex::default(),
             distrusts_offsets_until: Mutex::default(),
@@ -147,14 +171,18 @@ impl Instance {
             threads: OnceLock::new(),
             is_stopping: AtomicBool::new(false),
             failure: OnceLock::new(),
-            advice: plan.sources.iter().map(Advice::new).collect(),
+            succession: OnceLock::new(),
+            advice: plan.declared_sources().iter().zip(&plan.relations).map(Advice::new).collect(),
             plan,
+            own,
             settings,
             manifest,
+            slots,
+            storage,
             directory,
             broker,
             clock,
-        }))
+        })
     }
 
     pub fn id(&self) -> &str {
@@ -172,6 +200,8 @@ impl Instance {
     /// Asks every actor to commit, hand over and finish.
     pub fn stop(&self) {
         self.is_stopping.store(true, Ordering::Release);
+        // Reads that wait for a checkpoint will get none.
+        self.checkpoints.send_modify(|_| {});
         self.wake();
     }
 
@@ -187,6 +217,28 @@ impl Instance {
 
     pub fn failure(&self) -> Option<&str> {
         self.failure.get().map(String::as_str)
+    }
+
+    /// Stops the instance, to go on in the next epoch.
+    pub(super) fn make_way(&self, consent: Consent) {
+        if !self.is_stopping() {
+            _ = self.succession.set(consent);
+            self.stop();
+        }
+    }
+
+    /// If it has stopped only to change its topology: what to prepare its [`Self::successor`] with.
+    pub fn succession(&self) -> Option<Consent> {
+        self.succession.get().copied().filter(|_| self.failure().is_none())
+    }
+
+    pub fn runs_own_topology(&self) -> bool {
+        self.own.definition == self.plan.definition
+    }
+
+    /// `None` if the relation is whole.
+    pub fn backfill(&self, relation: usize) -> Option<Backfill> {
+        Backfill::of(&self.plan, relation, &self.checkpoints.borrow())
     }
 
     /// Whether it has joined the group, and all its own tasks are running.
@@ -206,7 +258,11 @@ impl Instance {
         self.threads.get().into_iter().flatten().skip(HELPERS.len()).for_each(Thread::unpark);
     }
 
+    /// One of another epoch says nothing of this one's sources.
     pub(super) fn note_checkpoint(&self, task: u32, checkpoint: Checkpoint) {
+        if checkpoint.epoch != self.plan.epoch {
+            return;
+        }
         let is_news = self.checkpoints.send_if_modified(|checkpoints| {
             let known = &mut checkpoints[task as usize];
             let is_newer = known.as_ref().is_none_or(|known| known.sequence < checkpoint.sequence);
@@ -245,9 +301,8 @@ impl Instance {
     pub fn partitions(&self) -> Vec<PartitionStatus> {
         let (ends, checkpoints) = (self.source_ends.lock().clone(), self.checkpoints.borrow().clone());
         let mut all: Vec<PartitionStatus> = Vec::new();
-        for (source, name, topic) in
-            self.plan.sources.iter().enumerate().map(|(at, source)| (at, &source.name, &source.topic))
-        {
+        for (source, Source { topic, .. }) in self.plan.declared_sources().iter().enumerate() {
+            let name = &self.plan.relations[source].id;
             let first = all.len();
             all.extend(ends.iter().filter(|(partition, _)| *partition.topic == **topic).map(|(partition, end)| {
                 let checkpoint = checkpoints[self.task_of(partition.index) as usize].as_ref();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::manifest::{ensure, spec};
+use super::topics::{ensure, spec};
 use crate::broker::{Broker, MAX_RECORD_BYTES};
 use crate::plan::Plan;
 use crate::task::Failure;
@@ -48,7 +48,7 @@ pub fn prepare(plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
 /// How many partitions each journal's entities are spread over, by its name in lower case.
 pub fn partitions(plan: &Plan, broker: &dyn Broker, tasks: u32) -> Result<BTreeMap<String, u32>, Failure> {
     let mut counts = BTreeMap::new();
-    for source in plan.sources.iter().filter(|source| source.kind == SourceKind::Journal) {
+    for source in plan.declared_sources().iter().filter(|source| source.kind == SourceKind::Journal) {
         let found = broker.describe_topics(&[source.topic.as_str().into()])?.remove(0).map(|info| info.partitions);
         // A view's topic is created later.
         let planned = plan.publisher(&source.topic).and_then(|view| plan.relations[view].output.as_ref()?.partitions);

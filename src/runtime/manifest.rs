@@ -1,43 +1,51 @@
-//! What an application records at its first start, and the topics that it needs.
+//! What an application records of itself: the topology that all its instances run, and where its state is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::control::ControlLog;
 use super::journal_topics;
-use crate::broker::{Broker, MAX_RECORD_BYTES, Partition, TopicInfo, TopicSpec};
+use super::topics::{ensure, state_topics};
+use crate::broker::{Broker, Partition};
 use crate::exchange::Homes;
-use crate::plan::Plan;
+use crate::plan::{Definition, Fate, Lineage, Plan, Purpose};
+use crate::sql;
 use crate::task::{FORMAT, Failure};
 use crate::topology::Start;
 
-const WEEK_MS: i64 = 7 * 86_400_000;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Names are in lower case.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub tasks: u32,
-    /// By the name of each source and view, in lower case.
-    pub fingerprints: BTreeMap<String, String>,
+    /// `None` after a view was reset, until the next start.
+    pub definition: Option<Definition>,
+    pub lineage: Lineage,
     /// The topics that hold the application's state.
-    pub topic_ids: BTreeMap<String, String>,
+    pub topics: BTreeMap<String, StateTopic>,
+    /// Those that held the state of what has since been removed or rebuilt.
+    pub retired: BTreeMap<String, StateTopic>,
     /// Where each source with `start: latest` began: its topic's id, and an offset for each partition.
     pub first_offsets: BTreeMap<String, (String, Vec<i64>)>,
     /// By the name of each journal: how many partitions its entities are spread over.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub journal_partitions: BTreeMap<String, u32>,
     /// The least `delete.retention.ms` among the changelogs. It is read at every start.
     #[serde(skip)]
     pub tombstone_life_ms: i64,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StateTopic {
+    pub id: String,
+    /// Its source or view. For a copy: the views that it supplies.
+    pub serves: BTreeSet<String>,
+}
+
 impl Manifest {
     /// Tells this life of the application from any before its topics were deleted.
     pub fn incarnation(&self, plan: &Plan) -> String {
-        let id = self.topic_ids.get(&**plan.topics.checkpoints()).map_or("", String::as_str);
+        let id = self.topics.get(&**plan.topics.checkpoints()).map_or("", |topic| &topic.id);
         format!("state-{}", id.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
     }
 
@@ -51,8 +59,8 @@ impl Manifest {
 
     /// Checks that the topics which hold state are still the ones that were made.
     pub fn verify_topics(&self, broker: &dyn Broker) -> Result<(), Failure> {
-        let names: Vec<Arc<str>> = self.topic_ids.keys().map(|name| name.as_str().into()).collect();
-        for ((name, id), info) in self.topic_ids.iter().zip(broker.describe_topics(&names)?) {
+        let names: Vec<Arc<str>> = self.topics.keys().map(|name| name.as_str().into()).collect();
+        for ((name, StateTopic { id, .. }), info) in self.topics.iter().zip(broker.describe_topics(&names)?) {
             let problem = match info {
                 None => "has been deleted".to_owned(),
                 Some(info) if info.id != *id => "was deleted and created again".to_owned(),
@@ -69,184 +77,141 @@ impl Manifest {
         Ok(())
     }
 
-    fn verify_topology(&self, plan: &Plan) -> Result<(), Failure> {
-        let now = fingerprints(plan);
-        let mut changes = Vec::new();
-        for (name, fingerprint) in &now {
-            match self.fingerprints.get(name) {
-                None => changes.push(format!("`{name}` is new")),
-                Some(recorded) if recorded != fingerprint => changes.push(format!("`{name}` has changed")),
-                Some(_) => {}
-            }
+    /// What deploying a topology would do. `own` is compiled with no lineage.
+    pub fn fates(&self, own: &Plan) -> Vec<(String, Fate)> {
+        let (lineage, mut fates) = self.lineage.evolve(own);
+        if own.tasks.is_some_and(|tasks| tasks != self.tasks) {
+            fates.push((
+                "tasks".to_owned(),
+                Fate::Refuse(format!("it was {}, and only a reset changes it", self.tasks)),
+            ));
         }
-        changes.extend(
-            self.fingerprints.keys().filter(|name| !now.contains_key(*name)).map(|name| format!("`{name}` is gone")),
-        );
-        if plan.tasks.is_some_and(|tasks| tasks != self.tasks) {
-            changes.push(format!("`tasks` was {}", self.tasks));
-        }
-        for source in &plan.sources {
-            let recorded = self.journal_partitions.get(&source.name.to_lowercase());
-            if let Some((_, recorded)) = source.partitions.zip(recorded).filter(|(now, recorded)| now != *recorded) {
-                changes.push(format!("`{}` had {recorded} partitions", source.name));
-            }
-        }
-        if changes.is_empty() {
-            return Ok(());
-        }
-        Err(Failure::Fatal(format!(
-            "the topology differs from the one that built the stored state: {}. Changing a topology in place is not supported \
-             yet: give it another `application` name, or run `viewstream reset` to start over",
-            changes.join(", ")
-        )))
-    }
-}
-
-fn fingerprints(plan: &Plan) -> BTreeMap<String, String> {
-    plan.relations.iter().map(|relation| (relation.name.to_lowercase(), relation.fingerprint.clone())).collect()
-}
-
-pub(super) fn spec(name: &Arc<str>, partitions: u32, config: &[(&str, &dyn ToString)]) -> TopicSpec {
-    let config = config.iter().map(|(key, value)| ((*key).to_owned(), value.to_string())).collect();
-    TopicSpec { name: name.clone(), partitions, config }
-}
-
-/// Small segments, because the cleaner never touches the one being written.
-fn compacted(name: &Arc<str>, partitions: u32, segment_bytes: usize) -> TopicSpec {
-    let (policy, size) = (("cleanup.policy", &"compact" as _), ("max.message.bytes", &MAX_RECORD_BYTES as _));
-    spec(name, partitions, &[policy, size, ("delete.retention.ms", &WEEK_MS), ("segment.bytes", &segment_bytes)])
-}
-
-/// The repartition topic, then the changelogs.
-fn state_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {
-    let keep_until_purged: [(&str, &dyn ToString); 4] = [
-        ("cleanup.policy", &"delete"),
-        ("retention.ms", &-1),
-        ("retention.bytes", &-1),
-        ("segment.bytes", &(50 << 20)),
-    ];
-    let changelogs = plan.topics.changelogs.iter();
-    let changelogs = changelogs.map(|changelog| {
-        let is_small = changelog.relation.is_none() || changelog.is_expiring;
-        let mut topic = compacted(&changelog.topic, tasks, if is_small { 8 << 20 } else { 64 << 20 });
-        if changelog.is_expiring {
-            // Kafka lets only a topic with `delete` be trimmed. Its own retention goes by the wall clock, and would lose state.
-            let settings = [("cleanup.policy", "compact,delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
-            topic.config.extend(settings.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        }
-        topic
-    });
-    [spec(&plan.topics.repartition, tasks, &keep_until_purged)].into_iter().chain(changelogs).collect()
-}
-
-fn output_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {
-    let mut specs = vec![spec(&plan.topics.dead_letters, 1, &[("max.message.bytes", &MAX_RECORD_BYTES)])];
-    for (relation, output) in plan.relations.iter().filter_map(|relation| Some((relation, relation.output.as_ref()?))) {
-        let policy = if relation.table.is_some() { "compact" } else { "delete" };
-        let topic =
-            specs.push_mut(spec(&output.name, output.partitions.unwrap_or(tasks), &[("cleanup.policy", &policy)]));
-        topic.config.extend(output.config.clone());
-    }
-    specs
-}
-
-/// Creates those that are missing, and describes them all.
-pub(super) fn ensure(broker: &dyn Broker, specs: &[TopicSpec]) -> Result<Vec<TopicInfo>, Failure> {
-    let names: Vec<Arc<str>> = specs.iter().map(|spec| spec.name.clone()).collect();
-    let found = specs.iter().zip(broker.describe_topics(&names)?);
-    broker
-        .create_topics(&found.filter(|(_, info)| info.is_none()).map(|(spec, _)| spec.clone()).collect::<Vec<_>>())?;
-    let described = names.iter().zip(broker.describe_topics(&names)?);
-    described.map(|(name, info)| info.ok_or_else(|| Failure::Retry(format!("topic {name} is not there yet")))).collect()
-}
-
-/// Checks the sources, creates and verifies the application's topics, and gives its manifest.
-pub fn prepare(plan: &Plan, broker: &dyn Broker) -> Result<Manifest, Failure> {
-    journal_topics::prepare(plan, broker)?;
-    let outside = plan.sources.iter().filter(|source| plan.publisher(&source.topic).is_none());
-    let topics: Vec<Arc<str>> = outside.map(|source| source.topic.as_str().into()).collect();
-    let sources = broker.describe_topics(&topics)?;
-    let missing: Vec<&str> =
-        topics.iter().zip(&sources).filter(|(_, info)| info.is_none()).map(|(topic, _)| &**topic).collect();
-    if !missing.is_empty() {
-        return Err(Failure::Fatal(format!(
-            "a source topic does not exist: {}. Create it, or correct the source's `topic`",
-            missing.join(", ")
-        )));
-    }
-    let control = compacted(&plan.topics.control, 1, 8 << 20);
-    if ensure(broker, std::slice::from_ref(&control))?[0].partitions != 1 {
-        return Err(Failure::Fatal(format!("the internal topic {} must have one partition", control.name)));
-    }
-    let mut log = ControlLog::open(broker, &plan.topics.control)?;
-    log.catch_up(broker, Duration::from_secs(10))?;
-    if log.manifest()?.is_none() {
-        let tasks = plan.tasks.or(sources.iter().flatten().map(|info| info.partitions).max()).unwrap_or(1);
-        log.write_manifest(broker, &first_manifest(plan, broker, tasks)?)?;
-        // Another instance may have got there first.
-        log.catch_up(broker, Duration::from_secs(10))?;
-    }
-    let mut manifest = log.manifest()?.ok_or_else(|| Failure::Retry("the manifest is not there yet".to_owned()))?;
-    manifest.verify_topology(plan)?;
-    manifest.verify_topics(broker)?;
-    manifest.tombstone_life_ms = verify_configs(broker, &[state_topics(plan, manifest.tasks), vec![control]].concat())?;
-    ensure(broker, &output_topics(plan, manifest.tasks))?;
-    Ok(manifest)
-}
-
-fn first_manifest(plan: &Plan, broker: &dyn Broker, tasks: u32) -> Result<Manifest, Failure> {
-    let specs = state_topics(plan, tasks);
-    let infos = ensure(broker, &specs)?;
-    let partitions: Vec<Partition> =
-        (0..infos[1].partitions).map(|task| Partition::new(plan.topics.checkpoints(), task)).collect();
-    if broker.bounds(&partitions)?.iter().any(|bounds| bounds.end > 0) {
-        // Usually another instance has just started, and its manifest is found on the next try.
-        return Err(Failure::Retry(format!(
-            "{} has state, but {} has no manifest; if it was deleted, run `viewstream reset`",
-            plan.topics.checkpoints(),
-            plan.topics.control
-        )));
-    }
-    let mut first_offsets = BTreeMap::new();
-    for source in plan.sources.iter().filter(|source| source.start == Start::Latest) {
-        let topic: Arc<str> = source.topic.as_str().into();
-        if let Some(info) = broker.describe_topics(std::slice::from_ref(&topic))?.remove(0) {
-            let bounds =
-                broker.bounds(&(0..info.partitions).map(|index| Partition::new(&topic, index)).collect::<Vec<_>>())?;
-            first_offsets
-                .insert(source.name.to_lowercase(), (info.id, bounds.into_iter().map(|bounds| bounds.end).collect()));
-        }
-    }
-    let topic_ids = specs.iter().zip(infos).map(|(spec, info)| (spec.name.to_string(), info.id)).collect();
-    let manifest = Manifest {
-        format: FORMAT,
-        tasks,
-        fingerprints: fingerprints(plan),
-        topic_ids,
-        first_offsets,
-        journal_partitions: journal_topics::partitions(plan, broker, tasks)?,
-        tombstone_life_ms: 0,
-    };
-    manifest.verify_topics(broker).map(|()| manifest)
-}
-
-/// Refuses settings under which Kafka would delete state. Gives how long tombstones are kept.
-fn verify_configs(broker: &dyn Broker, specs: &[TopicSpec]) -> Result<i64, Failure> {
-    let configs = broker.topic_configs(&specs.iter().map(|spec| spec.name.clone()).collect::<Vec<_>>())?;
-    let mut tombstone_life_ms = i64::MAX;
-    for (spec, actual) in specs.iter().zip(&configs) {
-        for key in ["cleanup.policy", "retention.ms", "retention.bytes"] {
-            if let Some((wanted, found)) =
-                spec.config.get(key).zip(actual.get(key)).filter(|(wanted, found)| wanted != found)
+        for (source, (name, fate)) in own.sources.iter().zip(&mut fates) {
+            let recorded = self.journal_partitions.get(&name.to_lowercase());
+            if let Some((_, recorded)) = source.partitions.zip(recorded).filter(|(now, recorded)| now != *recorded)
+                && lineage.epoch_of(name) < lineage.epoch
             {
-                return Err(Failure::Fatal(format!(
-                    "the internal topic {} has {key}={found}, which would lose state; set it to {wanted}",
-                    spec.name
-                )));
+                *fate = Fate::Refuse(format!("it had {recorded} partitions"));
             }
         }
-        let life = actual.get("delete.retention.ms").filter(|_| spec.name.ends_with("-changelog"));
-        tombstone_life_ms = tombstone_life_ms.min(life.and_then(|life| life.parse().ok()).unwrap_or(i64::MAX));
+        fates
     }
-    Ok(tombstone_life_ms)
+
+    /// The manifest of a first start, with its topics created.
+    pub(super) fn first(own: &Plan, broker: &dyn Broker, tasks: u32) -> Result<Self, Failure> {
+        let mut manifest = Self { tasks, lineage: Lineage::first(own), ..Self::default() };
+        manifest.record(own, broker)?;
+        let partitions = Vec::from_iter((0..tasks).map(|task| Partition::new(own.topics.checkpoints(), task)));
+        if broker.bounds(&partitions)?.iter().any(|bounds| bounds.end > 0) {
+            // Usually another instance has just started, and its manifest is found on the next try.
+            return Err(Failure::Retry(format!(
+                "{} has state, but {} has no manifest; if it was deleted, run `viewstream reset`",
+                own.topics.checkpoints(),
+                own.topics.control
+            )));
+        }
+        Ok(manifest)
+    }
+
+    /// The next epoch's lineage and plan. Nothing is written.
+    pub(super) fn draft(&self, own: &Plan, broker: &dyn Broker) -> Result<(Lineage, Plan), Failure> {
+        let mut lineage = self.lineage.evolve(own).0;
+        for (relation, output) in own.relations.iter().filter_map(|view| Some((view, view.output.as_ref()?))) {
+            // A new view's topic is usually new too, and then it need not be read.
+            if !self.lineage.builds.contains_key(&relation.id)
+                && bounds_of(&output.name, broker)?.unwrap_or_default().1.iter().all(|bounds| bounds.end == 0)
+            {
+                lineage.builds.entry(relation.id.clone()).or_default().prunes = false;
+            }
+        }
+        let plan = sql::recompile(&own.definition, &lineage, own).map_err(Failure::Fatal)?;
+        let mut is_cut = vec![false; plan.sources.len()];
+        for (index, source) in plan.sources.iter().enumerate().filter(|(at, _)| plan.relations[*at].epoch == plan.epoch)
+        {
+            let first = match plan.relations[index].purpose {
+                Purpose::CopyOf(_) => self.first_offsets.get(&source.name.to_lowercase()),
+                Purpose::Declared if source.start == Start::Earliest => None,
+                _ => continue,
+            };
+            let (id, bounds) = bounds_of(&source.topic, broker)?.unwrap_or_default();
+            let first = first.filter(|(known, _)| *known == id).map_or(&[][..], |(_, offsets)| offsets);
+            is_cut[index] =
+                bounds.iter().enumerate().any(|(at, bounds)| bounds.start > first.get(at).copied().unwrap_or(0));
+        }
+        for (index, relation) in plan.declared().filter(|(_, relation)| relation.epoch == plan.epoch) {
+            let cut = plan.sources_of(index).into_iter().filter(|&source| is_cut[source]);
+            let topics = BTreeSet::from_iter(cut.map(|source| plan.sources[source].topic.clone()));
+            lineage.builds.entry(relation.name.to_lowercase()).or_default().missing_history.extend(topics);
+        }
+        Ok((lineage, plan))
+    }
+
+    /// The next epoch's manifest, with its topics created.
+    pub(super) fn next(&self, own: &Plan, broker: &dyn Broker) -> Result<Self, Failure> {
+        let (lineage, plan) = self.draft(own, broker)?;
+        let mut manifest = Self { lineage, ..self.clone() };
+        manifest.record(&plan, broker).map(|()| manifest)
+    }
+
+    /// Brings the rest in line with the lineage, of which `plan` is.
+    fn record(&mut self, plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
+        (self.format, self.definition) = (FORMAT, Some(plan.definition.clone()));
+        let is_kept = |name: &String| self.lineage.builds.get(name).is_some_and(|build| build.epoch < plan.epoch);
+        self.first_offsets.retain(|name, _| is_kept(name));
+        self.journal_partitions.retain(|name, _| is_kept(name));
+        for (name, count) in journal_topics::partitions(plan, broker, self.tasks)? {
+            self.journal_partitions.entry(name).or_insert(count);
+        }
+        for source in plan.declared_sources().iter().filter(|source| source.start == Start::Latest) {
+            let name = source.name.to_lowercase();
+            if !is_kept(&name)
+                && let Some((id, bounds)) = bounds_of(&source.topic, broker)?
+            {
+                self.first_offsets.insert(name, (id, bounds.into_iter().map(|bounds| bounds.end).collect()));
+            }
+        }
+        let mut specs = state_topics(plan, self.tasks);
+        self.retired.extend(self.topics.extract_if(.., |topic, _| specs.iter().all(|spec| *spec.name != **topic)));
+        specs.retain(|spec| !self.topics.contains_key(&*spec.name));
+        for (spec, info) in specs.iter().zip(ensure(broker, &specs)?) {
+            let changelog = plan.topics.changelogs.iter().find(|changelog| changelog.topic == spec.name);
+            let serves = changelog.and_then(|changelog| changelog.relation).map(|relation| served_by(plan, relation));
+            self.topics.insert(spec.name.to_string(), StateTopic { id: info.id, serves: serves.unwrap_or_default() });
+        }
+        self.verify_topics(broker)
+    }
+
+    /// Forgets the state of a source or view, so that the next start builds it anew if it is still declared.
+    /// Gives the topics to delete.
+    pub fn forget(&mut self, name: &str) -> Vec<String> {
+        let name = name.to_lowercase();
+        let retired = self.retired.extract_if(.., |_, topic| topic.serves.contains(&name));
+        let mut topics = Vec::from_iter(retired.map(|(topic, _)| topic));
+        if self.lineage.builds.remove(&name).is_some() {
+            let own = self.topics.extract_if(.., |_, topic| topic.serves.iter().eq([&name]));
+            topics.extend(own.map(|(topic, _)| topic));
+            self.definition = None;
+        }
+        self.lineage.epoch += 1;
+        topics
+    }
+}
+
+fn served_by(plan: &Plan, relation: usize) -> BTreeSet<String> {
+    let owner = &plan.relations[relation];
+    if !matches!(owner.purpose, Purpose::CopyOf(_)) {
+        return [owner.name.to_lowercase()].into();
+    }
+    let readers = plan.declared().filter(|(index, _)| plan.upstream_of(*index).any(|read| read == relation));
+    readers.map(|(_, reader)| reader.name.to_lowercase()).collect()
+}
+
+/// A topic's id, and the bounds of each partition.
+type Extent = (String, Vec<std::ops::Range<i64>>);
+
+fn bounds_of(topic: &str, broker: &dyn Broker) -> Result<Option<Extent>, Failure> {
+    let topic: Arc<str> = topic.into();
+    let Some(info) = broker.describe_topics(std::slice::from_ref(&topic))?.remove(0) else { return Ok(None) };
+    let partitions = Vec::from_iter((0..info.partitions).map(|index| Partition::new(&topic, index)));
+    Ok(Some((info.id, broker.bounds(&partitions)?)))
 }

@@ -7,7 +7,7 @@ use prometheus::{
 };
 
 use super::{Instance, Role};
-use crate::plan::Plan;
+use crate::plan::{Plan, Relation};
 use crate::task::{Outcome, Tally};
 
 const SECONDS: [f64; 15] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0, 600.0];
@@ -24,6 +24,8 @@ pub struct Metrics {
     pub registry: Registry,
     /// The names of the sources, and then of the views.
     names: Vec<String>,
+    /// The relations that are counted. A copy has its original's name, and would count a record twice.
+    declared: Vec<usize>,
     records_in: IntCounterVec,
     skipped: IntCounterVec,
     records_out: IntCounterVec,
@@ -78,6 +80,7 @@ impl Metrics {
                 IntCounterVec::new(options("appends_total", "Appends answered, retries too."), &["source", "result"]),
             ),
             names: plan.relations.iter().map(|relation| relation.name.clone()).collect(),
+            declared: plan.declared().map(|(index, _)| index).collect(),
             records_in: counters("records_in_total", "source", "Source records read and committed."),
             skipped: counters("records_skipped_total", "source", "Records of a stream that had a null value."),
             records_out: counters("records_out_total", "view", "Records committed to a view's topic."),
@@ -105,7 +108,7 @@ impl Metrics {
             registry,
         };
         // So that every series is there from the start, at zero.
-        for (index, (relation, name)) in plan.relations.iter().zip(&metrics.names).enumerate() {
+        for (index, relation @ Relation { name, .. }) in plan.declared() {
             let (is_source, is_stored) =
                 (index < plan.sources.len(), plan.topics.changelogs_of(index).next().is_some());
             let series = [
@@ -121,7 +124,7 @@ impl Metrics {
                 .filter(|(_, applies)| *applies)
                 .for_each(|(counters, _)| _ = counters.with_label_values(&[name]));
         }
-        for source in plan.sources.iter().filter(|source| source.append) {
+        for source in plan.declared_sources().iter().filter(|source| source.append) {
             for result in ["stored", "conflict"] {
                 metrics.appends.with_label_values(&[&source.name, result]);
             }
@@ -139,7 +142,7 @@ impl Metrics {
     }
 
     pub fn count(&self, tally: &Tally, now_ms: i64) {
-        for (relation, name) in tally.relations.iter().zip(&self.names) {
+        for (relation, name) in self.declared.iter().map(|&index| (&tally.relations[index], &self.names[index])) {
             let counts = [
                 (&self.records_in, relation.records_in),
                 (&self.skipped, relation.skipped),
@@ -204,6 +207,20 @@ impl Instance {
                 time_lag.with_label_values(&labels).set((self.clock.now_ms() - at / 1000) / 1000);
             }
         }
+        let backfilling = gauges("backfilling", &["name"], "1 while a new or rebuilt view or source is not yet whole.");
+        let unread = gauges(
+            "backfill_remaining_records",
+            &["name"],
+            "Source offsets that its backfill has yet to read, in all tasks.",
+        );
+        for (index, relation) in self.plan.declared() {
+            let backfill = self.backfill(index);
+            backfilling.with_label_values(&[&relation.name]).set(backfill.is_some().into());
+            unread.with_label_values(&[&relation.name]).set(backfill.map_or(0, |backfill| backfill.remaining));
+        }
+        gauges("topology_pending", &[], "1 while the instance runs another topology than it was started with.")
+            .with_label_values::<&str>(&[])
+            .set((!self.runs_own_topology()).into());
         let silence = gauges("kafka_silence_seconds", &[], "How long ago Kafka last said where the sources end.");
         if let Some(heard_at_ms) = self.source_ends.lock().values().map(|end| end.seen_at_ms).max() {
             silence.with_label_values::<&str>(&[]).set((self.clock.now_ms() - heard_at_ms) / 1000);

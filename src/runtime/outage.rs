@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Instance;
-use super::commit::Tasks;
-use crate::broker::{Partition, Reader, Run};
+use crate::broker::{Partition, Run};
 use crate::task::{Failure, Task};
 
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
@@ -15,9 +14,8 @@ const LEAST_PAUSE: Duration = Duration::from_secs(1);
 pub struct Outage {
     /// Until then, the registry is not asked.
     until: Duration,
-    /// Those that have had to wait, and are still assigned to the reader.
     stalled: BTreeSet<Partition>,
-    waiting: Vec<Partition>,
+    has_news: bool,
 }
 
 impl Outage {
@@ -39,19 +37,21 @@ impl Outage {
             outcome => outcome?,
         };
         self.stalled.extend((!is_ready).then(|| run.partition.clone()));
+        self.has_news |= !is_ready;
         Ok(is_ready)
     }
 
-    /// Stops reading the partitions that must wait, and reads them again when it is time.
-    pub fn tend(&mut self, instance: &Instance, tasks: &Tasks, reader: &mut dyn Reader) -> Result<(), Failure> {
-        if !self.stalled.is_empty() {
-            let stalled = Vec::from_iter(std::mem::take(&mut self.stalled));
-            reader.unassign(&stalled)?;
-            self.waiting.extend(stalled);
-        } else if !self.waiting.is_empty() && instance.clock.uptime() >= self.until {
-            let (waiting, positions) = (std::mem::take(&mut self.waiting), tasks.values().flat_map(Task::positions));
-            reader.assign(&positions.filter(|(partition, _)| waiting.contains(partition)).collect::<Vec<_>>())?;
+    pub fn stalls(&self, partition: &Partition) -> bool {
+        self.stalled.contains(partition)
+    }
+
+    /// Whether a partition has begun to wait since the last call, or it is time to read them all again.
+    pub fn has_changed(&mut self, instance: &Instance) -> bool {
+        if std::mem::take(&mut self.has_news) {
+            return true;
         }
-        Ok(())
+        !self.stalled.is_empty()
+            && instance.clock.uptime() >= self.until
+            && !std::mem::take(&mut self.stalled).is_empty()
     }
 }

@@ -10,10 +10,10 @@ use super::clock::Every;
 use super::commit::{Commit, Stage, Tasks};
 use super::fullness::Fullness;
 use super::instance::Order;
-use super::outage::Outage;
+use super::intake::Intake;
 use super::takeover::{Restorer, start_tasks};
 use super::{Instance, Step};
-use crate::broker::{Partition, Producer, Reader};
+use crate::broker::Producer;
 use crate::task::{Failure, Task, World};
 
 const LONGEST_IDLE: Duration = Duration::from_millis(250);
@@ -23,13 +23,10 @@ pub struct Shift {
     order: Arc<Order>,
     restorer: Restorer,
     tasks: Tasks,
-    reader: Option<Box<dyn Reader>>,
-    /// The positions that each task starts reading at once its lookups' tables are loaded.
-    held: BTreeMap<u32, Vec<(Partition, i64)>>,
+    intake: Intake,
     producer: Box<dyn Producer>,
     commit: Option<Commit>,
     fullness: Fullness,
-    outage: Outage,
     appender: Appender,
     committed_at: Option<Duration>,
     /// How many source partitions the instance knew of when tasks were first started.
@@ -55,13 +52,11 @@ impl Shift {
         Ok(Self {
             restorer: Restorer::begin(&instance, &order)?,
             tasks: BTreeMap::new(),
-            reader: None,
-            held: BTreeMap::new(),
+            intake: Intake::default(),
             producer,
             commit: None,
             appender: Appender::default(),
             fullness: Fullness::new(&instance),
-            outage: Outage::default(),
             committed_at: None,
             known_partitions: None,
             dead_letter_notices: Every::seconds(10),
@@ -121,7 +116,7 @@ impl Shift {
             return self.restorer.write_held(&self.instance).map(|()| Step::Busy);
         }
         // Input comes first, so that a steady flow of appends cannot keep it waiting.
-        let has_read = self.restore()? | self.process()?;
+        let has_read = self.restore()? | self.intake.step(&self.instance, &mut self.tasks)?;
         let pause = match self.instance.plan.takes_appends().then(|| self.serve_clients()).transpose()? {
             Some(Step::Busy) => return Ok(Step::Busy),
             _ if has_read => return Ok(Step::Busy),
@@ -149,41 +144,9 @@ impl Shift {
         }
         let (tasks, known_partitions) = start_tasks(&self.instance, restored)?;
         self.known_partitions.get_or_insert(known_partitions);
-        let reader = match &mut self.reader {
-            Some(reader) => reader,
-            None => self.reader.insert(self.instance.broker.reader()?),
-        };
-        let (held_topics, mut positions) = (self.instance.plan.held_topics(), Vec::new());
-        for (&index, task) in &tasks {
-            let (held, free): (Vec<_>, _) =
-                task.positions().into_iter().partition(|(partition, _)| held_topics.contains(&*partition.topic));
-            self.held.extend((!held.is_empty()).then_some((index, held)));
-            positions.extend(free);
-        }
-        reader.assign(&positions)?;
         self.tasks.extend(tasks);
+        self.intake.reconsider();
         Ok(true)
-    }
-
-    fn process(&mut self) -> Result<bool, Failure> {
-        let Some(reader) = &mut self.reader else { return Ok(false) };
-        for (_, positions) in self.held.extract_if(.., |index, _| !self.tasks[index].is_loading()) {
-            reader.assign(&positions)?;
-        }
-        self.outage.tend(&self.instance, &self.tasks, &mut **reader)?;
-        let (runs, event_limit) = (reader.poll()?, self.instance.clock.moment().event_limit);
-        for run in &runs {
-            let index = self.instance.task_of(run.partition.index);
-            if let Some(task) = self.tasks.get_mut(&index)
-                && self.outage.admits(&self.instance, task, run)?
-            {
-                // Asked after the poll, so that a follower gets whatever is produced once it has subscribed.
-                let slot = &self.instance.slots[index as usize];
-                task.keep_rows_of(&slot.followers.lock().relations());
-                task.process(run, event_limit).map_err(|failure| slot.blame(failure))?;
-            }
-        }
-        Ok(!runs.is_empty())
     }
 
     /// Begins a commit at once if a client is waiting for one. Otherwise gives how soon that may change.
@@ -210,6 +173,7 @@ impl Shift {
                 tracing::warn!("sending bad records to {}, such as {letter}", instance.plan.topics.dead_letters);
             }
             self.committed_at = Some(instance.clock.uptime());
+            self.intake.reconsider();
         }
         match commit {
             Some(commit) if stage == Stage::Open => {

@@ -9,7 +9,7 @@ use super::followers::Followers;
 use super::mailbox::Mailbox;
 use crate::plan::Plan;
 use crate::state::{Storage, Store};
-use crate::task::Failure;
+use crate::task::{Checkpoint, Failure};
 
 /// A store that is corrupt again after this many rebuilds got it from its changelog.
 const MAX_REBUILDS: u32 = 3;
@@ -31,6 +31,8 @@ pub struct Status {
     pub sequence: u64,
     /// Whether a journal's earlier events are still being read.
     pub is_indexing: bool,
+    /// The store's checkpoint is known to have at least this epoch whole.
+    pub whole: u32,
     /// When its last commit began, by the uptime.
     pub confirmed_at: Duration,
     /// When the lease of any earlier owner is over.
@@ -66,7 +68,7 @@ impl Status {
 
     /// Call before the store loses data.
     pub fn invalidate(&mut self) {
-        (self.is_current, self.complete_as_of_ms) = (false, None);
+        (self.is_current, self.complete_as_of_ms, self.whole) = (false, None, 0);
         self.disturbances += 1;
     }
 }
@@ -99,6 +101,12 @@ impl Slot {
         }
     }
 
+    /// Takes the store along.
+    pub(super) fn successor(&self) -> Self {
+        let status = Status { corruption: self.status().corruption, ..Status::default() };
+        Self { store: Mutex::new(self.store.lock().take()), status: Mutex::new(status), ..Self::new(self.task) }
+    }
+
     pub fn status(&self) -> Status {
         self.status.lock().clone()
     }
@@ -119,6 +127,19 @@ impl Slot {
             _ => return None,
         };
         Some(Readable { store: self.store()?, task: self.task, stale_as_of_ms, disturbances: status.disturbances })
+    }
+
+    /// Whether the store has the views of an epoch backfilled.
+    pub fn is_whole(&self, epoch: u32, readable: &Readable) -> Result<bool, Failure> {
+        if epoch == 0 || self.status.lock().whole >= epoch {
+            return Ok(true);
+        }
+        let whole = Checkpoint::load(&readable.store.snapshot())?.whole;
+        let mut status = self.status.lock();
+        if status.disturbances == readable.disturbances {
+            status.whole = whole;
+        }
+        Ok(whole >= epoch)
     }
 
     /// Whether a snapshot of `readable`, taken before this call, is sound.

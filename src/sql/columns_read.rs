@@ -4,7 +4,7 @@ use crate::plan::{Aggregate, Call, Join, LEFT, Method, Op, PublishedKey, RIGHT};
 
 pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
     let columns: Vec<&mut usize> = match op {
-        Op::Source | Op::Compute(_) | Op::Filter(_) => Vec::new(),
+        Op::Source | Op::Compute(_) | Op::Filter(_) | Op::Prune(_) => Vec::new(),
         Op::Union(inputs) => {
             return inputs
                 .iter_mut()
@@ -25,7 +25,7 @@ pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
         Op::Journal(journal) => {
             journal.keyed.key.iter_mut().chain(&mut journal.row).chain(&mut journal.version).collect()
         }
-        Op::Unnest(columns) | Op::Feed(columns) => columns.iter_mut().collect(),
+        Op::Unnest(columns) | Op::Feed(columns) | Op::Scan(columns) => columns.iter_mut().collect(),
         Op::Window(windowing) => windowing
             .lateness
             .iter_mut()

@@ -1,11 +1,11 @@
-//! What a relation means, as a hash. It is stored, so it is made only of text that we control:
-//! the words of the SQL, the columns' declarations, and the fingerprints of what it reads.
+//! What a relation's own definition means, as a hash. It is stored, so it is made only of text that we control:
+//! the words of the SQL, the settings, and the declarations of columns.
 
 use datafusion_sql::sqlparser::tokenizer::Token;
 use sha2::{Digest, Sha256};
 
 use crate::plan::Relation;
-use crate::topology::{Format, Source, SourceKind, View};
+use crate::topology::{Format, Source, View};
 
 fn hash(parts: impl IntoIterator<Item = String>) -> String {
     let mut hasher = Sha256::new();
@@ -16,12 +16,10 @@ fn hash(parts: impl IntoIterator<Item = String>) -> String {
     hex::encode(&hasher.finalize()[..12])
 }
 
-/// A stream stores nothing, so its columns count only in the views that name them.
+/// Its columns are left out, since they may be added to.
 pub fn of_source(source: &Source) -> String {
-    let is_stored = source.kind != SourceKind::Stream;
     let settings = [source.kind.name(), &source.topic, source.key_format.name(), source.timestamp_unit.name()];
     let key = source.key.iter().map(|&column| format!("key {}", source.columns[column]));
-    let stored = source.columns.iter().filter(|_| is_stored).map(ToString::to_string);
     let time =
         source.time.as_ref().map(|time| format!("time {}", time.text.to_lowercase().replace(char::is_whitespace, "")));
     let ttl = source.ttl.map(|ttl| format!("ttl {}", ttl.as_micros()));
@@ -30,19 +28,23 @@ pub fn of_source(source: &Source) -> String {
             .into_iter()
             .map(str::to_owned)
             .chain(key)
-            .chain(stored)
             .chain(time)
             .chain(ttl)
             .chain(source.append.then(|| "append".to_owned()))
-            .chain(Some(source.format_name()).filter(|name| name != "json")),
+            .chain([source.format_name()]),
     )
 }
 
-pub fn of_view(tokens: &[Token], settings: &View, view: &Relation, inputs: &[&Relation]) -> String {
-    let words: Vec<String> = (tokens.iter())
+/// The SQL with no regard to its layout or the case of its names.
+pub fn words(tokens: &[Token]) -> Vec<String> {
+    (tokens.iter().filter(|token| **token != Token::SemiColon))
         .map(|token| if let Token::Word(word) = token { word.value.to_lowercase() } else { token.to_string() })
-        .collect();
-    let mut parts = vec![view.revision.to_string()];
+        .collect()
+}
+
+/// Of its `sources`, only the columns that it reads count, in their order: rows are stored in that.
+pub fn of_view(words: Vec<String>, settings: &View, view: &Relation, sources: &[&Relation]) -> String {
+    let mut parts = Vec::new();
     if let Some(table) = &view.table {
         parts.extend(table.key.iter().flatten().map(|column| format!("key {column}")));
         // A table's topic is a copy of the table, so where and how it is keyed is part of its meaning.
@@ -55,12 +57,10 @@ pub fn of_view(tokens: &[Token], settings: &View, view: &Relation, inputs: &[&Re
     parts.extend(lengths.into_iter().filter_map(|(name, length)| Some(format!("{name} {}", length.as_ref()?.micros))));
     parts.extend(settings.emits_final.as_ref().map(|_| "emit final".to_owned()));
     parts.extend(view.columns.iter().map(ToString::to_string));
-    for input in inputs {
-        let named = input.columns.iter().filter(|column| words.contains(&column.name.to_lowercase()));
-        let mut declarations: Vec<String> = named.map(|column| column.to_string().to_lowercase()).collect();
-        declarations.sort();
-        parts.push(input.fingerprint.clone());
-        parts.extend(declarations);
+    for (column, id) in sources.iter().flat_map(|source| source.columns.iter().zip(&source.usage.columns)) {
+        // Whether such a column is read on its way through depends on the views that come later.
+        let only_passes = view.usage.unselected.contains(id) && !words.contains(&column.name.to_lowercase());
+        parts.extend((view.usage.read.contains(id) && !only_passes).then(|| column.to_string().to_lowercase()));
     }
     hash(parts.into_iter().chain(words))
 }

@@ -56,7 +56,9 @@ impl Step {
     fn passes_input_on(&self) -> bool {
         matches!(
             self.draft,
-            Draft::Compute(_) | Draft::Filter(_) | Draft::Op(Op::Unnest(_) | Op::Stamp(_) | Op::Window(_))
+            Draft::Compute(_)
+                | Draft::Filter(_)
+                | Draft::Op(Op::Unnest(_) | Op::Stamp(_) | Op::Window(_) | Op::Scan(_))
         )
     }
 
@@ -84,8 +86,13 @@ pub struct Graph {
     pub journals: Vec<Placement>,
 }
 
-/// The plan's nodes, and the ids of each one's output.
-pub type Finished = (Vec<Node>, Vec<Vec<ColumnId>>);
+pub struct Finished {
+    pub nodes: Vec<Node>,
+    /// The ids of each node's output.
+    pub outputs: Vec<Vec<ColumnId>>,
+    /// For each relation: what its steps read from those of others.
+    pub borrowed: BTreeMap<usize, BTreeSet<ColumnId>>,
+}
 
 impl Graph {
     pub fn column(&mut self, column: Column) -> ColumnId {
@@ -136,7 +143,8 @@ impl Graph {
 
     /// Fails with the relations whose expressions cannot run.
     pub fn finish(mut self) -> Result<Finished, Vec<(usize, Problem)>> {
-        let live = self.prune();
+        let mut borrowed = BTreeMap::new();
+        let live = self.prune(&mut borrowed);
         self.prune_clocks();
         let (mut nodes, mut outputs, mut problems) = (Vec::new(), Vec::<Vec<ColumnId>>::new(), Vec::new());
         for (step, live) in std::mem::take(&mut self.steps).into_iter().zip(live) {
@@ -179,11 +187,12 @@ impl Graph {
             let Step { inputs, owner, timing, expiries, .. } = step;
             nodes.extend(op.map(|op| Node { op, inputs, columns, kept, owner, timing, expiries }));
         }
-        if problems.is_empty() { Ok((nodes, outputs)) } else { Err(problems) }
+        if problems.is_empty() { Ok(Finished { nodes, outputs, borrowed }) } else { Err(problems) }
     }
 
     /// Drops the expressions and the stored columns that nothing reads, and gives the columns read from each step.
-    fn prune(&mut self) -> Vec<BTreeSet<ColumnId>> {
+    fn prune(&mut self, borrowed: &mut BTreeMap<usize, BTreeSet<ColumnId>>) -> Vec<BTreeSet<ColumnId>> {
+        let owners: Vec<usize> = self.steps.iter().map(|step| step.owner).collect();
         let mut live: Vec<BTreeSet<ColumnId>> =
             self.steps.iter().map(|step| step.pinned.iter().copied().collect()).collect();
         for (index, step) in self.steps.iter_mut().enumerate().rev() {
@@ -224,7 +233,10 @@ impl Graph {
                     read.extend(columns_read(op).into_iter().map(|(port, id)| (port, *id)));
                 }
             }
-            read.into_iter().for_each(|(port, id)| _ = live[step.inputs[port]].insert(id));
+            for (input, id) in read.into_iter().map(|(port, id)| (step.inputs[port], id)) {
+                live[input].insert(id);
+                borrowed.entry(step.owner).or_default().extend((owners[input] != step.owner).then_some(id));
+            }
         }
         live
     }

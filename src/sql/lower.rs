@@ -34,8 +34,8 @@ pub struct Lowering<'a> {
     pub tables: &'a Tables,
     pub names: &'a Names,
     pub owner: usize,
-    pub name: &'a str,
-    pub revision: u32,
+    /// What its state goes by.
+    pub id: &'a str,
     pub stores: Stores,
     pub grace: Option<i64>,
     pub ttl: Option<i64>,
@@ -67,14 +67,13 @@ pub struct Computed {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(graph: &'a mut Graph, tables: &'a Tables, names: &'a Names, owner: usize, name: &'a str) -> Self {
+    pub fn new(graph: &'a mut Graph, tables: &'a Tables, names: &'a Names, owner: usize, id: &'a str) -> Self {
         Self {
             graph,
             tables,
             names,
             owner,
-            name,
-            revision: 1,
+            id,
             stores: Stores::default(),
             grace: None,
             ttl: None,
@@ -92,7 +91,7 @@ impl<'a> Lowering<'a> {
             [&view.grace, &view.ttl, &view.retention].map(|length| length.as_ref().map(|length| length.micros));
         // What leads to a final row is of no use once its window has closed.
         let retention = if view.emits_final.is_some() { Some(0) } else { retention };
-        Self { revision: view.revision, grace, ttl, retention, ..self }
+        Self { grace, ttl, retention, ..self }
     }
 
     pub fn lower(&mut self, plan: &LogicalPlan) -> Result<Flow> {

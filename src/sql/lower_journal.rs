@@ -9,7 +9,14 @@ use crate::topology::{Source, VERSION_COLUMN};
 
 impl Lowering<'_> {
     /// `ids` are the columns of the step `records`, from which `stream` comes. Gives the stream with its versions.
-    pub fn journal(&mut self, source: &Source, ids: &[ColumnId], records: usize, stream: &Flow) -> Result<Flow> {
+    pub fn journal(
+        &mut self,
+        source: &Source,
+        ids: &[ColumnId],
+        records: usize,
+        stream: &Flow,
+        is_indexed: bool,
+    ) -> Result<Flow> {
         let (declared, slots) = ids.split_at(source.columns.len());
         let key: Vec<_> = source.key.iter().map(|&column| stream.columns[column].clone()).collect();
         self.graph.journals.push(Placement {
@@ -17,6 +24,11 @@ impl Lowering<'_> {
             record_key: KeyWriter::new(source.key_columns(), source.key_format),
             places: key.iter().map(|(id, _)| *id).collect(),
         });
+        let (mut flow, version) = (stream.clone(), slots[slot::VERSION]);
+        flow.columns.push((version, VERSION_COLUMN.to_owned()));
+        if !is_indexed {
+            return Ok(flow);
+        }
         let event =
             [&[slot::PARTITION, slot::OFFSET, slot::TIMESTAMP, slot::EVENT_ID].map(|slot| slots[slot]), declared]
                 .concat();
@@ -29,8 +41,6 @@ impl Lowering<'_> {
             row: event,
             version: None,
         };
-        let (mut flow, version) = (stream.clone(), slots[slot::VERSION]);
-        flow.columns.push((version, VERSION_COLUMN.to_owned()));
         if source.append {
             // It reads the records themselves: what was acknowledged is an event, even if its `time` fails.
             journal.version = Some(version);

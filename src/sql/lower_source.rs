@@ -21,10 +21,13 @@ use crate::format::{record_columns, slot};
 use crate::plan::{Clock, Latest, Op, Table};
 use crate::topology::{META_COLUMNS, Source, SourceKind};
 
+#[derive(Default)]
 pub struct LoweredSource {
-    pub flow: Flow,
-    /// For a table: how to read it, and all its records.
-    pub table: Option<(Table, Flow)>,
+    /// A table with no store has none.
+    pub flow: Option<Flow>,
+    pub table: Option<Table>,
+    /// For a table: all its records.
+    pub history: Option<Flow>,
     /// For a journal: the flow with `_version` in it.
     pub versioned: Option<Flow>,
     /// With its `time`. It then has the default one, so that its views can still be checked.
@@ -32,7 +35,8 @@ pub struct LoweredSource {
 }
 
 impl Lowering<'_> {
-    pub fn source(&mut self, source: &Source) -> Result<LoweredSource> {
+    /// Unless it `is_stored`, a table or a journal is only its records.
+    pub fn source(&mut self, source: &Source, is_stored: bool) -> Result<LoweredSource> {
         let ids: Vec<ColumnId> = record_columns(source).into_iter().map(|column| self.graph.column(column)).collect();
         let (declared, slots) = ids.split_at(source.columns.len());
         let named =
@@ -66,8 +70,9 @@ impl Lowering<'_> {
         (flow.clock, flow.times) = (flow.step, vec![EventTime { column: time, prior: Some(prior) }]);
         if source.kind != SourceKind::Table {
             flow.record = Some([slots[slot::KEY], slots[slot::TIMESTAMP]]);
-            let versioned = (source.kind == SourceKind::Journal).then(|| self.journal(source, &ids, records, &flow));
-            return Ok(LoweredSource { versioned: versioned.transpose()?, flow, table: None, problems });
+            let is_journal = source.kind == SourceKind::Journal;
+            let versioned = is_journal.then(|| self.journal(source, &ids, records, &flow, is_stored)).transpose()?;
+            return Ok(LoweredSource { versioned, flow: Some(flow), problems, ..LoweredSource::default() });
         }
         let key: Vec<_> = source.key.iter().map(|&column| flow.columns[column].clone()).collect();
         let history = Flow {
@@ -77,6 +82,9 @@ impl Lowering<'_> {
             ttl: source.ttl.map(|ttl| ttl.as_micros() as i64),
             ..flow
         };
+        if !is_stored {
+            return Ok(LoweredSource { history: Some(history), ..LoweredSource::default() });
+        }
         let stored = [
             &history.order[..],
             &[time],
@@ -94,12 +102,8 @@ impl Lowering<'_> {
             stored,
         );
         let flow = Flow { step, clock: step, deleted: None, ttl: None, ..history.clone().retracting() };
-        Ok(LoweredSource {
-            flow,
-            table: Some((stored_as_is(step, Some(source.key.clone()), decoded), history)),
-            versioned: None,
-            problems,
-        })
+        let table = Some(stored_as_is(step, Some(source.key.clone()), decoded));
+        Ok(LoweredSource { flow: Some(flow), table, history: Some(history), versioned: None, problems })
     }
 
     /// A source's `time`, with its columns named by id.

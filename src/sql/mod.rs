@@ -37,6 +37,7 @@ mod relations;
 mod row_filter;
 mod spelling;
 mod stores;
+mod supplies;
 mod supported;
 mod whole_plan;
 mod zoned_trunc;
@@ -49,8 +50,8 @@ use self::parse::Parsed;
 use self::problem::Problem;
 use self::relations::Relations;
 use crate::change::find_name;
-use crate::plan::Plan;
-use crate::topology::{Diagnostics, Scalar, Topology};
+use crate::plan::{Definition, Lineage, Plan};
+use crate::topology::{self, Diagnostics, Scalar, Topology, View};
 
 /// Planning recurses over expressions and subqueries, whose depth is limited to fit in this.
 pub const STACK_BYTES: usize = 64 << 20;
@@ -65,16 +66,45 @@ pub enum Streams {
 
 /// Checks all the SQL of a topology read from `file`. Gives a plan only if there is no error at all.
 pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &mut Diagnostics) -> Option<Plan> {
+    let lineage = Lineage::default();
+    let (plan, views) = lower(topology, file, &lineage, streams, diagnostics);
+    whole_plan::check_journal_topics(topology, diagnostics);
+    whole_plan::check(plan.as_ref()?, &views, diagnostics);
+    plan.filter(|_| diagnostics.errors() == 0)
+}
+
+/// The plan that an application runs, of a topology that has passed [`compile`]. It is for the same use as `like`.
+pub fn recompile(definition: &Definition, lineage: &Lineage, like: &Plan) -> Result<Plan, String> {
+    let (Definition { text, variables }, mut diagnostics) = (definition, Diagnostics::default());
+    let topology = topology::read(text, &|name| variables.get(name).cloned(), &mut diagnostics);
+    let streams = if like.captures_streams { Streams::Captured } else { Streams::AsDeclared };
+    let plan = lower(&topology, text, lineage, streams, &mut diagnostics).0.filter(|_| diagnostics.errors() == 0);
+    let plan = plan.ok_or_else(|| diagnostics.render("the running topology", text, false))?;
+    match plan.topics.changelogs.iter().find(|changelog| plan.topics.clashes(changelog)) {
+        Some(changelog) => Err(format!("the name of {} hashes as another's does; rename its view", changelog.topic)),
+        None => Ok(plan),
+    }
+}
+
+/// Also gives the views, in the order in which they were added.
+fn lower<'a>(
+    topology: &'a Topology,
+    file: &str,
+    lineage: &'a Lineage,
+    streams: Streams,
+    diagnostics: &mut Diagnostics,
+) -> (Option<Plan>, Vec<&'a View>) {
     let mut report = |sql: &Scalar, problems: Vec<Problem>| {
         problems.into_iter().for_each(|problem| problem.report(sql, file, diagnostics));
     };
-    let mut relations = Relations::new(topology, streams);
+    let mut relations = Relations::new(topology, lineage, streams);
     for source in &topology.sources {
         let problems = relations.add_source(source);
         if let Some(time) = &source.time {
             report(time, problems);
         }
     }
+    relations.add_hidden_sources();
 
     let mut waiting: Vec<(usize, Parsed)> = Vec::new();
     let mut broken: HashSet<String> = topology.unreadable.iter().map(|name| name.to_lowercase()).collect();
@@ -129,15 +159,11 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
             }
         }
     }
-    let (plan, problems) = relations.finish();
-    for (relation, problem) in problems {
-        report(&added[relation - topology.sources.len()].sql, vec![problem]);
-    }
+    let plan = relations.finish(file).map_err(|problems| {
+        problems.into_iter().for_each(|(view, problem)| report(&view.sql, vec![problem]));
+    });
     for (view, Problem { message, hint, .. }) in warnings {
         diagnostics.warning(&view.span, message, hint);
     }
-    whole_plan::check_journal_topics(topology, diagnostics);
-    let plan = plan?;
-    whole_plan::check(&plan, &added, diagnostics);
-    (diagnostics.errors() == 0).then_some(plan)
+    (plan.ok(), added)
 }

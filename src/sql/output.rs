@@ -25,11 +25,13 @@ pub fn stored_as_is(node: usize, key: Option<Vec<usize>>, decoded: Vec<usize>) -
 }
 
 /// Adds the view's last steps. Gives its columns and, unless it is a stream, how to read it.
+/// A copy is neither served nor published.
 pub fn complete(
     lowering: &mut Lowering,
     view: &View,
     flow: &mut Flow,
     topic: Option<&Arc<str>>,
+    is_copy: bool,
 ) -> Result<(Vec<Column>, Option<Table>)> {
     if lowering.open_sessions > 0 {
         return Err(Problem::new(
@@ -41,9 +43,13 @@ pub fn complete(
         *flow = lowering.when_closed(flow)?.ok_or_else(|| needs_window(view, "emit: final").in_file(span))?;
         (lowering.retention, lowering.used.retention) = (view.retention.as_ref().map(|length| length.micros), false);
     }
-    let completed = add_outputs(lowering, view, flow, topic)?;
-    check_settings(lowering, view)?;
-    completed.1.iter().for_each(|table| warn_of_lasting_rows(lowering, view, table));
+    let columns = flow.columns.iter().map(|(id, name)| Column::new(name, lowering.graph.columns[*id].ty.clone()));
+    let (columns, mut table) = (Vec::from_iter(columns), None);
+    if !is_copy {
+        table = add_outputs(lowering, view, flow, &columns, topic)?;
+        check_settings(lowering, view)?;
+        table.iter().for_each(|table| warn_of_lasting_rows(lowering, view, table));
+    }
     let ids = flow.ids();
     flow.keys.retain(|key| key.iter().all(|id| ids.contains(id)));
     flow.window.iter_mut().for_each(|window| window.made_by = None);
@@ -52,7 +58,7 @@ pub fn complete(
     let stores_rows = lowering.graph.steps.iter().any(|step| step.owner == lowering.owner && step.carries_rows());
     flow.known.retain(|(_, id)| !stores_rows || ids.contains(id));
     lowering.graph.steps[flow.step].pinned.extend(if stores_rows { flow.carried() } else { ids });
-    Ok(completed)
+    Ok((columns, table))
 }
 
 fn needs_window(view: &View, setting: &str) -> Problem {
@@ -102,15 +108,14 @@ fn add_outputs(
     lowering: &mut Lowering,
     view: &View,
     flow: &Flow,
+    columns: &[Column],
     topic: Option<&Arc<str>>,
-) -> Result<(Vec<Column>, Option<Table>)> {
-    let columns: Vec<Column> =
-        flow.columns.iter().map(|(id, name)| Column::new(name, lowering.graph.columns[*id].ty.clone())).collect();
+) -> Result<Option<Table>> {
     let mut seen = HashSet::new();
     if let Some(column) = columns.iter().find(|column| !seen.insert(&column.name)) {
         return Err(Problem::new(format!("the view has two columns named `{}`", column.name), "rename one with AS"));
     }
-    let mut key = declared_key(view, &columns)?;
+    let mut key = declared_key(view, columns)?;
     let (mut step, mut table) = (flow.step, None);
     if !flow.is_stream() {
         key = table_key(lowering, view, flow, key)?;
@@ -121,10 +126,10 @@ fn add_outputs(
         lowering.graph.add(Draft::Op(Op::Feed(flow.ids())), vec![step], Vec::new(), lowering.owner);
     }
     if let Some(topic) = topic {
-        let publish = publishing(lowering, view, flow, &columns, key, topic)?;
+        let publish = publishing(lowering, view, flow, columns, key, topic)?;
         lowering.graph.add(Draft::Op(Op::Publish(publish)), vec![step], Vec::new(), lowering.owner);
     }
-    Ok((columns, table))
+    Ok(table)
 }
 
 fn declared_key(view: &View, columns: &[Column]) -> Result<Option<Vec<usize>>> {

@@ -1,11 +1,13 @@
 //! Sources and views as relations of the plan.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion_sql::sqlparser::tokenizer::Token;
 
 use super::catalog::{Catalog, schema_of};
-use super::graph::{Graph, position};
+use super::flow::Flow;
+use super::graph::{Finished, Graph, position};
 use super::lower::{Lowering, Tables};
 use super::lower_source::LoweredSource;
 use super::names::{Names, alias_outputs};
@@ -13,58 +15,109 @@ use super::output::complete;
 use super::parse::Parsed;
 use super::{Problem, Streams, fingerprint};
 use crate::change::{Column, find_name};
-use crate::plan::{InternalTopics, Op, OutputTopic, Plan, Relation};
+use crate::plan::{Definition, InternalTopics, Lineage, Op, OutputTopic, Plan, Purpose, Relation, Usage, state_id};
 use crate::topology::{Action, OnError, Source, Topology, View, did_you_mean};
 
 pub struct Relations<'a> {
-    topology: &'a Topology,
+    pub topology: &'a Topology,
+    pub lineage: &'a Lineage,
     streams: Streams,
-    graph: Graph,
-    relations: Vec<Relation>,
-    tables: Tables,
+    pub graph: Graph,
+    pub sources: Vec<Source>,
+    pub relations: Vec<Relation>,
+    /// What the SQL of each epoch's views can name.
+    pub tables: BTreeMap<u32, Tables>,
+    /// Each declared view's relation, its settings, and the words of its SQL.
+    views: Vec<(usize, &'a View, Vec<String>)>,
     topics: InternalTopics,
 }
 
+/// A relation with nothing in it yet.
+pub fn blank(name: &str, epoch: u32, purpose: Purpose) -> Relation {
+    let kind = match purpose {
+        Purpose::Declared | Purpose::CopyOf(_) => "",
+        Purpose::ScanOf(_) => ".scan",
+        Purpose::Pruning => ".pruning",
+    };
+    Relation {
+        name: name.to_owned(),
+        id: state_id(name, epoch) + kind,
+        purpose,
+        epoch,
+        revision: 1,
+        columns: Vec::new(),
+        table: None,
+        output: None,
+        reads: Vec::new(),
+        usage: Usage::default(),
+        fingerprint: String::new(),
+        on_error: OnError::DeadLetter,
+        added_columns: Vec::new(),
+    }
+}
+
+fn usage(flow: &Flow) -> Usage {
+    let columns = flow.ids();
+    let unselected = flow.carried().into_iter().filter(|id| !columns.contains(id)).collect();
+    Usage { columns, unselected, ..Usage::default() }
+}
+
 impl<'a> Relations<'a> {
-    pub fn new(topology: &'a Topology, streams: Streams) -> Self {
-        let topics = InternalTopics::new(&topology.application);
-        Self { topology, streams, graph: Graph::default(), relations: Vec::new(), tables: Tables::default(), topics }
+    pub fn new(topology: &'a Topology, lineage: &'a Lineage, streams: Streams) -> Self {
+        Self {
+            topology,
+            lineage,
+            streams,
+            graph: Graph::default(),
+            sources: Vec::new(),
+            relations: Vec::new(),
+            tables: BTreeMap::new(),
+            views: Vec::new(),
+            topics: InternalTopics::new(&topology.application),
+        }
     }
 
     /// Gives what is wrong with its `time`.
     pub fn add_source(&mut self, source: &Source) -> Vec<Problem> {
+        let relation = blank(&source.name, self.lineage.epoch_of(&source.name), Purpose::Declared);
+        self.lower_source(source, relation, true)
+    }
+
+    pub(super) fn lower_source(&mut self, source: &Source, mut relation: Relation, is_stored: bool) -> Vec<Problem> {
         let (owner, names, name) = (self.relations.len(), Names::default(), source.name.to_lowercase());
-        let mut lowering = Lowering::new(&mut self.graph, &self.tables, &names, owner, &source.name);
-        let lowered = lowering.source(source).expect("a source has few stores, and its `time` has been checked");
-        let (LoweredSource { flow, table, versioned, problems }, kinds) = (lowered, lowering.stores.kinds);
-        let (table, history) = table.unzip();
-        self.add_changelogs(&source.name, 1, kinds);
-        self.tables.histories.extend(history.map(|history| (name.clone(), history)));
-        self.tables.versioned.extend(versioned.map(|flow| (name.clone(), flow)));
-        self.tables.flows.insert(name, flow);
+        let tables = self.tables.entry(relation.epoch).or_default();
+        let mut lowering = Lowering::new(&mut self.graph, tables, &names, owner, &relation.id);
+        let lowered =
+            lowering.source(source, is_stored).expect("a source has few stores, and its `time` has been checked");
+        let (LoweredSource { flow, table, history, versioned, problems }, kinds) = (lowered, lowering.stores.kinds);
+        relation.usage = flow.as_ref().map(usage).unwrap_or_default();
+        tables.histories.extend(history.map(|history| (name.clone(), history)));
+        tables.versioned.extend(versioned.map(|flow| (name.clone(), flow)));
+        tables.flows.extend(flow.map(|flow| (name, flow)));
+        self.add_changelogs(owner, &relation.id, kinds);
+        self.sources.push(source.clone());
         self.relations.push(Relation {
-            name: source.name.clone(),
-            revision: 1,
             columns: source.columns.clone(),
             table,
-            output: None,
-            reads: Vec::new(),
             fingerprint: fingerprint::of_source(source),
             on_error: source.on_error,
+            added_columns: self.lineage.added_columns(&source.name),
+            ..relation
         });
         problems
     }
 
-    fn add_changelogs(&mut self, name: &str, revision: u32, kinds: [bool; 2]) {
+    pub(super) fn add_changelogs(&mut self, relation: usize, id: &str, kinds: [bool; 2]) {
         for is_expiring in [false, true].into_iter().filter(|&is_expiring| kinds[usize::from(is_expiring)]) {
-            self.topics.add_changelog(self.relations.len(), name, revision, is_expiring);
+            self.topics.add_changelog(relation, id, is_expiring);
         }
     }
 
     /// A relation's columns as SQL sees them: for a source, with the built-in ones that the query mentions.
     fn visible_columns(&self, relation: usize, names: &Names) -> Vec<Column> {
-        let name = self.relations[relation].name.to_lowercase();
-        let flow = self.tables.versioned.get(&name).unwrap_or(&self.tables.flows[&name]);
+        let (name, tables) =
+            (self.relations[relation].name.to_lowercase(), &self.tables[&self.relations[relation].epoch]);
+        let flow = tables.versioned.get(&name).unwrap_or(&tables.flows[&name]);
         let built_in = names.built_in.get(&name).map_or(&[][..], Vec::as_slice);
         let declared = self.relations[relation].columns.len();
         let visible = flow
@@ -76,19 +129,27 @@ impl<'a> Relations<'a> {
     }
 
     /// Gives its warnings.
-    pub fn add_view(&mut self, view: &View, parsed: Parsed) -> Result<Vec<Problem>, Vec<Problem>> {
-        let steps_before = self.graph.steps.len();
-        self.try_add_view(view, parsed).inspect_err(|_| self.graph.steps.truncate(steps_before))
+    pub fn add_view(&mut self, view: &'a View, parsed: Parsed) -> Result<Vec<Problem>, Vec<Problem>> {
+        let (steps_before, words) = (self.graph.steps.len(), fingerprint::words(&parsed.tokens));
+        let relation = blank(&view.name, self.lineage.epoch_of(&view.name), Purpose::Declared);
+        let warnings =
+            self.lower_view(view, relation, parsed).inspect_err(|_| self.graph.steps.truncate(steps_before))?;
+        self.views.push((self.relations.len() - 1, view, words));
+        self.complete_pruning(self.relations.len() - 1);
+        Ok(warnings)
     }
 
-    fn try_add_view(
+    pub(super) fn lower_view(
         &mut self,
         view: &View,
+        relation: Relation,
         Parsed { mut query, tables, tokens }: Parsed,
     ) -> Result<Vec<Problem>, Vec<Problem>> {
         let (mut reads, mut names, mut problems) = (Vec::new(), Names::default(), Vec::new());
+        let declared = Vec::from_iter((0..self.relations.len()).filter(|&at| self.relations[at].is_declared()));
         for table in tables {
-            match find_name(self.relations.iter().map(|relation| relation.name.as_str()), &table.value) {
+            let known = declared.iter().map(|&at| self.relations[at].name.as_str());
+            match find_name(known, &table.value).map(|place| declared[place]) {
                 Some(relation) if reads.contains(&relation) => {}
                 Some(relation) => reads.push(relation),
                 None => {
@@ -124,64 +185,75 @@ impl<'a> Relations<'a> {
         names.rewrite(&mut query);
         let logical = catalog.plan_query(query).map_err(|error| Problem::all_of(&error))?;
 
-        let mut lowering =
-            Lowering::new(&mut self.graph, &self.tables, &names, self.relations.len(), &view.name).with_settings(view);
+        let mut supplied = Vec::new();
+        for &read in &reads {
+            supplied.extend(self.supply(read, relation.epoch)?);
+        }
+        let (owner, tables) = (self.relations.len(), self.tables.entry(relation.epoch).or_default());
+        let mut lowering = Lowering::new(&mut self.graph, tables, &names, owner, &relation.id).with_settings(view);
         let mut flow = lowering.lower(&logical).map_err(|problem| vec![problem])?;
         let mut steps = self.topology.tests.iter().flat_map(|test| &test.steps);
         let is_checked = steps.any(|(step, _)| matches!(step, Action::Check(check) if check.published.iter().any(|(name, _)| *name == view.name)));
         let captured = (self.streams == Streams::Captured && (flow.is_stream() || is_checked))
             .then(|| format!("{}{}-rows", self.topics.prefix, view.name));
-        let topic = view.topic.as_ref().map(|(topic, _)| topic.clone()).or(captured).map(Arc::from);
+        let (topic, is_copy) = (view.topic.as_ref().map(|(topic, _)| topic.clone()), !relation.is_declared());
+        let topic = topic.or(captured).filter(|_| !is_copy).map(Arc::from);
         let (columns, table) =
-            complete(&mut lowering, view, &mut flow, topic.as_ref()).map_err(|problem| vec![problem])?;
-        let (warnings, kinds) = (lowering.warnings, lowering.stores.kinds);
-        self.add_changelogs(&view.name, view.revision, kinds);
-        self.tables.flows.insert(view.name.to_lowercase(), flow);
+            complete(&mut lowering, view, &mut flow, topic.as_ref(), is_copy).map_err(|problem| vec![problem])?;
+        let (warnings, kinds, usage) = (lowering.warnings, lowering.stores.kinds, usage(&flow));
+        tables.flows.insert(view.name.to_lowercase(), flow);
+        self.add_changelogs(owner, &relation.id, kinds);
 
-        let inputs: Vec<&Relation> = reads.iter().map(|&relation| &self.relations[relation]).collect();
-        let on_error = if inputs.iter().any(|input| input.on_error == OnError::Fail) {
-            OnError::Fail
-        } else {
-            OnError::DeadLetter
-        };
-        let output =
-            topic.map(|name| OutputTopic { name, partitions: view.partitions, config: view.topic_config.clone() });
-
-        let mut relation = Relation {
-            name: view.name.clone(),
+        let fails = reads.iter().any(|&read| self.relations[read].on_error == OnError::Fail);
+        self.relations.push(Relation {
             revision: view.revision,
             columns,
             table,
-            output,
-            reads,
-            fingerprint: String::new(),
-            on_error,
-        };
-        relation.fingerprint = fingerprint::of_view(&tokens, view, &relation, &inputs);
-        self.relations.push(relation);
+            output: topic.map(|name| OutputTopic {
+                name,
+                partitions: view.partitions,
+                config: view.topic_config.clone(),
+            }),
+            reads: supplied,
+            usage,
+            on_error: if fails { OnError::Fail } else { OnError::DeadLetter },
+            ..relation
+        });
         Ok(warnings)
     }
 
-    /// The plan, unless some relation has an expression that cannot run.
-    pub fn finish(mut self) -> (Option<Plan>, Vec<(usize, Problem)>) {
-        let (nodes, outputs) = match self.graph.finish() {
-            Ok(finished) => finished,
-            Err(problems) => return (None, problems),
-        };
-        for relation in &mut self.relations {
+    /// The plan, unless some views have expressions that cannot run. `text` is the topology's.
+    pub fn finish(mut self, text: &str) -> Result<Plan, Vec<(&'a View, Problem)>> {
+        let view_of =
+            |relation: usize| self.views.iter().find(|(index, ..)| *index == relation).map(|(_, view, _)| *view);
+        let Finished { nodes, outputs, mut borrowed } = self.graph.finish().map_err(|problems| {
+            Vec::from_iter(problems.into_iter().filter_map(|(relation, problem)| Some((view_of(relation)?, problem))))
+        })?;
+        for (index, relation) in self.relations.iter_mut().enumerate() {
+            relation.usage.read = borrowed.remove(&index).unwrap_or_default();
             if let Some(table) =
                 relation.table.as_mut().filter(|table| matches!(nodes[table.stored_by].op, Op::Aggregate(_)))
             {
-                let flow = &self.tables.flows[&relation.name.to_lowercase()];
+                let flow = &self.tables[&relation.epoch].flows[&relation.name.to_lowercase()];
                 table.decoded.clone_from(&nodes[table.stored_by].kept);
                 table.columns = flow.ids().into_iter().map(|id| position(&outputs[flow.step], id)).collect();
             }
         }
-        let Topology { application, tasks, sources, .. } = self.topology;
-        let (application, sources) = (application.clone(), sources.clone());
-        (
-            Some(Plan { application, tasks: *tasks, sources, relations: self.relations, nodes, topics: self.topics }),
-            Vec::new(),
-        )
+        for (index, view, words) in self.views {
+            let sources = self.relations[index].reads.iter().filter(|&&read| read < self.sources.len());
+            let sources = Vec::from_iter(sources.map(|&read| &self.relations[read]));
+            self.relations[index].fingerprint = fingerprint::of_view(words, view, &self.relations[index], &sources);
+        }
+        Ok(Plan {
+            application: self.topology.application.clone(),
+            tasks: self.topology.tasks,
+            definition: Definition { text: text.to_owned(), variables: self.topology.variables.clone() },
+            captures_streams: self.streams == Streams::Captured,
+            epoch: self.lineage.epoch,
+            sources: self.sources,
+            relations: self.relations,
+            nodes,
+            topics: self.topics,
+        })
     }
 }

@@ -42,13 +42,13 @@ pub struct Stores {
 impl Lowering<'_> {
     pub fn store(&mut self, life: Option<Life>) -> Result<StoreId> {
         let too_many = || Problem::new("the view has too many joins and aggregations", "split it into several views");
-        let (index, name) = (self.stores.count, self.name);
+        let index = self.stores.count;
         self.stores.count = index.checked_add(1).ok_or_else(too_many)?;
         self.stores.kinds[usize::from(life.is_some())] = true;
         let Some(Life { place, after, reach }) = life else {
-            return Ok(Namespace::of(name, self.revision).store(index));
+            return Ok(Namespace::of(self.id).store(index));
         };
-        let store = Namespace::expiring(name, self.revision).store(index);
+        let store = Namespace::expiring(self.id).store(index);
         self.stores.expiries.push(Expiry { store, place, after, reach });
         Ok(store)
     }
@@ -80,8 +80,9 @@ impl Lowering<'_> {
         clock: Clock,
         lag: i64,
     ) -> usize {
-        let (step, name) = (self.graph.add(draft, inputs, makes, self.owner), self.name.to_lowercase());
-        self.graph.steps[step].timing = Some(Timing { name: format!("{name}/{}", self.stores.clocks), clock, lag });
+        let step = self.graph.add(draft, inputs, makes, self.owner);
+        self.graph.steps[step].timing =
+            Some(Timing { name: format!("{}/{}", self.id, self.stores.clocks), clock, lag });
         self.graph.steps[step].expiries = std::mem::take(&mut self.stores.expiries);
         self.stores.clocks += 1;
         step

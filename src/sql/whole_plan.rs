@@ -1,6 +1,6 @@
 //! Checks that need every view at once: topics that clash or loop, and state that has no bound.
 
-use crate::plan::{Changelog, Function, InternalTopics, Op, Plan};
+use crate::plan::{Function, InternalTopics, Op, Plan};
 use crate::topology::{Diagnostics, Span, Topology, View};
 
 /// `views` are in the order of the plan's relations.
@@ -8,11 +8,7 @@ pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
     for (relation, view) in (plan.sources.len()..).zip(views) {
         check_topic(plan, relation, view, diagnostics);
         warn_of_growth(plan, relation, view, diagnostics);
-        let changelogs = &plan.topics.changelogs;
-        let clashes = |own: &Changelog| {
-            changelogs.iter().any(|other| other.namespace == own.namespace && other.topic < own.topic)
-        };
-        if plan.topics.changelogs_of(relation).any(clashes) {
+        if plan.topics.changelogs_of(relation).any(|changelog| plan.topics.clashes(changelog)) {
             diagnostics.error(&view.span, "this name hashes to the same value as another's", "rename the view");
         }
     }

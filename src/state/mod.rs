@@ -52,14 +52,14 @@ impl Namespace {
     const MARKS: Self = Self([0; 4]);
     pub const CHECKPOINT: Self = Self([0, 0, 0, 1]);
 
-    pub fn of(name: &str, revision: u32) -> Self {
-        let hash = murmur2(format!("{}@{revision}", name.to_lowercase()).as_bytes());
-        Self(hash.clamp(2, u32::MAX - 1).to_be_bytes())
+    /// By a relation's id.
+    pub fn of(id: &str) -> Self {
+        Self(murmur2(id.as_bytes()).clamp(2, u32::MAX - 1).to_be_bytes())
     }
 
     /// Where a relation keeps the stores that expire. No name has a dot, so it is no other's.
-    pub fn expiring(name: &str, revision: u32) -> Self {
-        Self::of(&format!("{name}.expiring"), revision)
+    pub fn expiring(id: &str) -> Self {
+        Self::of(&format!("{id}.expiring"))
     }
 
     /// What sorts after all its keys.

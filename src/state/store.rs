@@ -178,6 +178,16 @@ impl Store {
         Ok(Some(Mark { next_offset: packed::take_integer(value)?, synced_at_ms: packed::take_integer(value)? }))
     }
 
+    /// The namespaces that it holds something of.
+    pub fn namespaces(&self) -> Result<Vec<Namespace>> {
+        let mut found = Vec::new();
+        self.snapshot().scan(&Namespace::MARKS.0, &Namespace::MARKS.end(), &mut |key, _| {
+            found.extend(key.last_chunk().copied().map(Namespace));
+            Ok(true)
+        })?;
+        Ok(found)
+    }
+
     /// The changelog is the write-ahead log, so RocksDB's own is off.
     pub fn write(&self, writes: Writes) -> Result<()> {
         let mut options = WriteOptions::default();

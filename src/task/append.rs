@@ -12,7 +12,7 @@ use super::{Failure, Task};
 use crate::broker::{Outgoing, Parcel, Partition, Placed, Record, Run};
 use crate::change::packed;
 use crate::format::EventHeaders;
-use crate::plan::Event;
+use crate::plan::{Event, Purpose};
 use crate::state::{self, Overlay};
 
 /// Events that have been checked against the columns.
@@ -61,14 +61,26 @@ pub enum Verdict {
 impl Task {
     /// Whether a journal that takes appends has earlier events that are not yet in its indexes and views.
     pub fn is_indexing(&self) -> bool {
-        let journals = self.plan.sources.iter().filter(|source| source.append);
-        let progress = journals.filter_map(|source| self.checkpoint.sources.get(&source.name.to_lowercase()));
-        progress.flat_map(|progress| progress.partitions.values()).any(|position| position.is_indexing())
+        let journals =
+            self.plan.declared_sources().iter().zip(&self.plan.relations).filter(|(source, _)| source.append);
+        journals.flat_map(|(_, journal)| self.checkpoint.positions_of(&journal.id)).any(|(_, at)| at.is_indexing())
+    }
+
+    /// Whether a journal's copy lacks only the last appends. Under a steady flow of them it always would, so the next must wait.
+    pub fn awaits_appended(&self) -> bool {
+        self.plan.sources.iter().zip(&self.plan.relations).any(|(source, copy)| {
+            let (true, Purpose::CopyOf(original)) = (source.append, copy.purpose) else { return false };
+            let original = &self.plan.relations[original].id;
+            let mut positions = self.checkpoint.positions_of(&copy.id);
+            positions.any(|(index, at)| at.is_indexing() && Some(at.next) == self.checkpoint.position(original, index))
+        })
     }
 
     /// Gives an append its versions, and adds a parcel for each record, so that each one's offset comes back.
     pub fn judge(&mut self, append: &Append, now_ms: i64, parcels: &mut Vec<Parcel>) -> Result<Verdict, Failure> {
-        let (is_loading, input) = (self.is_loading(), &self.inputs[append.source]);
+        let epoch_of = |relation: usize| self.plan.relations[relation].epoch;
+        let is_loading = self.loading().any(|lookup| epoch_of(lookup.owner) <= epoch_of(append.source));
+        let input = &self.inputs[append.source];
         let position = input.position(&mut self.checkpoint, append.partition);
         let is_ready = !is_loading && position.is_some_and(|position| !position.is_indexing());
         let Some(gate) = input.gate.as_ref().filter(|_| is_ready) else {
@@ -109,11 +121,16 @@ impl Task {
             by_partition.entry(partition).or_default().push(Placed { offset: end - 1, record: &parcel.records[0] });
         }
         for (partition, records) in &by_partition {
-            let run = Run { partition, records: records.iter().map(|sent| sent as &dyn Record).collect(), next: 0 };
-            for input in self.inputs.iter_mut().filter(|input| input.gate.is_some() && input.topic == partition.topic) {
-                if let Some(position) = input.position(&mut self.checkpoint, partition.index) {
-                    input.feed(&run, position, &mut self.dataflow, &mut self.state, &mut self.effects)?;
-                }
+            let next = records.last().map_or(0, |last| last.offset + 1);
+            let run = Run { partition, records: records.iter().map(|sent| sent as &dyn Record).collect(), next };
+            for input in self.inputs.iter_mut().filter(|input| input.topic == partition.topic) {
+                input.take_appended(
+                    &run,
+                    &mut self.checkpoint,
+                    &mut self.dataflow,
+                    &mut self.state,
+                    &mut self.effects,
+                )?;
             }
         }
         Ok(())

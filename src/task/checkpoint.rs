@@ -1,7 +1,7 @@
 //! A task's progress. It is written in each of the task's transactions, and is the only authority
 //! on where to go on: the group's offsets serve fencing and lag tools.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,13 @@ pub struct Checkpoint {
     pub sequence: u64,
     /// The last of them that left no work for the next.
     pub drained: u64,
-    /// By source name, in lower case.
+    /// That of the topology which made the last of them.
+    pub epoch: u32,
+    /// The last epoch whose views are known to be backfilled, at every task.
+    pub whole: u32,
+    /// The ids of the relations whose scans have more to do.
+    pub scans: BTreeSet<String>,
+    /// By the id of each source.
     pub sources: BTreeMap<String, SourceProgress>,
     /// Where to go on in the task's partition of the repartition topic.
     pub repartition: i64,
@@ -58,7 +64,7 @@ fn key() -> Vec<u8> {
 }
 
 impl Checkpoint {
-    /// The key of its record. The topic also holds the cursors of timers.
+    /// The key of its record. The topic also holds the cursors of timers and scans.
     pub const RECORD_KEY: &[u8] = &[0];
 
     pub fn parse(bytes: &[u8]) -> Result<Self, Failure> {
@@ -73,8 +79,26 @@ impl Checkpoint {
         state.put(&key(), &serde_json::to_vec(self).expect("a checkpoint is plain data"));
     }
 
+    /// Moves on to a plan's epoch, and forgets what that no longer has.
+    pub(super) fn adopt(&mut self, plan: &Plan) -> Result<(), Failure> {
+        if self.epoch > plan.epoch {
+            return Err(Failure::Retry("the task has been run with a newer topology".to_owned()));
+        }
+        self.epoch = plan.epoch;
+        self.sources.retain(|id, _| plan.relations[..plan.sources.len()].iter().any(|source| source.id == *id));
+        self.times.retain(|name, _| plan.timings().any(|(_, timing)| timing.name == *name));
+        self.trims.retain(|topic, _| plan.topics.changelogs.iter().any(|changelog| *changelog.topic == **topic));
+        Ok(())
+    }
+
+    /// A source's positions, by its id.
+    pub fn positions_of(&self, source: &str) -> impl Iterator<Item = (i32, &Position)> + Clone + use<'_> {
+        let partitions = self.sources.get(source).into_iter().flat_map(|progress| &progress.partitions);
+        partitions.map(|(&index, position)| (index, position))
+    }
+
     pub fn partition(&self, source: &str, partition: i32) -> Option<&Position> {
-        self.sources.get(&source.to_lowercase())?.partitions.get(&partition)
+        self.sources.get(source)?.partitions.get(&partition)
     }
 
     pub fn position(&self, source: &str, partition: i32) -> Option<i64> {

@@ -62,6 +62,7 @@ pub struct Effects {
     pub tally: Tally,
     pub reading: Reading,
     pub homes: Homes,
+    pub whole: u32,
     /// The new rows of each stream that is followed.
     pub followed: BTreeMap<usize, ChangeList>,
     plan: Arc<Plan>,
@@ -81,6 +82,7 @@ impl Effects {
             tally: Tally::new(&plan),
             reading: Reading::default(),
             homes,
+            whole: 0,
             followed: BTreeMap::new(),
             outbox: Outbox::default(),
             published: vec![Vec::new(); plan.relations.len()],
@@ -204,6 +206,10 @@ impl Surroundings for Effects {
         &mut self.reading
     }
 
+    fn whole(&self) -> u32 {
+        self.whole
+    }
+
     fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], summary: &[u8]) {
         self.tally.exchanged += 1;
         self.bytes += key.len() + summary.len();
@@ -221,6 +227,7 @@ impl Surroundings for Effects {
     }
 
     fn reject(&mut self, rejected: Rejected) {
-        self.rejected.push(rejected);
+        // A copy only repeats what its original has reported.
+        self.rejected.extend(self.plan.relations[rejected.relation].is_declared().then_some(rejected));
     }
 }

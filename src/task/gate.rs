@@ -90,3 +90,11 @@ impl Gate {
         Ok(None)
     }
 }
+
+/// For a journal's copy, which reads no further than the original has: leaves in `run` what that admitted.
+pub fn keep_indexed(journal: &Journal, run: &mut Run, state: &mut Overlay) -> Result<(), Failure> {
+    for record in std::mem::take(&mut run.records) {
+        run.records.extend(state.get(&journal.log_key(run.partition.index, record.offset()))?.map(|_| record));
+    }
+    Ok(())
+}

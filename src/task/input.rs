@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::checkpoint::Position;
 use super::effects::Effects;
-use super::gate::Gate;
+use super::gate::{Gate, keep_indexed};
 use super::{Checkpoint, Failure};
 use crate::broker::{Partition, Run};
-use crate::change::{Origin, PackedRows};
+use crate::change::{Origin, PackedRows, packed};
 use crate::format::{RecordDecoder, Skipped};
 use crate::operator::Dataflow;
-use crate::plan::{Op, Plan};
+use crate::plan::{Journal, Op, Plan, Purpose};
 use crate::state::Overlay;
 use crate::topology::OnError;
 
@@ -34,6 +34,13 @@ pub struct Input {
     source: usize,
     /// Its name in the checkpoint.
     name: String,
+    /// While the table of a lookup that it feeds is being loaded.
+    pub is_held: bool,
+    purpose: Purpose,
+    /// For a copy of a journal that takes appends: the original, whose log tells its records from other writers'.
+    original: Option<Journal>,
+    /// Whether a copy can find fault with a record that the original passed, when it had fewer columns.
+    is_stricter: bool,
     node: usize,
     pub decoder: RecordDecoder,
     fails_on_truncate: bool,
@@ -43,19 +50,26 @@ impl Input {
     pub fn for_each_source(plan: &Plan) -> Vec<Self> {
         let nodes = plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::Source));
         let input = |(id, node): (usize, &crate::plan::Node)| {
-            let source = &plan.sources[node.owner];
+            let (source, relation) = (&plan.sources[node.owner], &plan.relations[node.owner]);
+            let original = if let Purpose::CopyOf(original) = relation.purpose { plan.journal(original) } else { None };
             let decoder = RecordDecoder::new(source, &node.kept, !plan.reads_history(node.owner));
             Self {
                 topic: source.topic.as_str().into(),
                 gate: Gate::new(plan, node.owner),
                 source: node.owner,
-                name: source.name.to_lowercase(),
+                name: relation.id.clone(),
+                is_held: false,
+                purpose: relation.purpose,
+                original: original.filter(|_| source.append).cloned(),
+                is_stricter: !relation.added_columns.is_empty(),
                 node: id,
                 decoder,
                 fails_on_truncate: source.debezium.is_some_and(|settings| settings.on_truncate == OnError::Fail),
             }
         };
-        nodes.map(input).collect()
+        let mut inputs = Vec::from_iter(nodes.map(input));
+        inputs.sort_by_key(|input| input.source);
+        inputs
     }
 
     pub fn attach(
@@ -66,6 +80,10 @@ impl Input {
     ) -> Result<(), Failure> {
         let SourcePartition { index, topic_id, bounds, first_offset, .. } = partition;
         let lose = |loss: String| {
+            // What a topic has lost need not be deleted from it.
+            if self.purpose == Purpose::Pruning {
+                return Ok(());
+            }
             if !accept_data_loss {
                 return Err(Failure::Fatal(format!("{loss}. To go on regardless, run with --accept-data-loss")));
             }
@@ -81,8 +99,9 @@ impl Input {
             progress.partitions.clear();
         }
         progress.topic_id.clone_from(topic_id);
-        let first =
-            Position { next: first_offset.unwrap_or(bounds.start), first_end: bounds.end, ..Position::default() };
+        // A copy begins with what is left, and its views say so.
+        let first = first_offset.filter(|&first| first >= bounds.start || self.purpose == Purpose::Declared);
+        let first = Position { next: first.unwrap_or(bounds.start), first_end: bounds.end, ..Position::default() };
         let Position { next, first_end, is_idle, .. } = progress.partitions.entry(*index).or_insert(first);
         let place = Partition::new(&self.topic, *index);
         if *next < bounds.start {
@@ -103,11 +122,61 @@ impl Input {
     }
 
     pub fn positions(&self, checkpoint: &Checkpoint) -> impl Iterator<Item = (Partition, i64)> {
-        let partitions = checkpoint.sources.get(&self.name).into_iter().flat_map(|progress| &progress.partitions);
-        partitions.map(|(&index, position)| (Partition::new(&self.topic, index), position.next))
+        let has_more = |position: &Position| self.purpose != Purpose::Pruning || position.is_indexing();
+        let partitions = checkpoint.positions_of(&self.name).filter(move |(_, position)| has_more(position));
+        partitions.map(|(index, position)| (Partition::new(&self.topic, index), position.next))
     }
 
     pub fn process(
+        &mut self,
+        run: &Run,
+        stretch: &Range<i64>,
+        checkpoint: &mut Checkpoint,
+        dataflow: &mut Dataflow,
+        state: &mut Overlay,
+        effects: &mut Effects,
+    ) -> Result<(), Failure> {
+        let position = self.position(checkpoint, run.partition.index);
+        let Some(position) = position.filter(|position| stretch.contains(&position.next)) else { return Ok(()) };
+        // What comes after these is the table's own, or reaches the copy as it is appended.
+        let stops = self.purpose == Purpose::Pruning || self.original.is_some();
+        let end = if stops { position.first_end.clamp(position.next, stretch.end) } else { stretch.end };
+        let [from, to] =
+            [position.next, end].map(|bound| run.records.partition_point(|record| record.offset() < bound));
+        let mut run = Run { records: run.records[from..to].to_vec(), ..*run };
+        if let Some(gate) = &mut self.gate {
+            gate.screen(&mut run, position.first_end, state, effects)?;
+        }
+        if let Some(journal) = &self.original {
+            keep_indexed(journal, &mut run, state)?;
+        }
+        if self.purpose == Purpose::Pruning {
+            dataflow.apply(self.node, &mut self.keys_of(&run), state, effects)?;
+        } else {
+            self.feed(&run, position, dataflow, state, effects)?;
+        }
+        position.next = position.next.max(run.next.min(stretch.end));
+        Ok(())
+    }
+
+    /// The rows for a [`crate::plan::Prune`].
+    fn keys_of(&mut self, run: &Run) -> PackedRows {
+        let mut rows = PackedRows::default();
+        for (record, key) in run.records.iter().filter_map(|record| Some((record, record.key()?))) {
+            let mut row = Vec::new();
+            packed::put_bytes(&mut row, key);
+            match self.decoder.read_key(key) {
+                Ok(read) => packed::put_bytes(&mut row, read),
+                Err(_) => packed::put_null(&mut row),
+            }
+            packed::put_integer(&mut row, record.value().is_none());
+            rows.push(1, None, &[&row]);
+        }
+        rows
+    }
+
+    /// Takes records that have just been appended. A copy that is still behind will read them from the topic.
+    pub fn take_appended(
         &mut self,
         run: &Run,
         checkpoint: &mut Checkpoint,
@@ -115,14 +184,13 @@ impl Input {
         state: &mut Overlay,
         effects: &mut Effects,
     ) -> Result<(), Failure> {
-        let Some(position) = self.position(checkpoint, run.partition.index) else { return Ok(()) };
-        let unseen = &run.records[run.records.partition_point(|record| record.offset() < position.next)..];
-        let mut run = Run { records: unseen.to_vec(), ..*run };
-        if let Some(gate) = &mut self.gate {
-            gate.screen(&mut run, position.first_end, state, effects)?;
+        match self.position(checkpoint, run.partition.index) {
+            Some(position) if self.original.is_some() && position.is_indexing() => position.first_end = run.next,
+            Some(position) if self.original.is_some() || self.gate.is_some() => {
+                self.feed(run, position, dataflow, state, effects)?;
+            }
+            _ => {}
         }
-        self.feed(&run, position, dataflow, state, effects)?;
-        position.next = position.next.max(run.next);
         Ok(())
     }
 
@@ -131,7 +199,7 @@ impl Input {
     }
 
     /// Gives the views these records. Of the position, only the times move.
-    pub fn feed(
+    fn feed(
         &mut self,
         run: &Run,
         position: &mut Position,
@@ -141,7 +209,11 @@ impl Input {
     ) -> Result<(), Failure> {
         let (partition, source, records) = (run.partition.index, self.source as u32, &run.records);
         effects.tally.relations[self.source].records_in += records.len() as u64;
-        effects.tally.sampled_timestamps.extend(records.first().and_then(|record| record.timestamp()));
+        let is_copy = self.purpose != Purpose::Declared;
+        effects
+            .tally
+            .sampled_timestamps
+            .extend(records.first().filter(|_| !is_copy).and_then(|record| record.timestamp()));
 
         if !records.is_empty() {
             (position.heard_at_ms, position.is_idle) = (None, false);
@@ -154,6 +226,9 @@ impl Input {
             match rows.try_push(1, Some(origin), |out| self.decoder.decode(record, partition, position.log_time, out)) {
                 Ok(()) if self.decoder.displaced.is_empty() => {}
                 Ok(()) => rows.push(1, Some(origin), &[&std::mem::take(&mut self.decoder.displaced)]),
+                // The original deals with these.
+                Err(Skipped::Truncate) if is_copy => {}
+                Err(Skipped::Malformed(_)) if is_copy && !(self.is_stricter && origin.offset < position.first_end) => {}
                 Err(Skipped::NoRow) => effects.tally.relations[self.source].skipped += 1,
                 Err(Skipped::Truncate) if self.fails_on_truncate => {
                     return Err(Failure::Fatal(format!(

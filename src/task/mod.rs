@@ -8,6 +8,7 @@
 //! ```
 
 mod append;
+mod backfill;
 mod changes;
 mod checkpoint;
 mod effects;
@@ -15,20 +16,25 @@ mod failure;
 mod gate;
 mod input;
 mod restore;
+mod settling;
 mod timekeeper;
 mod trim;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use append::{Append, Outcome};
+pub use backfill::Backfill;
 pub use checkpoint::{Checkpoint, FORMAT, Position};
 pub use effects::{RECORD_OVERHEAD, Tally};
 pub use failure::Failure;
 pub use input::SourcePartition;
 pub use restore::Restore;
-pub use timekeeper::{End, Moment, World, gathered};
+pub use settling::Settling;
+pub use timekeeper::{End, Moment, World};
 
+use self::backfill::Completion;
 use self::effects::Effects;
 use self::input::Input;
 use self::timekeeper::Timekeeper;
@@ -36,7 +42,7 @@ use crate::broker::{Outgoing, Parcel, Partition, Run};
 use crate::exchange::{self, Homes, Inbox};
 use crate::format::Schemas;
 use crate::operator::{Dataflow, Flushed};
-use crate::plan::{Clock, Plan, Timing};
+use crate::plan::{Clock, Node, Plan, Timing};
 use crate::state::{Mark, Namespace, Overlay, Store};
 
 /// An idle task commits this often. Kafka forgets a group's old offsets, and old tombstones.
@@ -50,6 +56,7 @@ pub struct Task {
     inputs: Vec<Input>,
     inbox: Inbox,
     timekeeper: Timekeeper,
+    completion: Completion,
     /// How far the last commit came with its work.
     flushed: Flushed,
     /// As it will be after the next commit.
@@ -65,19 +72,21 @@ pub struct Task {
 impl Task {
     /// The store must be restored to the end of its changelogs.
     pub fn new(plan: Arc<Plan>, index: u32, homes: &Homes, store: Arc<Store>) -> Result<Self, Failure> {
-        let checkpoint = Checkpoint::load(&store.snapshot())?;
+        let mut checkpoint = Checkpoint::load(&store.snapshot())?;
+        checkpoint.adopt(&plan)?;
         let mut changelog_ends = BTreeMap::new();
         for changelog in &plan.topics.changelogs {
             changelog_ends
                 .insert(changelog.namespace, store.mark(changelog.namespace)?.map_or(0, |mark| mark.next_offset));
         }
-        Ok(Self {
+        let mut task = Self {
             dataflow: Dataflow::new(plan.clone(), plan.nodes.iter().map(|node| checkpoint.time(node)).collect()),
             state: Overlay::new(store),
             effects: Effects::new(plan.clone(), index, homes.clone()),
             inputs: Input::for_each_source(&plan),
             inbox: Inbox::default(),
             timekeeper: Timekeeper::new(index, homes.tasks),
+            completion: Completion::default(),
             flushed: Flushed::Done,
             repartition_next: checkpoint.repartition,
             checkpoint,
@@ -86,7 +95,9 @@ impl Task {
             has_moved: false,
             refreshed_at_ms: None,
             plan,
-        })
+        };
+        task.hold_streams();
+        Ok(task)
     }
 
     pub fn checkpoint(&self) -> &Checkpoint {
@@ -103,20 +114,41 @@ impl Task {
         self.inputs[partition.source].attach(partition, accept_data_loss, &mut self.checkpoint)
     }
 
-    /// Where to read from. These are also the offsets to commit for the group.
+    /// The offsets to commit for the group. Several sources can share a topic, and the one furthest behind counts.
     pub fn positions(&self) -> Vec<(Partition, i64)> {
-        let repartition = Partition::new(&self.plan.topics.repartition, self.effects.task);
-        let mut positions = BTreeMap::from([(repartition, self.checkpoint.repartition)]);
-        for (partition, next) in self.inputs.iter().flat_map(|input| input.positions(&self.checkpoint)) {
-            // Two sources can share a topic. Each skips what it has seen.
-            positions.entry(partition).and_modify(|least| *least = next.min(*least)).or_insert(next);
-        }
-        positions.into_iter().collect()
+        let mut spans = self.spans(|_| true);
+        spans.insert(self.repartition(), [self.checkpoint.repartition; 2]);
+        spans.into_iter().map(|(partition, [least, _])| (partition, least)).collect()
     }
 
-    /// Whether the table of some lookup is still being loaded, so that its stream should wait.
-    pub fn is_loading(&self) -> bool {
-        self.plan.lookups().any(|lookup| !self.checkpoint.time(lookup).has_table)
+    /// The partitions to read now, each with the least and the greatest offset that is wanted next.
+    pub fn wanted(&self) -> BTreeMap<Partition, [i64; 2]> {
+        let mut spans = self.spans(|input| !input.is_held);
+        spans.insert(self.repartition(), [self.repartition_next; 2]);
+        spans
+    }
+
+    fn spans(&self, counts: fn(&Input) -> bool) -> BTreeMap<Partition, [i64; 2]> {
+        let (mut spans, inputs) = (BTreeMap::new(), self.inputs.iter().filter(|input| counts(input)));
+        for (partition, next) in inputs.flat_map(|input| input.positions(&self.checkpoint)) {
+            let [least, greatest] = spans.entry(partition).or_insert([next; 2]);
+            (*least, *greatest) = (next.min(*least), next.max(*greatest));
+        }
+        spans
+    }
+
+    fn repartition(&self) -> Partition {
+        Partition::new(&self.plan.topics.repartition, self.effects.task)
+    }
+
+    /// The lookups whose tables are still being loaded.
+    fn loading(&self) -> impl Iterator<Item = &Node> {
+        self.plan.lookups().filter(|lookup| !self.checkpoint.time(lookup).has_table)
+    }
+
+    fn hold_streams(&mut self) {
+        let held = self.plan.held_sources(self.loading());
+        self.inputs.iter_mut().enumerate().for_each(|(source, input)| input.is_held = held.contains(&source));
     }
 
     /// Whether it should commit again before it is given more input.
@@ -126,8 +158,14 @@ impl Task {
 
     /// Takes note of the time, and of the other tasks. With `may_start`, what follows from that is work to commit.
     pub fn observe(&mut self, world: &World, may_start: bool) {
-        let Self { plan, timekeeper, checkpoint, dataflow, .. } = self;
-        let has_changed = timekeeper.observe(plan, world, checkpoint);
+        let Self { plan, timekeeper, checkpoint, dataflow, completion, .. } = self;
+        let mut has_changed = timekeeper.observe(plan, world, checkpoint) || !checkpoint.scans.is_empty();
+        if may_start
+            && checkpoint.whole < plan.epoch
+            && completion.is_reached(plan, checkpoint.whole, world.checkpoints)
+        {
+            (checkpoint.whole, has_changed) = (plan.epoch, true);
+        }
         let is_due = |(node, timing): (usize, &Timing)| {
             let (target, reached) = (timekeeper.target(plan, node, checkpoint), dataflow.times[node]);
             match timing.clock {
@@ -148,13 +186,21 @@ impl Task {
             .try_fold(true, |has_all, input| Ok(has_all && input.decoder.get_schemas(&run.records, schemas, may_ask)?))
     }
 
-    pub fn process(&mut self, run: &Run, event_limit: i64) -> Result<(), Failure> {
+    /// `run` is for the sources whose next offset is in `stretch`, which starts where its reader was.
+    pub fn process(&mut self, run: &Run, stretch: Range<i64>, event_limit: i64) -> Result<(), Failure> {
         (self.has_moved, self.effects.reading.limit) = (true, event_limit);
         if run.partition.topic == self.plan.topics.repartition {
             return self.receive(run);
         }
-        for input in self.inputs.iter_mut().filter(|input| input.topic == run.partition.topic) {
-            input.process(run, &mut self.checkpoint, &mut self.dataflow, &mut self.state, &mut self.effects)?;
+        for input in self.inputs.iter_mut().filter(|input| input.topic == run.partition.topic && !input.is_held) {
+            input.process(
+                run,
+                &stretch,
+                &mut self.checkpoint,
+                &mut self.dataflow,
+                &mut self.state,
+                &mut self.effects,
+            )?;
         }
         Ok(())
     }
@@ -201,11 +247,15 @@ impl Task {
     /// Finishes all pending work, and gives the records of its transaction. Work that input does not
     /// bound is cut off at about `step_bytes` for each node.
     pub fn prepare(&mut self, step_bytes: usize) -> Result<Vec<Parcel>, Failure> {
-        self.flushed = Flushed::Done;
+        (self.flushed, self.effects.whole) = (Flushed::Done, self.checkpoint.whole);
+        self.checkpoint.scans.clear();
         for (id, node) in self.plan.nodes.iter().enumerate() {
             let target = self.timekeeper.target(&self.plan, id, &self.checkpoint);
             let flushed = self.dataflow.flush(id, target, step_bytes, &mut self.state, &mut self.effects)?;
             self.flushed = self.flushed.max(flushed);
+            self.checkpoint
+                .scans
+                .extend((flushed == Flushed::Ongoing).then(|| self.plan.relations[node.owner].id.clone()));
             self.checkpoint
                 .times
                 .extend(node.timing.as_ref().map(|timing| (timing.name.clone(), self.dataflow.times[id])));
@@ -222,7 +272,7 @@ impl Task {
         let mut parcels = self.effects.take_parcels(&mut self.checkpoint.sent);
         self.checkpoint.repartition = self.inbox.resume_offset(self.repartition_next);
         self.checkpoint.sequence += 1;
-        if self.flushed == Flushed::Done {
+        if self.flushed <= Flushed::Ongoing {
             self.checkpoint.drained = self.checkpoint.sequence;
         }
         self.checkpoint.save(&mut self.state);
@@ -260,6 +310,9 @@ impl Task {
         self.state.apply(marks, cache_budget)?;
         self.refreshed_at_ms = if refresh { Some(now_ms) } else { self.refreshed_at_ms };
         self.has_moved = false;
+        if self.inputs.iter().any(|input| input.is_held) {
+            self.hold_streams();
+        }
         let mut tally = self.effects.take_tally();
         (tally.cache_hits, tally.cache_misses) = self.state.take_cache_counts();
         Ok(tally)

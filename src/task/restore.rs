@@ -45,6 +45,12 @@ impl Restore {
         tombstone_life_ms: i64,
         before_clearing: impl Fn(),
     ) -> Result<Self, Failure> {
+        let (mut retired, mut writes) = (store.namespaces()?, Writes::default());
+        retired.retain(|namespace| plan.topics.changelogs.iter().all(|changelog| changelog.namespace != *namespace));
+        if !retired.is_empty() {
+            retired.into_iter().for_each(|namespace| writes.clear(namespace));
+            store.write(writes)?;
+        }
         let mut restore = Self { store, changelogs: Vec::new(), replay: Replay::default(), aimed_at_ms: now_ms };
         for ((partition, changelog), bounds) in Self::partitions(plan, task).zip(&plan.topics.changelogs).zip(bounds) {
             let namespace = changelog.namespace;

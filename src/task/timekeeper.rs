@@ -82,9 +82,8 @@ impl Timekeeper {
         }
         let (started_at_ms, mut has_changed) = (*self.started_at_ms.get_or_insert(now_ms), false);
         for (node, _) in plan.timings().filter(|(_, timing)| matches!(timing.clock, Clock::Source)) {
-            let source = &plan.sources[plan.nodes[node].owner];
-            let (topic, progress) =
-                (Arc::from(source.topic.as_str()), own.sources.get_mut(&source.name.to_lowercase()));
+            let (source, id) = (&plan.sources[plan.nodes[node].owner], &plan.relations[plan.nodes[node].owner].id);
+            let (topic, progress) = (Arc::from(source.topic.as_str()), own.sources.get_mut(id));
             for (&index, position) in progress.into_iter().flat_map(|progress| &mut progress.partitions) {
                 let Some(end) = world.ends.get(&Partition::new(&topic, index)) else { continue };
                 let is_silent =
@@ -135,7 +134,7 @@ pub fn gathered(plan: &Plan, node: usize, checkpoints: &[&Checkpoint], moment: O
     };
     match &plan.nodes[node].timing.as_ref()?.clock {
         Clock::Wall | Clock::Local(_) => None,
-        Clock::Source => Some(of_source(&plan.sources[plan.nodes[node].owner], checkpoints, moment)),
+        Clock::Source => Some(of_source(plan, plan.nodes[node].owner, checkpoints, moment)),
         Clock::Exchanged { inputs, table: None } => Some(everywhere(inputs)),
         Clock::Exchanged { inputs, table: Some(table) } => {
             let (time, has_table) = (everywhere(inputs), everywhere(&[*table]).is_loaded);
@@ -144,10 +143,9 @@ pub fn gathered(plan: &Plan, node: usize, checkpoints: &[&Checkpoint], moment: O
     }
 }
 
-fn of_source(source: &Source, checkpoints: &[&Checkpoint], moment: Option<Moment>) -> Time {
-    let name = source.name.to_lowercase();
-    let positions = checkpoints.iter().filter_map(|checkpoint| checkpoint.sources.get(&name));
-    let positions = positions.flat_map(|progress| progress.partitions.values());
+fn of_source(plan: &Plan, index: usize, checkpoints: &[&Checkpoint], moment: Option<Moment>) -> Time {
+    let (source, id) = (&plan.sources[index], &plan.relations[index].id);
+    let positions = checkpoints.iter().flat_map(|checkpoint| checkpoint.positions_of(id)).map(|(_, position)| position);
     let times = positions.clone().map(|position| Time {
         at: position.event_time,
         is_idle: position.is_idle,

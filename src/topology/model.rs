@@ -20,6 +20,8 @@ pub struct Topology {
     pub sources: Vec<Source>,
     pub views: Vec<View>,
     pub tests: Vec<TestCase>,
+    /// The environment variables that it names, and that are set.
+    pub variables: BTreeMap<String, String>,
     /// Sources and views too broken to read. What depends on them is not checked.
     pub unreadable: Vec<String>,
 }
@@ -71,6 +73,31 @@ pub struct Source {
 }
 
 impl Source {
+    /// One that is read only for its keys, which are still to be described.
+    pub fn of_keys(name: &str, span: &Span) -> Self {
+        Self {
+            name: name.to_owned(),
+            span: span.clone(),
+            kind: SourceKind::Stream,
+            topic: String::new(),
+            columns: Vec::new(),
+            required: Vec::new(),
+            format: Format::Json,
+            debezium: None,
+            key: Vec::new(),
+            key_format: KeyFormat::Json,
+            time: None,
+            timestamp_unit: TimestampUnit::Millis,
+            start: Start::Earliest,
+            ttl: None,
+            idle_after: None,
+            advance_when_idle: false,
+            on_error: OnError::DeadLetter,
+            append: false,
+            partitions: None,
+        }
+    }
+
     pub fn built_in_columns(&self) -> impl Iterator<Item = &'static str> + use<> {
         META_COLUMNS.into_iter().chain((self.kind == SourceKind::Journal).then_some(VERSION_COLUMN))
     }

@@ -1,6 +1,7 @@
 //! From YAML to the model: the top level and views.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
 
 use super::fields::Fields;
 use super::{Diagnostics, Format, KeyFormat, Length, Node, OnError, Scalar, Topology, View, test_case, yaml};
@@ -30,10 +31,12 @@ pub(super) const ON_ERROR: [(&str, OnError); 2] = [("dead_letter", OnError::Dead
 
 /// Reads as much as it can of `text`. `variable` looks up the environment.
 pub fn read(text: &str, variable: &dyn Fn(&str) -> Option<String>, diagnostics: &mut Diagnostics) -> Topology {
-    match yaml::parse(text, diagnostics) {
-        Some(root) => Reader { variable, report: diagnostics, names: HashSet::new() }.topology(&root),
-        None => Topology::default(),
-    }
+    let Some(root) = yaml::parse(text, diagnostics) else { return Topology::default() };
+    let variables = RefCell::new(BTreeMap::new());
+    let variable =
+        &|name: &str| variable(name).inspect(|set| _ = variables.borrow_mut().insert(name.to_owned(), set.clone()));
+    let topology = Reader { variable, report: diagnostics, names: HashSet::new() }.topology(&root);
+    Topology { variables: variables.take(), ..topology }
 }
 
 pub(super) struct Reader<'a> {

@@ -2,6 +2,7 @@
 #![expect(clippy::disallowed_methods, reason = "real processes take real time")]
 
 mod campaign;
+mod changing;
 mod commands;
 mod counterparts;
 mod faults;

@@ -68,7 +68,7 @@ fn a_shared_state_directory_and_a_changed_topology_until_reset() {
     instance.stop();
 
     app.set_topology(&TOPOLOGY.replace("last_value(note)", "upper(max(note))"));
-    assert_fails(app.start("state", &[]), "`last` has changed");
+    assert_fails(app.start("state", &[]), "`last`: its meaning has changed");
     assert!(reset().status.success());
     eventually("the topics to go", || {
         (!String::from_utf8_lossy(&reset().stdout).contains("deleted topic")).then_some(())

@@ -15,7 +15,9 @@ use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, TopicSpec};
 use crate::plan::Plan;
 use crate::query::{Goal, Query, Read, Scope, Wait};
-use crate::runtime::{Actor, Clock, Instance, Settings, Step, actor, actor_count, moment_at, prepare};
+use crate::runtime::{
+    Actor, Clock, Consent, Deployment, Instance, Settings, Step, actor, actor_count, moment_at, prepare,
+};
 use crate::state::StateDirectory;
 use crate::task::{Failure, Moment};
 
@@ -53,6 +55,11 @@ pub struct Cluster {
     pub faults: Faults,
     pub dice: Rng,
     folder: TempDir,
+}
+
+pub fn deploy(plan: &Arc<Plan>, broker: &dyn Broker, member: (&str, Consent)) -> Result<Deployment, Failure> {
+    let tries = std::iter::repeat_with(|| prepare(plan, broker, member, &|_| Ok(())));
+    tries.take(1000).find(|outcome| !matches!(outcome, Err(Failure::Retry(_)))).unwrap()
 }
 
 impl Cluster {
@@ -102,15 +109,14 @@ impl Cluster {
         self.nodes.remove(&node);
         let broker = Arc::new(Flaky(self.broker.clone(), self.faults.clone()));
         let directory = StateDirectory::lock(&self.folder(node), "app", &format!("i{}", self.dice.u32(..)))?;
-        let manifest = std::iter::repeat_with(|| prepare(&self.plan, &*broker))
-            .take(1000)
-            .find(|outcome| !matches!(outcome, Err(Failure::Retry(_))))
-            .unwrap()?;
-        let instance =
-            Instance::new(self.plan.clone(), self.settings.clone(), manifest, directory, broker, self.clock.clone())?;
+        let deployment = deploy(&self.plan, &*broker, (&directory.instance, Consent::Unknown))?;
+        Ok(self.run(node, Instance::new(deployment, self.settings.clone(), directory, broker, self.clock.clone())?))
+    }
+
+    fn run(&mut self, node: usize, instance: Arc<Instance>) -> Arc<Instance> {
         let actors = (0..actor_count(&instance)).map(|number| actor(instance.clone(), number)).collect();
         self.nodes.insert(node, Node { actors, instance: instance.clone(), frozen_until_ms: 0 });
-        Ok(instance)
+        instance
     }
 
     pub fn pass(&mut self, millis: i64) {
@@ -127,6 +133,12 @@ impl Cluster {
             node.actors.remove(at);
         }
         let ended = node.actors.is_empty().then(|| self.nodes.remove(&id)).flatten();
+        if let Some((old, consent)) =
+            ended.as_ref().and_then(|node| Some((&node.instance, node.instance.succession()?)))
+        {
+            let next = deploy(&old.own, &*old.broker, (old.id(), consent)).and_then(|next| old.successor(next));
+            self.run(id, next.map_err(|failure| failure.to_string())?);
+        }
         ended.and_then(|node| node.instance.failure().map(str::to_owned)).map_or(Ok(()), Err)
     }
 
@@ -158,9 +170,16 @@ impl Cluster {
 
     /// Gives the least sequence at which a fresh read may see each task.
     pub fn catch_up(&mut self, node: usize) -> Result<Vec<u64>, String> {
-        let instance = self.nodes[&node].instance.clone();
-        let mut wait = Wait::new(&instance, None, Goal { fresh: true, after: Vec::new() }).unwrap();
-        self.run_until(|_| wait.poll(&instance).ok()?)
+        loop {
+            let instance = self.nodes[&node].instance.clone();
+            let mut wait = Wait::new(&instance, None, Goal { fresh: true, after: Vec::new() }).unwrap();
+            let is_succeeded = |cluster: &Self| !Arc::ptr_eq(&instance, &cluster.nodes[&node].instance);
+            let outcome =
+                |cluster: &Self| if is_succeeded(cluster) { Some(None) } else { wait.poll(&instance).ok()?.map(Some) };
+            if let Some(sequences) = self.run_until(outcome)? {
+                return Ok(sequences);
+            }
+        }
     }
 
     pub fn answer<Q: Query>(&self, query: &Q, sequences: &[u64]) -> Option<Q::Answer> {

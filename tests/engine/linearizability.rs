@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot::{Receiver, error::TryRecvError};
 
 use super::cluster::Cluster;
+use super::upgrades::is_outdated;
 use super::{plan, seeds};
 use crate::broker::{Broker, Outgoing, Parcel, Record};
 use crate::format::EventHeaders;
@@ -114,7 +115,7 @@ impl Client {
 /// Gives how many events were stored.
 fn simulate(seed: u64) -> usize {
     let mut dice = fastrand::Rng::with_seed(!seed);
-    let topology = json!({
+    let mut topology = json!({
         "application": "app",
         "tasks": dice.u8(1..4),
         "sources": {"ledger": {
@@ -129,8 +130,14 @@ fn simulate(seed: u64) -> usize {
     cluster.start(0).unwrap();
     let (mut history, mut clients, mut foreign) = (History::default(), Vec::<Client>::new(), 0);
     for round in 0..16 {
+        // The snapshots are then rebuilt from the topic while appends go on.
+        if round == 5 && seed % 2 == 1 {
+            let balances = json!({"sql": topology["views"]["balances"], "revision": 2});
+            topology["views"]["balances"] = balances;
+            cluster.plan = plan(&topology.to_string());
+        }
         for _ in 0..dice.u32(..1200) {
-            cluster.step().unwrap();
+            assert_eq!(cluster.step().err().filter(|failure| !is_outdated(failure)), None);
             // A client sometimes asks again although it has its answer, or gives up waiting for one.
             clients.retain_mut(|client| !history.hear(client) || dice.u8(..5) == 0);
             let Some(node) = cluster.nodes.get(&dice.usize(..3 * NODES)) else { continue };

@@ -1,6 +1,7 @@
 //! Tests that reach inside the library. `src/lib.rs` includes them, so that nothing need be public.
 
 mod assignor;
+mod changing;
 mod cluster;
 mod codec;
 mod contract;
@@ -21,6 +22,7 @@ mod simulation;
 mod state;
 mod stored_format;
 mod suite;
+mod upgrades;
 mod writers;
 
 use std::sync::Arc;

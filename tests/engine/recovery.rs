@@ -169,7 +169,7 @@ fn lag_reaches_zero_past_gaps_and_filtered_records() {
 fn a_changed_meaning_is_refused_and_a_changed_spelling_is_not() {
     let mut cluster = stopped(TOPOLOGY);
     cluster.plan = plan(&TOPOLOGY.replace("v <> 0", "v > 0"));
-    assert!(restart_fails(&mut cluster).contains("`sums` has changed"));
+    assert!(restart_fails(&mut cluster).contains("`sums`: its meaning has changed"));
     cluster.plan =
         plan(&TOPOLOGY.replace("WHERE v <> 0", "where /* why */  V != 0").replace("note: text", "other: date"));
     cluster.start(0).unwrap();

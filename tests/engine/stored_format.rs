@@ -4,9 +4,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, deploy};
 use super::plan;
 use crate::broker::{Broker, Outgoing, Parcel, Partition};
+use crate::runtime::Consent;
 use crate::task::FORMAT;
 
 fn fixture(name: &str) -> PathBuf {
@@ -94,7 +95,7 @@ fn the_engine_still_writes_the_same_bytes() {
 fn stored_topics_and_state_still_open() {
     for has_state in [false, true] {
         let mut cluster = with_input();
-        crate::runtime::prepare(&cluster.plan, &cluster.broker).unwrap();
+        deploy(&cluster.plan, &cluster.broker, ("", Consent::Unknown)).unwrap();
         cluster.broker.trim(&[0, 1].map(|index| (Partition::new(&"items".into(), index), i64::MAX))).unwrap();
         cluster.broker.trim(&[(Partition::new(&cluster.plan.topics.control, 0), i64::MAX)]).unwrap();
         for line in text("topics.txt").lines() {

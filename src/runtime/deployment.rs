@@ -1,0 +1,187 @@
+//! From the topology that an instance was started with to the one that it runs.
+//!
+//! Every instance runs the manifest's topology, whatever its own. The manifest moves on only when all members want
+//! the same change, so a rolling upgrade moves no task that a restart would not, and can be abandoned at no cost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::control::ControlLog;
+use super::journal_topics;
+use super::manifest::Manifest;
+use super::topics::{control_topic, ensure, output_topics, state_topics, verify_configs};
+use crate::broker::{Broker, TopicInfo};
+use crate::plan::{Fate, Plan};
+use crate::sql;
+use crate::task::Failure;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Deployment {
+    pub plan: Arc<Plan>,
+    pub own: Arc<Plan>,
+    pub manifest: Manifest,
+}
+
+/// Whether the other instances want this one's topology.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consent {
+    Unknown,
+    /// As the leader has found in this epoch.
+    Unanimous(u32),
+}
+
+/// What a deployment would do with one source or view.
+pub struct Verdict {
+    pub name: String,
+    pub fate: Fate,
+    /// The topics that it would read, and that have lost their oldest records.
+    pub missing_history: Vec<String>,
+}
+
+/// An application's record in Kafka.
+pub struct Register<'a> {
+    broker: &'a dyn Broker,
+    log: ControlLog,
+}
+
+impl<'a> Register<'a> {
+    /// `None` if the application has never started.
+    pub fn find(own: &Plan, broker: &'a dyn Broker) -> Result<Option<Self>, Failure> {
+        let info = broker.describe_topics(std::slice::from_ref(&own.topics.control))?.remove(0);
+        info.map(|info| Self::open(own, broker, &info)).transpose()
+    }
+
+    fn open(own: &Plan, broker: &'a dyn Broker, control: &TopicInfo) -> Result<Self, Failure> {
+        if control.partitions != 1 {
+            return Err(Failure::Fatal(format!("the internal topic {} must have one partition", own.topics.control)));
+        }
+        let mut log = ControlLog::open(broker, &own.topics.control)?;
+        log.catch_up(broker, PATIENCE).map(|()| Self { broker, log })
+    }
+
+    pub fn manifest(&self) -> Result<Option<Manifest>, Failure> {
+        self.log.manifest()
+    }
+
+    /// Gives the manifest that counts, which is another if someone got there first.
+    pub fn propose(&mut self, manifest: &Manifest) -> Result<Manifest, Failure> {
+        self.log.write_manifest(self.broker, manifest)?;
+        self.log.catch_up(self.broker, PATIENCE)?;
+        self.manifest()?.ok_or_else(|| Failure::Retry("the manifest is not there yet".to_owned()))
+    }
+}
+
+/// Describes the sources that no view publishes to.
+fn check_sources(
+    plan: &Plan,
+    broker: &dyn Broker,
+    may_lack: impl Fn(usize) -> bool,
+) -> Result<Vec<TopicInfo>, Failure> {
+    let outside = plan
+        .sources
+        .iter()
+        .enumerate()
+        .filter(|(at, source)| plan.publisher(&source.topic).is_none() && !may_lack(*at));
+    let topics: Vec<Arc<str>> = outside.map(|(_, source)| source.topic.as_str().into()).collect();
+    let infos = broker.describe_topics(&topics)?;
+    let missing =
+        Vec::from_iter(topics.iter().zip(&infos).filter(|(_, info)| info.is_none()).map(|(topic, _)| &**topic));
+    if !missing.is_empty() {
+        return Err(Failure::Fatal(format!(
+            "a source topic does not exist: {}. Create it, or correct the source's `topic`",
+            missing.join(", ")
+        )));
+    }
+    Ok(infos.into_iter().flatten().collect())
+}
+
+fn refusal(fates: &[(String, Fate)]) -> Option<Failure> {
+    let reasons = fates.iter().filter_map(|(name, fate)| match fate {
+        Fate::Refuse(reason) => Some(format!("`{name}`: {reason}")),
+        _ => None,
+    });
+    let reasons = Some(Vec::from_iter(reasons)).filter(|reasons| !reasons.is_empty())?;
+    Some(Failure::Fatal(format!(
+        "the topology differs from the one that built the stored state. {}",
+        reasons.join(". ")
+    )))
+}
+
+/// What deploying a topology would do, or `None` if that would be the application's first start. Nothing is written.
+pub fn preview(own: &Plan, broker: &dyn Broker) -> Result<Option<Vec<Verdict>>, Failure> {
+    check_sources(own, broker, |source| own.sources[source].append)?;
+    let Some(manifest) = Register::find(own, broker)?.map(|register| register.manifest()).transpose()?.flatten() else {
+        return Ok(None);
+    };
+    manifest.verify_topics(broker)?;
+    let fates = manifest.fates(own);
+    let mut builds = if refusal(&fates).is_some() { Default::default() } else { manifest.draft(own, broker)?.0.builds };
+    let verdict = |(name, fate): (String, Fate)| {
+        let build = builds.remove(&name.to_lowercase()).filter(|_| fate != Fate::Keep);
+        Verdict { missing_history: build.map(|build| build.missing_history).unwrap_or_default(), name, fate }
+    };
+    Ok(Some(fates.into_iter().map(verdict).collect()))
+}
+
+/// Checks the sources, creates and verifies the application's topics, and changes its topology if the time has come.
+/// `register` is given each plan that may come to run, and can refuse it.
+pub fn prepare(
+    own: &Arc<Plan>,
+    broker: &dyn Broker,
+    (instance, consent): (&str, Consent),
+    register: &dyn Fn(&Plan) -> Result<(), Failure>,
+) -> Result<Deployment, Failure> {
+    journal_topics::prepare(own, broker)?;
+    let sources = check_sources(own, broker, |_| false)?;
+    let mut record = Register::open(own, broker, &ensure(broker, &[control_topic(own)])?[0])?;
+    let mut manifest = match record.manifest()? {
+        Some(manifest) => manifest,
+        None => {
+            register(own)?;
+            let tasks = own.tasks.or(sources.iter().map(|info| info.partitions).max()).unwrap_or(1);
+            record.propose(&Manifest::first(own, broker, tasks)?)?
+        }
+    };
+    manifest.verify_topics(broker)?;
+    if manifest.definition.as_ref() != Some(&own.definition) {
+        let fates = manifest.fates(own);
+        refusal(&fates).map_or(Ok(()), Err)?;
+        register(own)?;
+        if consent == Consent::Unanimous(manifest.lineage.epoch)
+            || manifest.definition.is_none()
+            || broker.group_members()?.iter().all(|member| member.instance == instance)
+        {
+            manifest = record.propose(&manifest.next(own, broker)?)?;
+            report(&fates, &manifest);
+        } else {
+            tracing::info!("running the application's present topology, until every instance has this one's");
+        }
+    }
+    let plan = match &manifest.definition {
+        Some(definition) if manifest.lineage.epoch == 0 && *definition == own.definition => own.clone(),
+        Some(definition) => Arc::new(sql::recompile(definition, &manifest.lineage, own).map_err(Failure::Fatal)?),
+        None => return Err(Failure::Retry("a view has just been reset".to_owned())),
+    };
+    let internal = [state_topics(&plan, manifest.tasks), vec![control_topic(own)]].concat();
+    manifest.tombstone_life_ms = verify_configs(broker, &internal)?;
+    ensure(broker, &output_topics(&plan, manifest.tasks))?;
+    register(&plan)?;
+    for (name, build) in manifest.lineage.builds.iter().filter(|(_, build)| !build.missing_history.is_empty()) {
+        let topics = build.missing_history.join(", ");
+        tracing::warn!("`{name}` lacks the oldest records of {topics}, which were gone when it was built");
+    }
+    Ok(Deployment { plan, own: own.clone(), manifest })
+}
+
+fn report(fates: &[(String, Fate)], manifest: &Manifest) {
+    tracing::info!("the topology has changed; this is epoch {}", manifest.lineage.epoch);
+    for (name, fate) in fates {
+        match fate {
+            Fate::Backfill => tracing::info!("`{name}` is new, and will be backfilled"),
+            Fate::Rebuild(reason) => tracing::info!("`{name}` will be rebuilt, since {reason}"),
+            Fate::Remove => tracing::info!("`{name}` is removed; its changelog is kept until `reset --view {name}`"),
+            Fate::Keep | Fate::Refuse(_) => {}
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Particular changes of a topology, one small case each.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::plan;
+use crate::broker::{Broker, Outgoing, Parcel, Partition};
+use crate::plan::{Fate, Lineage, Plan, Supply};
+use crate::query::{EntityRead, Query, Read, Scope};
+use crate::runtime::Register;
+
+const ORDERS: &str = "orders: {columns: {id: int, shop: text, amount: int}}";
+const SHOPS: &str = "shops: {kind: table, key: shop, columns: {shop: text, city: text}}";
+const TOTALS: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM orders GROUP BY shop', topic: totals}";
+
+fn topology(sources: &[&str], views: &[&str]) -> Arc<Plan> {
+    let indented = |lines: &[&str]| lines.iter().map(|line| format!("  {line}\n")).collect::<String>();
+    plan(&format!("application: app\nsources:\n{}views:\n{}", indented(sources), indented(views)))
+}
+
+fn started(plan: Arc<Plan>) -> Cluster {
+    let mut cluster = Cluster::new(plan, &[("orders", 2), ("shops", 2)], 1);
+    cluster.start(0).unwrap();
+    cluster
+}
+
+fn send(cluster: &Cluster, topic: &str, partition: usize, value: serde_json::Value) {
+    let record = Outgoing { timestamp: Some(1), ..Outgoing::new(None, Some(value.to_string().into())) };
+    cluster.broker.append(Parcel::to(Partition::new(&topic.into(), partition % 2), vec![record])).unwrap();
+}
+
+fn order(cluster: &Cluster, id: usize, shop: &str, amount: i32) {
+    send(cluster, "orders", id, json!({"id": id, "shop": shop, "amount": amount}));
+}
+
+fn rows(cluster: &mut Cluster, view: &str) -> String {
+    cluster.fresh(0, &[view]).unwrap().concat().concat().replace('"', "")
+}
+
+fn redeploy(cluster: &mut Cluster, plan: Arc<Plan>) {
+    cluster.catch_up(0).unwrap();
+    cluster.plan = plan;
+    assert!(cluster.start(0).unwrap().runs_own_topology());
+}
+
+fn forget_history(cluster: &mut Cluster, topic: &str) {
+    cluster.catch_up(0).unwrap();
+    cluster.broker.trim(&[0, 1].map(|index| (Partition::new(&topic.into(), index), i64::MAX))).unwrap();
+}
+
+/// The first word of each fate that is not `Keep`, after its name.
+fn fates(old: &Plan, new: &Plan) -> String {
+    let changed = Lineage::first(old).evolve(new).1.into_iter().filter(|(_, fate)| *fate != Fate::Keep);
+    Vec::from_iter(changed.map(|(name, fate)| format!("{name} {}", format!("{fate:?}").split('(').next().unwrap())))
+        .join(", ")
+}
+
+#[test]
+fn only_a_changed_meaning_needs_a_revision() {
+    let big = "big: SELECT shop FROM totals WHERE total > 9";
+    let named = "named: SELECT id, city FROM orders o JOIN shops s ON o.shop = s.shop";
+    let old = topology(&[ORDERS, SHOPS], &[TOTALS, big, named]);
+    let with = |from: &str, to: &str| plan(&old.definition.text.replace(from, to));
+    assert_eq!(fates(&old, &topology(&[SHOPS, ORDERS], &[named, big, TOTALS])), "");
+    for (from, to, expected) in [
+        (
+            "SELECT shop, sum(amount) AS total FROM orders",
+            "select  SHOP,SUM( amount ) as total /* all */ from Orders",
+            "",
+        ),
+        ("{id: int,", "{total: int, id: int, note: text,", ""),
+        ("shop: text, city: text}", "shop: text, note: text, city: text, zip: int}", ""),
+        ("sum(amount)", "max(amount)", "totals Refuse, big Rebuild"),
+        ("topic: totals", "topic: other", "totals Refuse, big Rebuild"),
+        ("topic: totals", "topic: totals, revision: 2", "totals Rebuild, big Rebuild"),
+        ("amount: int", "amount: double", "totals Refuse, big Rebuild"),
+        ("id: int, shop: text", "shop: text, id: int", "named Refuse"),
+        ("kind: table,", "kind: table, topic: stores,", "shops Rebuild, named Refuse"),
+        ("city: text", "city: bytes", "shops Rebuild, named Refuse"),
+        ("big:", "large:", "large Backfill, big Remove"),
+    ] {
+        assert_eq!(fates(&old, &with(from, to)), expected, "{to}");
+    }
+    let revised = with("topic: totals", "topic: totals, revision: 2");
+    assert_eq!(fates(&revised, &old), "totals Refuse, big Rebuild");
+}
+
+#[test]
+fn a_stored_table_is_scanned_and_a_stream_that_has_lost_records_says_so() {
+    let named = "named: SELECT t.shop, city, total FROM totals t JOIN shops s ON t.shop = s.shop";
+    let mut cluster = started(topology(&[ORDERS, SHOPS], &[TOTALS, named]));
+    for (id, shop) in ["a", "b", "c"].into_iter().enumerate() {
+        order(&cluster, id, shop, 10);
+        send(&cluster, "shops", id, json!({"shop": shop, "city": if id == 0 { "oslo" } else { "rome" }}));
+    }
+    ["orders", "shops"].into_iter().for_each(|topic| forget_history(&mut cluster, topic));
+    let later = [
+        "of_aggregate: SELECT sum(total) AS n FROM totals",
+        "of_join: SELECT city, sum(total) AS n FROM named GROUP BY city",
+        "of_source: SELECT count(*) AS n FROM shops",
+        "of_stream: SELECT count(*) AS n FROM orders",
+    ];
+    redeploy(&mut cluster, topology(&[ORDERS, SHOPS], &[&[TOTALS, named], &later[..]].concat()));
+    order(&cluster, 3, "a", 1);
+    let views = later.map(|view| view.split(':').next().unwrap());
+    assert_eq!(
+        views.map(|view| rows(&mut cluster, view)),
+        ["{n:31}", "{city:oslo,n:11}{city:rome,n:20}", "{n:3}", "{n:1}"]
+    );
+    let builds = &cluster.nodes[&0].instance.manifest.lineage.builds;
+    assert_eq!(views.map(|view| builds[view].missing_history.concat()), ["", "", "", "orders"]);
+}
+
+#[test]
+fn a_reader_of_log_order_gets_a_copy_of_a_table_that_does_not_store_it() {
+    let some = "some: SELECT shop, city FROM shops WHERE city <> 'x'";
+    let supply = |sql: &str| {
+        let (old, new) = (topology(&[SHOPS], &[some]), topology(&[SHOPS], &[some, &format!("new: {sql}")]));
+        Lineage::first(&old).evolve(&new).0.supplies[&1]["some"]
+    };
+    assert_eq!(supply("SELECT city, count(*) AS n FROM some GROUP BY city"), Supply::Scan);
+    assert_eq!(supply("SELECT city, first_value(shop) AS n FROM some GROUP BY city"), Supply::Copy);
+}
+
+#[test]
+fn others_go_on_while_a_view_backfills_and_it_is_not_served_until_it_is_whole() {
+    let mut cluster = started(topology(&[ORDERS], &[TOTALS]));
+    (0..3000).for_each(|id| order(&cluster, id, "a", 1));
+    redeploy(&mut cluster, topology(&[ORDERS], &[TOTALS, "n: SELECT count(*) AS n FROM orders"]));
+    cluster.broker.set_poll_limit(2);
+    order(&cluster, 0, "a", 1);
+    let read = |cluster: &Cluster, view: &str| {
+        let scope = Scope { allow_stale: true, tasks: vec![(0, 0), (1, 0)] };
+        let page = Read { view: view.to_owned(), limit: 9, ..Read::default() }
+            .answer_here(&cluster.nodes[&0].instance, &scope);
+        page.map(|page| page.rows[0].1.clone()).map_err(|error| error.to_string())
+    };
+    cluster.run_until(|cluster| read(cluster, "totals").ok().filter(|row| row.contains("3001"))).unwrap();
+    let instance = cluster.nodes[&0].instance.clone();
+    let backfill = instance.backfill(instance.plan.find("n").unwrap()).unwrap();
+    assert!(backfill.remaining > 2000 && backfill.remaining <= backfill.total, "{backfill:?}");
+    assert!(read(&cluster, "n").unwrap_err().contains("is backfilling"));
+    assert_eq!(cluster.run_until(|cluster| read(cluster, "n").ok()).unwrap(), r#"{"n":3001}"#);
+}
+
+#[test]
+fn a_table_gains_columns() {
+    let cities = "cities: SELECT city, count(*) AS n FROM shops GROUP BY city";
+    let mut cluster = started(topology(&[SHOPS], &[cities]));
+    let shop = |cluster: &Cluster, shop, city| {
+        send(cluster, "shops", 0, json!({"shop": shop, "city": city, "size": 5, "zip": 7}))
+    };
+    ["a", "b", "c"].into_iter().for_each(|name| shop(&cluster, name, "oslo"));
+    let wider = SHOPS.replace("city: text", "city: text, zip: int");
+    redeploy(&mut cluster, topology(&[&wider], &[cities]));
+    shop(&cluster, "b", "rome");
+    let widest = wider.replace("city: text", "size: int, city: text");
+    redeploy(&mut cluster, topology(&[&widest], &[cities, "sizes: SELECT sum(size) AS n FROM shops"]));
+    shop(&cluster, "c", "rome");
+    assert_eq!(rows(&mut cluster, "cities"), "{city:oslo,n:1}{city:rome,n:2}");
+    assert_eq!(rows(&mut cluster, "sizes"), "{n:15}");
+    assert_eq!(
+        rows(&mut cluster, "shops"),
+        "{shop:a,size:null,city:oslo,zip:null}{shop:b,size:null,city:rome,zip:7}{shop:c,size:5,city:rome,zip:7}"
+    );
+}
+
+#[test]
+fn a_journal_gains_a_column_and_a_view_of_its_versions() {
+    let journal = "orders: {kind: journal, key: shop, columns: {shop: text, amount: int}}";
+    let mut cluster = started(topology(&[journal], &[TOTALS]));
+    (0..2).for_each(|id| order(&cluster, 2 * id, "a", 1));
+    let last = "last: SELECT shop, max(_version) AS v, sum(id) AS ids FROM orders GROUP BY shop";
+    redeploy(&mut cluster, topology(&[&journal.replace("shop: text", "shop: text, id: int")], &[TOTALS, last]));
+    order(&cluster, 4, "a", 1);
+    assert_eq!(rows(&mut cluster, "last"), "{shop:a,v:3,ids:6}");
+    let read = EntityRead { journal: "orders".to_owned(), key: vec!["a".to_owned()], from: 2, limit: 9 };
+    let entries = cluster.answer(&read, &[0, 0]).unwrap().entries;
+    let values = entries.iter().map(|entry| entry.json.split("\"value\":").nth(1).unwrap().replace('"', ""));
+    assert_eq!(Vec::from_iter(values), ["{shop:a,id:null,amount:1}}", "{shop:a,id:4,amount:1}}"]);
+}
+
+#[test]
+fn a_topic_with_other_keys_is_pruned() {
+    let mut cluster = started(topology(&[ORDERS], &[TOTALS]));
+    [("a", 1), ("1", 2)].into_iter().for_each(|(shop, id)| order(&cluster, id, shop, 3));
+    let by_id = "totals: {sql: 'SELECT id, sum(amount) AS total FROM orders GROUP BY id', topic: totals, revision: 2}";
+    redeploy(&mut cluster, topology(&[ORDERS], &[by_id]));
+    cluster.catch_up(0).unwrap();
+    let deleted = cluster.broker.committed("totals").into_iter().filter(|stored| stored.record.value.is_none());
+    assert_eq!(Vec::from_iter(deleted.map(|stored| stored.record.key.clone().unwrap())), [b"a"]);
+}
+
+#[test]
+fn the_topology_changes_only_when_every_instance_wants_it() {
+    let (old, new) =
+        (topology(&[ORDERS], &[TOTALS]), topology(&[ORDERS], &[TOTALS, "n: SELECT count(*) AS n FROM orders"]));
+    let mut cluster = started(old.clone());
+    cluster.start(1).unwrap();
+    order(&cluster, 0, "a", 1);
+    let mut roll = |node, plan: &Arc<Plan>| {
+        cluster.plan = plan.clone();
+        cluster.start(node).unwrap();
+        (0..2000).try_for_each(|_| cluster.step()).unwrap();
+        assert_eq!(rows(&mut cluster, "totals"), "{shop:a,total:1}");
+        let has_work = |node: usize| cluster.nodes[&node].instance.slots.iter().any(|slot| slot.status().is_current);
+        assert!(has_work(0) && has_work(1));
+        [0, 1].map(|node| cluster.nodes[&node].instance.plan.epoch)
+    };
+    assert_eq!(
+        [roll(0, &old), roll(1, &new), roll(1, &old), roll(0, &new), roll(1, &new)],
+        [[0; 2], [0; 2], [0; 2], [0; 2], [1; 2]]
+    );
+    assert_eq!(rows(&mut cluster, "n"), "{n:1}");
+}
+
+#[test]
+fn a_removed_view_keeps_its_changelog_and_a_reset_one_is_built_again() {
+    let (big, gone) = ("big: SELECT shop FROM totals WHERE total > 1", "gone: SELECT count(*) AS n FROM orders");
+    let mut cluster = started(topology(&[ORDERS], &[TOTALS, big, gone]));
+    order(&cluster, 0, "a", 2);
+    redeploy(&mut cluster, topology(&[ORDERS], &[TOTALS, big]));
+    forget_history(&mut cluster, "orders");
+    assert_eq!(rows(&mut cluster, "big"), "{shop:a}");
+    cluster.stop(0);
+    for (name, topic) in [("gone", "app-vs-gone-changelog"), ("Totals", "app-vs-totals-changelog")] {
+        let mut register = Register::find(&cluster.plan, &cluster.broker).unwrap().unwrap();
+        let mut manifest = register.manifest().unwrap().unwrap();
+        assert_eq!(manifest.forget(name), [topic]);
+        register.propose(&manifest).unwrap();
+    }
+    order(&cluster, 0, "b", 2);
+    cluster.start(0).unwrap();
+    assert_eq!(rows(&mut cluster, "big"), "{shop:b}");
+}
