@@ -15,11 +15,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use self::load::load;
 use crate::plan::{explain_mermaid, explain_text};
 use crate::sql::{STACK_BYTES, Streams};
+use crate::topology::json_schema;
 
 /// Streaming materialized views over Kafka.
 #[derive(Parser)]
@@ -54,6 +55,10 @@ enum Command {
     Infer(infer::Infer),
     /// Delete an application's internal topics and offsets, so that it starts over
     Reset(reset::Reset),
+    /// Print the JSON Schema of topologies, for an editor
+    Schema,
+    /// Print a script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -90,6 +95,13 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Infer(infer) => infer.execute(),
         Command::Reset(reset) => reset.execute(),
         Command::Validate(validate) => validate.execute(),
+        Command::Schema => Ok(writeln!(io::stdout(), "{:#}", json_schema())?),
+        Command::Completions { shell } => {
+            // The generator panics if a write fails, as one to a closed pipe does.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "viewstream", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
         Command::Explain { file, output } => {
             let plan = load(&file, Streams::AsDeclared)?.plan;
             Ok(writeln!(

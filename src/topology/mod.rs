@@ -9,6 +9,7 @@ mod fields;
 mod model;
 mod read;
 mod read_source;
+mod schema;
 mod test_case;
 mod yaml;
 
@@ -18,5 +19,6 @@ pub use model::{
     TimestampUnit, Topology, VERSION_COLUMN, View,
 };
 pub use read::{MAX_FILE_BYTES, read};
+pub use schema::json_schema;
 pub use test_case::{Action, Expectation, Published, Send, TestCase};
 pub use yaml::{Node, Scalar};

@@ -7,11 +7,11 @@ use super::fields::Fields;
 use super::{Diagnostics, Format, KeyFormat, Length, Node, OnError, Scalar, Topology, View, test_case, yaml};
 
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
-const MAX_TASKS: u32 = 1024;
+pub(super) const MAX_TASKS: u32 = 1024;
 pub(super) const MAX_PARTITIONS: u32 = 100_000;
 pub(super) const MAX_TOPIC_LENGTH: usize = 249;
 /// An application's name and a view's must fit in one topic name together.
-const MAX_NAME_LENGTH: usize = 100;
+pub(super) const MAX_NAME_LENGTH: usize = 100;
 
 const VIEW_KEYS: [&str; 12] = [
     "sql",

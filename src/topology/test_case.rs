@@ -6,7 +6,7 @@ use super::fields::Fields;
 use super::{Diagnostics, Format, Node, Scalar, Span, Topology, did_you_mean};
 use crate::change::find_name;
 
-const MAX_PARTITIONS: u32 = 64;
+pub(super) const MAX_PARTITIONS: u32 = 64;
 const ACTIONS: [&str; 6] = ["send", "advance", "restart", "expect", "published", "dead_letters"];
 
 #[derive(Debug)]

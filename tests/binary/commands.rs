@@ -1,11 +1,12 @@
 //! The commands that need no broker.
 
 use std::fs;
+use std::process::Command;
 
 use crate::harness::{App, viewstream};
 
 /// The exit code, standard output and standard error.
-fn run(arguments: &[&str]) -> (i32, String, String) {
+pub fn run(arguments: &[&str]) -> (i32, String, String) {
     let output = viewstream().args(arguments).output().unwrap();
     (
         output.status.code().unwrap(),
@@ -14,7 +15,7 @@ fn run(arguments: &[&str]) -> (i32, String, String) {
     )
 }
 
-fn run_on(command: &str, topology: &str, more: &[&str]) -> (i32, String, String) {
+pub fn run_on(command: &str, topology: &str, more: &[&str]) -> (i32, String, String) {
     run(&[&[command, App::new(topology).file().to_str().unwrap()], more].concat())
 }
 
@@ -161,4 +162,24 @@ fn explain_shows_keys_stores_and_topics() {
         "{text}"
     );
     assert!(run(&["explain", "topologies/order_status.yaml", "--output", "mermaid"]).1.contains("n0 --> n1"));
+}
+
+#[test]
+fn bash_completes_commands_flags_and_their_values() {
+    // Calls the function that the script has registered, as bash does at a tab.
+    let press_tab = r#"
+        source <("$0" completions bash)
+        [[ $(complete -p viewstream) =~ -F\ ([^ ]+) ]]
+        COMP_WORDS=(viewstream "$@") COMP_CWORD=$#
+        "${BASH_REMATCH[1]}" viewstream "${COMP_WORDS[$#]}" "${COMP_WORDS[$# - 1]}"
+        echo "${COMPREPLY[*]}"
+    "#;
+    for (typed, offered) in
+        [("val", "validate\n"), ("run --stand", "--standbys\n"), ("explain shop.yaml --output m", "mermaid\n")]
+    {
+        let mut bash = Command::new("bash");
+        let output =
+            bash.args(["-c", press_tab]).arg(viewstream().get_program()).args(typed.split(' ')).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout), offered, "{}", String::from_utf8_lossy(&output.stderr));
+    }
 }

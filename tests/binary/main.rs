@@ -12,6 +12,7 @@ mod http;
 mod input;
 mod journal;
 mod registry;
+mod schema;
 mod secured;
 mod stopping;
 mod three_brokers;
