@@ -11,7 +11,7 @@ use crate::harness::{App, Instance, brokers, eventually, viewstream};
 
 const ACCOUNT: &str = "/v1/journals/ledger/streams/a%2F1";
 
-fn bank(partitions: u32) -> App {
+pub fn bank(partitions: u32) -> App {
     let example = include_str!("../../topologies/bank.yaml").replace("application: bank", "application: APP");
     let own_topic = format!("append: true\n    topic: APP-ledger\n    partitions: {partitions}");
     App::new(&example.replace("append: true", &own_topic).replace("large-withdrawals", "APP-large"))

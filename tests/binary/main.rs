@@ -11,6 +11,7 @@ mod harness;
 mod http;
 mod input;
 mod journal;
+mod manual;
 mod registry;
 mod schema;
 mod secured;
