@@ -177,7 +177,11 @@ async fn answer_here<Q: Query>(instance: &Arc<Instance>, share: Share<Q>) -> Res
     let share = Arc::new(share);
     let attempt = || {
         let (instance, share) = (instance.clone(), share.clone());
-        async { blocking(move || share.query.answer_here(&instance, &share.scope)).await? }
+        async {
+            let is_at_hand = share.query.is_at_hand(&instance, &share.scope);
+            let answer = move || share.query.answer_here(&instance, &share.scope);
+            if is_at_hand { answer() } else { blocking(answer).await? }
+        }
     };
     confirmed(instance, attempt).await
 }

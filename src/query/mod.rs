@@ -44,6 +44,10 @@ pub trait Query: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// Checks it, and gives its relation and the tasks that can hold a part of the answer.
     fn locate(&self, instance: &Instance) -> Result<(usize, Range<u32>), QueryError>;
+    /// Whether answering takes less time than handing it to a thread that may block.
+    fn is_at_hand(&self, _: &Instance, _: &Scope) -> bool {
+        false
+    }
     fn answer_here(&self, instance: &Instance, scope: &Scope) -> Result<Self::Answer, QueryError>;
     fn merge(&self, parts: Vec<Self::Answer>) -> Self::Answer;
 }

@@ -52,6 +52,16 @@ impl Query for Read {
         Selection::new(&instance.plan, self).map(|selection| (selection.index, selection.tasks(&instance.homes)))
     }
 
+    fn is_at_hand(&self, instance: &Instance, scope: &Scope) -> bool {
+        let (Some(_), None, [(task, _)]) = (&self.key, &self.filter, &*scope.tasks) else { return false };
+        let store = instance.slots.get(*task as usize).and_then(|slot| slot.store());
+        Selection::new(&instance.plan, self).ok().zip(store).is_some_and(|(selection, store)| {
+            // The elements of an array are entries of their own.
+            let is_one_entry = selection.relation.columns.iter().all(|column| !column.ty.is_nested());
+            is_one_entry && store.has_in_memory(&selection.keyed.store.key(&selection.range.start))
+        })
+    }
+
     fn answer_here(&self, instance: &Instance, scope: &Scope) -> Result<Page, QueryError> {
         let selection = Selection::new(&instance.plan, self)?;
         let stores = Stores::find(instance, selection.index, scope)?;
@@ -140,7 +150,10 @@ impl<'a> Selection<'a> {
         let horizons =
             snapshots.iter().filter(|_| expiry.is_some()).map(|snapshot| Ok(Checkpoint::load(snapshot)?.time(node).at));
         let horizons: Vec<Option<i64>> = horizons.collect::<Result<_, QueryError>>()?;
-        let mut cursors: Vec<_> = snapshots.iter().map(|snapshot| snapshot.cursor(&from, &to)).collect();
+        let open = |snapshot| {
+            if self.is_one_key { Snapshot::only(snapshot, &from) } else { Snapshot::cursor(snapshot, &from, &to) }
+        };
+        let mut cursors: Vec<_> = snapshots.iter().map(open).collect();
         let (mut rows, mut keys, mut bytes) = (StoredRows::new(&instance.plan, self.table), Vec::new(), 0);
         let (mut chunk, deadline) = (limit.saturating_add(1), instance.clock.uptime() + SCAN_PATIENCE);
         loop {

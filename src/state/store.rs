@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, CompactionDecision, DB, DBCompressionType, DBRawIterator, Env,
-    ErrorKind, IngestExternalFileOptions, LogLevel, Options, ReadOptions, SstFileWriter, WriteBatch,
+    ErrorKind, IngestExternalFileOptions, LogLevel, Options, ReadOptions, ReadTier, SstFileWriter, WriteBatch,
     WriteBufferManager, WriteOptions,
 };
 
@@ -168,6 +168,13 @@ impl Store {
         Ok(self.db.get(key)?)
     }
 
+    /// Whether reading a key would need no disk.
+    pub fn has_in_memory(&self, key: &[u8]) -> bool {
+        let mut options = ReadOptions::default();
+        options.set_read_tier(ReadTier::BlockCache);
+        self.db.get_pinned_opt(key, &options).is_ok()
+    }
+
     pub(super) fn get_all(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
         self.db.multi_get(keys).into_iter().map(|value| Ok(value?)).collect()
     }
@@ -261,6 +268,11 @@ impl Snapshot<'_> {
     pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
         Cursor::at(self.0.raw_iterator_opt(ending_at(to)), from)
     }
+
+    /// Over one key. Unlike a range, that can pass over the files whose filters lack it.
+    pub fn only(&self, key: &[u8]) -> Cursor<'_> {
+        Cursor::One(key.to_vec(), self.get(key))
+    }
 }
 
 impl Scan for Snapshot<'_> {
@@ -275,22 +287,31 @@ impl Scan for Snapshot<'_> {
     }
 }
 
-pub struct Cursor<'a>(DBRawIterator<'a>);
+pub enum Cursor<'a> {
+    Range(DBRawIterator<'a>),
+    One(Vec<u8>, Result<Option<Vec<u8>>>),
+}
 
 impl<'a> Cursor<'a> {
     fn at(mut iterator: DBRawIterator<'a>, from: &[u8]) -> Self {
         iterator.seek(from);
-        Self(iterator)
+        Self::Range(iterator)
     }
 
     pub fn entry(&self) -> Result<Option<(&[u8], &[u8])>> {
-        match self.0.item() {
-            None => Ok(self.0.status().map(|()| None)?),
-            entry => Ok(entry),
+        match self {
+            Self::Range(iterator) => {
+                iterator.item().map_or_else(|| Ok(iterator.status().map(|()| None)?), |entry| Ok(Some(entry)))
+            }
+            Self::One(key, Ok(value)) => Ok(value.as_deref().map(|value| (key.as_slice(), value))),
+            Self::One(_, Err(error)) => Err(error.clone()),
         }
     }
 
     pub fn advance(&mut self) {
-        self.0.next();
+        match self {
+            Self::Range(iterator) => iterator.next(),
+            Self::One(_, value) => *value = Ok(None),
+        }
     }
 }
