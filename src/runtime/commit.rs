@@ -33,7 +33,7 @@ pub enum Stage {
 
 pub struct Commit {
     pub stage: Stage,
-    began_at: Duration,
+    pub began_at: Duration,
     /// Each task, and where each of its parcels ends.
     ends: Vec<(u32, Vec<i64>)>,
     clients: Vec<(Append, Reply)>,

@@ -1,6 +1,7 @@
 //! A worker's run on one order, until it is relieved or something fails.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +29,10 @@ pub struct Shift {
     commit: Option<Commit>,
     fullness: Fullness,
     appender: Appender,
-    committed_at: Option<Duration>,
+    /// When the last commit began and ended.
+    committed: Option<Range<Duration>>,
+    /// Whether it has run out of input since then.
+    has_idled: bool,
     /// How many source partitions the instance knew of when tasks were first started.
     known_partitions: Option<usize>,
     dead_letter_notices: Every,
@@ -57,7 +61,8 @@ impl Shift {
             commit: None,
             appender: Appender::default(),
             fullness: Fullness::new(&instance),
-            committed_at: None,
+            committed: None,
+            has_idled: false,
             known_partitions: None,
             dead_letter_notices: Every::seconds(10),
             instance,
@@ -84,7 +89,7 @@ impl Shift {
     }
 
     pub fn has_committed(&self) -> bool {
-        self.committed_at.is_some()
+        self.committed.is_some()
     }
 
     pub fn has_missed_partitions(&self) -> bool {
@@ -98,10 +103,7 @@ impl Shift {
             }
             return self.advance_commit(stage).map(|()| Step::Busy);
         }
-        let settings = &self.instance.settings;
-        let due_in = self
-            .committed_at
-            .map_or(Duration::ZERO, |at| (at + settings.commit_interval).saturating_sub(self.instance.clock.uptime()));
+        let due_in = self.due_in();
         let is_full = self.fullness.is_reached(self.tasks.values().map(Task::pending_bytes).sum());
         // Input waits while work is left over, so that the backlog cannot grow.
         if is_ending || is_full || due_in.is_zero() || self.tasks.values().any(Task::is_behind) {
@@ -127,7 +129,15 @@ impl Shift {
         {
             slot.update(|status| status.corruption.clone()).map_or(Ok(()), |reason| Err(Failure::Corrupt(reason)))?;
         }
-        Ok(Step::Idle(pause.min(if due_in.is_zero() { LONGEST_IDLE } else { due_in })))
+        self.has_idled = true;
+        Ok(Step::Idle(pause.min(if due_in.is_zero() { LONGEST_IDLE } else { self.due_in() })))
+    }
+
+    /// With time to spare, commits start an interval apart. A backlog gets a whole interval between them.
+    fn due_in(&self) -> Duration {
+        let Instance { settings, clock, .. } = &*self.instance;
+        let since = self.committed.as_ref().map(|last| if self.has_idled { last.start } else { last.end });
+        since.map_or(Duration::ZERO, |at| (at + settings.commit_interval).saturating_sub(clock.uptime()))
     }
 
     fn observe(&mut self, may_start: bool) {
@@ -168,11 +178,12 @@ impl Shift {
         let Self { instance, order, tasks, producer, commit, .. } = self;
         if let Some(commit) = commit.take_if(|_| stage == Stage::Durable) {
             let cache_budget = instance.settings.cache_budget() / instance.settings.threads / order.active.len();
+            let began_at = commit.began_at;
             let dead_letter = commit.apply(instance, tasks, &mut self.appender, cache_budget)?;
             if let Some(letter) = dead_letter.filter(|_| self.dead_letter_notices.is_due(&*instance.clock)) {
                 tracing::warn!("sending bad records to {}, such as {letter}", instance.plan.topics.dead_letters);
             }
-            self.committed_at = Some(instance.clock.uptime());
+            (self.committed, self.has_idled) = (Some(began_at..instance.clock.uptime()), false);
             self.intake.reconsider();
         }
         match commit {

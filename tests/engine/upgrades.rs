@@ -45,8 +45,8 @@ fn topologies(seed: u64, dice: &mut Rng) -> [Suite; 3] {
         views.push(View::plain(&format!("{name}_read"), &format!("SELECT {columns} FROM {name}")));
     }
     let mut earlier = views.clone();
-    for (old, new) in earlier.iter_mut().zip(&mut views).filter(|(view, _)| view.sql.contains("FROM s ") && dice.bool())
-    {
+    let is_revisable = |view: &View| view.sql.contains("FROM s ") && !view.sql.contains(" _");
+    for (old, new) in earlier.iter_mut().zip(&mut views).filter(|(view, _)| is_revisable(view) && dice.bool()) {
         old.sql = old.sql.replace("FROM s ", "FROM (SELECT id + 1 AS id, w AS g, g AS w, v + 1 AS v, d, at FROM s) ");
         new.settings = format!("revision: 2, {}", new.settings);
     }
