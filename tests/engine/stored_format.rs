@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use super::cluster::{Cluster, deploy};
 use super::plan;
 use crate::broker::{Broker, Outgoing, Parcel, Partition};
+use crate::format::EventHeaders;
+use crate::plan::InternalTopics;
 use crate::runtime::Consent;
 use crate::task::FORMAT;
 
@@ -30,7 +32,13 @@ fn copy_folder(from: &Path, to: &Path) {
 
 /// A cluster whose sources hold the fixture's input.
 fn with_input() -> Cluster {
-    let cluster = Cluster::new(plan(&text("topology.yaml")), &[("items", 2)], 1);
+    let cluster = Cluster::new(plan(&text("topology.yaml")), &[("items", 2), ("ledger", 1)], 1);
+    let event = Outgoing {
+        timestamp: Some(1),
+        headers: EventHeaders { version: Some(1), id: Some("first".to_owned()) }.into_headers(),
+        ..Outgoing::new(Some("a".into()), Some(r#"{"amount": 5}"#.into()))
+    };
+    cluster.broker.append(Parcel::to(Partition::new(&"ledger".into(), 0), vec![event])).unwrap();
     for (index, line) in text("input.jsonl").lines().enumerate() {
         let record = Outgoing { timestamp: Some(index as i64), ..Outgoing::new(None, Some(line.into())) };
         cluster.broker.append(Parcel::to(Partition::new(&"items".into(), index % 2), vec![record])).unwrap();
@@ -38,9 +46,12 @@ fn with_input() -> Cluster {
     cluster
 }
 
+fn second_epoch() -> String {
+    text("topology.yaml").replace("#+ ", "")
+}
+
 /// A line for each record: topic, partition, offset, key and value.
-fn dump(cluster: &Cluster) -> String {
-    let topics = &cluster.plan.topics;
+fn dump(cluster: &Cluster, topics: &InternalTopics) -> String {
     let mut lines = String::new();
     for topic in [&topics.control, &topics.repartition]
         .into_iter()
@@ -68,14 +79,16 @@ fn rows(cluster: &mut Cluster) -> String {
 fn the_engine_still_writes_the_same_bytes() {
     let mut cluster = with_input();
     cluster.start(0).unwrap();
+    cluster.catch_up(0).unwrap();
+    cluster.plan = plan(&second_epoch());
+    let running = cluster.start(0).unwrap().plan.clone();
     let rows = rows(&mut cluster);
     cluster.stop(0);
+    let dump = dump(&cluster, &running.topics);
     if std::env::var_os("VIEWSTREAM_WRITE_FIXTURE").is_some() {
         _ = fs::remove_dir_all(fixture("state"));
         copy_folder(&cluster.folder(0), &fixture("state"));
-        fs::write(fixture("topics.txt"), dump(&cluster))
-            .and_then(|()| fs::write(fixture("rows.jsonl"), &rows))
-            .unwrap();
+        fs::write(fixture("topics.txt"), &dump).and_then(|()| fs::write(fixture("rows.jsonl"), &rows)).unwrap();
     }
     // How commits fall is not part of the format, so only each key's last record is compared.
     let last_values = |dump: &str| {
@@ -88,14 +101,17 @@ fn the_engine_still_writes_the_same_bytes() {
         values.retain(|_, value| value != "-");
         values
     };
-    assert_eq!((rows, last_values(&dump(&cluster))), (text("rows.jsonl"), last_values(&text("topics.txt"))));
+    assert_eq!((rows, last_values(&dump)), (text("rows.jsonl"), last_values(&text("topics.txt"))));
 }
 
 #[test]
 fn stored_topics_and_state_still_open() {
     for has_state in [false, true] {
         let mut cluster = with_input();
-        deploy(&cluster.plan, &cluster.broker, ("", Consent::Unknown)).unwrap();
+        // These make the topics, with the same ids.
+        for plan in [cluster.plan.clone(), plan(&second_epoch())] {
+            deploy(&plan, &cluster.broker, ("", Consent::Unknown)).unwrap();
+        }
         cluster.broker.trim(&[0, 1].map(|index| (Partition::new(&"items".into(), index), i64::MAX))).unwrap();
         cluster.broker.trim(&[(Partition::new(&cluster.plan.topics.control, 0), i64::MAX)]).unwrap();
         for line in text("topics.txt").lines() {
@@ -109,6 +125,8 @@ fn stored_topics_and_state_still_open() {
         if has_state {
             copy_folder(&fixture("state"), &cluster.folder(0));
         }
+        // With another text, the stored fingerprints are compared. The sources are empty, so a rebuild would show.
+        cluster.plan = plan(&(second_epoch() + "\n"));
         let instance = cluster.start(0).unwrap();
         assert_eq!(rows(&mut cluster), text("rows.jsonl"));
         assert_eq!(instance.metrics.restored.get() == 0, has_state);
