@@ -14,7 +14,8 @@ use rdkafka::error::KafkaResult;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, bindings as sys};
 
-use super::config::{Context, KafkaConfig, classify, failed};
+use super::config::KafkaConfig;
+use super::error::{Context, classify, failed};
 use super::member::KafkaMember;
 use super::producer::KafkaProducer;
 use super::raw::{Owned, c_string, check, check_borrowed, offset_list, partition_list, slice, text};

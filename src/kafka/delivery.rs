@@ -9,7 +9,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message, bindings as sys};
 
-use super::config::{Context, classify};
+use super::error::{Context, classify};
 use super::raw::{Owned, c_string};
 use crate::broker::{BrokerError, Outgoing, Parcel, Result};
 

@@ -10,7 +10,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList, bindings as sys};
 
-use super::config::{Context, KafkaConfig, failed};
+use super::config::KafkaConfig;
+use super::error::{Context, failed};
 use super::raw::{Owned, text};
 use crate::broker::{BrokerError, GroupEvent, Member, Membership, Result};
 

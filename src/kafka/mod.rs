@@ -5,6 +5,7 @@
 mod admin;
 mod config;
 mod delivery;
+mod error;
 mod member;
 mod producer;
 mod raw;

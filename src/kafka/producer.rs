@@ -8,8 +8,9 @@ use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{Producer as _, ThreadedProducer};
 
-use super::config::{KafkaConfig, classify, failed};
+use super::config::KafkaConfig;
 use super::delivery::{Deliveries, enqueue};
+use super::error::{classify, failed};
 use super::raw::{Owned, c_string, check, offset_list};
 use crate::broker::{BrokerError, MAX_RECORD_BYTES, Membership, Parcel, Partition, Producer, Result};
 

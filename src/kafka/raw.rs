@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 
-use super::config::{classify, failed};
+use super::error::{classify, failed};
 use crate::broker::{Partition, Result};
 
 /// A pointer, and the function that destroys it.

@@ -13,7 +13,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, bindings as sys};
 
-use super::config::{Context, KafkaConfig, classify, failed};
+use super::config::KafkaConfig;
+use super::error::{Context, classify, failed};
 use super::raw::{Owned, c_string, offset_list, partition_list, slice, text};
 use crate::broker::{BrokerError, Headers, Partition, Reader, Record, Result, Run};
 use crate::change::BATCH_ROWS;
