@@ -60,7 +60,7 @@ impl Replay {
         let mut shown: Vec<usize> =
             self.view.iter().map(|name| resolve(name, "view", &names)).collect::<Result<_, _>>()?;
         if let Some(&stream) =
-            shown.iter().find(|&&index| index < plan.sources.len() && plan.relations[index].table.is_none())
+            shown.iter().find(|&&index| plan.is_source(index) && plan.relations[index].table.is_none())
         {
             return Err(Exit::Usage(format!("`{}` is a stream source, not a view", names[stream])));
         }

@@ -11,7 +11,7 @@ use super::{Exit, load};
 use crate::broker::Broker;
 use crate::kafka::Kafka;
 use crate::plan::Plan;
-use crate::runtime::Register;
+use crate::runtime::ManifestLog;
 use crate::sql::Streams;
 use crate::topology::did_you_mean;
 
@@ -51,8 +51,8 @@ impl Reset {
 
     fn reset_view(&self, name: &str, plan: &Plan, kafka: &Kafka) -> Result<(), Exit> {
         let no_state = || Exit::Failure(format!("{} has no state", plan.application));
-        let mut register = Register::find(plan, kafka)?.ok_or_else(no_state)?;
-        let mut manifest = register.manifest()?.ok_or_else(no_state)?;
+        let mut log = ManifestLog::find(plan, kafka)?.ok_or_else(no_state)?;
+        let mut manifest = log.manifest()?.ok_or_else(no_state)?;
         let retired = manifest.retired.values().flat_map(|topic| &topic.serves);
         let known = BTreeSet::from_iter(manifest.lineage.builds.keys().chain(retired));
         if !known.contains(&name.to_lowercase()) {
@@ -62,7 +62,7 @@ impl Reset {
         let topics = Vec::from_iter(topics.iter().filter(|topic| existing.contains(topic)).map(String::as_str));
         if self.yes {
             // The manifest first: one that names a deleted topic would stop every start.
-            if register.propose(&manifest)? != manifest {
+            if log.propose(&manifest)? != manifest {
                 return Err(Exit::Failure("the topology has just been changed; try again".to_owned()));
             }
             if !topics.is_empty() {

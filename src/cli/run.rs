@@ -4,6 +4,7 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -23,6 +24,8 @@ use crate::state::StateDirectory;
 use crate::task::Failure;
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(32);
+
+static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Args)]
 pub struct Run {
@@ -83,7 +86,7 @@ impl Run {
         let config = self.connection.config(&plan.application)?;
         let schemas = self.registry.schemas()?;
         if schemas.registry.is_none() {
-            register(&plan, &schemas).map_err(|failure| Exit::Usage(failure.to_string()))?;
+            register_schemas(&plan, &schemas).map_err(|failure| Exit::Usage(failure.to_string()))?;
         }
         if self.memory < MIN_MEMORY {
             return Err(Exit::Usage(format!("--memory must be at least {MIN_MEMORY}")));
@@ -162,7 +165,8 @@ impl Run {
         loop {
             *server.instance.write() = Some(instance.clone());
             run_on_threads(&instance).map_err(Failure::Fatal)?;
-            let Some(consent) = instance.succession() else { return Ok(()) };
+            let succession = instance.succession().filter(|_| !IS_SIGNALLED.load(Ordering::SeqCst));
+            let Some(consent) = succession else { return Ok(()) };
             *server.instance.write() = None;
             let Instance { own, broker, settings, .. } = &*instance;
             instance =
@@ -180,7 +184,7 @@ impl Run {
         let began = Instant::now();
         loop {
             let waited = began.elapsed();
-            match prepare(plan, broker, member, &|plan| register(plan, schemas)) {
+            match prepare(plan, broker, member, &|plan| register_schemas(plan, schemas)) {
                 // New topics take a moment to appear, which is not worth a warning.
                 Err(Failure::Retry(_)) if began.elapsed() < self.connect_timeout.min(Duration::from_secs(2)) => {}
                 Err(Failure::Retry(reason)) if began.elapsed() < self.connect_timeout => {
@@ -193,7 +197,7 @@ impl Run {
     }
 }
 
-fn register(plan: &Plan, schemas: &Schemas) -> Result<(), Failure> {
+fn register_schemas(plan: &Plan, schemas: &Schemas) -> Result<(), Failure> {
     let readers = plan.sources.iter().filter(|source| source.needs_registry()).map(|source| source.name.clone());
     let Some(registry) = &schemas.registry else {
         let user = readers.chain(plan.written_schemas().into_iter().map(|(subject, _)| subject)).next();
@@ -214,9 +218,10 @@ fn serve(listener: TcpListener, server: &Arc<Server>) -> std::io::Result<()> {
         let (mut signals, server) = (signal(kind)?, server.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
+                let is_second = IS_SIGNALLED.swap(true, Ordering::SeqCst);
                 match &*server.instance.read() {
+                    _ if is_second => std::process::exit(1),
                     None => std::process::exit(0),
-                    Some(instance) if instance.is_stopping() => std::process::exit(1),
                     Some(instance) => {
                         tracing::info!("committing and handing over");
                         instance.stop();

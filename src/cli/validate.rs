@@ -9,7 +9,7 @@ use super::connection::Connection;
 use super::{Exit, load};
 use crate::kafka::Kafka;
 use crate::plan::{Fate, Plan};
-use crate::runtime::{Verdict, preview};
+use crate::runtime::{Preview, preview};
 use crate::sql::Streams;
 
 #[derive(Args)]
@@ -33,26 +33,26 @@ impl Validate {
         if self.connection.brokers.is_empty() {
             return Ok(());
         }
-        let Some(verdicts) = preview(plan, &Kafka::new(self.connection.config(&plan.application)?)?)? else {
+        let Some(previews) = preview(plan, &Kafka::new(self.connection.config(&plan.application)?)?)? else {
             return Ok(writeln!(
                 out,
                 "{} has no state yet: every view will be built from its sources",
                 plan.application
             )?);
         };
-        let width = verdicts.iter().map(|verdict| verdict.name.len()).max().unwrap_or(0);
-        for verdict in &verdicts {
-            let (verb, notes) = describe(verdict, plan);
-            writeln!(out, "{}", format!("{verb:8}  {:width$}  {}", verdict.name, notes.join("; ")).trim_end())?;
+        let width = previews.iter().map(|preview| preview.name.len()).max().unwrap_or(0);
+        for preview in &previews {
+            let (verb, notes) = describe(preview, plan);
+            writeln!(out, "{}", format!("{verb:8}  {:width$}  {}", preview.name, notes.join("; ")).trim_end())?;
         }
-        if verdicts.iter().any(|verdict| matches!(verdict.fate, Fate::Refuse(_))) {
+        if previews.iter().any(|preview| matches!(preview.fate, Fate::Refuse(_))) {
             return Err(Exit::Usage("a deployment would be refused".to_owned()));
         }
         Ok(())
     }
 }
 
-fn describe(Verdict { name, fate, missing_history }: &Verdict, plan: &Plan) -> (&'static str, Vec<String>) {
+fn describe(Preview { name, fate, missing_history, prunes }: &Preview, plan: &Plan) -> (&'static str, Vec<String>) {
     let (verb, mut notes) = match fate {
         Fate::Keep => ("keep", Vec::new()),
         Fate::Backfill => ("backfill", Vec::new()),
@@ -60,10 +60,14 @@ fn describe(Verdict { name, fate, missing_history }: &Verdict, plan: &Plan) -> (
         Fate::Refuse(reason) => ("refuse", vec![reason.clone()]),
         Fate::Remove => ("remove", vec![format!("its state is kept until `reset --view {name}`")]),
     };
-    if let (Fate::Rebuild(_), Some(view)) = (fate, plan.find(name).map(|index| &plan.relations[index]))
-        && let Some(output) = view.output.as_ref().filter(|_| view.table.is_none())
-    {
-        notes.push(format!("every row goes to {} again", output.name));
+    if let Some((view, output)) = plan.outputs().find(|(view, _)| view.name == *name) {
+        if *prunes {
+            notes.push(format!("keys that it does not have are deleted from {}", output.name));
+        } else if view.table.is_none() && matches!(fate, Fate::Rebuild(_)) {
+            notes.push(format!("every row goes to {} again", output.name));
+            let readers = plan.sources.iter().filter(|source| source.topic == *output.name);
+            notes.extend(readers.map(|source| format!("`{}` will read them as new", source.name)));
+        }
     }
     notes.extend(missing_history.iter().map(|topic| format!("{topic} no longer starts at its beginning")));
     (verb, notes)

@@ -26,6 +26,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use parking_lot::RwLock;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
@@ -37,6 +38,7 @@ use crate::query::{AppendRequest, EntityRead, Follow, LogRead, QueryError, Read}
 use crate::runtime::{Instance, Seat};
 
 const PEER_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const PEER_STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 /// Bounds the reads that run at once, and so their memory.
 const MAX_READS: usize = 16;
 /// Each takes a thread.
@@ -79,6 +81,12 @@ impl Server {
         self.token.iter().fold(request, reqwest::RequestBuilder::bearer_auth)
     }
 
+    /// For what a status page can do without.
+    async fn get_from_peer<T: DeserializeOwned>(&self, seat: &Seat, route: &str) -> reqwest::Result<T> {
+        let request = self.call_peer(self.peers.get(format!("{}{route}", seat.address)));
+        request.timeout(PEER_STATUS_TIMEOUT).send().await?.error_for_status()?.json().await
+    }
+
     /// Gives the answer if it is a success. Whatever else went wrong there is worth trying again here.
     async fn post_to_peer(
         &self,
@@ -108,7 +116,7 @@ impl Server {
             .route(LogRead::ROUTE, post(for_peer::<LogRead>))
             .route(AppendRequest::ROUTE, forwarded)
             .route(Follow::ROUTE, post(changes::for_peer))
-            .route("/v1/internal/tasks", get(status::for_peer))
+            .route(status::PEER_ROUTE, get(status::for_peer))
             .route(graph::PEER_ROUTE, get(graph::for_peer))
             .fallback(async || Problem(StatusCode::NOT_FOUND, "there is no such route; start at /v1/views".to_owned()))
             .method_not_allowed_fallback(async || {

@@ -6,6 +6,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
+use super::parameters::{DEFAULT_LIMIT, MAX_LIMIT};
 use super::routes::{self, Answer, Parameter, Route};
 use super::schemas::{self, reference};
 use super::{dead_letters, needs_token};
@@ -120,7 +121,9 @@ fn query_parameter(parameter: Parameter) -> Value {
         |default: usize, most: usize| json!({"type": "integer", "minimum": 1, "maximum": most, "default": default});
     let (name, meaning, schema) = match parameter {
         Parameter::Where => ("where", "A condition in SQL, which compares columns with literals.", text),
-        Parameter::Limit => ("limit", "The most to give. A page can also end early for its size.", limit(1000, 10_000)),
+        Parameter::Limit => {
+            ("limit", "The most to give. A page can also end early for its size.", limit(DEFAULT_LIMIT, MAX_LIMIT))
+        }
         Parameter::DeadLetterLimit => {
             ("limit", "The most to give.", limit(dead_letters::DEFAULT_LIMIT, dead_letters::MAX_LIMIT))
         }

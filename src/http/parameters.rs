@@ -15,8 +15,8 @@ use crate::query::{Goal, Scope, Wait};
 use crate::runtime::Instance;
 use crate::topology::did_you_mean;
 
-const DEFAULT_LIMIT: usize = 1000;
-const MAX_LIMIT: usize = 10_000;
+pub const DEFAULT_LIMIT: usize = 1000;
+pub const MAX_LIMIT: usize = 10_000;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -82,7 +82,7 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
                         .parse()
                         .ok()
                         .filter(|limit| (1..=MAX_LIMIT).contains(limit))
-                        .ok_or_else(|| must_be("from 1 to 10000"))?
+                        .ok_or_else(|| must_be(&format!("from 1 to {MAX_LIMIT}")))?
                 }
                 "timeout" => {
                     let timeout = humantime::parse_duration(&value).ok().filter(|timeout| *timeout <= MAX_TIMEOUT);

@@ -1,7 +1,6 @@
 //! What the application has, and how it is doing.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -17,7 +16,7 @@ use crate::change::Column;
 use crate::runtime::{Instance, PartitionStatus, Seat};
 use crate::topology::SourceKind;
 
-const PEER_TIMEOUT: Duration = Duration::from_secs(1);
+pub const PEER_ROUTE: &str = "/v1/internal/tasks";
 
 fn own_tasks(instance: &Instance) -> Vec<Value> {
     let tasks = instance.slots.iter().filter_map(|slot| {
@@ -33,11 +32,7 @@ async fn all_tasks(server: &Server, instance: &Instance, seats: &[Seat]) -> (Vec
     let mut asked = Vec::new();
     for seat in seats.iter().filter(|seat| seat.instance != instance.id()) {
         asked.push(async move {
-            let request =
-                server.call_peer(server.peers.get(format!("{}/v1/internal/tasks", seat.address))).timeout(PEER_TIMEOUT);
-            let answer: reqwest::Result<Vec<Value>> =
-                async { request.send().await?.error_for_status()?.json().await }.await;
-            answer.unwrap_or_else(|_| {
+            server.get_from_peer::<Vec<Value>>(seat, PEER_ROUTE).await.unwrap_or_else(|_| {
                 seat.active
                     .iter()
                     .map(|task| json!({"task": task, "instance": seat.instance, "state": "unreachable"}))
@@ -51,7 +46,7 @@ async fn all_tasks(server: &Server, instance: &Instance, seats: &[Seat]) -> (Vec
     (tasks, is_running)
 }
 
-fn seats(instance: &Instance) -> Vec<Seat> {
+pub fn seats(instance: &Instance) -> Vec<Seat> {
     instance.assignment.lock().as_ref().map(|assignment| assignment.seats.clone()).unwrap_or_default()
 }
 
@@ -70,10 +65,9 @@ pub async fn for_peer(State(server): State<Arc<Server>>) -> Result<Json<Vec<Valu
 pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Problem> {
     let instance = &server.instance()?;
     let (plan, (_, is_running)) = (&instance.plan, all_tasks(&server, instance, &seats(instance)).await);
-    let listed = plan.declared().filter(|(index, relation)| *index >= plan.sources.len() || relation.table.is_some());
+    let listed = plan.declared().filter(|(index, relation)| !plan.is_source(*index) || relation.table.is_some());
     let views = listed.map(|(index, relation)| {
-        let (backfill, build) =
-            (instance.backfill(index), instance.manifest.lineage.builds.get(&relation.name.to_lowercase()));
+        let backfill = instance.backfill(index);
         let key = relation.table.as_ref().and_then(|table| table.key.as_ref());
         json!({
             "name": relation.name,
@@ -84,7 +78,7 @@ pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Value>, Pro
             "revision": relation.revision,
             "status": if is_running && backfill.is_some() { "backfilling" } else { state(is_running) },
             "backfill": backfill,
-            "missing_history": build.map_or(&[][..], |build| &build.missing_history),
+            "missing_history": instance.missing_history(index),
         })
     });
     let journals = plan.declared_sources().iter().filter(|source| source.kind == SourceKind::Journal).map(|source| {

@@ -234,6 +234,10 @@ impl<'a> Context<'a> {
         Ok(entries)
     }
 
+    pub fn time_of(&self, node: usize) -> Time {
+        self.wiring.times[node]
+    }
+
     pub fn plan(&self) -> &'a Plan {
         self.wiring.plan
     }

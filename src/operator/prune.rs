@@ -41,10 +41,15 @@ impl Pruner {
         Ok(writer.ok_or(Corrupt("a table that is pruned has no topic"))?)
     }
 
-    fn has_row(&self, key: &[u8], cx: &mut Context) -> Result<bool> {
+    /// A row that is past its retention has left the store, and stays on the topic.
+    fn belongs_on_topic(&self, key: &[u8], cx: &mut Context) -> Result<bool> {
         let (plan, table) = (cx.plan(), cx.plan().relations[self.plan.table].table.as_ref());
         let stored = table.and_then(|table| Some((table, plan.nodes[table.stored_by].op.keyed()?.store)));
         let (table, store) = stored.ok_or(Corrupt("a table that is pruned has no store"))?;
+        let expiry = plan.nodes[table.stored_by].expiries.iter().find(|expiry| expiry.store == store);
+        if expiry.is_some_and(|expiry| Some(expiry.of(key, &[])) <= cx.time_of(table.stored_by).at) {
+            return Ok(true);
+        }
         let Some(value) = cx.state.get(&store.key(key))?.map(<[u8]>::to_vec) else { return Ok(false) };
         let mut rows = StoredRows::new(plan, table);
         rows.push(0, key, &value, cx.state)?;
@@ -95,7 +100,7 @@ impl Operator for Pruner {
             }
         }
         for (key, record_key) in own {
-            if !self.has_row(&key, cx)? {
+            if !self.belongs_on_topic(&key, cx)? {
                 self.delete(record_key, cx);
             }
         }

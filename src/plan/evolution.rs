@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::lineage::required_columns;
 use super::{Build, Lineage, Op, Plan, Supply};
 use crate::topology::SourceKind;
 
@@ -10,8 +11,9 @@ use crate::topology::SourceKind;
 pub enum Fate {
     Keep,
     Backfill,
-    /// With the reason, as are the rest.
+    /// With the reason.
     Rebuild(String),
+    /// Likewise.
     Refuse(String),
     Remove,
 }
@@ -29,14 +31,14 @@ impl Lineage {
             let (old, mut new) = (self.builds.get(&relation.id), build(plan, index, next.epoch));
             let fate = match old {
                 None => Fate::Backfill,
-                Some(old) if index < plan.sources.len() => fate_of_source(plan.sources[index].kind, old, &new),
+                Some(old) if plan.is_source(index) => fate_of_source(plan.sources[index].kind, old, &new),
                 Some(old) => fate_of_view(plan, index, old, &fates),
             };
             if let Some(old) = old.filter(|_| fate == Fate::Keep) {
                 for (column, since) in &mut new.columns {
                     *since = old.columns.iter().find(|(known, _)| known == column).map_or(*since, |(_, since)| *since);
                 }
-                new = Build { columns: new.columns, ..old.clone() };
+                new = Build { columns: new.columns, required: &old.required & &new.required, ..old.clone() };
             }
             next.builds.insert(relation.id.clone(), new);
             fates.push((relation.name.clone(), fate));
@@ -82,6 +84,7 @@ fn build(plan: &Plan, index: usize, epoch: u32) -> Build {
         revision: relation.revision,
         fingerprint: relation.fingerprint.clone(),
         columns: columns.map(|column| (column.to_string().to_lowercase(), epoch)).collect(),
+        required: plan.sources.get(index).map(required_columns).unwrap_or_default(),
         prunes: epoch > 0 && relation.table.is_some() && relation.output.is_some(),
         missing_history: Vec::new(),
     }
@@ -103,7 +106,7 @@ fn fate_of_source(kind: SourceKind, old: &Build, new: &Build) -> Fate {
 fn fate_of_view(plan: &Plan, index: usize, old: &Build, fates: &[(String, Fate)]) -> Fate {
     let view = &plan.relations[index];
     let find = |is_source: bool, wanted: fn(&Fate) -> bool| {
-        let reads = view.reads.iter().filter(|&&read| (read < plan.sources.len()) == is_source);
+        let reads = view.reads.iter().filter(|&&read| plan.is_source(read) == is_source);
         reads.map(|&read| &fates[read]).find(|(_, fate)| wanted(fate)).map(|(name, _)| name)
     };
     let is_changed: fn(&Fate) -> bool = |fate| matches!(fate, Fate::Rebuild(_) | Fate::Refuse(_));
@@ -140,7 +143,7 @@ struct Needs {
 impl Needs {
     /// A scan, wherever the store has all that is needed: it does not depend on what a topic has retained.
     fn supply(&self, plan: &Plan, index: usize, build: &Build) -> Supply {
-        let (relation, is_source) = (&plan.relations[index], index < plan.sources.len());
+        let (relation, is_source) = (&plan.relations[index], plan.is_source(index));
         let Some(table) = &relation.table else {
             let is_index = |&node: &usize| plan.nodes[node].owner == index && plan.nodes[node].op.keyed().is_some();
             return if is_source && !self.nodes.iter().any(is_index) { Supply::Records } else { Supply::Copy };

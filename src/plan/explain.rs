@@ -120,7 +120,7 @@ fn kind(plan: &Plan, index: usize) -> String {
 pub fn explain_text(plan: &Plan) -> String {
     let mut lines = vec![format!("application {}", plan.application)];
     for (index, relation) in plan.relations.iter().enumerate() {
-        let role = if index < plan.sources.len() { "source" } else { "view" };
+        let role = if plan.is_source(index) { "source" } else { "view" };
         lines.push(format!("\n{role} {}: {}", relation.name, kind(plan, index)));
         lines.push(format!(
             "  columns: {}",
@@ -153,7 +153,7 @@ pub fn explain_text(plan: &Plan) -> String {
         let rights = if source.append { "Create, Read, Write, DescribeConfigs" } else { "Read" };
         lines.push(format!("  topic {}: {rights}", source.topic));
     }
-    for (relation, output) in plan.relations.iter().filter_map(|relation| Some((relation, relation.output.as_ref()?))) {
+    for (relation, output) in plan.outputs() {
         let more = if relation.table.is_some() { " (and Read, to rebuild its view)" } else { "" };
         lines.push(format!("  topic {}: Create, Write{more}", output.name));
     }

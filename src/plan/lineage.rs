@@ -3,10 +3,12 @@
 //! Each change of the text is an *epoch*. What is built in a later epoch than its input has missed that input's
 //! history, so it does not read the input itself: it gets a [`Supply`], which the views of that epoch share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::topology::Source;
 
 /// All that a topology is compiled from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +41,8 @@ pub struct Build {
     pub fingerprint: String,
     /// A source's columns, each with the epoch that declared it.
     pub columns: Vec<(String, u32)>,
+    /// Those that have been `not null` all along.
+    pub required: BTreeSet<String>,
     /// Whether it is a table whose topic may have keys from before it.
     pub prunes: bool,
     /// The topics that had lost their oldest records when it began to read them.
@@ -78,6 +82,17 @@ impl Lineage {
     pub fn added_columns(&self, name: &str) -> Vec<usize> {
         self.builds.get(&name.to_lowercase()).map(Build::added_columns).unwrap_or_default()
     }
+
+    /// Whether a source can now find fault with a record that it once passed.
+    pub fn is_stricter(&self, source: &Source) -> bool {
+        let build = self.builds.get(&source.name.to_lowercase());
+        build.is_some_and(|build| !build.added_columns().is_empty() || build.required != required_columns(source))
+    }
+}
+
+pub(super) fn required_columns(source: &Source) -> BTreeSet<String> {
+    let required = source.columns.iter().zip(&source.required).filter(|(_, is_required)| **is_required);
+    required.map(|(column, _)| column.name.to_lowercase()).collect()
 }
 
 impl Build {

@@ -68,6 +68,8 @@ pub struct Relation {
     pub on_error: OnError,
     /// For a source: the places of the columns that it has gained since its state began, the newest last.
     pub added_columns: Vec<usize>,
+    /// For a source: see [`Lineage::is_stricter`].
+    pub is_stricter: bool,
 }
 
 impl Relation {
@@ -120,6 +122,15 @@ impl Plan {
         self.relations.iter().enumerate().filter(|(_, relation)| relation.is_declared())
     }
 
+    pub fn is_source(&self, relation: usize) -> bool {
+        relation < self.sources.len()
+    }
+
+    /// The views that are published, with their topics.
+    pub fn outputs(&self) -> impl Iterator<Item = (&Relation, &OutputTopic)> {
+        self.relations.iter().filter_map(|relation| Some((relation, relation.output.as_ref()?)))
+    }
+
     pub fn declared_sources(&self) -> &[Source] {
         &self.sources[..self.relations[..self.sources.len()].partition_point(Relation::is_declared)]
     }
@@ -131,7 +142,7 @@ impl Plan {
 
     /// The sources that a relation depends on through SQL.
     pub fn sources_of(&self, relation: usize) -> Vec<usize> {
-        self.upstream_of(relation).take_while(|&index| index < self.sources.len()).collect()
+        self.upstream_of(relation).take_while(|&index| self.is_source(index)).collect()
     }
 
     /// A relation, and all that it depends on, in order.
@@ -208,7 +219,13 @@ impl Plan {
             // An older source reaches it through a scan, and has other views to serve.
             held.extend(streams.filter(|&source| self.relations[source].epoch == self.relations[lookup.owner].epoch));
         }
-        &held - &behind(self.lookups().map(|lookup| lookup.inputs[RIGHT]).collect())
+        let held = &held - &behind(self.lookups().map(|lookup| lookup.inputs[RIGHT]).collect());
+        // The copy of a journal that takes appends knows its events by the original's index.
+        let waits = |&copy: &usize| {
+            self.sources[copy].append
+                && matches!(self.relations[copy].purpose, Purpose::CopyOf(of) if held.contains(&of))
+        };
+        (0..self.sources.len()).filter(|source| held.contains(source) || waits(source)).collect()
     }
 
     /// The most times that a change, or the time, can cross between tasks on its way into a relation.

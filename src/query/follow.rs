@@ -53,7 +53,7 @@ impl Follow {
     /// Checks it, and gives its relation.
     pub fn locate(&self, plan: &Plan) -> Result<usize, QueryError> {
         let (index, relation) = find_view(plan, &self.view)?;
-        if index < plan.sources.len() && relation.table.is_none() {
+        if plan.is_source(index) && relation.table.is_none() {
             let name = &relation.name;
             return Err(QueryError::Invalid(format!("`{name}` is a source; follow a view of `SELECT * FROM {name}`")));
         }

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::assignment::{Assignment, Report};
 use super::manifest::Manifest;
-use crate::broker::{Broker, Outgoing, Parcel, Partition, Reader, Run, murmur2};
+use crate::broker::{Broker, Outgoing, Parcel, Partition, Reader, Run};
 use crate::task::{FORMAT, Failure};
 
 const REPORT_LIFE_MS: i64 = 3_600_000;
@@ -143,10 +143,9 @@ impl ControlLog {
 
     /// It must be of a later epoch than those read so far, which it then deletes.
     pub fn write_manifest(&self, broker: &dyn Broker, manifest: &Manifest) -> Result<(), Failure> {
-        let mut written = record("", Some(manifest));
-        let hash = murmur2(written.value.as_deref().unwrap_or_default());
-        written.key = Some(format!("manifest/{}/{hash:08x}", manifest.lineage.epoch).into());
-        self.append(broker, vec![written])?;
+        // The first of an epoch counts, so compaction must not replace it with a rival's.
+        let key = format!("manifest/{}/{}", manifest.lineage.epoch, uuid::Uuid::new_v4().simple());
+        self.append(broker, vec![record(&key, Some(manifest))])?;
         let outdated = Vec::from_iter(self.contents.manifest_keys.iter().map(|key| record(key, None::<&()>)));
         if outdated.is_empty() { Ok(()) } else { self.append(broker, outdated) }
     }

@@ -3,15 +3,16 @@
 //! Every instance runs the manifest's topology, whatever its own. The manifest moves on only when all members want
 //! the same change, so a rolling upgrade moves no task that a restart would not, and can be abandoned at no cost.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::control::ControlLog;
 use super::journal_topics;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, bounds_of};
 use super::topics::{control_topic, ensure, output_topics, state_topics, verify_configs};
-use crate::broker::{Broker, TopicInfo};
-use crate::plan::{Fate, Plan};
+use crate::broker::{Broker, Partition, TopicInfo};
+use crate::plan::{Fate, Plan, Relation};
 use crate::sql;
 use crate::task::Failure;
 
@@ -32,20 +33,22 @@ pub enum Consent {
 }
 
 /// What a deployment would do with one source or view.
-pub struct Verdict {
+pub struct Preview {
     pub name: String,
     pub fate: Fate,
     /// The topics that it would read, and that have lost their oldest records.
     pub missing_history: Vec<String>,
+    /// Whether it would delete from its topic the keys that it does not have.
+    pub prunes: bool,
 }
 
 /// An application's record in Kafka.
-pub struct Register<'a> {
+pub struct ManifestLog<'a> {
     broker: &'a dyn Broker,
     log: ControlLog,
 }
 
-impl<'a> Register<'a> {
+impl<'a> ManifestLog<'a> {
     /// `None` if the application has never started.
     pub fn find(own: &Plan, broker: &'a dyn Broker) -> Result<Option<Self>, Failure> {
         let info = broker.describe_topics(std::slice::from_ref(&own.topics.control))?.remove(0);
@@ -96,6 +99,32 @@ fn check_sources(
     Ok(infos.into_iter().flatten().collect())
 }
 
+/// Those of the sources that will be built, and of the tables that will be pruned.
+fn topics_to_read<'a>(own: &'a Plan, fates: &[(String, Fate)]) -> BTreeSet<&'a str> {
+    let built = own.relations.iter().zip(fates).enumerate().filter(|(_, (_, (_, fate)))| *fate != Fate::Keep);
+    let topic = |(index, (relation, _)): (usize, (&'a Relation, _))| match own.sources.get(index) {
+        Some(source) => Some(source.topic.as_str()),
+        None => relation.output.as_ref().filter(|_| relation.table.is_some()).map(|output| &*output.name),
+    };
+    built.filter_map(topic).collect()
+}
+
+/// Only a fetch shows whether an ACL allows it. An empty topic is not tried, since a new table's needs no such ACL.
+fn check_readable(topics: &BTreeSet<&str>, broker: &dyn Broker) -> Result<(), Failure> {
+    const PAUSE: Duration = Duration::from_millis(20);
+    for &topic in topics {
+        let bounds = bounds_of(topic, broker)?.unwrap_or_default().1;
+        let Some((index, bounds)) = (0..).zip(bounds).find(|(_, bounds)| !bounds.is_empty()) else { continue };
+        let (mut reader, mut waited) = (broker.reader()?, Duration::ZERO);
+        reader.assign(&[(Partition::new(&topic.into(), index), bounds.start)])?;
+        while reader.poll()?.is_empty() && waited < PATIENCE {
+            std::thread::park_timeout(PAUSE);
+            waited += PAUSE;
+        }
+    }
+    Ok(())
+}
+
 fn refusal(fates: &[(String, Fate)]) -> Option<Failure> {
     let reasons = fates.iter().filter_map(|(name, fate)| match fate {
         Fate::Refuse(reason) => Some(format!("`{name}`: {reason}")),
@@ -109,50 +138,53 @@ fn refusal(fates: &[(String, Fate)]) -> Option<Failure> {
 }
 
 /// What deploying a topology would do, or `None` if that would be the application's first start. Nothing is written.
-pub fn preview(own: &Plan, broker: &dyn Broker) -> Result<Option<Vec<Verdict>>, Failure> {
+pub fn preview(own: &Plan, broker: &dyn Broker) -> Result<Option<Vec<Preview>>, Failure> {
     check_sources(own, broker, |source| own.sources[source].append)?;
-    let Some(manifest) = Register::find(own, broker)?.map(|register| register.manifest()).transpose()?.flatten() else {
+    let Some(manifest) = ManifestLog::find(own, broker)?.map(|log| log.manifest()).transpose()?.flatten() else {
         return Ok(None);
     };
     manifest.verify_topics(broker)?;
     let fates = manifest.fates(own);
     let mut builds = if refusal(&fates).is_some() { Default::default() } else { manifest.draft(own, broker)?.0.builds };
-    let verdict = |(name, fate): (String, Fate)| {
-        let build = builds.remove(&name.to_lowercase()).filter(|_| fate != Fate::Keep);
-        Verdict { missing_history: build.map(|build| build.missing_history).unwrap_or_default(), name, fate }
+    let preview = |(name, fate): (String, Fate)| {
+        let build = builds.remove(&name.to_lowercase()).filter(|_| fate != Fate::Keep).unwrap_or_default();
+        Preview { missing_history: build.missing_history, prunes: build.prunes, name, fate }
     };
-    Ok(Some(fates.into_iter().map(verdict).collect()))
+    Ok(Some(fates.into_iter().map(preview).collect()))
 }
 
 /// Checks the sources, creates and verifies the application's topics, and changes its topology if the time has come.
-/// `register` is given each plan that may come to run, and can refuse it.
+/// `register_schemas` is given each plan that may come to run, and can refuse it.
 pub fn prepare(
     own: &Arc<Plan>,
     broker: &dyn Broker,
     (instance, consent): (&str, Consent),
-    register: &dyn Fn(&Plan) -> Result<(), Failure>,
+    register_schemas: &dyn Fn(&Plan) -> Result<(), Failure>,
 ) -> Result<Deployment, Failure> {
     journal_topics::prepare(own, broker)?;
     let sources = check_sources(own, broker, |_| false)?;
-    let mut record = Register::open(own, broker, &ensure(broker, &[control_topic(own)])?[0])?;
-    let mut manifest = match record.manifest()? {
+    let mut log = ManifestLog::open(own, broker, &ensure(broker, &[control_topic(own)])?[0])?;
+    let mut manifest = match log.manifest()? {
         Some(manifest) => manifest,
         None => {
-            register(own)?;
+            register_schemas(own)?;
             let tasks = own.tasks.or(sources.iter().map(|info| info.partitions).max()).unwrap_or(1);
-            record.propose(&Manifest::first(own, broker, tasks)?)?
+            log.propose(&Manifest::first(own, broker, tasks)?)?
         }
     };
     manifest.verify_topics(broker)?;
     if manifest.definition.as_ref() != Some(&own.definition) {
         let fates = manifest.fates(own);
         refusal(&fates).map_or(Ok(()), Err)?;
-        register(own)?;
+        // What the new topology cannot do must stop its first instance, and not all of them at the switch.
+        register_schemas(own)?;
+        ensure(broker, &output_topics(own, manifest.tasks))?;
+        check_readable(&topics_to_read(own, &fates), broker)?;
         if consent == Consent::Unanimous(manifest.lineage.epoch)
             || manifest.definition.is_none()
             || broker.group_members()?.iter().all(|member| member.instance == instance)
         {
-            manifest = record.propose(&manifest.next(own, broker)?)?;
+            manifest = log.propose(&manifest.next(own, broker)?)?;
             report(&fates, &manifest);
         } else {
             tracing::info!("running the application's present topology, until every instance has this one's");
@@ -166,7 +198,7 @@ pub fn prepare(
     let internal = [state_topics(&plan, manifest.tasks), vec![control_topic(own)]].concat();
     manifest.tombstone_life_ms = verify_configs(broker, &internal)?;
     ensure(broker, &output_topics(&plan, manifest.tasks))?;
-    register(&plan)?;
+    register_schemas(&plan)?;
     for (name, build) in manifest.lineage.builds.iter().filter(|(_, build)| !build.missing_history.is_empty()) {
         let topics = build.missing_history.join(", ");
         tracing::warn!("`{name}` lacks the oldest records of {topics}, which were gone when it was built");

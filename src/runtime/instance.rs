@@ -1,6 +1,6 @@
 //! What an instance's actors, and its readers, share. None of it is on the data path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
@@ -39,7 +39,7 @@ pub struct Settings {
 
 impl Settings {
     /// RocksDB's block cache, indexes and write buffers.
-    pub fn storage_budget(&self) -> usize {
+    fn storage_budget(&self) -> usize {
         self.memory / 4
     }
 
@@ -239,6 +239,18 @@ impl Instance {
     /// `None` if the relation is whole.
     pub fn backfill(&self, relation: usize) -> Option<Backfill> {
         Backfill::of(&self.plan, relation, &self.checkpoints.borrow())
+    }
+
+    /// The topics that had lost their oldest records when a relation read them.
+    pub fn missing_history(&self, relation: usize) -> BTreeSet<&str> {
+        let (plan, checkpoints) = (&self.plan, self.checkpoints.borrow());
+        let has_gap = |&source: &usize| {
+            let mut all = checkpoints.iter().flatten().filter_map(|at| at.sources.get(&plan.relations[source].id));
+            all.any(|progress| progress.has_gap)
+        };
+        let overtaken = plan.sources_of(relation).into_iter().filter(has_gap).map(|source| &plan.sources[source].topic);
+        let build = self.manifest.lineage.builds.get(&plan.relations[relation].name.to_lowercase());
+        build.into_iter().flat_map(|build| &build.missing_history).chain(overtaken).map(String::as_str).collect()
     }
 
     /// Whether it has joined the group, and all its own tasks are running.

@@ -116,7 +116,7 @@ impl Manifest {
     /// The next epoch's lineage and plan. Nothing is written.
     pub(super) fn draft(&self, own: &Plan, broker: &dyn Broker) -> Result<(Lineage, Plan), Failure> {
         let mut lineage = self.lineage.evolve(own).0;
-        for (relation, output) in own.relations.iter().filter_map(|view| Some((view, view.output.as_ref()?))) {
+        for (relation, output) in own.outputs() {
             // A new view's topic is usually new too, and then it need not be read.
             if !self.lineage.builds.contains_key(&relation.id)
                 && bounds_of(&output.name, broker)?.unwrap_or_default().1.iter().all(|bounds| bounds.end == 0)
@@ -128,13 +128,14 @@ impl Manifest {
         let mut is_cut = vec![false; plan.sources.len()];
         for (index, source) in plan.sources.iter().enumerate().filter(|(at, _)| plan.relations[*at].epoch == plan.epoch)
         {
-            let first = match plan.relations[index].purpose {
-                Purpose::CopyOf(_) => self.first_offsets.get(&source.name.to_lowercase()),
-                Purpose::Declared if source.start == Start::Earliest => None,
+            let (id, bounds) = bounds_of(&source.topic, broker)?.unwrap_or_default();
+            let began = self.first_offsets.get(&source.name.to_lowercase()).filter(|(known, _)| *known == id);
+            let first = match (plan.relations[index].purpose, began) {
+                (Purpose::Declared, _) if source.start == Start::Earliest => &[][..],
+                (Purpose::Declared | Purpose::CopyOf(_), Some((_, offsets))) => offsets,
+                (Purpose::CopyOf(_), None) => &[],
                 _ => continue,
             };
-            let (id, bounds) = bounds_of(&source.topic, broker)?.unwrap_or_default();
-            let first = first.filter(|(known, _)| *known == id).map_or(&[][..], |(_, offsets)| offsets);
             is_cut[index] =
                 bounds.iter().enumerate().any(|(at, bounds)| bounds.start > first.get(at).copied().unwrap_or(0));
         }
@@ -157,7 +158,7 @@ impl Manifest {
     fn record(&mut self, plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
         (self.format, self.definition) = (FORMAT, Some(plan.definition.clone()));
         let is_kept = |name: &String| self.lineage.builds.get(name).is_some_and(|build| build.epoch < plan.epoch);
-        self.first_offsets.retain(|name, _| is_kept(name));
+        let mut began = BTreeMap::from_iter(self.first_offsets.extract_if(.., |name, _| !is_kept(name)));
         self.journal_partitions.retain(|name, _| is_kept(name));
         for (name, count) in journal_topics::partitions(plan, broker, self.tasks)? {
             self.journal_partitions.entry(name).or_insert(count);
@@ -167,7 +168,10 @@ impl Manifest {
             if !is_kept(&name)
                 && let Some((id, bounds)) = bounds_of(&source.topic, broker)?
             {
-                self.first_offsets.insert(name, (id, bounds.into_iter().map(|bounds| bounds.end).collect()));
+                // One that is read again keeps its beginning.
+                let began = began.remove(&name).filter(|(known, _)| *known == id);
+                self.first_offsets
+                    .insert(name, began.unwrap_or((id, bounds.iter().map(|bounds| bounds.end).collect())));
             }
         }
         let mut specs = state_topics(plan, self.tasks);
@@ -190,6 +194,7 @@ impl Manifest {
         if self.lineage.builds.remove(&name).is_some() {
             let own = self.topics.extract_if(.., |_, topic| topic.serves.iter().eq([&name]));
             topics.extend(own.map(|(topic, _)| topic));
+            self.first_offsets.remove(&name);
             self.definition = None;
         }
         self.lineage.epoch += 1;
@@ -209,7 +214,7 @@ fn served_by(plan: &Plan, relation: usize) -> BTreeSet<String> {
 /// A topic's id, and the bounds of each partition.
 type Extent = (String, Vec<std::ops::Range<i64>>);
 
-fn bounds_of(topic: &str, broker: &dyn Broker) -> Result<Option<Extent>, Failure> {
+pub(super) fn bounds_of(topic: &str, broker: &dyn Broker) -> Result<Option<Extent>, Failure> {
     let topic: Arc<str> = topic.into();
     let Some(info) = broker.describe_topics(std::slice::from_ref(&topic))?.remove(0) else { return Ok(None) };
     let partitions = Vec::from_iter((0..info.partitions).map(|index| Partition::new(&topic, index)));

@@ -37,7 +37,7 @@ use std::time::Duration;
 pub use advice::ADVICE;
 pub use assignment::{Assignment, Seat};
 pub use clock::{Clock, SystemClock, moment_at};
-pub use deployment::{Consent, Deployment, Register, Verdict, prepare, preview};
+pub use deployment::{Consent, Deployment, ManifestLog, Preview, prepare, preview};
 pub use embedded::Embedded;
 pub use followers::Feed;
 pub use instance::{Instance, PartitionStatus, Settings};

@@ -47,7 +47,7 @@ pub fn state_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {
 
 pub fn output_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {
     let mut specs = vec![spec(&plan.topics.dead_letters, 1, &[("max.message.bytes", &MAX_RECORD_BYTES)])];
-    for (relation, output) in plan.relations.iter().filter_map(|relation| Some((relation, relation.output.as_ref()?))) {
+    for (relation, output) in plan.outputs() {
         let policy = if relation.table.is_some() { "compact" } else { "delete" };
         let topic =
             specs.push_mut(spec(&output.name, output.partitions.unwrap_or(tasks), &[("cleanup.policy", &policy)]));

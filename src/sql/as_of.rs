@@ -20,10 +20,14 @@ const MAX_CLAUSES: usize = 100;
 /// First the clause becomes an argument of its table: `t(marker(x))`.
 pub fn to_arguments(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>, Problem> {
     let is_keyword = |(token, keyword): (&TokenWithSpan, Keyword)| matches!(&token.token, Token::Word(word) if word.keyword == keyword);
-    for _ in 0..MAX_CLAUSES {
+    for count in 0.. {
         let Some(at) = tokens.windows(CLAUSE.len()).position(|words| words.iter().zip(CLAUSE).all(is_keyword)) else {
             break;
         };
+        if count == MAX_CLAUSES {
+            let message = format!("the SQL has more than {MAX_CLAUSES} `AS OF` clauses");
+            return Err(Problem::new(message, "split it into several views").at(tokens[at].span));
+        }
         let (span, rest) = (tokens[at].span, tokens.split_off(at + CLAUSE.len()));
         let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(rest.clone());
         let time = parser.parse_expr().map_err(|error| Problem::syntax(&error))?;

@@ -55,7 +55,10 @@ impl<'a> Sum<'a> {
                 self.micros += if is_negated { -micros } else { micros };
             }
             // A comparison casts its coarser side, which loses nothing.
-            Expr::Cast(cast) if matches!((cast.expr.get_type(schema).ok()?, &ty), (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) if from <= *to) => {
+            Expr::Cast(cast)
+                if let DataType::Timestamp(from, _) = cast.expr.get_type(schema).ok()?
+                    && matches!(ty, DataType::Timestamp(to, _) if from <= to) =>
+            {
                 self.add(&cast.expr, is_negated, schema)?
             }
             Expr::Cast(cast) if matches!(ty, DataType::Interval(_) | DataType::Duration(_)) => {

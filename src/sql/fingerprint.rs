@@ -4,6 +4,7 @@
 use datafusion_sql::sqlparser::tokenizer::Token;
 use sha2::{Digest, Sha256};
 
+use super::parse;
 use crate::plan::Relation;
 use crate::topology::{Format, Source, View};
 
@@ -20,8 +21,7 @@ fn hash(parts: impl IntoIterator<Item = String>) -> String {
 pub fn of_source(source: &Source) -> String {
     let settings = [source.kind.name(), &source.topic, source.key_format.name(), source.timestamp_unit.name()];
     let key = source.key.iter().map(|&column| format!("key {}", source.columns[column]));
-    let time =
-        source.time.as_ref().map(|time| format!("time {}", time.text.to_lowercase().replace(char::is_whitespace, "")));
+    let time = source.time.as_ref().map(|time| format!("time {}", words(&parse::tokens(&time.text)).join(" ")));
     let ttl = source.ttl.map(|ttl| format!("ttl {}", ttl.as_micros()));
     hash(
         settings

@@ -82,8 +82,9 @@ pub struct Graph {
     pub steps: Vec<Step>,
     /// For a column that groups have made: the one that they were grouped by, at first.
     pub originals: BTreeMap<ColumnId, ColumnId>,
-    /// Each journal's own placement, with the ids of its key where the places will be.
-    pub journals: Vec<Placement>,
+    /// Each journal's own placement, with the ids of its key where the places will be. They are in the order of their
+    /// relations' ids, so that reordering the file moves no key.
+    pub journals: BTreeMap<String, Placement>,
 }
 
 pub struct Finished {
@@ -111,7 +112,7 @@ impl Graph {
 
     /// Beside the first journal whose whole key is in `key`.
     pub fn placement(&self, key: &[ColumnId]) -> Option<Placement> {
-        self.journals.iter().find_map(|journal| {
+        self.journals.values().find_map(|journal| {
             let places = journal.places.iter().map(|&wanted| key.iter().position(|&id| self.original(id) == wanted));
             Some(Placement { places: places.collect::<Option<_>>()?, ..journal.clone() })
         })

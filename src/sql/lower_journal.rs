@@ -19,11 +19,12 @@ impl Lowering<'_> {
     ) -> Result<Flow> {
         let (declared, slots) = ids.split_at(source.columns.len());
         let key: Vec<_> = source.key.iter().map(|&column| stream.columns[column].clone()).collect();
-        self.graph.journals.push(Placement {
+        let placement = Placement {
             source: self.owner,
             record_key: KeyWriter::new(source.key_columns(), source.key_format),
             places: key.iter().map(|(id, _)| *id).collect(),
-        });
+        };
+        self.graph.journals.insert(self.id.to_owned(), placement);
         let (mut flow, version) = (stream.clone(), slots[slot::VERSION]);
         flow.columns.push((version, VERSION_COLUMN.to_owned()));
         if !is_indexed {

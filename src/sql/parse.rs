@@ -50,6 +50,11 @@ pub fn expression(text: &str) -> Result<Expr, Vec<Problem>> {
     supported::check(&expr).map(|_| expr)
 }
 
+/// None, if the text cannot be read.
+pub fn tokens(text: &str) -> Vec<Token> {
+    tokenize(text, true).into_iter().flatten().map(|token| token.token).collect()
+}
+
 fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Problem> {
     let mut tokens =
         Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| Problem::syntax(&error))?;

@@ -53,6 +53,7 @@ pub fn blank(name: &str, epoch: u32, purpose: Purpose) -> Relation {
         fingerprint: String::new(),
         on_error: OnError::DeadLetter,
         added_columns: Vec::new(),
+        is_stricter: false,
     }
 }
 
@@ -102,6 +103,7 @@ impl<'a> Relations<'a> {
             fingerprint: fingerprint::of_source(source),
             on_error: source.on_error,
             added_columns: self.lineage.added_columns(&source.name),
+            is_stricter: self.lineage.is_stricter(source),
             ..relation
         });
         problems

@@ -126,8 +126,7 @@ impl Checker {
             )
         } else if !function.within_group.is_empty() {
             Problem::unsupported("`WITHIN GROUP`", "put `ORDER BY` inside the call")
-        } else if matches!(&function.args, FunctionArguments::List(list) if list.args.iter().any(|argument| matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)))))
-        {
+        } else if takes_all_of_a_table(function) {
             Problem::new(format!("`{name}` cannot take all of a table's columns"), "write `count(*)`, or name a column")
         } else if volatility == Some(Volatility::Volatile) {
             let hint = "a view must come out the same when its input is replayed; have the producer add the value";
@@ -305,4 +304,9 @@ impl Visitor for Checker {
         self.depth -= 1;
         ControlFlow::Continue(())
     }
+}
+
+fn takes_all_of_a_table(function: &Function) -> bool {
+    let is_all = |argument| matches!(argument, &FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
+    matches!(&function.args, FunctionArguments::List(list) if list.args.iter().any(is_all))
 }

@@ -63,7 +63,9 @@ impl Task {
     pub fn is_indexing(&self) -> bool {
         let journals =
             self.plan.declared_sources().iter().zip(&self.plan.relations).filter(|(source, _)| source.append);
-        journals.flat_map(|(_, journal)| self.checkpoint.positions_of(&journal.id)).any(|(_, at)| at.is_indexing())
+        journals
+            .flat_map(|(_, journal)| self.checkpoint.positions_of(&journal.id))
+            .any(|(_, at)| at.is_before_first_end())
     }
 
     /// Whether a journal's copy lacks only the last appends. Under a steady flow of them it always would, so the next must wait.
@@ -72,7 +74,9 @@ impl Task {
             let (true, Purpose::CopyOf(original)) = (source.append, copy.purpose) else { return false };
             let original = &self.plan.relations[original].id;
             let mut positions = self.checkpoint.positions_of(&copy.id);
-            positions.any(|(index, at)| at.is_indexing() && Some(at.next) == self.checkpoint.position(original, index))
+            positions.any(|(index, at)| {
+                at.is_before_first_end() && Some(at.next) == self.checkpoint.position(original, index)
+            })
         })
     }
 
@@ -82,7 +86,7 @@ impl Task {
         let is_loading = self.loading().any(|lookup| epoch_of(lookup.owner) <= epoch_of(append.source));
         let input = &self.inputs[append.source];
         let position = input.position(&mut self.checkpoint, append.partition);
-        let is_ready = !is_loading && position.is_some_and(|position| !position.is_indexing());
+        let is_ready = !is_loading && position.is_some_and(|position| !position.is_before_first_end());
         let Some(gate) = input.gate.as_ref().filter(|_| is_ready) else {
             return Ok(Verdict::Refused(Outcome::NotReady));
         };

@@ -42,6 +42,8 @@ pub struct Checkpoint {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceProgress {
     pub topic_id: String,
+    /// Whether the topic's retention has overtaken a backfill.
+    pub has_gap: bool,
     pub partitions: BTreeMap<i32, Position>,
 }
 
@@ -125,7 +127,7 @@ impl Checkpoint {
 
 impl Position {
     /// Whether records that the partition held when it was first read are still to come.
-    pub fn is_indexing(&self) -> bool {
+    pub fn is_before_first_end(&self) -> bool {
         self.next < self.first_end
     }
 }

@@ -139,7 +139,7 @@ impl Effects {
             let source = relations[source as usize].name.clone();
             facts.extend([("source", source), ("partition", partition.to_string()), ("offset", offset.to_string())]);
         }
-        if relation >= self.plan.sources.len() {
+        if !self.plan.is_source(relation) {
             facts.push(("view", relations[relation].name.clone()));
         }
         let summary = || {

@@ -1,8 +1,8 @@
 //! Tells a journal's own records from those of other writers, as its topic is read.
 //!
 //! An append is indexed in its own transaction, so its records are known when they are read back. The
-//! records that a partition held before it was first read are not: after a `reset`, their headers
-//! rebuild the indexes. Any other record is a dead letter.
+//! records that a partition held before it was first read are not: after a `reset` or a change of its
+//! columns, their headers rebuild the indexes. Any other record is a dead letter.
 
 use super::Failure;
 use super::effects::Effects;

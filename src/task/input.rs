@@ -32,14 +32,16 @@ pub struct Input {
     /// For a journal that takes appends.
     pub gate: Option<Gate>,
     source: usize,
-    /// Its name in the checkpoint.
     name: String,
+    id: String,
+    /// Whether it came with a change of the topology, and so makes do with the history that is left.
+    is_later: bool,
     /// While the table of a lookup that it feeds is being loaded.
     pub is_held: bool,
     purpose: Purpose,
     /// For a copy of a journal that takes appends: the original, whose log tells its records from other writers'.
     original: Option<Journal>,
-    /// Whether a copy can find fault with a record that the original passed, when it had fewer columns.
+    /// Whether a copy can find fault with a record that the original passed.
     is_stricter: bool,
     node: usize,
     pub decoder: RecordDecoder,
@@ -57,11 +59,13 @@ impl Input {
                 topic: source.topic.as_str().into(),
                 gate: Gate::new(plan, node.owner),
                 source: node.owner,
-                name: relation.id.clone(),
+                name: relation.name.clone(),
+                id: relation.id.clone(),
+                is_later: relation.epoch > 0,
                 is_held: false,
                 purpose: relation.purpose,
                 original: original.filter(|_| source.append).cloned(),
-                is_stricter: !relation.added_columns.is_empty(),
+                is_stricter: relation.is_stricter,
                 node: id,
                 decoder,
                 fails_on_truncate: source.debezium.is_some_and(|settings| settings.on_truncate == OnError::Fail),
@@ -90,7 +94,7 @@ impl Input {
             tracing::warn!("{loss}; going on, as --accept-data-loss allows");
             Ok(())
         };
-        let progress = checkpoint.sources.entry(self.name.clone()).or_default();
+        let progress = checkpoint.sources.entry(self.id.clone()).or_default();
         if progress.topic_id != *topic_id && !progress.partitions.is_empty() {
             lose(format!(
                 "topic {} was deleted and created again, so what was not yet read from the old one is lost",
@@ -99,12 +103,19 @@ impl Input {
             progress.partitions.clear();
         }
         progress.topic_id.clone_from(topic_id);
-        // A copy begins with what is left, and its views say so.
-        let first = first_offset.filter(|&first| first >= bounds.start || self.purpose == Purpose::Declared);
+        let first = first_offset.filter(|&first| first >= bounds.start || !self.is_later);
         let first = Position { next: first.unwrap_or(bounds.start), first_end: bounds.end, ..Position::default() };
         let Position { next, first_end, is_idle, .. } = progress.partitions.entry(*index).or_insert(first);
         let place = Partition::new(&self.topic, *index);
-        if *next < bounds.start {
+        if self.is_later && (*next + 1..=*first_end).contains(&bounds.start) {
+            if self.purpose != Purpose::Pruning {
+                tracing::warn!(
+                    "{place} has lost the records from {next} to {} before they were backfilled",
+                    bounds.start
+                );
+                progress.has_gap = true;
+            }
+        } else if *next < bounds.start {
             let lost = bounds.start - *next;
             lose(format!(
                 "{place} now starts at offset {}, but was read only up to {next}: up to {lost} records are lost",
@@ -122,8 +133,8 @@ impl Input {
     }
 
     pub fn positions(&self, checkpoint: &Checkpoint) -> impl Iterator<Item = (Partition, i64)> {
-        let has_more = |position: &Position| self.purpose != Purpose::Pruning || position.is_indexing();
-        let partitions = checkpoint.positions_of(&self.name).filter(move |(_, position)| has_more(position));
+        let has_more = |position: &Position| self.purpose != Purpose::Pruning || position.is_before_first_end();
+        let partitions = checkpoint.positions_of(&self.id).filter(move |(_, position)| has_more(position));
         partitions.map(|(index, position)| (Partition::new(&self.topic, index), position.next))
     }
 
@@ -185,7 +196,9 @@ impl Input {
         effects: &mut Effects,
     ) -> Result<(), Failure> {
         match self.position(checkpoint, run.partition.index) {
-            Some(position) if self.original.is_some() && position.is_indexing() => position.first_end = run.next,
+            Some(position) if self.original.is_some() && position.is_before_first_end() => {
+                position.first_end = run.next
+            }
             Some(position) if self.original.is_some() || self.gate.is_some() => {
                 self.feed(run, position, dataflow, state, effects)?;
             }
@@ -195,7 +208,7 @@ impl Input {
     }
 
     pub fn position<'a>(&self, checkpoint: &'a mut Checkpoint, partition: i32) -> Option<&'a mut Position> {
-        checkpoint.sources.get_mut(&self.name)?.partitions.get_mut(&partition)
+        checkpoint.sources.get_mut(&self.id)?.partitions.get_mut(&partition)
     }
 
     /// Gives the views these records. Of the position, only the times move.

@@ -95,7 +95,9 @@ fn a_revised_view_is_rebuilt_and_its_topic_replays_to_the_new_rows() {
     );
     let (code, preview) = command(&app, &["validate"]);
     assert!(
-        code == 0 && preview.ends_with("keep orders rebuild totals its revision goes from 1 to 2 backfill summed"),
+        code == 0
+            && preview.contains("keep orders rebuild totals its revision goes from 1 to 2; keys that it does not have")
+            && preview.ends_with("backfill summed"),
         "{preview}"
     );
     await_midway(&app.start("a", &SLOW), "totals");
@@ -116,7 +118,7 @@ fn a_revised_view_is_rebuilt_and_its_topic_replays_to_the_new_rows() {
 fn a_rolling_upgrade_changes_the_topology_with_its_last_instance() {
     let app = shop_with(1000);
     let [a, b] = ["a", "b"].map(|state| app.start(state, &[]));
-    [&a, &b].map(|instance| instance.await_members(2));
+    [&a, &b].into_iter().for_each(|instance| instance.await_members(2));
     app.set_topology(&[SHOP, OF_STREAM].concat());
     b.stop();
     // The first to be upgraded is killed as soon as it has joined.
@@ -146,8 +148,8 @@ fn a_source_gains_partitions_during_a_backfill() {
     let instance = app.start("a", &SLOW);
     await_midway(&instance, "counted");
     let (topic, admin) = (app.topic("orders"), app.client(&[]).create::<AdminClient<DefaultClientContext>>().unwrap());
-    let more = admin.create_partitions(&[NewPartitions::new(&topic, 7)], &AdminOptions::new());
-    futures_executor::block_on(more).unwrap().remove(0).unwrap();
+    let (more, options) = ([NewPartitions::new(&topic, 7)], AdminOptions::new());
+    futures_executor::block_on(admin.create_partitions(&more, &options)).unwrap().remove(0).unwrap();
     eventually("the new partitions", || {
         (instance.get("/v1/status").1["partitions"].as_array()?.len() == 7).then_some(())
     });
@@ -181,4 +183,16 @@ fn a_removed_view_keeps_its_state_until_it_is_reset() {
     let instance = app.start("a", &[]);
     assert_eq!(instance.rows("totals").len(), 10);
     assert!(instance.log().contains("`totals` is new"));
+}
+
+#[test]
+fn a_topic_that_cannot_be_made_stops_only_the_upgraded_instance() {
+    let app = shop_with(10);
+    let old = app.start("a", &[]);
+    old.await_members(1);
+    let view = "  n: {sql: 'SELECT count(*) AS n FROM orders', topic: APP-n, topic_config: {retention.millis: '1'}}\n";
+    app.set_topology(&[SHOP, view].concat());
+    let (code, log) = app.start("b", &[]).exit();
+    assert!(code == Some(1) && log.contains(&app.topic("n")), "{log}");
+    assert_eq!(old.rows("totals").len(), 10);
 }

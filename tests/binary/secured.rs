@@ -130,6 +130,14 @@ fn with_a_secured_broker() {
         app.send("in", [(None, Some(r#"{"n": 7}"#.to_owned()))]);
     }
 
+    app.set_topology(&TOPOLOGY.replace("topic: APP-out", "topic: APP-out, revision: 2"));
+    broker.assert_refused(&app, &scram, &["-out", "an ACL is missing"]);
+    confluent(["grant", &broker.open, "http://unused", "ann"], &format!("topic {}: Read", app.topic("out")));
+    let instance = broker.run(&app, &scram);
+    assert_eq!(instance.rows("total"), [json!({"total": 35})]);
+    assert!(instance.log().contains("`total` will be rebuilt"), "the refused start had already changed the topology");
+    instance.stop();
+
     for (properties, words) in [
         (format!("{scram} sasl.password=shut-sesame"), "invalid credentials"),
         (format!("{plain} sasl.password=shut-sesame"), "Invalid username or password"),

@@ -1,3 +1,5 @@
+//! Who gets which task.
+
 use crate::broker::GroupMember;
 use crate::runtime::{Assignment, Report, assign};
 

@@ -9,11 +9,13 @@ use super::plan;
 use crate::broker::{Broker, Outgoing, Parcel, Partition};
 use crate::plan::{Fate, Lineage, Plan, Supply};
 use crate::query::{EntityRead, Query, Read, Scope};
-use crate::runtime::Register;
+use crate::runtime::ManifestLog;
+use crate::task::Checkpoint;
 
 const ORDERS: &str = "orders: {columns: {id: int, shop: text, amount: int}}";
 const SHOPS: &str = "shops: {kind: table, key: shop, columns: {shop: text, city: text}}";
 const TOTALS: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM orders GROUP BY shop', topic: totals}";
+const COUNT: &str = "n: SELECT count(*) AS n FROM orders";
 
 fn topology(sources: &[&str], views: &[&str]) -> Arc<Plan> {
     let indented = |lines: &[&str]| lines.iter().map(|line| format!("  {line}\n")).collect::<String>();
@@ -128,7 +130,7 @@ fn a_reader_of_log_order_gets_a_copy_of_a_table_that_does_not_store_it() {
 fn others_go_on_while_a_view_backfills_and_it_is_not_served_until_it_is_whole() {
     let mut cluster = started(topology(&[ORDERS], &[TOTALS]));
     (0..3000).for_each(|id| order(&cluster, id, "a", 1));
-    redeploy(&mut cluster, topology(&[ORDERS], &[TOTALS, "n: SELECT count(*) AS n FROM orders"]));
+    redeploy(&mut cluster, topology(&[ORDERS], &[TOTALS, COUNT]));
     cluster.broker.set_poll_limit(2);
     order(&cluster, 0, "a", 1);
     let read = |cluster: &Cluster, view: &str| {
@@ -195,8 +197,7 @@ fn a_topic_with_other_keys_is_pruned() {
 
 #[test]
 fn the_topology_changes_only_when_every_instance_wants_it() {
-    let (old, new) =
-        (topology(&[ORDERS], &[TOTALS]), topology(&[ORDERS], &[TOTALS, "n: SELECT count(*) AS n FROM orders"]));
+    let (old, new) = (topology(&[ORDERS], &[TOTALS]), topology(&[ORDERS], &[TOTALS, COUNT]));
     let mut cluster = started(old.clone());
     cluster.start(1).unwrap();
     order(&cluster, 0, "a", 1);
@@ -226,12 +227,101 @@ fn a_removed_view_keeps_its_changelog_and_a_reset_one_is_built_again() {
     assert_eq!(rows(&mut cluster, "big"), "{shop:a}");
     cluster.stop(0);
     for (name, topic) in [("gone", "app-vs-gone-changelog"), ("Totals", "app-vs-totals-changelog")] {
-        let mut register = Register::find(&cluster.plan, &cluster.broker).unwrap().unwrap();
-        let mut manifest = register.manifest().unwrap().unwrap();
+        let mut log = ManifestLog::find(&cluster.plan, &cluster.broker).unwrap().unwrap();
+        let mut manifest = log.manifest().unwrap().unwrap();
         assert_eq!(manifest.forget(name), [topic]);
-        register.propose(&manifest).unwrap();
+        log.propose(&manifest).unwrap();
     }
     order(&cluster, 0, "b", 2);
     cluster.start(0).unwrap();
     assert_eq!(rows(&mut cluster, "big"), "{shop:b}");
+}
+
+#[test]
+fn a_rebuilt_table_leaves_its_expired_windows_on_its_topic() {
+    let orders = "orders: {time: at, idle_after: never, columns: {at: timestamp}}";
+    let daily = |revision| {
+        let sql = "SELECT window_start, count(*) AS n FROM TUMBLE(orders, at, INTERVAL '1 day') GROUP BY window_start";
+        format!("daily: {{sql: \"{sql}\", grace: 1s, retention: 1h, topic: daily, revision: {revision}}}")
+    };
+    let mut cluster = started(topology(&[orders], &[&daily(1)]));
+    (2..20).for_each(|at| send(&cluster, "orders", at, json!({"at": format!("2020-01-0{}T12:00:00Z", at / 2)})));
+    redeploy(&mut cluster, topology(&[orders], &[&daily(2)]));
+    let mut compacted = vec![Vec::new(); 2];
+    let compact_until_whole = |cluster: &Cluster| {
+        let instance = &cluster.nodes[&0].instance;
+        for (slot, compacted) in instance.slots.iter().zip(&mut compacted) {
+            let store = slot.store()?;
+            let horizons = Checkpoint::load(&store.snapshot()).unwrap().horizons(&instance.plan);
+            let times = Vec::from_iter(horizons.iter().map(|(_, time)| *time));
+            if std::mem::replace(compacted, times) != *compacted {
+                store.horizons.set(horizons.clone());
+                horizons.iter().for_each(|(expiry, _)| store.compact(expiry.store.namespace()));
+            }
+        }
+        instance.backfill(instance.plan.find("daily")?).is_none().then_some(())
+    };
+    cluster.run_until(compact_until_whole).unwrap();
+    cluster.catch_up(0).unwrap();
+    assert!(cluster.broker.committed("daily").iter().all(|stored| stored.record.value.is_some()));
+}
+
+#[test]
+fn reordered_journals_move_no_key() {
+    let orders = "orders: {kind: journal, key: id, columns: {id: int, shop: text}}";
+    let shops = "shops: {kind: journal, key: city, columns: {shop: text, city: text}}";
+    let pairs = "pairs: SELECT id, city, count(*) AS n FROM orders o JOIN shops s ON o.shop = s.shop GROUP BY id, city";
+    let placed_by = |plan: Arc<Plan>| {
+        let placements = plan.nodes.iter().filter_map(|node| node.op.keyed()?.placement.as_ref());
+        placements.last().map(|placement| plan.sources[placement.source].name.clone()).unwrap()
+    };
+    assert_eq!(placed_by(topology(&[orders, shops], &[pairs])), placed_by(topology(&[shops, orders], &[pairs])));
+}
+
+#[test]
+fn a_literal_in_a_sources_time_is_part_of_its_meaning() {
+    let timed = |time: &str| topology(&[&format!("orders: {{time: \"{time}\", columns: {{t: text}}}}")], &[COUNT]);
+    let old = timed("to_timestamp(t, '%Y-%M-%d %H:%m')");
+    assert_eq!(fates(&old, &timed("TO_TIMESTAMP( T,'%Y-%M-%d %H:%m' )")), "");
+    assert_eq!(fates(&old, &timed("to_timestamp(t, '%Y-%m-%d %H:%M')")), "orders Rebuild, n Refuse");
+}
+
+#[test]
+fn a_source_that_is_read_again_begins_where_it_first_did() {
+    let orders = ORDERS.replace("{columns", "{start: latest, columns");
+    let mut cluster = Cluster::new(topology(&[&orders], &[COUNT]), &[("orders", 2)], 1);
+    order(&cluster, 0, "a", 1);
+    cluster.start(0).unwrap();
+    (1..3).for_each(|id| order(&cluster, id, "a", 1));
+    let revised = "n: {sql: 'SELECT count(*) AS n FROM orders', revision: 2}";
+    redeploy(&mut cluster, topology(&[&orders.replace("start:", "timestamp_unit: seconds, start:")], &[revised]));
+    assert_eq!(cluster.nodes[&0].instance.plan.relations[0].epoch, 1);
+    assert_eq!(rows(&mut cluster, "n"), "{n:2}");
+}
+
+#[test]
+fn retention_that_overtakes_a_backfill_stops_nothing() {
+    let mut cluster = started(topology(&[ORDERS], &[TOTALS]));
+    (0..3000).for_each(|id| order(&cluster, id, "a", 1));
+    redeploy(&mut cluster, topology(&[ORDERS], &[TOTALS, COUNT]));
+    cluster.broker.set_poll_limit(2);
+    let view = cluster.nodes[&0].instance.plan.find("n").unwrap();
+    cluster
+        .run_until(|cluster| cluster.nodes[&0].instance.backfill(view).filter(|so_far| so_far.total == 3000))
+        .unwrap();
+    cluster.broker.trim(&[0, 1].map(|index| (Partition::new(&"orders".into(), index), 1490))).unwrap();
+    cluster.start(0).unwrap();
+    assert_eq!(rows(&mut cluster, "totals"), "{shop:a,total:3000}");
+    assert_ne!(rows(&mut cluster, "n"), "{n:3000}");
+    assert_eq!(cluster.nodes[&0].instance.missing_history(view), ["orders"].into());
+}
+
+#[test]
+fn a_backfill_reports_what_a_later_not_null_rejects() {
+    let mut cluster = started(topology(&[ORDERS], &[TOTALS]));
+    order(&cluster, 0, "a", 1);
+    send(&cluster, "orders", 0, json!({"id": 1}));
+    redeploy(&mut cluster, topology(&[&ORDERS.replace("shop: text", "shop: text not null")], &[TOTALS, COUNT]));
+    assert_eq!(rows(&mut cluster, "n"), "{n:1}");
+    assert_eq!(cluster.broker.committed("app-dead-letters").len(), 1);
 }
