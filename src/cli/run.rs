@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
@@ -18,7 +18,7 @@ use crate::format::Schemas;
 use crate::http::{BLOCKING_THREADS, Server, accept};
 use crate::kafka::{Kafka, KafkaConfig};
 use crate::plan::Plan;
-use crate::runtime::{Consent, Deployment, Instance, Settings, SystemClock, prepare, run_on_threads};
+use crate::runtime::{Clock, Consent, Deployment, Instance, Settings, SystemClock, prepare, run_on_threads};
 use crate::sql::{STACK_BYTES, Streams};
 use crate::state::StateDirectory;
 use crate::task::Failure;
@@ -181,13 +181,13 @@ impl Run {
         member: (&str, Consent),
         schemas: &Schemas,
     ) -> Result<Deployment, Failure> {
-        let began = Instant::now();
+        let clock = SystemClock::default();
         loop {
-            let waited = began.elapsed();
+            let waited = clock.uptime();
             match prepare(plan, broker, member, &|plan| register_schemas(plan, schemas)) {
                 // New topics take a moment to appear, which is not worth a warning.
-                Err(Failure::Retry(_)) if began.elapsed() < self.connect_timeout.min(Duration::from_secs(2)) => {}
-                Err(Failure::Retry(reason)) if began.elapsed() < self.connect_timeout => {
+                Err(Failure::Retry(_)) if clock.uptime() < self.connect_timeout.min(Duration::from_secs(2)) => {}
+                Err(Failure::Retry(reason)) if clock.uptime() < self.connect_timeout => {
                     tracing::warn!("{reason}; trying again")
                 }
                 outcome => return outcome,

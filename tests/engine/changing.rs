@@ -272,8 +272,8 @@ fn reordered_journals_move_no_key() {
     let shops = "shops: {kind: journal, key: city, columns: {shop: text, city: text}}";
     let pairs = "pairs: SELECT id, city, count(*) AS n FROM orders o JOIN shops s ON o.shop = s.shop GROUP BY id, city";
     let placed_by = |plan: Arc<Plan>| {
-        let placements = plan.nodes.iter().filter_map(|node| node.op.keyed()?.placement.as_ref());
-        placements.last().map(|placement| plan.sources[placement.source].name.clone()).unwrap()
+        let mut placements = plan.nodes.iter().filter_map(|node| node.op.keyed()?.placement.as_ref());
+        placements.next_back().map(|placement| plan.sources[placement.source].name.clone()).unwrap()
     };
     assert_eq!(placed_by(topology(&[orders, shops], &[pairs])), placed_by(topology(&[shops, orders], &[pairs])));
 }
