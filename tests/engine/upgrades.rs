@@ -47,7 +47,9 @@ fn topologies(seed: u64, dice: &mut Rng) -> [Suite; 3] {
     let mut earlier = views.clone();
     let is_revisable = |view: &View| view.sql.contains("FROM s ") && !view.sql.contains(" _");
     for (old, new) in earlier.iter_mut().zip(&mut views).filter(|(view, _)| is_revisable(view) && dice.bool()) {
-        old.sql = old.sql.replace("FROM s ", "FROM (SELECT id + 1 AS id, w AS g, g AS w, v + 1 AS v, d, at FROM s) ");
+        let alias = if old.sql.contains(" s.") { "s " } else { "" };
+        let skewed = format!("FROM (SELECT id + 1 AS id, w AS g, g AS w, v + 1 AS v, d, at FROM s) {alias}");
+        old.sql = old.sql.replace("FROM s ", &skewed);
         new.settings = format!("revision: 2, {}", new.settings);
     }
     let second = some_of(&earlier, dice);
