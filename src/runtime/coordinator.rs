@@ -15,7 +15,7 @@ use super::control::ControlLog;
 use super::deployment::Consent;
 use super::instance::Order;
 use super::{Actor, Assignment, Instance, Role, Seat, Step, assignor};
-use crate::broker::{GroupEvent, GroupMember, Member, Membership, Partition};
+use crate::broker::{GroupEvent, Member, Membership, Partition};
 use crate::task::{Checkpoint, Failure};
 
 /// How long a member waits for its generation's assignment before it asks for another generation.
@@ -41,7 +41,7 @@ pub struct Coordinator {
 enum Stage {
     Joining { since: Duration },
     Awaiting { membership: Membership, duty: Duty, since: Duration },
-    Working { warming: Vec<u32> },
+    Working { warming: Vec<u32>, awaits_change: bool },
     Pausing,
 }
 
@@ -207,7 +207,8 @@ impl Coordinator {
                 match (assignment.zip(seat), &duty) {
                     (Some((assignment, seat)), _) => {
                         obey(&instance, assignment, seat, membership);
-                        self.stage = Stage::Working { warming: seat.warming.iter().copied().collect() };
+                        let warming = seat.warming.iter().copied().collect();
+                        self.stage = Stage::Working { warming, awaits_change: !instance.runs_own_topology() };
                     }
                     // A restarted instance lands in its predecessor's generation.
                     _ if assignment.is_some() || instance.clock.uptime() > *since + ASSIGNMENT_PATIENCE => {
@@ -222,7 +223,12 @@ impl Coordinator {
                     _ => return Ok(false),
                 }
             }
-            Stage::Working { warming }
+            // The last instance can restart while the leader is assigning, and so be seated by its old report.
+            Stage::Working { awaits_change, .. } if *awaits_change && is_change_agreed(&instance, log) => {
+                member.rebalance()?;
+                *awaits_change = false;
+            }
+            Stage::Working { warming, .. }
                 if !warming.is_empty() && warming.iter().all(|&task| is_warm(&instance, task)) =>
             {
                 tracing::info!("tasks {warming:?} are warm; asking to take them over");
@@ -238,6 +244,16 @@ impl Coordinator {
 fn is_warm(instance: &Instance, task: u32) -> bool {
     let status = instance.slots[task as usize].status();
     status.role == Role::Standby && status.complete_as_of_ms.is_some_and(|at| instance.clock.now_ms() - at < WARM_MS)
+}
+
+fn all_want_own_topology<'a>(instance: &Instance, log: &ControlLog, mut ids: impl Iterator<Item = &'a String>) -> bool {
+    let own = instance.own.definition.digest();
+    ids.all(|id| log.contents.reports.get(id).is_some_and(|report| report.topology == own))
+}
+
+fn is_change_agreed(instance: &Instance, log: &ControlLog) -> bool {
+    let seats = log.contents.latest_assignment().map(|assignment| assignment.seats.iter());
+    seats.is_some_and(|seats| all_want_own_topology(instance, log, seats.map(|seat| &seat.instance)))
 }
 
 fn report(instance: &Instance) -> Result<Report, Failure> {
@@ -258,10 +274,8 @@ fn report(instance: &Instance) -> Result<Report, Failure> {
 fn lead(instance: &Instance, log: &ControlLog, membership: &Membership) -> Result<(), Failure> {
     let mut members = instance.broker.group_members()?;
     members.sort_by(|a, b| a.instance.cmp(&b.instance));
-    let own = instance.own.definition.digest();
-    let agrees =
-        |member: &GroupMember| log.contents.reports.get(&member.instance).is_some_and(|its| its.topology == own);
-    if !instance.runs_own_topology() && members.iter().all(agrees) {
+    let ids = members.iter().map(|member| &member.instance);
+    if !instance.runs_own_topology() && all_want_own_topology(instance, log, ids) {
         instance.make_way(Consent::Unanimous(instance.plan.epoch));
         return Ok(());
     }
