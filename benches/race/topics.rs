@@ -6,7 +6,7 @@ use rdkafka::consumer::BaseConsumer;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::events::PARTITIONS;
-use crate::harness::{PATIENCE, brokers, client_config, eventually};
+use crate::harness::{PATIENCE, await_leader, brokers, client_config};
 
 pub struct Topics(AdminClient<DefaultClientContext>);
 
@@ -24,7 +24,7 @@ impl Topics {
     pub fn create(&self, topic: &str) {
         let new = [NewTopic::new(topic, PARTITIONS, TopicReplication::Fixed(1))];
         futures_executor::block_on(self.0.create_topics(&new, &AdminOptions::new())).unwrap().remove(0).unwrap();
-        eventually("the topic", || self.0.inner().fetch_watermarks(topic, PARTITIONS - 1, PATIENCE).ok());
+        await_leader(&client_config(&brokers(), &[]), topic, PARTITIONS - 1);
     }
 
     /// So that the broker does not compact one run's topics during the next.

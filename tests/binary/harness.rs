@@ -51,6 +51,13 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// Each try has a client of its own: one that asks too early can wait out its whole timeout.
+pub fn await_leader(config: &ClientConfig, topic: &str, partition: i32) {
+    eventually("the topic", || {
+        config.create::<BaseConsumer>().unwrap().fetch_watermarks(topic, partition, Duration::from_secs(5)).ok()
+    });
+}
+
 /// A topology in a folder, with `APP` replaced by a name of its own.
 pub struct App {
     pub name: String,
@@ -87,7 +94,7 @@ impl App {
             (self.topic(suffix), self.client(&[]).create::<AdminClient<DefaultClientContext>>().unwrap());
         let new = [NewTopic::new(&topic, partitions, TopicReplication::Fixed(-1))];
         futures_executor::block_on(admin.create_topics(&new, &AdminOptions::new())).unwrap().remove(0).unwrap();
-        eventually("the topic", || admin.inner().fetch_watermarks(&topic, partitions - 1, PATIENCE).ok());
+        await_leader(&self.client(&[]), &topic, partitions - 1);
         topic
     }
 
