@@ -19,6 +19,8 @@ use crate::statistics::{median, percentiles};
 
 const WARM_UP_SECONDS: u64 = 30;
 const MEASURED_SECONDS: u64 = 20;
+/// Kafka's default linger. With less, the broker spends a core on the producer's requests alone.
+const PRODUCER_PAUSE: Duration = Duration::from_millis(5);
 const READERS: u64 = 16;
 const READING: Duration = Duration::from_secs(10);
 
@@ -38,7 +40,7 @@ fn produce(input: &str, records: u64, began: Instant) {
     let (loader, mut dice) = (Loader::new(input, "1"), fastrand::Rng::with_seed(1));
     for number in 0..records {
         if let Some(early) = due(number).checked_sub(began.elapsed()) {
-            std::thread::sleep(early.max(Duration::from_millis(1)));
+            std::thread::sleep(early.max(PRODUCER_PAUSE));
         }
         let (account, at_ms) = (events::account(number % HOT_KEYS), EPOCH_MS + due(number).as_millis() as u64);
         loader.send("events", Place::Key(&account), &events::json(number, &account, 1, at_ms, &mut dice), at_ms);
