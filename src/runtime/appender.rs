@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Instance;
-use super::commit::Tasks;
+use super::commit::{Tasks, has_work};
 use super::mailbox::Reply;
+use super::slot::Slot;
 use crate::broker::{Parcel, Partition};
 use crate::task::Append;
 
@@ -32,7 +33,21 @@ fn waiting(instance: &Instance, tasks: &Tasks) -> usize {
     tasks.keys().map(|&task| instance.slots[task as usize].mailbox.lock().len()).sum()
 }
 
+/// Each task's slot, and how long it is until the task can take appends.
+fn openings<'a>(instance: &'a Instance, tasks: &'a Tasks) -> impl Iterator<Item = (&'a Slot, Duration)> + Clone {
+    let now = instance.clock.uptime();
+    tasks.iter().map(move |(&index, task)| {
+        let (slot, least) = (&instance.slots[index as usize], LONGEST_GATHERING * u32::from(task.awaits_appended()));
+        (slot, slot.update(|status| status.alone_from).saturating_sub(now).max(least))
+    })
+}
+
 impl Appender {
+    /// Whether an append that was in a failed commit is ready to be tried alone.
+    pub fn has_suspect(instance: &Instance, tasks: &Tasks) -> bool {
+        openings(instance, tasks).any(|(slot, closed_for)| closed_for.is_zero() && slot.mailbox.lock().has_suspect())
+    }
+
     /// What should be committed now, or else how soon to ask again.
     pub fn gather(&self, instance: &Instance, tasks: &Tasks) -> Result<Appends, Duration> {
         let (now, (awaited, until)) = (instance.clock.uptime(), self.awaited);
@@ -44,15 +59,12 @@ impl Appender {
             // Any that came meanwhile were not counted.
             return Err(if waiting(instance, tasks) + missing == awaited { until - now } else { Duration::ZERO });
         }
-        let (mut appends, mut pause) = (Appends::new(), Duration::MAX);
-        let slots = tasks.iter().map(|(&index, task)| {
-            let (slot, least) =
-                (&instance.slots[index as usize], LONGEST_GATHERING * u32::from(task.awaits_appended()));
-            (slot, slot.update(|status| status.alone_from).saturating_sub(now).max(least))
-        });
+        let (mut appends, mut pause, slots) = (Appends::new(), Duration::MAX, openings(instance, tasks));
         let mut open = slots.clone().filter(|(_, closed_for)| closed_for.is_zero());
-        if let Some(alone) = open.find_map(|(slot, _)| Some((slot.task, vec![slot.mailbox.lock().take_suspect()?]))) {
-            return Ok(Appends::from([alone]));
+        if let Some((slot, _)) = open.find(|(slot, _)| slot.mailbox.lock().has_suspect()) {
+            // Any other work is committed first.
+            let alone = (!has_work(instance, tasks)).then(|| slot.mailbox.lock().take_suspect()).flatten();
+            return Ok(Appends::from([(slot.task, Vec::from_iter(alone))]));
         }
         for (slot, closed_for) in slots {
             let mut mailbox = slot.mailbox.lock();

@@ -24,6 +24,11 @@ const LEAST_STEP_BYTES: usize = 64 << 10;
 
 pub type Tasks = BTreeMap<u32, Task>;
 
+pub fn has_work(instance: &Instance, tasks: &Tasks) -> bool {
+    let now_ms = instance.clock.now_ms();
+    tasks.values().any(|task| task.has_work_to_commit(now_ms))
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Open,
@@ -37,6 +42,8 @@ pub struct Commit {
     /// Each task, and where each of its parcels ends.
     ends: Vec<(u32, Vec<i64>)>,
     clients: Vec<(Append, Reply)>,
+    /// Whether it holds one append, and nothing else.
+    is_lone_append: bool,
     outcomes: Vec<Outcome>,
     /// The appended records that are still to be sent, and where each must end.
     foreseen: (Vec<Parcel>, Vec<i64>),
@@ -49,6 +56,7 @@ impl Commit {
             began_at: instance.clock.uptime(),
             ends: Vec::new(),
             clients: Vec::new(),
+            is_lone_append: false,
             outcomes: Vec::new(),
             foreseen: Default::default(),
         }
@@ -66,6 +74,7 @@ impl Commit {
         let read = appends.keys().flat_map(|index| tasks[index].positions()).collect();
         let counts: BTreeMap<u32, usize> = appends.iter().map(|(&index, own)| (index, own.len())).collect();
         self.clients = appends.into_values().flatten().collect();
+        self.is_lone_append = self.clients.len() == 1 && !has_work(instance, tasks);
         let mut waiting = self.clients.iter().map(|(append, _)| append);
         for (index, task) in tasks.iter_mut().filter(|(index, _)| counts.contains_key(index)) {
             let (slot, first) = (&instance.slots[*index as usize], parcels.len());
@@ -122,17 +131,15 @@ impl Commit {
     }
 
     /// Input from a topic can only be stopped at, but an append can be refused. So a failure before the
-    /// commit that would stop the instance is put down to the appends, which are tried one by one.
+    /// commit that would stop the instance has its appends tried alone, one by one.
     pub fn blame_appends(&mut self, instance: &Instance, failure: Failure) -> Failure {
         let (Failure::Fatal(reason), false) = (&failure, self.clients.is_empty()) else { return failure };
-        match <[_; 1]>::try_from(std::mem::take(&mut self.clients)) {
-            Ok([(_, reply)]) => _ = reply.send(Outcome::Unfit { reason: reason.clone() }),
-            Err(mut several) => {
-                several.iter_mut().for_each(|(append, _)| append.is_suspect = true);
-                Appender::put_back(instance, several);
-            }
+        if let Some((_, reply)) = self.clients.pop_if(|_| self.is_lone_append) {
+            _ = reply.send(Outcome::Unfit { reason: reason.clone() });
         }
-        Failure::Retry(format!("an append cannot be stored: {reason}"))
+        self.clients.iter_mut().for_each(|(append, _)| append.is_suspect = true);
+        Appender::put_back(instance, std::mem::take(&mut self.clients));
+        Failure::Retry(format!("a commit with appends has failed: {reason}"))
     }
 
     pub fn make_durable(

@@ -43,6 +43,10 @@ impl Mailbox {
         self.appends.drain(..).filter(|(_, reply)| !reply.is_closed()).collect()
     }
 
+    pub fn has_suspect(&self) -> bool {
+        self.appends.iter().any(|(append, _)| append.is_suspect)
+    }
+
     pub fn take_suspect(&mut self) -> Option<(Append, Reply)> {
         let suspect = self.appends.extract_if(.., |(append, _)| append.is_suspect).next()?;
         self.bytes -= suspect.0.bytes();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::appender::Appender;
 use super::assignment::transactional_id;
 use super::clock::Every;
-use super::commit::{Commit, Stage, Tasks};
+use super::commit::{Commit, Stage, Tasks, has_work};
 use super::fullness::Fullness;
 use super::instance::Order;
 use super::intake::Intake;
@@ -80,8 +80,7 @@ impl Shift {
 
     /// Whether all that was processed is committed.
     fn is_settled(&self) -> bool {
-        let now_ms = self.instance.clock.now_ms();
-        self.commit.is_none() && !self.tasks.values().any(|task| task.has_work_to_commit(now_ms))
+        self.commit.is_none() && !has_work(&self.instance, &self.tasks)
     }
 
     pub fn is_committing(&self) -> bool {
@@ -117,9 +116,11 @@ impl Shift {
         if is_ending && self.restorer.holds_back() {
             return self.restorer.write_held(&self.instance).map(|()| Step::Busy);
         }
-        // Input comes first, so that a steady flow of appends cannot keep it waiting.
-        let has_read = self.restore()? | self.intake.step(&self.instance, &mut self.tasks)?;
-        let pause = match self.instance.plan.takes_appends().then(|| self.serve_clients()).transpose()? {
+        // Input comes first, so that a steady flow of appends cannot keep it waiting. A suspect must go without any.
+        let takes_appends = self.instance.plan.takes_appends();
+        let may_read = !(takes_appends && Appender::has_suspect(&self.instance, &self.tasks));
+        let has_read = may_read && self.restore()? | self.intake.step(&self.instance, &mut self.tasks)?;
+        let pause = match takes_appends.then(|| self.serve_clients()).transpose()? {
             Some(Step::Busy) => return Ok(Step::Busy),
             _ if has_read => return Ok(Step::Busy),
             Some(Step::Idle(pause)) => pause,

@@ -175,6 +175,24 @@ fn an_append_that_would_stop_the_instance_is_refused_and_its_neighbours_are_not(
     }
 }
 
+#[test]
+fn a_good_append_is_not_blamed_for_a_record_that_shares_its_commit() {
+    let more = "views: {v: {sql: 'SELECT text FROM notes', topic: v, topic_config: {max.message.bytes: 500}}},
+        sources: {notes: {kind: stream, columns: {text: text}},";
+    for seed in seeds(4) {
+        let mut cluster = Cluster::new(plan(&LEDGER.replace("sources: {", more)), &[("notes", 1)], seed);
+        let instance = cluster.start(0).unwrap();
+        append_all(&mut cluster, &[(None, &[None])]);
+        let note = Outgoing::new(None, Some(json!({"text": "x".repeat(600)}).to_string().into()));
+        cluster.broker.append(Parcel::to(Partition::new(&"notes".into(), 0), vec![note])).unwrap();
+        let body = json!({"events": [{"value": {"n": 1}}]}).to_string();
+        let request = AppendRequest { journal: "ledger".into(), key: vec!["a".into()], body };
+        let mut answer = instance.submit(request.check(&instance).unwrap()).unwrap();
+        assert!(cluster.run_until(|_| None::<()>).unwrap_err().contains("max.message.bytes"), "seed {seed}");
+        assert!(!matches!(answer.try_recv(), Ok(Outcome::Unfit { .. })), "seed {seed}");
+    }
+}
+
 /// A new application over the topic of one that has stored two events, as after a `reset`.
 fn rebuilding(topology: &str) -> Cluster {
     let mut cluster = Cluster::new(plan(LEDGER), &[], 0);
