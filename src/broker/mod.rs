@@ -185,7 +185,7 @@ pub enum GroupEvent {
 pub trait Broker: Send + Sync {
     /// Creates those that do not exist.
     fn create_topics(&self, topics: &[TopicSpec]) -> Result<()>;
-    /// `None` for a topic that does not exist.
+    /// `None` for a topic that does not exist. One that is too new to be described is an error that will pass.
     fn describe_topics(&self, topics: &[Arc<str>]) -> Result<Vec<Option<TopicInfo>>>;
     fn topic_configs(&self, topics: &[Arc<str>]) -> Result<Vec<BTreeMap<String, String>>>;
     /// From the log's start to its high watermark, which counts open transactions.

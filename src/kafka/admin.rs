@@ -151,6 +151,25 @@ impl Kafka {
         Err(cause.unwrap_or_else(|| classify(&format!("{doing} at {}", self.config.brokers), code, &detail)))
     }
 
+    /// A broker describes topics from its own copy of the metadata, which lags. A dry run of creating them asks the
+    /// controller. Where that is not allowed, the broker's word stands.
+    fn confirm_absent(&self, topics: BTreeSet<&str>) -> Result<()> {
+        if topics.is_empty() {
+            return Ok(());
+        }
+        let dry_run = Vec::from_iter(topics.iter().map(|topic| NewTopic::new(topic, 1, TopicReplication::Fixed(1))));
+        let ask = |admin: &AdminClient<_>| block_on(admin.create_topics(&dry_run, &options().validate_only(true)));
+        self.admin("look for topics", ask)?.into_iter().try_for_each(|result| match result {
+            Err((topic, Code::TopicAlreadyExists)) => {
+                Err(BrokerError::Unavailable(format!("topic {topic} has not reached every broker yet")))
+            }
+            Err((topic, code @ (Code::RequestTimedOut | Code::NotController))) => {
+                Err(classify(&format!("look for topic {topic}"), code, ""))
+            }
+            _ => Ok(()),
+        })
+    }
+
     fn ask_bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
         if partitions.is_empty() {
             return Ok(Vec::new());
@@ -257,6 +276,7 @@ impl Broker for Kafka {
                 }
             }
         }
+        self.confirm_absent(topics.iter().map(|topic| &**topic).filter(|topic| !found.contains_key(*topic)).collect())?;
         Ok(topics.iter().map(|topic| found.get(&**topic).cloned()).collect())
     }
 

@@ -2,6 +2,7 @@
 #![expect(clippy::disallowed_methods, reason = "real Kafka takes real time")]
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::broker::memory::MemoryBroker;
@@ -55,15 +56,22 @@ fn read(broker: &dyn Broker, partition: &Partition, from: i64, end: i64) -> Resu
 }
 
 fn contract(broker: &dyn Broker, name: &str) {
-    let [data, other] = ["data", "other"].map(|suffix| std::sync::Arc::<str>::from(format!("{name}-{suffix}")));
+    let [data, other] = ["data", "other"].map(|suffix| Arc::<str>::from(format!("{name}-{suffix}")));
     let config = BTreeMap::from([("max.message.bytes".to_owned(), "2000".to_owned())]);
     let specs = [(&data, 1), (&other, 5)].map(|(name, partitions)| TopicSpec {
         name: name.clone(),
         partitions,
         config: config.clone(),
     });
-    assert_eq!(broker.describe_topics(std::slice::from_ref(&data)).unwrap(), [None]);
+    (0..2).for_each(|_| assert_eq!(broker.describe_topics(std::slice::from_ref(&data)).unwrap(), [None]));
     (0..2).for_each(|_| broker.create_topics(&specs).unwrap());
+    // Brokers learn of a topic a moment after it is made. Many at once draw that moment out.
+    for round in 0..10 {
+        let names = Vec::from_iter((0..10).map(|at| Arc::from(format!("{name}-new-{round}-{at}"))));
+        let new = names.iter().map(|name| TopicSpec { name: Arc::clone(name), ..specs[0].clone() });
+        broker.create_topics(&Vec::from_iter(new)).unwrap();
+        assert!(!eventually(|| broker.describe_topics(&names).ok()).contains(&None));
+    }
     let (log, keyed) = (Partition::new(&data, 0), Partition::new(&other, partition_for(b"a key", 5)));
     let end = |partition: &Partition| eventually(|| broker.bounds(std::slice::from_ref(partition)).ok())[0].end;
     assert_eq!((end(&log), end(&keyed)), (0, 0));
