@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::connection::{Connection, runtime};
 use crate::events::{self, PARTITIONS};
-use crate::harness::{App, Instance};
+use crate::harness::{App, Instance, eventually};
 use crate::statistics::percentiles;
 
 const EVENTS_PER_ENTITY: u64 = 5;
@@ -32,22 +32,37 @@ views:
 ";
 
 pub fn entity_reads(size: u64) {
-    let [small, large] = [size / 100, size].map(read_entities);
-    println!("the larger journal takes {:.2} times as long", large / small);
-    assert!(large <= 2.0 * small, "the goal is at most twice as long");
+    let [small, large] = [size / 100, size].map(measure_journal);
+    let [at_once, settled] = [0, 1].map(|moment| large[moment] / small[moment]);
+    println!("the larger journal takes {at_once:.2} times as long at once, and {settled:.2} once compaction has ended");
+    assert!(settled <= 2.0, "the goal is at most twice as long");
 }
 
-/// An entity's events lie a fifth of the topic apart. Gives the median time of a read.
-fn read_entities(size: u64) -> f64 {
+/// An entity's events lie a fifth of the topic apart. Gives a read's median time, just after indexing and when idle.
+fn measure_journal(size: u64) -> [f64; 2] {
     let (app, entities) = (App::new(INDEXED), size / EVENTS_PER_ENTITY);
     app.create_topic("events", PARTITIONS);
     events::load(&app, 0..size, entities);
     let (instance, began) = (app.start("state", &[]), Instant::now());
     while instance.get("/v1/journals/events/events?limit=1&fresh=true&timeout=1m").0 == 504 {}
-    let indexing = began.elapsed().as_secs_f64();
+    let (indexing, mut dice) = (began.elapsed().as_secs_f64(), fastrand::Rng::with_seed(1));
 
-    let (client, mut dice) =
-        (reqwest::blocking::Client::builder().no_proxy().build().unwrap(), fastrand::Rng::with_seed(1));
+    // After a bulk load, reads queue for a core behind RocksDB's compaction and the broker's.
+    let at_once = read_entities(&instance, entities, &mut dice);
+    eventually("compaction to end", || (instance.load_over(Duration::from_secs(1)) < 0.05).then_some(()));
+    let (settled, peak) = (read_entities(&instance, entities, &mut dice), instance.peak_mib());
+    drop(instance);
+    println!(
+        "{size} events, indexed in {indexing:.1} s and {peak:.0} MiB; a partition's scan takes {:.2} s",
+        scan(&app)
+    );
+    println!("a read's median and p99 in ms: {at_once:.3?} at once, {settled:.3?} once compaction has ended");
+    [at_once[0], settled[0]]
+}
+
+/// The median and p99 of reads of random entities.
+fn read_entities(instance: &Instance, entities: u64, dice: &mut fastrand::Rng) -> [f64; 2] {
+    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
     let times = (0..READS).map(|_| {
         let url = format!("{}/v1/journals/events/streams/{}", instance.url, events::account(dice.u64(..entities)));
         let (began, body) = (Instant::now(), client.get(url).send().unwrap().bytes().unwrap());
@@ -58,13 +73,7 @@ fn read_entities(size: u64) -> f64 {
         );
         time
     });
-    let ([median, slowest], peak) = (percentiles(times.collect()), instance.peak_mib());
-    drop(instance);
-    println!(
-        "{size} events, indexed in {indexing:.1} s and {peak:.0} MiB: a read takes {median:.3} ms (p99 {slowest:.3}); a scan of its partition, {:.2} s",
-        scan(&app)
-    );
-    median
+    percentiles(times.collect())
 }
 
 /// What a consumer must do with no index: read the entity's whole partition, comparing keys.

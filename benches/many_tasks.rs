@@ -30,11 +30,7 @@ pub fn run(keys: u64) {
     assert_eq!(instance.get("/v1/status?fresh=true").0, 200);
 
     // The first period lets RocksDB finish the compactions that the load has caused.
-    let [_, idle] = [(); 2].map(|()| {
-        let before = instance.cpu_seconds();
-        std::thread::sleep(IDLE);
-        100.0 * (instance.cpu_seconds() - before) / IDLE.as_secs_f64()
-    });
+    let [_, idle] = [(); 2].map(|()| 100.0 * instance.load_over(IDLE));
     let peak = instance.peak_mib();
     println!(
         "64 tasks, 10 views, {keys} keys: {peak:.0} MiB at most, of --memory {MEMORY_MIB} MiB; {idle:.1}% of a core when idle"

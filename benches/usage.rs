@@ -1,5 +1,7 @@
 //! What a running process has used, as the kernel counts it.
 
+use std::time::Duration;
+
 use crate::harness::Instance;
 
 #[derive(Clone, Copy)]
@@ -30,5 +32,12 @@ impl Instance {
 
     pub fn cpu_seconds(&self) -> f64 {
         Process(self.id()).cpu_seconds()
+    }
+
+    /// The share of a core that it uses during the next `period`.
+    pub fn load_over(&self, period: Duration) -> f64 {
+        let before = self.cpu_seconds();
+        std::thread::sleep(period);
+        (self.cpu_seconds() - before) / period.as_secs_f64()
     }
 }
