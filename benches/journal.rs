@@ -35,7 +35,7 @@ pub fn entity_reads(size: u64) {
     let [small, large] = [size / 100, size].map(measure_journal);
     let [at_once, settled] = [0, 1].map(|moment| large[moment] / small[moment]);
     println!("the larger journal takes {at_once:.2} times as long at once, and {settled:.2} once compaction has ended");
-    assert!(settled <= 2.0, "the goal is at most twice as long");
+    assert!(at_once.max(settled) <= 2.0, "the goal is at most twice as long");
 }
 
 /// An entity's events lie a fifth of the topic apart. Gives a read's median time, just after indexing and when idle.
