@@ -112,15 +112,20 @@ impl Query for EntityRead {
 
 impl EntityRead {
     fn read(&self, found: &Found, entity: &[u8], store: &Snapshot, events: &mut Events) -> state::Result<()> {
-        let Some(head) = store.get(&found.journal.heads.key(entity))? else { return Ok(()) };
-        events.version = packed::take_integer(&mut &*head)?;
-        let (prefix, writer, mut bytes) =
-            (found.journal.keyed.store.key(entity), RowWriter::new(&found.source.columns), 0);
+        let (prefix, writer) = (found.journal.keyed.store.key(entity), RowWriter::new(&found.source.columns));
+        let (mut bytes, mut has_room) = (0, true);
         store.scan(&found.journal.event_key(entity, self.from), &after(prefix.clone()), &mut |key, event| {
-            let version = packed::take_integer(&mut &key[prefix.len()..])?;
-            bytes += events.entries.push_mut(found.entry(&writer, version, event)?).json.len();
-            Ok(events.entries.len() < self.limit && bytes < PAGE_BYTES)
-        })
+            events.version = packed::take_integer(&mut &key[prefix.len()..])?;
+            bytes += events.entries.push_mut(found.entry(&writer, events.version, event)?).json.len();
+            has_room = events.entries.len() < self.limit && bytes < PAGE_BYTES;
+            Ok(has_room)
+        })?;
+        // In a large store the head is further blocks to read. An appended journal's can be ahead of its index.
+        let has_seen_last = has_room && !events.entries.is_empty() && !found.source.append;
+        if !has_seen_last && let Some(head) = store.get(&found.journal.heads.key(entity))? {
+            events.version = packed::take_integer(&mut &*head)?;
+        }
+        Ok(())
     }
 }
 

@@ -74,6 +74,10 @@ fn any_partitioning_gives_each_entity_its_versions_and_the_log_no_gap() {
             let listed: Vec<Value> =
                 events.entries.iter().map(|entry| serde_json::from_str(&entry.json).unwrap()).collect();
             assert_eq!((events.version, listed.iter().collect()), (own.len() as i64, own[2..].to_vec()), "seed {seed}");
+            for (from, limit, count) in [(1, 2, 2), (own.len() as i64 + 1, 9, 0)] {
+                let page = cluster.answer(&EntityRead { from, limit, ..read.clone() }, &sequences).unwrap();
+                assert_eq!((page.version, page.entries.len()), (own.len() as i64, count), "seed {seed}");
+            }
             assert_eq!(*row, json!({"b": "x", "a": a, "version": own.len(), "events": own.len()}).to_string());
         }
     }
