@@ -74,7 +74,7 @@ fn latency_of<Engine>(commit_ms: u64, start: impl Fn(&Heat) -> Engine) -> [f64; 
 }
 
 pub fn latency(settings: &Settings, report: &mut Report) {
-    for commit_ms in [100, 10] {
+    for commit_ms in [100, 10].into_iter().filter(|&commit_ms| settings.wants_interval(commit_ms)) {
         let run = |_| {
             let ours = latency_of(commit_ms, |heat| heat.start_viewstream("state"));
             [ours, if settings.has_peers { latency_of(commit_ms, |heat| heat.start_peer("live", None)) } else { ours }]

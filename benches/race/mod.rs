@@ -23,6 +23,8 @@ type Part = fn(&Settings, &mut Report);
 pub struct Settings {
     percent: u64,
     runs: usize,
+    /// If not each of a workload's intervals.
+    commit_ms: Option<u64>,
     has_peers: bool,
 }
 
@@ -30,13 +32,18 @@ impl Settings {
     fn scaled(&self, records: u64) -> u64 {
         records * self.percent / 100
     }
+
+    fn wants_interval(&self, commit_ms: u64) -> bool {
+        self.commit_ms.is_none_or(|wanted| wanted == commit_ms)
+    }
 }
 
-/// `options` are `size=PERCENT`, `runs=N`, `alone`, and the parts to run, if not all.
+/// `options` are `size=PERCENT`, `runs=N`, `commit=MS`, `alone`, and the parts to run, if not all.
 pub fn run(options: &[String]) {
     let number = |name| options.iter().find_map(|option| option.strip_prefix(name)).map(|value| value.parse().unwrap());
     let (percent, runs) = (number("size=").unwrap_or(100), number("runs=").unwrap_or(3) as usize);
-    let settings = Settings { percent, runs, has_peers: !options.iter().any(|option| option == "alone") };
+    let has_peers = !options.iter().any(|option| option == "alone");
+    let settings = Settings { percent, runs, commit_ms: number("commit="), has_peers };
     let parts: Vec<&str> =
         options.iter().map(String::as_str).filter(|part| !part.contains('=') && *part != "alone").collect();
     let extras: [(_, Part); _] = [
@@ -56,7 +63,7 @@ pub fn run(options: &[String]) {
         let workloads = workloads::all().into_iter().filter(|workload| workload.peer.0 == peer);
         let wanted = workloads.filter(|workload| is_wanted(peer) || is_wanted(workload.name));
         let leads: Vec<f64> = wanted.filter_map(|workload| race(&settings, &workload, &mut report)).collect();
-        if is_wanted(peer) && settings.has_peers {
+        if is_wanted(peer) && !leads.is_empty() {
             report.at_least(&format!("geometric mean against {peer}"), geometric_mean(&leads), goal);
         }
     }
@@ -75,7 +82,7 @@ struct Costs {
 fn race(settings: &Settings, workload: &Workload, report: &mut Report) -> Option<f64> {
     let (name, records, mut lead) = (workload.name, settings.scaled(workload.records), None);
     let input = workload.input.preload(records);
-    for &commit_ms in workload.commit_ms {
+    for &commit_ms in workload.commit_ms.iter().filter(|&&commit_ms| settings.wants_interval(commit_ms)) {
         let is_first = commit_ms == workload.commit_ms[0];
         let (mut ours, mut theirs, mut floors) = (Costs::default(), Costs::default(), Vec::new());
         let (restores, has_floor) = (is_first && name == "many-keys", is_first && name == "hot-keys");
