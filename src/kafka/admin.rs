@@ -324,7 +324,7 @@ impl Broker for Kafka {
         Ok(Box::new(KafkaProducer::new(&self.config, Some(transactional_id))?))
     }
 
-    /// Each can take half a second, so they go side by side.
+    /// Each needs connections of its own, so they go side by side.
     fn fence(&self, transactional_ids: &[String]) -> Result<()> {
         std::thread::scope(|scope| {
             let fences: Vec<_> =

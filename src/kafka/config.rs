@@ -64,6 +64,8 @@ impl KafkaConfig {
             .set("allow.auto.create.topics", "false");
         config
             .set("retry.backoff.ms", "10")
+            // Half of this passes between a new client's bootstrap connection and its first real one.
+            .set("reconnect.backoff.ms", "20")
             .set("reconnect.backoff.max.ms", "1000")
             .set("socket.keepalive.enable", "true");
         config.extend(settings.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));

@@ -24,6 +24,23 @@ pub struct KafkaProducer {
     is_in_transaction: bool,
 }
 
+/// librdkafka asks for a producer id as metadata arrives, but waits half a second if no broker is up just then. The first
+/// answer can come from a bootstrap connection, which it then closes. A failure here only loses the short cut.
+fn await_broker(producer: &ThreadedProducer<Deliveries>) {
+    for _ in 0..2 {
+        let mut metadata = std::ptr::null();
+        // SAFETY: the client is alive, and a call that succeeds gives us metadata of our own. It names no topics.
+        unsafe {
+            let code =
+                sys::rd_kafka_metadata(producer.client().native_ptr(), 0, std::ptr::null_mut(), &raw mut metadata, 500);
+            if Code::from(code) != Code::NoError {
+                return;
+            }
+            sys::rd_kafka_metadata_destroy(metadata);
+        }
+    }
+}
+
 impl KafkaProducer {
     pub fn new(config: &KafkaConfig, transactional_id: Option<&str>) -> Result<Self> {
         let (timeout, max_bytes) = (TRANSACTION_TIMEOUT_MS.to_string(), MAX_RECORD_BYTES.to_string());
@@ -41,6 +58,7 @@ impl KafkaProducer {
         settings.extend(transactional_id.map(|id| ("transactional.id", id)));
         let producer: ThreadedProducer<_> =
             config.client(&settings).create_with_context(Deliveries::default()).map_err(failed("make a producer"))?;
+        await_broker(&producer);
         if let Some(id) = transactional_id {
             producer.init_transactions(TRANSACTION_TIMEOUT).map_err(failed(&format!("start transactions as {id}")))?;
         }
