@@ -10,7 +10,7 @@ COPY . .
 # RocksDB and librdkafka are compiled in. The caches spare a later build that wait.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,sharing=locked \
-    CARGO_INCREMENTAL=0 cargo build --locked --release \
+    cargo build --locked --release \
     && install target/release/viewstream /viewstream
 
 # For `docker build --target binary --output FOLDER .`
