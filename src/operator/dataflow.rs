@@ -22,7 +22,7 @@ use crate::plan::{Keyed, Node, Op, Plan, Relation};
 use crate::state::{Overlay, Result, Scan, StoreId};
 
 /// What a row of work costs beyond its bytes, on its way through the later operators to the producer.
-const WORK_OVERHEAD: usize = 400;
+pub(super) const WORK_OVERHEAD: usize = 400;
 /// A flush may make this many times what it was given, on top of its step, before it leaves the rest.
 const USUAL_GROWTH: usize = 8;
 /// But no more than twice the step, or this: a busy key's task is given far more than its share.

@@ -111,8 +111,12 @@ impl Commit {
     ) -> Result<usize, Failure> {
         let (settings, now_ms) = (&instance.settings, instance.clock.now_ms());
         let ((mut parcels, foreseen), mut counts) = (std::mem::take(&mut self.foreseen), Vec::new());
-        let step_bytes = settings.step_bytes.unwrap_or((settings.pending_budget() / tasks.len()).max(LEAST_STEP_BYTES));
-        for (&index, task) in tasks.iter_mut().filter(|(_, task)| task.has_work_to_commit(now_ms)) {
+        // Input comes in long runs of one partition, so equal steps would leave most of it in a backlog.
+        let need = |task: &Task| (task.pending_bytes() + LEAST_STEP_BYTES) as f64;
+        let busy = Vec::from_iter(tasks.iter_mut().filter(|(_, task)| task.has_work_to_commit(now_ms)));
+        let rate = settings.pending_budget() as f64 / busy.iter().map(|(_, task)| need(task)).sum::<f64>();
+        for (&index, task) in busy {
+            let step_bytes = settings.step_bytes.unwrap_or(((rate * need(task)) as usize).max(LEAST_STEP_BYTES));
             let own = task.prepare(step_bytes).map_err(|failure| instance.slots[index as usize].blame(failure))?;
             counts.push((index, own.len()));
             parcels.extend(own);

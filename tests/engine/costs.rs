@@ -131,3 +131,17 @@ fn a_lookup_waits_for_its_table() {
     cluster.fresh(0, &[]).unwrap();
     assert_eq!(cluster.broker.committed("out").len(), 10);
 }
+
+#[test]
+fn events_that_all_come_to_one_task_are_looked_up_without_being_stored() {
+    let mut cluster = with_view(LOOKUP, "", 8);
+    send(&cluster, "names", 0, [json!({"k": 1})]);
+    cluster.start(0).unwrap();
+    cluster.fresh(0, &[]).unwrap();
+    let stored = |cluster: &Cluster| cluster.broker.committed("app-vs-out-changelog").len();
+    let before = stored(&cluster);
+    send(&cluster, "events", 0, (0..30_000).map(|_| json!({"k": 1})));
+    cluster.fresh(0, &[]).unwrap();
+    assert_eq!((cluster.broker.committed("out").len(), stored(&cluster)), (30_000, before));
+    assert!(before > 0);
+}

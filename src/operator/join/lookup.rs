@@ -9,6 +9,7 @@ use super::output::Output;
 use super::{Change, Changes, consolidated, pack_changes, put_summary};
 use crate::change::{Batch, packed};
 use crate::operator::backlog::{Backlog, JOB_BYTES};
+use crate::operator::dataflow::WORK_OVERHEAD;
 use crate::operator::weights::{WeightedRows, put_row, take_row};
 use crate::operator::{Context, Flushed, Operator};
 use crate::plan::{Join, LEFT, RIGHT};
@@ -25,6 +26,7 @@ pub struct Lookup {
     changes: Changes,
     /// This task's own, since the last flush.
     events: Jobs,
+    events_bytes: usize,
     /// Another task has stopped copying.
     was_told: bool,
     backlog: Backlog,
@@ -36,6 +38,7 @@ impl Lookup {
             plan: plan.clone(),
             changes: Changes::default(),
             events: Jobs::default(),
+            events_bytes: 0,
             was_told: false,
             backlog: Backlog::new(plan.backlog),
         }
@@ -111,7 +114,11 @@ fn look_up(plan: &Join, mut job: &[u8], output: &mut Output, cx: &mut Context) -
 impl Operator for Lookup {
     fn apply(&mut self, side: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
         match side {
-            LEFT => pack_changes(&self.plan, side, changes, cx, |event, _, weight| self.events.push(weight, event)),
+            LEFT => pack_changes(&self.plan, side, changes, cx, |event, _, weight| {
+                // What an event takes here is little beside what it takes on its way out.
+                self.events_bytes += 3 * event.len() + WORK_OVERHEAD / 2;
+                self.events.push(weight, event);
+            }),
             _ => self.changes.add(&self.plan, side, changes, cx),
         }
     }
@@ -126,6 +133,7 @@ impl Operator for Lookup {
         let (events, received) = received.into_iter().partition::<Vec<_>, _>(|change| change.side == LEFT);
         let is_whole = self.update_table(consolidated(own), received, cx)?;
         let (mut jobs, Jobs(mut own), keyed) = (Jobs::default(), std::mem::take(&mut self.events), &self.plan.keyed);
+        self.events_bytes = 0;
         events.into_iter().for_each(|event| jobs.push(event.weight, &event.bytes));
         // Until the table is loaded, it may yet turn out too large.
         if is_whole && cx.target.has_table {
@@ -148,7 +156,6 @@ impl Operator for Lookup {
     }
 
     fn pending_bytes(&self) -> usize {
-        // What an event takes here is little beside what it takes on its way out.
-        self.changes.bytes + 3 * self.events.0.iter().map(Vec::len).sum::<usize>()
+        self.changes.bytes + self.events_bytes
     }
 }
