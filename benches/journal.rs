@@ -51,12 +51,16 @@ fn measure_journal(size: u64) -> [f64; 2] {
     let at_once = read_entities(&instance, entities, &mut dice);
     eventually("compaction to end", || (instance.load_over(Duration::from_secs(1)) < 0.05).then_some(()));
     let (settled, peak) = (read_entities(&instance, entities, &mut dice), instance.peak_mib());
+    // This tells the index's cost from the disk's, on a machine that has not kept the files in memory.
+    walkdir::WalkDir::new(app.folder.path()).into_iter().flatten().for_each(|file| _ = std::fs::read(file.path()));
+    let cached = read_entities(&instance, entities, &mut dice);
     drop(instance);
     println!(
         "{size} events, indexed in {indexing:.1} s and {peak:.0} MiB; a partition's scan takes {:.2} s",
         scan(&app)
     );
     println!("a read's median and p99 in ms: {at_once:.3?} at once, {settled:.3?} once compaction has ended");
+    println!("and with every file in the page cache: {cached:.3?}");
     [at_once[0], settled[0]]
 }
 
