@@ -41,18 +41,13 @@ impl Replay {
         self.bytes.len() + self.records.len() * 4 * size_of::<Record>()
     }
 
-    pub fn fills_file(&self) -> bool {
-        self.bytes.len() >= LEAST_FILE_BYTES
-    }
-
     /// Moves the records to the store, all at once with the marks that they reach.
     pub fn write_to(&mut self, store: &Store, marks: impl Iterator<Item = (Namespace, Mark)>) -> Result<()> {
-        let fills_file = self.fills_file();
         let Self { bytes, mut records } = std::mem::take(self);
         let key = |record: &Record| &bytes[record.start as usize..record.key_end as usize];
         let value = |record: &Record| Some(&bytes[record.key_end as usize..record.value_end?.get() as usize]);
         // Only a plain write waits for compaction to catch up.
-        if !fills_file || store.unsorted_files() > MAX_UNSORTED_FILES {
+        if bytes.len() < LEAST_FILE_BYTES || store.unsorted_files() > MAX_UNSORTED_FILES {
             let mut writes = Writes::default();
             records.iter().for_each(|record| writes.set(key(record), value(record)));
             marks.for_each(|(namespace, mark)| writes.mark(namespace, mark));

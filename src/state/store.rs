@@ -1,7 +1,6 @@
 //! One RocksDB for each task, all sharing one cache and one write-buffer budget.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, CompactionDecision, DB, DBCompressionType, DBRawIterator, Env,
@@ -85,7 +84,7 @@ impl Storage {
         options.set_compaction_filter("expiry", move |_, key: &[u8], value: &[u8]| {
             if expired.has_expired(key, value) { CompactionDecision::Remove } else { CompactionDecision::Keep }
         });
-        Ok(Store { db: DB::open(&options, self.path(task))?, horizons, options, defers_compaction: false.into() })
+        Ok(Store { db: DB::open(&options, self.path(task))?, horizons, options })
     }
 
     /// The task's store must be closed.
@@ -162,7 +161,6 @@ pub struct Store {
     db: DB,
     options: Options,
     pub horizons: Horizons,
-    defers_compaction: AtomicBool,
 }
 
 impl Store {
@@ -218,14 +216,6 @@ impl Store {
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
         Ok(self.db.ingest_external_file_opts(&options, vec![path])?)
-    }
-
-    /// Lets three times the usual number of files gather, so that a bulk load is merged once, not over and over.
-    pub fn defer_compaction(&self, defers: bool) -> Result<()> {
-        if self.defers_compaction.swap(defers, Ordering::Relaxed) != defers {
-            self.db.set_options(&[("level0_file_num_compaction_trigger", if defers { "12" } else { "4" })])?;
-        }
-        Ok(())
     }
 
     /// Puts what was written on disk, so that a restart need not replay it.

@@ -112,10 +112,6 @@ impl Restore {
     }
 
     pub fn write_held(&mut self) -> Result<(), Failure> {
-        let has_more = self.remaining() > 0;
-        if !has_more || self.replay.fills_file() {
-            self.store.defer_compaction(has_more)?;
-        }
         let moved = self.changelogs.iter_mut().filter_map(|changelog| {
             std::mem::take(&mut changelog.has_moved).then_some((changelog.namespace, changelog.mark))
         });
