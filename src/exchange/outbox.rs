@@ -23,6 +23,19 @@ impl Outbox {
         packed::put_blob(message, summary);
     }
 
+    /// Adds all of another outbox's message.
+    pub fn append(&mut self, receiver: u32, mut more: Vec<u8>) {
+        self.messages.entry(receiver).and_modify(|message| message.append(&mut more)).or_insert(more);
+    }
+
+    pub fn into_messages(self) -> BTreeMap<u32, Vec<u8>> {
+        self.messages
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.messages.values().map(Vec::len).sum()
+    }
+
     /// Each receiver's records. Counts the messages in `sent`.
     pub fn seal(&mut self, sender: u32, sent: &mut Counts) -> Vec<(u32, Vec<Outgoing>)> {
         let records_for = |(receiver, message): (u32, Vec<u8>)| {

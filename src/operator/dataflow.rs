@@ -73,7 +73,12 @@ impl Dataflow {
         }
     }
 
-    /// Inputs come before their readers, so flushing each node in turn leaves nothing in memory.
+    pub fn dispatch(&mut self, node: usize, state: &mut Overlay, outside: &mut dyn Surroundings) -> Result<()> {
+        let (operator, mut cx) = self.at(node, state, outside);
+        operator.dispatch(&mut cx)
+    }
+
+    /// Inputs come before their readers, so dispatching and flushing each node in turn leaves nothing in memory.
     pub fn flush(
         &mut self,
         node: usize,
@@ -153,6 +158,7 @@ pub(super) struct Context<'a> {
     /// In a flush: the time that it is to reach.
     pub target: Time,
     allowance: usize,
+    summary: Vec<u8>,
     wiring: Wiring<'a>,
     id: usize,
     later: &'a mut [Box<dyn Operator>],
@@ -167,7 +173,7 @@ impl<'a> Context<'a> {
         outside: &'a mut dyn Surroundings,
     ) -> Self {
         let (node, time) = (&wiring.plan.nodes[id], wiring.times[id]);
-        Self { node, state, outside, time, target: time, allowance: 0, wiring, id, later }
+        Self { node, state, outside, time, target: time, allowance: 0, summary: Vec::new(), wiring, id, later }
     }
 
     pub fn emit(&mut self, changes: &Batch) -> Result<()> {
@@ -207,20 +213,36 @@ impl<'a> Context<'a> {
 
     /// If `key` belongs to another task, sends it the summary that `put` writes, and says so.
     pub fn send_home(&mut self, keyed: &Keyed, key: &[u8], put: impl FnOnce(&mut Vec<u8>)) -> Result<bool> {
-        Ok(self.outside.home_elsewhere(keyed, key)?.map(|task| self.send(task, keyed, key, put)).is_some())
+        let Some(task) = self.outside.home_elsewhere(keyed, key)? else { return Ok(false) };
+        self.summary.clear();
+        put(&mut self.summary);
+        self.outside.send(task, keyed, key, &self.summary);
+        Ok(true)
     }
 
-    pub fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], put: impl FnOnce(&mut Vec<u8>)) {
-        let mut summary = Vec::with_capacity(64);
-        put(&mut summary);
-        self.outside.send(task, keyed, key, &summary);
+    /// Takes the keys that belong to other tasks out of `pending`, and their share out of its `bytes`,
+    /// and sends the summaries that `put` writes.
+    pub fn dispatch<T>(
+        &mut self,
+        keyed: &Keyed,
+        (pending, bytes): (&mut Pending<T>, &mut usize),
+        mut put: impl FnMut(&mut T, &mut Vec<u8>),
+    ) -> Result<()> {
+        let (each, mut outcome) = (*bytes / pending.len().max(1), Ok(()));
+        pending.retain(|key, held| match self.send_home(keyed, key, |out| put(held, out)) {
+            Ok(is_sent) => !is_sent,
+            Err(error) => {
+                outcome = Err(error);
+                true
+            }
+        });
+        *bytes = each * pending.len();
+        outcome
     }
 
-    /// Gives each pending key's home, if that is another task, and reads ahead what is stored for the rest.
-    pub fn locate<T>(&mut self, keyed: &Keyed, pending: &Pending<T>) -> Result<Vec<Option<u32>>> {
-        let homes = pending.keys().map(|key| self.outside.home_elsewhere(keyed, key)).collect::<Result<Vec<_>>>()?;
-        let own = pending.keys().zip(&homes).filter_map(|(key, home)| home.is_none().then_some(key.as_slice()));
-        self.state.prefetch(keyed.store, own).map(|()| homes)
+    /// Reads ahead what is stored for the pending keys.
+    pub fn prefetch<T>(&mut self, keyed: &Keyed, pending: &Pending<T>) -> Result<()> {
+        self.state.prefetch(keyed.store, pending.keys().map(|key| key.as_slice()))
     }
 
     /// Some of a store's entries, from the key `from` on, and none only at its end. Keys are without the store's id.

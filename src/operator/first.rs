@@ -57,6 +57,16 @@ impl Operator for KeepFirst {
         (0..rows.len()).try_for_each(|row| self.receive(keys.pack(row, &mut key), candidates.pack(row, &mut candidate)))
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        let keyed = &self.plan.keyed;
+        for (key, candidates) in &mut self.pending {
+            if let Some(task) = cx.outside.home_elsewhere(keyed, key)? {
+                candidates.drain(..).for_each(|candidate| cx.outside.send(task, keyed, key, &candidate));
+            }
+        }
+        Ok(())
+    }
+
     fn receive(&mut self, key: &[u8], candidate: &[u8]) -> Result<()> {
         match &mut self.pending.entry(key.into()).or_default()[..] {
             [held] if self.plan.ttl.is_none() && held.as_slice() <= candidate => {}
@@ -77,9 +87,7 @@ impl Operator for KeepFirst {
         candidates.sort_unstable();
         for (candidate, key) in candidates {
             let mut row = candidate.as_slice();
-            if !cx.send_home(&self.plan.keyed, key, |out| out.extend_from_slice(row))?
-                && self.admit(key, &mut row, cx)?
-            {
+            if self.admit(key, &mut row, cx)? {
                 kept.push(1, None, &[row, &one]);
                 cx.emit_if_full(&mut kept)?;
             }

@@ -101,6 +101,10 @@ impl Operator for KeepLatest {
         })
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        cx.dispatch(&self.plan.keyed, (&mut self.pending, &mut self.pending_bytes), |value, out| out.append(value))
+    }
+
     fn receive(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         match self.pending.get_mut(key) {
             Some(held) if held.as_slice() >= value => {}
@@ -122,12 +126,8 @@ impl Operator for KeepLatest {
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let (plan, timers, mut changes) = (&self.plan, &mut self.timers, PackedRows::default());
-        let homes = cx.locate(&plan.keyed, &self.pending)?;
-        for ((key, mut value), home) in std::mem::take(&mut self.pending).into_iter().zip(homes) {
-            if let Some(task) = home {
-                cx.outside.send(task, &plan.keyed, &key, &value);
-                continue;
-            }
+        cx.prefetch(&plan.keyed, &self.pending)?;
+        for (key, mut value) in std::mem::take(&mut self.pending) {
             let store_key = plan.keyed.store.key(&key);
             let old = stored(&store_key, cx)?;
             if old.as_ref() >= Some(&value) {

@@ -44,6 +44,11 @@ impl Operator for Materialize {
         Ok(())
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        self.pending.retain(|_, delta| !delta.0.is_empty());
+        cx.dispatch(&self.keyed, (&mut self.pending, &mut self.pending_bytes), |delta, out| delta.put(out))
+    }
+
     fn receive(&mut self, key: &[u8], rows: &[u8]) -> Result<()> {
         Ok(self.pending_for(key, rows.len()).add_packed(rows)?)
     }
@@ -52,12 +57,8 @@ impl Operator for Materialize {
         let mut changes = PackedRows::default();
         self.pending_bytes = 0;
         self.pending.retain(|_, delta| !delta.0.is_empty());
-        let homes = cx.locate(&self.keyed, &self.pending)?;
-        for ((key, delta), home) in std::mem::take(&mut self.pending).into_iter().zip(homes) {
-            if let Some(task) = home {
-                cx.send(task, &self.keyed, &key, |out| delta.put(out));
-                continue;
-            }
+        cx.prefetch(&self.keyed, &self.pending)?;
+        for (key, delta) in std::mem::take(&mut self.pending) {
             let (store_key, mut rows) = (self.keyed.store.key(&key), WeightedRows::default());
             rows.add_packed(cx.state.get(&store_key)?.unwrap_or_default())?;
             let before = rows.visible().cloned();

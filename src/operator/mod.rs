@@ -1,8 +1,8 @@
 //! Incremental operators. They read no clock, know no commit and no thread, and do no I/O but the store.
 //!
-//! A keyed operator has two halves. The first combines its input by key, in memory. On `flush`,
-//! each key's summary is either merged into the store or, if its home is another task, sent there,
-//! where the same operator `receive`s it. So a key costs one store access per commit.
+//! A keyed operator has two halves. The first combines its input by key, in memory, and on `dispatch`
+//! sends each summary whose home is another task there, where the same operator `receive`s it. The
+//! second, on `flush`, merges the summaries into the store. So a key costs one store access per commit.
 
 mod aggregate;
 mod backlog;
@@ -44,6 +44,11 @@ use crate::state::Result;
 trait Operator: Send {
     /// Takes changes from one of the node's inputs.
     fn apply(&mut self, input: usize, changes: &Batch, cx: &mut Context) -> Result<()>;
+
+    /// Sends away what `apply` has held back for other tasks. It comes before any flush that follows an `apply`.
+    fn dispatch(&mut self, _cx: &mut Context) -> Result<()> {
+        Ok(())
+    }
 
     /// Takes a summary that this operator sent from another task.
     fn receive(&mut self, _key: &[u8], _summary: &[u8]) -> Result<()> {

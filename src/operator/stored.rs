@@ -3,7 +3,7 @@
 use super::aggregate::Groups;
 use super::weights::take_row;
 use super::widen::widened_value;
-use super::{latest, stateless};
+use super::{latest, stateless, top_n};
 use crate::change::{Batch, Origin, PackedRows, packed};
 use crate::plan::{Op, Plan, Table};
 use crate::state::{Result, Scan};
@@ -36,6 +36,8 @@ impl<'a> StoredRows<'a> {
             while self.table.may_collide && key.contains(&packed::NULL) && !value.is_empty() {
                 self.rows.push(1, origin, &[take_row(&mut value)?.1]);
             }
+        } else if let Op::TopN(top) = &self.plan.nodes[self.table.stored_by].op {
+            self.rows.push(1, origin, &[top_n::row_of(value, top)?, &packed::integer(1)]);
         } else if latest::origin(value, 0)?.is_some() {
             let node = &self.plan.nodes[self.table.stored_by];
             self.rows.push(1, origin, &[&widened_value(value, &self.plan.relations[node.owner], node.columns.len())?]);

@@ -6,74 +6,144 @@
 //!
 //! ```text
 //! the top 2; in:  +5     +3     +9
-//!            out: +5#1   +3#2   -5#1 -3#2 +9#1 +5#2
+//!            out: +5#1   +3#2   -5#1 +9#1 -3#2 +5#2
 //! ```
 
 use super::backlog::{Backlog, JOB_BYTES};
 use super::sort_key::SortKeys;
-use super::weights::{Weights, add_stored, add_weight, put_row, take_row};
+use super::weights::{add_stored, consolidate, put_row, take_row};
 use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending};
 use crate::change::{Batch, Corrupt, PackedRows, packed};
 use crate::plan::TopN;
 use crate::state::{Result, Scan};
 
+/// What a pending element costs beyond its bytes.
+const ELEMENT_OVERHEAD: usize = 64;
+
 pub struct Ranker {
     plan: TopN,
-    pending: Pending<Weights>,
+    pending: Pending<Candidates>,
     pending_bytes: usize,
     backlog: Backlog,
 }
 
+fn sort_key(mut element: &[u8]) -> std::result::Result<&[u8], Corrupt> {
+    packed::take_packed(&mut element)
+}
+
+pub(super) fn row_of<'a>(mut element: &'a [u8], plan: &TopN) -> std::result::Result<&'a [u8], Corrupt> {
+    packed::take_values(&mut element, 1 + plan.log_order.len())?;
+    Ok(element)
+}
+
 /// The elements that are within the limit, in order.
-#[derive(Default)]
-struct Top {
+struct Top<E> {
     /// Each with its rank and weight.
-    elements: Vec<(Vec<u8>, i64, i64)>,
+    elements: Vec<(E, i64, i64)>,
     rows: i64,
 }
 
-impl Top {
+impl<E: AsRef<[u8]>> Top<E> {
+    fn new() -> Self {
+        Self { elements: Vec::new(), rows: 0 }
+    }
+
+    /// The first of `elements`, which are in order.
+    fn of(elements: impl IntoIterator<Item = (E, i64)>, plan: &TopN) -> std::result::Result<Self, Corrupt> {
+        let mut top = Self::new();
+        for (element, weight) in elements {
+            if !top.push(element, weight, plan)? {
+                break;
+            }
+        }
+        Ok(top)
+    }
+
     /// Takes the next element in order, unless it is past the limit.
-    fn push(&mut self, element: &[u8], weight: i64, plan: &TopN) -> std::result::Result<bool, Corrupt> {
-        let sort_key = packed::take_packed(&mut { element })?;
-        let tied = self.elements.last().filter(|(last, ..)| plan.shares_ranks && last.starts_with(sort_key));
-        let rank = tied.map_or(self.rows + 1, |(_, rank, _)| *rank);
+    fn push(&mut self, element: E, weight: i64, plan: &TopN) -> std::result::Result<bool, Corrupt> {
+        let rank = match self.elements.last().filter(|_| plan.shares_ranks) {
+            Some((last, rank, _)) if last.as_ref().starts_with(sort_key(element.as_ref())?) => *rank,
+            _ => self.rows + 1,
+        };
         if rank <= plan.limit {
-            self.elements.push((element.to_vec(), rank, weight));
+            self.elements.push((element, rank, weight));
             self.rows += weight;
         }
         Ok(rank <= plan.limit)
     }
 
-    fn read(key: &[u8], plan: &TopN, cx: &mut Context) -> Result<Self> {
-        let (prefix, mut top) = (plan.keyed.store.key(key), Self::default());
-        if is_single(plan) {
-            cx.state.get(&prefix)?.map(|element| top.push(element, 1, plan)).transpose()?;
-            return Ok(top);
-        }
-        cx.state.scan(&prefix, &[&prefix[..], &[packed::AFTER]].concat(), &mut |entry, mut weight| {
-            let is_within = top.push(&entry[prefix.len()..], packed::take_integer(&mut weight)?, plan)?;
-            Ok(is_within && (plan.shares_ranks || top.rows < plan.limit))
-        })?;
-        Ok(top)
+    fn weights(&self, sign: i64) -> impl Iterator<Item = (&[u8], i64)> {
+        self.elements.iter().map(move |(element, _, weight)| (element.as_ref(), sign * weight))
     }
 
-    /// Adds its rows to `rows`, each followed by its rank if that is wanted.
-    fn add_to(&self, rows: &mut Weights, sign: i64, plan: &TopN, wants_rank: bool) -> std::result::Result<(), Corrupt> {
+    /// Adds its rows to `rows`, each with its rank, or with 0 if that is not wanted.
+    fn add_to<'a>(&'a self, rows: &mut RankedRows<'a>, sign: i64, plan: &TopN, wants_rank: bool) -> Result<()> {
         for (element, first, weight) in &self.elements {
-            let mut row = element.as_slice();
-            packed::take_values(&mut row, 1 + plan.log_order.len())?;
+            let row = row_of(element.as_ref(), plan)?;
             let (ranks, each) = if plan.shares_ranks { (1, *weight) } else { (*weight, 1) };
-            for rank in (*first..first + ranks).take_while(|rank| *rank <= plan.limit) {
-                add_weight(rows, [row, &packed::integer(if wants_rank { rank } else { 0 })].concat(), sign * each);
-            }
+            let ranks = (*first..first + ranks).take_while(|rank| *rank <= plan.limit);
+            rows.extend(ranks.map(|rank| ((if wants_rank { rank } else { 0 }, row), sign * each)));
         }
         Ok(())
     }
 }
 
-fn is_single(plan: &TopN) -> bool {
-    plan.append_only && plan.limit == 1 && !plan.shares_ranks
+type RankedRows<'a> = Vec<((i64, &'a [u8]), i64)>;
+
+fn read_top(key: &[u8], plan: &TopN, cx: &mut Context) -> Result<Top<Vec<u8>>> {
+    let (prefix, mut top) = (plan.keyed.store.key(key), Top::new());
+    if plan.keeps_one() {
+        return Ok(Top::of(cx.state.get(&prefix)?.map(|element| (element.to_vec(), 1)), plan)?);
+    }
+    cx.state.scan(&prefix, &[&prefix[..], &[packed::AFTER]].concat(), &mut |entry, mut weight| {
+        let is_within = top.push(entry[prefix.len()..].to_vec(), packed::take_integer(&mut weight)?, plan)?;
+        Ok(is_within && (plan.shares_ranks || top.rows < plan.limit))
+    })?;
+    Ok(top)
+}
+
+/// One key's elements since the last flush. They are sifted each time that they have doubled.
+#[derive(Default)]
+struct Candidates {
+    elements: Vec<(Vec<u8>, i64)>,
+    /// How many of them, from the first, the last sifting left.
+    sifted: usize,
+    /// Whether those are a stream's whole top.
+    is_full: bool,
+}
+
+impl Candidates {
+    fn bytes(&self) -> usize {
+        self.elements.iter().map(|(element, _)| element.len() + ELEMENT_OVERHEAD).sum()
+    }
+
+    fn is_beaten(&self, sort_key: &[u8]) -> bool {
+        self.is_full && self.elements[..self.sifted].last().is_none_or(|(worst, _)| sort_key > worst.as_slice())
+    }
+
+    /// Keeps `bytes` up to date.
+    fn push(&mut self, element: &[u8], weight: i64, plan: &TopN, bytes: &mut usize) -> Result<()> {
+        self.elements.push((element.to_vec(), weight));
+        *bytes += element.len() + ELEMENT_OVERHEAD;
+        if self.elements.len() > 2 * self.sifted {
+            let before = self.bytes();
+            self.sift(plan)?;
+            *bytes = bytes.saturating_sub(before - self.bytes());
+        }
+        Ok(())
+    }
+
+    /// Puts them in order, and drops those of a stream that can have no place.
+    fn sift(&mut self, plan: &TopN) -> Result<()> {
+        consolidate(&mut self.elements);
+        if plan.append_only {
+            let top = Top::of(self.elements.iter().map(|(element, weight)| (element, *weight)), plan)?;
+            self.is_full = top.rows >= plan.limit;
+            self.elements.truncate(top.elements.len());
+        }
+        self.sifted = self.elements.len();
+        Ok(())
+    }
 }
 
 impl Ranker {
@@ -81,93 +151,127 @@ impl Ranker {
         Self { plan: plan.clone(), pending: Pending::default(), pending_bytes: 0, backlog: Backlog::new(plan.backlog) }
     }
 
-    fn add(&mut self, key: &[u8], element: &[u8], weight: i64) {
-        let elements = self.pending.entry(key.into()).or_default();
-        add_weight(elements, element.to_vec(), weight);
-        if self.plan.append_only && !self.plan.shares_ranks && elements.len() as i64 > self.plan.limit {
-            elements.pop_last();
-        } else {
-            self.pending_bytes += key.len() + element.len() + PENDING_OVERHEAD;
-        }
+    fn sift(&mut self) -> Result<()> {
+        let mut unsifted = self.pending.values_mut().filter(|held| held.sifted < held.elements.len());
+        unsifted.try_for_each(|candidates| candidates.sift(&self.plan))
     }
+}
+
+fn candidates_of<'a>(key: &[u8], pending: &'a mut Pending<Candidates>, bytes: &mut usize) -> &'a mut Candidates {
+    let index = pending.get_index_of(key).unwrap_or_else(|| {
+        *bytes += key.len() + PENDING_OVERHEAD;
+        pending.insert_full(key.into(), Candidates::default()).0
+    });
+    &mut pending[index]
 }
 
 /// Applies a job, which is a key and some of its elements' weights.
 fn rank(plan: &TopN, mut job: &[u8], changes: &mut PackedRows, cx: &mut Context) -> Result<()> {
-    let (key, mut delta) = (packed::take_blob(&mut job)?, Weights::new());
+    let (key, mut delta) = (packed::take_blob(&mut job)?, Vec::new());
     while !job.is_empty() {
         let (weight, element) = take_row(&mut job)?;
-        delta.insert(element.to_vec(), weight);
+        delta.push((element, weight));
     }
-    let (before, mut after) = (Top::read(key, plan, cx)?, Top::default());
-    if plan.append_only {
-        before.elements.iter().for_each(|(element, _, weight)| add_weight(&mut delta, element.clone(), *weight));
-        delta.iter().try_for_each(|(element, weight)| after.push(element, *weight, plan).map(drop))?;
-        delta.clear();
-        for (top, sign) in [(&before, -1), (&after, 1)] {
-            top.elements.iter().for_each(|(element, _, weight)| add_weight(&mut delta, element.clone(), sign * weight));
-        }
-    }
-    if !is_single(plan) {
-        for (element, weight) in &delta {
-            add_stored(cx.state, plan.keyed.store.key_of(&[key, element]), *weight)?;
-        }
-    } else if let Some((best, ..)) =
-        after.elements.first().filter(|(best, ..)| before.elements.first().is_none_or(|old| old.0 != *best))
-    {
-        cx.state.put(&plan.keyed.store.key(key), best);
-    }
+    let before = read_top(key, plan, cx)?;
     if !plan.append_only {
-        after = Top::read(key, plan, cx)?;
+        for (element, weight) in delta {
+            add_stored(cx.state, &plan.keyed.store.key_of(&[key, element]), weight)?;
+        }
+        let after = read_top(key, plan, cx)?;
+        return push_difference(&before, &after, plan, changes, cx);
     }
-    let (mut rows, wants_rank) = (Weights::new(), cx.node.kept.last() == Some(&plan.row.len()));
+    delta.extend(before.weights(1));
+    consolidate(&mut delta);
+    let after = Top::of(delta, plan)?;
+    store_top(key, &before, &after, plan, cx);
+    push_difference(&before, &after, plan, changes, cx)
+}
+
+/// For a stream, whose store holds nothing but the top.
+fn store_top(key: &[u8], before: &Top<Vec<u8>>, after: &Top<&[u8]>, plan: &TopN, cx: &mut Context) {
+    let mut changed = Vec::from_iter(before.weights(-1).chain(after.weights(1)));
+    consolidate(&mut changed);
+    for (element, _) in changed {
+        let place = after.elements.binary_search_by_key(&element, |(element, ..)| element).ok();
+        if !plan.keeps_one() {
+            let weight = place.map(|place| packed::integer(after.elements[place].2));
+            cx.state.set(&plan.keyed.store.key_of(&[key, element]), weight.as_deref());
+        } else if place.is_some() && before.elements.first().is_none_or(|(old, ..)| old != element) {
+            cx.state.put(&plan.keyed.store.key(key), element);
+        }
+    }
+}
+
+/// Of one rank, the row that goes comes just before the row that takes its place.
+fn push_difference(
+    before: &Top<Vec<u8>>,
+    after: &Top<impl AsRef<[u8]>>,
+    plan: &TopN,
+    changes: &mut PackedRows,
+    cx: &mut Context,
+) -> Result<()> {
+    let (mut rows, wants_rank) = (RankedRows::new(), cx.node.kept.last() == Some(&plan.row.len()));
     before.add_to(&mut rows, -1, plan, wants_rank)?;
     after.add_to(&mut rows, 1, plan, wants_rank)?;
-    for (row, weight) in rows {
+    consolidate(&mut rows);
+    rows.sort_by_key(|&((rank, _), weight)| (rank, weight > 0));
+    for ((rank, row), weight) in rows {
         cx.spend(row.len());
-        changes.push(weight, None, &[&row]);
-        cx.emit_if_full(changes)?;
+        changes.push(weight, None, &[row, &packed::integer(rank)]);
+        // A view that is read from this store publishes an update as one record.
+        if weight > 0 || !plan.keeps_one() {
+            cx.emit_if_full(changes)?;
+        }
     }
     Ok(())
 }
 
 impl Operator for Ranker {
     fn apply(&mut self, _: usize, changes: &Batch, _: &mut Context) -> Result<()> {
-        let order = self.plan.order.clone();
-        let (keys, sort_keys) = (changes.packer(&self.plan.keyed.key), SortKeys::new(&order, changes));
-        let rows = changes.packer(&[&self.plan.log_order[..], &self.plan.row].concat());
+        let Self { plan, pending, pending_bytes, .. } = self;
+        let (keys, sort_keys) = (changes.packer(&plan.keyed.key), SortKeys::new(&plan.order, changes));
+        let rows = changes.packer(&[&plan.log_order[..], &plan.row].concat());
         let (mut key, mut sort_key, mut element) = (Vec::new(), Vec::new(), Vec::new());
         for (index, &weight) in changes.weights.iter().enumerate() {
             sort_keys.pack(index, &mut sort_key);
             element.clear();
             packed::put_bytes(&mut element, &sort_key);
-            rows.put(index, &mut element);
-            self.add(keys.pack(index, &mut key), &element, weight);
+            let candidates = candidates_of(keys.pack(index, &mut key), pending, pending_bytes);
+            if !candidates.is_beaten(&element) {
+                rows.put(index, &mut element);
+                candidates.push(&element, weight, plan, pending_bytes)?;
+            }
         }
         Ok(())
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        self.sift()?;
+        self.pending.retain(|_, candidates| !candidates.elements.is_empty());
+        cx.dispatch(&self.plan.keyed, (&mut self.pending, &mut self.pending_bytes), |candidates, out| {
+            candidates.elements.iter().for_each(|(element, weight)| put_row(out, *weight, element));
+        })
+    }
+
     fn receive(&mut self, key: &[u8], mut elements: &[u8]) -> Result<()> {
+        let candidates = candidates_of(key, &mut self.pending, &mut self.pending_bytes);
         while !elements.is_empty() {
             let (weight, element) = take_row(&mut elements)?;
-            self.add(key, element, weight);
+            if !candidates.is_beaten(sort_key(element)?) {
+                candidates.push(element, weight, &self.plan, &mut self.pending_bytes)?;
+            }
         }
         Ok(())
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
+        self.sift()?;
         let (mut jobs, mut changes) = (Vec::<Vec<u8>>::new(), PackedRows::default());
-        for (key, elements) in
-            std::mem::take(&mut self.pending).into_iter().filter(|(_, elements)| !elements.is_empty())
-        {
-            let put = |out: &mut Vec<u8>| elements.iter().for_each(|(element, weight)| put_row(out, *weight, element));
-            if cx.send_home(&self.plan.keyed, &key, put)? {
-                continue;
-            }
-            let first_job = jobs.len();
-            for (element, weight) in &elements {
+        for (key, candidates) in std::mem::take(&mut self.pending) {
+            let (first_job, room) = (jobs.len(), JOB_BYTES.min(key.len() + candidates.bytes()));
+            for (element, weight) in &candidates.elements {
                 if jobs[first_job..].last().is_none_or(|job| job.len() > JOB_BYTES) {
-                    packed::put_blob(jobs.push_mut(Vec::new()), &key);
+                    packed::put_blob(jobs.push_mut(Vec::with_capacity(room)), &key);
                 }
                 jobs.last_mut().into_iter().for_each(|job| put_row(job, *weight, element));
             }

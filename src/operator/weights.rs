@@ -1,30 +1,28 @@
 //! Rows with weights, in memory and in the store.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-
 use crate::change::{Corrupt, packed};
 use crate::state::{Overlay, Result};
 
 pub const NEVER_HAD: Corrupt = Corrupt("a row was taken back that had never been added");
 
-/// Weights by packed row, with no zeros.
-pub type Weights = BTreeMap<Vec<u8>, i64>;
-
-pub fn add_weight(weights: &mut Weights, row: Vec<u8>, weight: i64) {
-    match weights.entry(row) {
-        Entry::Occupied(entry) if *entry.get() == -weight => _ = entry.remove(),
-        entry => *entry.or_default() += weight,
-    }
+/// Sorts the items, and leaves one of each whose weights do not come to zero.
+pub fn consolidate<T: Ord>(items: &mut Vec<(T, i64)>) {
+    items.sort_by(|(item, _), (other, _)| item.cmp(other));
+    items.dedup_by(|(next, more), (kept, weight)| {
+        let is_same = next == kept;
+        *weight += if is_same { *more } else { 0 };
+        is_same
+    });
+    items.retain(|(_, weight)| *weight != 0);
 }
 
 /// Adds to the weight that a store's entry holds, and gives what it was.
-pub fn add_stored(state: &mut Overlay, key: Vec<u8>, weight: i64) -> Result<i64> {
-    let before: i64 = state.get(&key)?.map_or(Ok(0), |value| packed::take_integer(&mut &*value))?;
+pub fn add_stored(state: &mut Overlay, key: &[u8], weight: i64) -> Result<i64> {
+    let before: i64 = state.get(key)?.map_or(Ok(0), |value| packed::take_integer(&mut &*value))?;
     if before + weight < 0 {
         return Err(NEVER_HAD.into());
     }
-    state.set(&key, (before + weight > 0).then(|| packed::integer(before + weight)).as_deref());
+    state.set(key, (before + weight > 0).then(|| packed::integer(before + weight)).as_deref());
     Ok(before)
 }
 

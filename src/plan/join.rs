@@ -75,6 +75,13 @@ pub struct TopN {
     pub backlog: StoreId,
 }
 
+impl TopN {
+    /// Whether a key has one row, which only a better one replaces.
+    pub fn keeps_one(&self) -> bool {
+        self.append_only && self.limit == 1 && !self.shares_ranks
+    }
+}
+
 /// The first row of each key of a stream. Its columns are the row's, and the number 1.
 #[derive(Clone, Debug)]
 pub struct First {

@@ -91,8 +91,8 @@ pub struct Keyed {
     pub store: StoreId,
     pub key: Vec<usize>,
     pub key_columns: Vec<Column>,
-    /// The places in the key of a window's bounds. They have no say in its home, so that all of a
-    /// key's windows are at one task.
+    /// The places in the key that have no say in its home, so that all of a key's windows, or all the
+    /// rows of a ranking, are at one task.
     pub unhashed: Vec<usize>,
     /// For a key that includes a journal's, so that it changes in the commit of an append.
     pub placement: Option<Placement>,

@@ -18,9 +18,7 @@ use super::appender::{Appender, Appends};
 use super::mailbox::Reply;
 use crate::broker::{BrokerError, Membership, Parcel, Producer};
 use crate::change::packed;
-use crate::task::{Append, Failure, Outcome, RECORD_OVERHEAD, Task};
-
-const LEAST_STEP_BYTES: usize = 64 << 10;
+use crate::task::{Append, Failure, Outcome, RECORD_OVERHEAD, Steps, Task, prepare};
 
 pub type Tasks = BTreeMap<u32, Task>;
 
@@ -111,13 +109,9 @@ impl Commit {
     ) -> Result<usize, Failure> {
         let (settings, now_ms) = (&instance.settings, instance.clock.now_ms());
         let ((mut parcels, foreseen), mut counts) = (std::mem::take(&mut self.foreseen), Vec::new());
-        // Input comes in long runs of one partition, so equal steps would leave most of it in a backlog.
-        let need = |task: &Task| (task.pending_bytes() + LEAST_STEP_BYTES) as f64;
-        let busy = Vec::from_iter(tasks.iter_mut().filter(|(_, task)| task.has_work_to_commit(now_ms)));
-        let rate = settings.pending_budget() as f64 / busy.iter().map(|(_, task)| need(task)).sum::<f64>();
-        for (&index, task) in busy {
-            let step_bytes = settings.step_bytes.unwrap_or(((rate * need(task)) as usize).max(LEAST_STEP_BYTES));
-            let own = task.prepare(step_bytes).map_err(|failure| instance.slots[index as usize].blame(failure))?;
+        let steps = settings.step_bytes.map_or(Steps::Shared(settings.pending_budget()), Steps::Fixed);
+        let blame = |(index, failure)| instance.slots[index as usize].blame(failure);
+        for (index, own) in prepare(tasks, now_ms, steps).map_err(blame)? {
             counts.push((index, own.len()));
             parcels.extend(own);
         }

@@ -9,7 +9,7 @@ use super::graph::{ColumnId, Draft};
 use super::lower::{Lowering, Result};
 use super::publishing::publishing;
 use crate::change::{Column, find_name};
-use crate::plan::{Op, Table};
+use crate::plan::{Keyed, Op, Table};
 use crate::topology::{View, did_you_mean};
 
 /// A table whose store holds its rows whole.
@@ -192,7 +192,7 @@ pub fn no_key(lowering: &Lowering, flow: &Flow, consequence: &str) -> Problem {
     )
 }
 
-/// Reads the view from its own aggregate's store if it can, and else gives it one.
+/// Reads the view from its own aggregate's or ranking's store if it can, and else gives it one.
 fn store(lowering: &mut Lowering, flow: &Flow, key: Option<Vec<usize>>) -> Result<Table> {
     let (ids, graph) = (flow.ids(), &lowering.graph);
     let is_own = |step: usize| graph.steps[step].owner == lowering.owner;
@@ -202,10 +202,17 @@ fn store(lowering: &mut Lowering, flow: &Flow, key: Option<Vec<usize>>) -> Resul
         step = graph.steps[step].inputs[0];
     }
     let key_ids: Option<Vec<ColumnId>> = key.as_ref().map(|key| key.iter().map(|&column| ids[column]).collect());
-    if let Draft::Op(Op::Aggregate(aggregate)) = &graph.steps[step].draft
-        && is_own(step)
-        && key_ids.as_ref().is_none_or(|key| *key == graph.steps[step].makes[..aggregate.keyed.key.len()])
-    {
+    let (holds_rows, ranked_by) = match &graph.steps[step].draft {
+        _ if !is_own(step) => (false, None),
+        Draft::Op(Op::Aggregate(aggregate)) => {
+            (key_ids.as_ref().is_none_or(|key| *key == graph.steps[step].makes[..aggregate.keyed.key.len()]), None)
+        }
+        Draft::Op(Op::TopN(top)) => {
+            (top.keeps_one() && key_ids.as_ref() == Some(&top.keyed.key), Some(top.keyed.clone()))
+        }
+        _ => (false, None),
+    };
+    if holds_rows {
         // Which columns the steps take and give is known only once the whole graph is pruned.
         return Ok(Table { key, may_collide: false, stored_by: step, decoded: Vec::new(), steps, columns: Vec::new() });
     }
@@ -213,10 +220,21 @@ fn store(lowering: &mut Lowering, flow: &Flow, key: Option<Vec<usize>>) -> Resul
         .as_ref()
         .map_or_else(|| flow.columns.clone(), |key| key.iter().map(|&column| flow.columns[column].clone()).collect());
     let life = lowering.window_life(key_ids.as_ref().unwrap_or(&ids), flow.window);
-    let materialize = Op::Materialize { keyed: lowering.keyed(&key_columns, flow.window, life)?, row: ids.clone() };
+    let mut keyed = lowering.keyed(&key_columns, flow.window, life)?;
+    ranked_by.inspect(|ranked_by| keep_beside(&mut keyed, ranked_by));
+    let materialize = Op::Materialize { keyed, row: ids.clone() };
     let decoded = (0..ids.len()).collect();
     Ok(Table {
         may_collide: flow.may_collide,
         ..stored_as_is(lowering.add_keyed(materialize, flow, ids), key, decoded)
     })
+}
+
+/// If its key has all that decides the home of `maker`'s, a row stays at the task that made it.
+fn keep_beside(keyed: &mut Keyed, maker: &Keyed) {
+    let hashed = (0..).zip(&maker.key).filter(|(place, _)| !maker.unhashed.contains(place));
+    let hashed = Vec::from_iter(hashed.map(|(_, id)| id));
+    if keyed.key.iter().filter(|id| hashed.contains(id)).eq(hashed.iter().copied()) {
+        keyed.unhashed = (0..keyed.key.len()).filter(|&place| !hashed.contains(&&keyed.key[place])).collect();
+    }
 }

@@ -233,8 +233,10 @@ impl<'a> Relations<'a> {
         })?;
         for (index, relation) in self.relations.iter_mut().enumerate() {
             relation.usage.read = borrowed.remove(&index).unwrap_or_default();
-            if let Some(table) =
-                relation.table.as_mut().filter(|table| matches!(nodes[table.stored_by].op, Op::Aggregate(_)))
+            if let Some(table) = relation
+                .table
+                .as_mut()
+                .filter(|table| matches!(nodes[table.stored_by].op, Op::Aggregate(_) | Op::TopN(_)))
             {
                 let flow = &self.tables[&relation.epoch].flows[&relation.name.to_lowercase()];
                 table.decoded.clone_from(&nodes[table.stored_by].kept);

@@ -17,11 +17,11 @@ mod store;
 
 pub use directory::StateDirectory;
 pub use expiry::{Expiry, Place};
+pub use order::sort_by_key;
 pub use overlay::Overlay;
 pub use replay::Replay;
 pub use store::{Mark, Snapshot, Storage, Store, Writes};
 
-use self::order::sort_by_key;
 use crate::broker::murmur2;
 use crate::change::Corrupt;
 
@@ -87,6 +87,12 @@ impl StoreId {
     pub fn namespace(self) -> Namespace {
         let [a, b, c, d, _] = self.0;
         Namespace([a, b, c, d])
+    }
+
+    /// What sorts after all its keys.
+    fn end(self) -> Vec<u8> {
+        let next = self.index().checked_add(1).map(|index| self.namespace().store(index).0.to_vec());
+        next.unwrap_or_else(|| self.namespace().end().to_vec())
     }
 
     pub fn index(self) -> u8 {

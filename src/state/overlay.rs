@@ -1,14 +1,17 @@
 //! A task's uncommitted writes, over its store. Dropping the overlay is how a transaction aborts.
 //!
 //! A write changes its entry in the cache, so a key that is read and then written is held once. Writes are
-//! put in order only when a scan or the commit needs that.
+//! put in order only when a scan or the commit needs that. New ids and times mostly come after all that a
+//! store has, and RocksDB is not asked for those.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Bound;
 use std::sync::Arc;
 
 use super::cache::{Cache, ENTRY_OVERHEAD, Place};
+use super::store::Cursor;
 use super::{Mark, Namespace, Result, Scan, Store, StoreId, Visit, Writes};
 
 /// What reads may add to the cache before the first commit has said.
@@ -21,6 +24,8 @@ pub struct Overlay {
     cache: Cache,
     written: BTreeMap<StoreId, Written>,
     written_bytes: usize,
+    /// For each store that has been read: no committed key is greater.
+    ceilings: RefCell<BTreeMap<StoreId, Vec<u8>>>,
     /// What reads may still add to the cache, which is trimmed only at a commit. Small writes can replace large values.
     read_room: usize,
     /// The last value that came from the store, which may have found no room.
@@ -60,6 +65,7 @@ impl Overlay {
             cache: Cache::default(),
             written: BTreeMap::new(),
             written_bytes: 0,
+            ceilings: RefCell::default(),
             read_room: FIRST_READ_ROOM,
             last_read: None,
             reads: 0,
@@ -73,10 +79,21 @@ impl Overlay {
         if let Some(place) = self.cache.find(key) {
             return Ok(self.cache.value(place));
         }
+        if self.is_past_the_end(key)? {
+            return Ok(None);
+        }
         let value = self.store.get(key)?;
         self.note_miss(key, value.as_deref());
         self.last_read = value;
         Ok(self.last_read.as_deref())
+    }
+
+    fn is_past_the_end(&self, key: &[u8]) -> Result<bool> {
+        let store = StoreId::of(key);
+        Ok(match self.ceilings.borrow_mut().entry(store) {
+            Entry::Occupied(ceiling) => key > ceiling.get().as_slice(),
+            Entry::Vacant(unknown) => key > unknown.insert(self.store.last_key(store)?).as_slice(),
+        })
     }
 
     fn note_miss(&mut self, key: &[u8], value: Option<&[u8]>) {
@@ -94,10 +111,10 @@ impl Overlay {
             Vec::from_iter(keys.filter(|key| self.cache.find(store.write_key(key, &mut whole)).is_none()));
         super::sort_by_key(&mut missing, |key| key);
         for keys in missing.chunks(PREFETCH_KEYS) {
-            if self.read_room == 0 {
+            let keys: Vec<Vec<u8>> = keys.iter().map(|key| store.key(key)).collect();
+            if self.read_room == 0 || self.is_past_the_end(&keys[0])? {
                 break;
             }
-            let keys: Vec<Vec<u8>> = keys.iter().map(|key| store.key(key)).collect();
             keys.iter().zip(self.store.get_all(&keys)?).for_each(|(key, value)| self.note_miss(key, value.as_deref()));
         }
         Ok(())
@@ -151,9 +168,18 @@ impl Overlay {
     /// Moves the writes to the store, once Kafka has committed them up to `marks`.
     pub fn apply(&mut self, marks: impl Iterator<Item = (Namespace, Mark)>, cache_budget: usize) -> Result<()> {
         let mut batch = Writes::with_capacity(std::mem::take(&mut self.written_bytes));
-        for place in std::mem::take(&mut self.written).into_values().flat_map(|written| written.places) {
-            batch.set(self.cache.key(place), self.cache.value(place));
-            self.cache.settle(place);
+        for (store, mut written) in std::mem::take(&mut self.written) {
+            written.sort(&self.cache);
+            let last = written.places.last().map(|&place| self.cache.key(place));
+            if let Some((ceiling, last)) = self.ceilings.get_mut().get_mut(&store).zip(last)
+                && last > ceiling.as_slice()
+            {
+                last.clone_into(ceiling);
+            }
+            for place in written.places {
+                batch.set(self.cache.key(place), self.cache.value(place));
+                self.cache.settle(place);
+            }
         }
         marks.for_each(|(namespace, mark)| batch.mark(namespace, mark));
         self.cache.trim(cache_budget);
@@ -182,7 +208,7 @@ impl Scan for Overlay {
         }
         let scanned = scanned.borrow();
         let mut written = scanned.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to))).peekable();
-        let mut cursor = self.store.cursor(from, to);
+        let mut cursor = if self.is_past_the_end(from)? { Cursor::empty() } else { self.store.cursor(from, to) };
         loop {
             let stored = cursor.entry()?;
             let write = written.next_if(|(key, _)| stored.is_none_or(|(stored, _)| key.as_slice() <= stored));

@@ -9,7 +9,7 @@ use rocksdb::{
 };
 
 use super::expiry::Horizons;
-use super::{Namespace, Result, Scan, StateError, Visit};
+use super::{Namespace, Result, Scan, StateError, StoreId, Visit};
 use crate::change::packed;
 
 impl From<rocksdb::Error> for StateError {
@@ -179,6 +179,16 @@ impl Store {
         self.db.multi_get(keys).into_iter().map(|value| Ok(value?)).collect()
     }
 
+    /// The greatest key that starts with `store`, or just that if there is none.
+    pub(super) fn last_key(&self, store: StoreId) -> Result<Vec<u8>> {
+        let mut options = ending_at(&store.end());
+        options.set_iterate_lower_bound(store.0);
+        let mut iterator = self.db.raw_iterator_opt(options);
+        iterator.seek_to_last();
+        iterator.status()?;
+        Ok(iterator.key().unwrap_or(&store.0).to_vec())
+    }
+
     pub fn mark(&self, namespace: Namespace) -> Result<Option<Mark>> {
         let Some(value) = self.get(&mark_key(namespace))? else { return Ok(None) };
         let value = &mut value.as_slice();
@@ -293,6 +303,10 @@ pub enum Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
+    pub(super) fn empty() -> Self {
+        Self::One(Vec::new(), Ok(None))
+    }
+
     fn at(mut iterator: DBRawIterator<'a>, from: &[u8]) -> Self {
         iterator.seek(from);
         Self::Range(iterator)

@@ -65,8 +65,8 @@ pub struct Effects {
     pub whole: u32,
     /// The new rows of each stream that is followed.
     pub followed: BTreeMap<usize, ChangeList>,
+    pub outbox: Outbox,
     plan: Arc<Plan>,
-    outbox: Outbox,
     /// By relation.
     published: Vec<Vec<Outgoing>>,
     rejected: Vec<Rejected>,
@@ -95,7 +95,7 @@ impl Effects {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes + self.followed.values().map(ChangeList::bytes).sum::<usize>()
+        self.bytes + self.outbox.bytes() + self.followed.values().map(ChangeList::bytes).sum::<usize>()
     }
 
     pub fn reject_record(&mut self, origin: Origin, record: &dyn Record, reason: &str) -> Result<(), Failure> {
@@ -212,7 +212,6 @@ impl Surroundings for Effects {
 
     fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], summary: &[u8]) {
         self.tally.exchanged += 1;
-        self.bytes += key.len() + summary.len();
         self.outbox.add(task, keyed.store, key, summary);
     }
 

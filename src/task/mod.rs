@@ -15,6 +15,7 @@ mod effects;
 mod failure;
 mod gate;
 mod input;
+mod preparation;
 mod restore;
 mod settling;
 mod timekeeper;
@@ -30,6 +31,7 @@ pub use checkpoint::{Checkpoint, FORMAT, Position};
 pub use effects::{RECORD_OVERHEAD, Tally};
 pub use failure::Failure;
 pub use input::SourcePartition;
+pub use preparation::{Steps, prepare};
 pub use restore::Restore;
 pub use settling::Settling;
 pub use timekeeper::{End, Moment, World};
@@ -43,7 +45,7 @@ use crate::exchange::{self, Homes, Inbox};
 use crate::format::Schemas;
 use crate::operator::{Dataflow, Flushed};
 use crate::plan::{Clock, Node, Plan, Timing};
-use crate::state::{Mark, Namespace, Overlay, Store};
+use crate::state::{self, Mark, Namespace, Overlay, Store};
 
 /// An idle task commits this often. Kafka forgets a group's old offsets, and old tombstones.
 const REFRESH_MS: i64 = 3_600_000;
@@ -213,13 +215,18 @@ impl Task {
             };
             let accepted =
                 self.inbox.accept(record.offset(), record.value().unwrap_or_default(), &mut self.checkpoint.received);
-            for entry in exchange::entries(&accepted.map_err(|error| damaged(&error))?.unwrap_or_default()) {
-                let (store, key, summary) = entry.map_err(|error| damaged(&error))?;
-                self.dataflow.receive(store, key, summary).map_err(|error| damaged(&error))?;
-            }
+            let message = accepted.map_err(|error| damaged(&error))?.unwrap_or_default();
+            self.take_message(&message).map_err(|error| damaged(&error))?;
         }
         self.repartition_next = run.next;
         Ok(())
+    }
+
+    fn take_message(&mut self, message: &[u8]) -> state::Result<()> {
+        exchange::entries(message).try_for_each(|entry| {
+            let (store, key, summary) = entry?;
+            self.dataflow.receive(store, key, summary)
+        })
     }
 
     /// Even with nothing new, a commit shows that the task is still this owner's.
@@ -244,22 +251,8 @@ impl Task {
         self.state.cache_bytes()
     }
 
-    /// Finishes all pending work, and gives the records of its transaction. Work that input does not
-    /// bound is cut off at about `step_bytes` for each node.
-    pub fn prepare(&mut self, step_bytes: usize) -> Result<Vec<Parcel>, Failure> {
-        (self.flushed, self.effects.whole) = (Flushed::Done, self.checkpoint.whole);
-        self.checkpoint.scans.clear();
-        for (id, node) in self.plan.nodes.iter().enumerate() {
-            let target = self.timekeeper.target(&self.plan, id, &self.checkpoint);
-            let flushed = self.dataflow.flush(id, target, step_bytes, &mut self.state, &mut self.effects)?;
-            self.flushed = self.flushed.max(flushed);
-            self.checkpoint
-                .scans
-                .extend((flushed == Flushed::Ongoing).then(|| self.plan.relations[node.owner].id.clone()));
-            self.checkpoint
-                .times
-                .extend(node.timing.as_ref().map(|timing| (timing.name.clone(), self.dataflow.times[id])));
-        }
+    /// Once every node is flushed, gives the records of its transaction.
+    fn seal(&mut self) -> Result<Vec<Parcel>, Failure> {
         let (horizons, event_limit) = (self.checkpoint.horizons(&self.plan), self.timekeeper.moment.event_limit);
         for changelog in self.plan.topics.changelogs.iter().filter(|changelog| changelog.is_expiring) {
             let (trim, end) = (

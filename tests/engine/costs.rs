@@ -145,3 +145,45 @@ fn events_that_all_come_to_one_task_are_looked_up_without_being_stored() {
     assert_eq!((cluster.broker.committed("out").len(), stored(&cluster)), (30_000, before));
     assert!(before > 0);
 }
+
+#[test]
+fn tasks_of_one_thread_hand_keys_over_within_a_commit() {
+    let counts = "SELECT n, count(*) AS keys FROM (SELECT k, count(*) AS n FROM events GROUP BY k) GROUP BY n";
+    for threads in [1, 2] {
+        let mut cluster = with_view(counts, "", 4);
+        cluster.settings.threads = threads;
+        let instance = cluster.start(0).unwrap();
+        cluster.fresh(0, &[]).unwrap();
+        let before = instance.metrics.commit_duration.get_sample_count();
+        send(&cluster, "events", 0, (0..100).map(|k| json!({"k": k})));
+        assert_eq!(cluster.fresh(0, &["out"]).unwrap(), [[r#"{"n":1,"keys":100}"#]]);
+        let commits = instance.metrics.commit_duration.get_sample_count() - before;
+        let is_direct = cluster.broker.committed("app-vs-repartition").is_empty();
+        assert_eq!((is_direct, commits == 1), (threads == 1, threads == 1), "{commits} commits");
+    }
+}
+
+#[test]
+fn the_latest_row_of_each_key_is_stored_once_and_its_update_is_one_record() {
+    let latest = "SELECT k, at FROM events QUALIFY row_number() OVER (PARTITION BY k ORDER BY at DESC) = 1";
+    let mut cluster = with_view(latest, "", 1);
+    cluster.start(0).unwrap();
+    // The first key's single change puts the two halves of an update on either side of a batch's end.
+    for (at, keys) in [(0, 1..3000), (1000, 0..3000)] {
+        send(&cluster, "events", 0, keys.map(|k| json!({"k": k, "at": at})));
+        cluster.fresh(0, &[]).unwrap();
+    }
+    let [stored, published] = ["app-vs-out-changelog", "out"].map(|topic| cluster.broker.committed(topic).len());
+    assert_eq!((stored, published), (5999, 5999));
+}
+
+#[test]
+fn the_rows_of_a_ranking_stay_at_its_task() {
+    let best = "SELECT k, at, row_number() OVER (PARTITION BY k ORDER BY at) AS place FROM events QUALIFY place <= 20";
+    let mut cluster = with_view(best, "", 4);
+    cluster.start(0).unwrap();
+    send(&cluster, "events", crate::broker::partition_for(b"7", 4), (0..30).map(|at| json!({"k": 7, "at": at})));
+    assert_eq!(cluster.fresh(0, &["out"]).unwrap()[0].len(), 20);
+    let changelogs = cluster.broker.partitions("app-vs-out-changelog");
+    assert_eq!(changelogs.iter().filter(|records| !records.is_empty()).count(), 1);
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::moments::Moments;
 use crate::change::{Corrupt, packed};
-use crate::operator::weights::add_weight;
+use crate::operator::Pending;
 use crate::plan::{Call, Function};
 
 pub const ELEMENT_OVERHEAD: usize = 64;
@@ -47,7 +47,7 @@ impl Strategy {
 
     pub fn empty_delta(self) -> Accumulator {
         match self {
-            Self::DistinctMoments | Self::RetractableLeast | Self::List => Accumulator::Weights(BTreeMap::new()),
+            Self::DistinctMoments | Self::RetractableLeast | Self::List => Accumulator::Weights(Box::default()),
             Self::FirstSeen => Accumulator::FirstSeen(BTreeMap::new()),
             Self::Count | Self::Moments | Self::Least => self.empty_state(),
         }
@@ -68,7 +68,8 @@ pub enum Accumulator {
     Moments(Moments),
     /// Empty until there is an element.
     Least(Vec<u8>),
-    Weights(BTreeMap<Vec<u8>, i64>),
+    /// By element. Some may have come to zero.
+    Weights(Box<Pending<i64>>),
     /// Each value's least sort key.
     FirstSeen(BTreeMap<Vec<u8>, Vec<u8>>),
 }
@@ -86,8 +87,9 @@ impl Accumulator {
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Moments(moments), Self::Moments(more)) => moments.merge(&more),
             (Self::Least(least), Self::Least(element)) => keep_least(least, &element),
+            (Self::Weights(weights), Self::Weights(more)) if weights.is_empty() => *weights = more,
             (Self::Weights(weights), Self::Weights(more)) => {
-                more.into_iter().for_each(|(element, weight)| add_weight(weights, element, weight));
+                more.into_iter().for_each(|(element, weight)| *weights.entry(element).or_default() += weight);
             }
             (Self::FirstSeen(seen), Self::FirstSeen(more)) => {
                 more.into_iter().for_each(|(value, order)| keep_least(seen.entry(value).or_default(), &order));
@@ -102,8 +104,9 @@ impl Accumulator {
             Self::Moments(moments) => moments.put(out),
             Self::Least(element) => packed::put_blob(out, element),
             Self::Weights(weights) => {
-                packed::put_integer(out, weights.len() as u64);
-                for (element, weight) in weights {
+                let changed = weights.iter().filter(|(_, weight)| **weight != 0);
+                packed::put_integer(out, changed.clone().count() as u64);
+                for (element, weight) in changed {
                     packed::put_blob(out, element);
                     packed::put_integer(out, *weight);
                 }
@@ -123,7 +126,7 @@ impl Accumulator {
             Self::Least(element) => *element = packed::take_blob(input)?.to_vec(),
             Self::Weights(weights) => {
                 for _ in 0..packed::take_integer::<u64>(input)? {
-                    weights.insert(packed::take_blob(input)?.to_vec(), packed::take_integer(input)?);
+                    weights.insert(packed::take_blob(input)?.into(), packed::take_integer(input)?);
                 }
             }
             Self::FirstSeen(seen) => {

@@ -3,23 +3,28 @@
 use arrow::array::{Array, AsArray};
 
 use super::accumulator::{Accumulator, ELEMENT_OVERHEAD, Strategy, keep_least};
+use super::groups::put_state;
 use super::moments::Number;
 use crate::change::{Batch, ColumnPacker, packed};
 use crate::operator::sort_key::SortKeys;
-use crate::operator::weights::add_weight;
-use crate::operator::{PENDING_OVERHEAD, Pending};
-use crate::plan::{Aggregate, Call, Function};
+use crate::operator::{Context, PENDING_OVERHEAD, Pending};
+use crate::plan::{Aggregate, Call, Function, Keyed};
 use crate::state::Result;
 
 pub struct Combiner {
     key: Vec<usize>,
     calls: Vec<Call>,
     strategies: Vec<Strategy>,
-    /// The change in each group's row count.
-    pub pending: Pending<i64>,
-    /// For each pending group, one for each call.
+    pub pending: Pending<Group>,
+    /// For each group since the last drain, one for each call.
     deltas: Vec<Accumulator>,
     pub bytes: usize,
+}
+
+pub struct Group {
+    /// The change in its row count.
+    rows: i64,
+    first_delta: usize,
 }
 
 impl Combiner {
@@ -38,13 +43,15 @@ impl Combiner {
     /// Gives where the group's deltas start.
     #[inline]
     pub fn add_group(&mut self, key: &[u8], rows: i64) -> usize {
-        if let Some((group, _, held)) = self.pending.get_full_mut(key) {
-            *held += rows;
-            return group * self.strategies.len();
+        if let Some(group) = self.pending.get_mut(key) {
+            group.rows += rows;
+            return group.first_delta;
         }
+        let first_delta = self.deltas.len();
         self.deltas.extend(self.strategies.iter().map(|strategy| strategy.empty_delta()));
         self.bytes += key.len() + PENDING_OVERHEAD + self.strategies.len() * size_of::<Accumulator>();
-        self.pending.insert_full(key.into(), rows).0 * self.strategies.len()
+        self.pending.insert(key.into(), Group { rows, first_delta });
+        first_delta
     }
 
     pub fn add_changes(&mut self, changes: &Batch) {
@@ -68,11 +75,20 @@ impl Combiner {
         Ok(())
     }
 
+    pub fn dispatch(&mut self, keyed: &Keyed, cx: &mut Context) -> Result<()> {
+        cx.dispatch(keyed, (&mut self.pending, &mut self.bytes), |group, out| {
+            let deltas = &mut self.deltas[group.first_delta..][..self.strategies.len()];
+            put_state(group.rows, deltas, out);
+            deltas.fill_with(|| Accumulator::Count(0));
+        })
+    }
+
     /// Gives `each` every group's key, change in rows and deltas, and forgets them.
     pub fn drain(&mut self, mut each: impl FnMut(&[u8], i64, &mut [Accumulator]) -> Result<()>) -> Result<()> {
-        let (count, width) = (self.pending.len(), self.strategies.len());
-        for (group, (key, &rows)) in self.pending.iter().enumerate() {
-            each(key, rows, &mut self.deltas[group * width..][..width])?;
+        let width = self.strategies.len();
+        let count = self.deltas.len().checked_div(width).unwrap_or(self.pending.len());
+        for (key, group) in &self.pending {
+            each(key, group.rows, &mut self.deltas[group.first_delta..][..width])?;
         }
         // The next commit is likely to be as large as this one, and an idle task holds nothing.
         self.pending.clear();
@@ -160,12 +176,12 @@ fn add_element(delta: &mut Accumulator, element: &[u8], weight: i64) -> usize {
             least.capacity() - before
         }
         Accumulator::Weights(weights) => match weights.get_mut(element) {
-            Some(held) if *held != -weight => {
+            Some(held) => {
                 *held += weight;
                 0
             }
-            _ => {
-                add_weight(weights, element.to_vec(), weight);
+            None => {
+                weights.insert(element.into(), weight);
                 element.len() + ELEMENT_OVERHEAD
             }
         },

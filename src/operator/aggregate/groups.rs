@@ -1,6 +1,6 @@
 //! The second half of an aggregate: deltas into stored groups, and stored groups into results.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use smallvec::SmallVec;
 
@@ -8,9 +8,10 @@ use super::accumulator::{Accumulator, Strategy, keep_least};
 use super::combine::put_value_of;
 use super::moments::Number;
 use crate::change::{Corrupt, packed};
+use crate::operator::Pending;
 use crate::operator::weights::add_stored;
 use crate::plan::Aggregate;
-use crate::state::{Overlay, Result, Scan};
+use crate::state::{Overlay, Result, Scan, sort_by_key};
 
 pub struct Groups {
     pub(super) plan: Aggregate,
@@ -56,18 +57,44 @@ impl Elements {
     /// Applies the weights, and tells `on_change` of each element that came (1) or went (-1).
     fn add(
         &self,
-        weights: &BTreeMap<Vec<u8>, i64>,
+        weights: &Pending<i64>,
         state: &mut Overlay,
         mut on_change: impl FnMut(&[u8], i64) -> Result<()>,
     ) -> Result<()> {
-        for (element, weight) in weights {
-            let before = add_stored(state, self.key(element), *weight)?;
+        for (element, weight) in in_order(weights) {
+            let before = add_stored(state, &self.key(element), weight)?;
             if before == 0 || before + weight == 0 {
                 on_change(element, weight.signum())?;
             }
         }
         Ok(())
     }
+
+    /// As [`Self::add`], where nothing is retracted. Copies then do not matter, so a known element needs no write.
+    fn add_new(
+        &self,
+        weights: &Pending<i64>,
+        state: &mut Overlay,
+        mut on_change: impl FnMut(&[u8], i64) -> Result<()>,
+    ) -> Result<()> {
+        let once = packed::integer(1);
+        for (element, _) in in_order(weights) {
+            let key = self.key(element);
+            if state.get(&key)?.is_none() {
+                state.put(&key, &once);
+                on_change(element, 1)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The elements whose weights change.
+fn in_order(weights: &Pending<i64>) -> Vec<(&[u8], i64)> {
+    let changed = weights.iter().filter(|(_, weight)| **weight != 0);
+    let mut changed = Vec::from_iter(changed.map(|(element, &weight)| (element.as_slice(), weight)));
+    sort_by_key(&mut changed, |&(element, _)| element);
+    changed
 }
 
 impl Groups {
@@ -107,19 +134,9 @@ impl Groups {
         group.rows += rows;
         for (call, (held, delta)) in group.accumulators.iter_mut().zip(deltas).enumerate() {
             match (held, std::mem::replace(delta, Accumulator::Count(0))) {
-                (Accumulator::Moments(moments), Accumulator::Weights(mut values)) => {
-                    let elements = self.elements(key, call);
-                    if self.plan.append_only {
-                        // Copies matter only for retraction, so a known value needs no write.
-                        let mut new_values = BTreeMap::new();
-                        for (value, _) in values {
-                            if state.get(&elements.key(&value))?.is_none() {
-                                new_values.insert(value, 1);
-                            }
-                        }
-                        values = new_values;
-                    }
-                    elements.add(&values, state, |mut value, sign| {
+                (Accumulator::Moments(moments), Accumulator::Weights(values)) => {
+                    let add = if self.plan.append_only { Elements::add_new } else { Elements::add };
+                    add(&self.elements(key, call), &values, state, |mut value: &[u8], sign| {
                         moments.add(Number::of(&packed::take(&mut value)?), sign, self.plan.calls[call].function);
                         Ok(())
                     })?;
@@ -156,7 +173,7 @@ impl Groups {
                 keys.push(elements.key(element));
                 match &mut delta {
                     Accumulator::Weights(weights) => {
-                        _ = weights.insert(element.to_vec(), packed::take_integer(&mut value)?)
+                        _ = weights.insert(element.into(), packed::take_integer(&mut value)?)
                     }
                     Accumulator::FirstSeen(seen) => _ = seen.insert(element.to_vec(), value.to_vec()),
                     _ => unreachable!("the other deltas take no elements"),
@@ -227,12 +244,7 @@ impl Groups {
     }
 }
 
-fn merge_least(
-    least: &mut Vec<u8>,
-    weights: &BTreeMap<Vec<u8>, i64>,
-    elements: &Elements,
-    state: &mut Overlay,
-) -> Result<()> {
+fn merge_least(least: &mut Vec<u8>, weights: &Pending<i64>, elements: &Elements, state: &mut Overlay) -> Result<()> {
     let mut gone = None;
     // Elements come in order, so by the time the old least goes, a lesser one has replaced it.
     elements.add(weights, state, |element, sign| {

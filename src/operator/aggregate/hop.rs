@@ -36,6 +36,10 @@ impl Operator for Hopping {
         Ok(())
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        self.panes.dispatch(&self.windows.groups.plan.keyed, cx)
+    }
+
     fn receive(&mut self, pane: &[u8], summary: &[u8]) -> Result<()> {
         self.panes.add_summary(pane, summary)
     }
@@ -45,9 +49,7 @@ impl Operator for Hopping {
         let Aggregator { groups, combiner: windows, .. } = &mut self.windows;
         let keyed = &groups.plan.keyed;
         self.panes.drain(|pane, rows, deltas| {
-            if !cx.send_home(keyed, pane, |out| groups::put_state(rows, deltas, out))? {
-                groups::put_state(rows, deltas, jobs.push_mut(pane.to_vec()));
-            }
+            groups::put_state(rows, deltas, jobs.push_mut(pane.to_vec()));
             Ok(())
         })?;
         let spread = |mut job: &[u8], cx: &mut Context| {

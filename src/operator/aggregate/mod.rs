@@ -51,6 +51,10 @@ impl Operator for Aggregator {
         Ok(())
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        self.combiner.dispatch(&self.groups.plan.keyed, cx)
+    }
+
     fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
         self.combiner.add_summary(key, summary)
     }
@@ -61,13 +65,9 @@ impl Operator for Aggregator {
             self.combiner.add_group(&[], 0);
         }
         let (mut changes, mut before, mut after) = (PackedRows::default(), Vec::new(), Vec::new());
-        let (mut homes, mut store_key, mut value) =
-            (cx.locate(keyed, &self.combiner.pending)?.into_iter(), Vec::new(), Vec::new());
+        let (mut store_key, mut value) = (Vec::new(), Vec::new());
+        cx.prefetch(keyed, &self.combiner.pending)?;
         self.combiner.drain(|key, rows, deltas| {
-            if let Some(task) = homes.next().flatten() {
-                cx.send(task, keyed, key, |out| groups::put_state(rows, deltas, out));
-                return Ok(());
-            }
             let store_key = keyed.store.write_key(key, &mut store_key);
             let stored = cx.state.get(store_key)?.map(|value| groups.read_state(value)).transpose()?;
             let had_row = match &stored {

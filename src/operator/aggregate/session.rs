@@ -24,6 +24,8 @@ use crate::state::{Result, Scan};
 pub struct Sessionizer {
     /// By key and time.
     instants: Combiner,
+    /// This task's own runs that stay here, once the others are dispatched.
+    kept: Vec<(Vec<u8>, Run)>,
     received: Vec<(Vec<u8>, Run)>,
     received_bytes: usize,
     store: SessionStore,
@@ -78,6 +80,7 @@ impl Sessionizer {
         let closing = plan.closing.filter(|_| groups.strategies.iter().any(|strategy| strategy.has_elements()));
         Self {
             instants: Combiner::new(aggregate, Some(plan.time)),
+            kept: Vec::new(),
             received: Vec::new(),
             received_bytes: 0,
             timers: closing.map(|(after, store)| (after, Timers::new(store, Time::due))),
@@ -118,6 +121,15 @@ impl Operator for Sessionizer {
         Ok(())
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        for (key, run) in self.runs()? {
+            if !cx.send_home(&self.store.groups.plan.keyed, &key, |out| run.put(out))? {
+                self.kept.push((key, run));
+            }
+        }
+        Ok(())
+    }
+
     fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
         self.received_bytes += key.len() + 4 * summary.len() + PENDING_OVERHEAD;
         self.received.push((key.to_vec(), Run::read(summary, &self.store.groups)?));
@@ -126,10 +138,7 @@ impl Operator for Sessionizer {
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         self.received_bytes = 0;
-        for (key, run) in self.runs()?.into_iter().chain(std::mem::take(&mut self.received)) {
-            if cx.send_home(&self.store.groups.plan.keyed, &key, |out| run.put(out))? {
-                continue;
-            }
+        for (key, run) in std::mem::take(&mut self.kept).into_iter().chain(std::mem::take(&mut self.received)) {
             if !self.store.groups.plan.append_only {
                 self.store.revise(&key, run, cx)?;
             } else if let (start, end) = self.store.add(&key, run, cx)?

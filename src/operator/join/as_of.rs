@@ -92,7 +92,7 @@ impl Versions<'_> {
                 let mut events = Vec::new();
                 while !rest.is_empty() {
                     let (weight, event) = *events.push_mut(take_row(&mut rest)?);
-                    add_stored(cx.state, self.plan.sides[LEFT].store.key(event), weight)?;
+                    add_stored(cx.state, &self.plan.sides[LEFT].store.key(event), weight)?;
                 }
                 self.join(&events, cx).map(|()| None)
             }
@@ -178,13 +178,17 @@ impl Operator for AsOf {
         self.changes.add(&self.plan, side, changes, cx)
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        self.changes.dispatch(&self.plan, cx)
+    }
+
     fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
         self.changes.receive(key, summary)
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let (events, versions): (Vec<Change>, _) =
-            self.changes.gather(&self.plan, cx)?.into_iter().partition(|change| change.side == LEFT);
+            self.changes.take().into_iter().partition(|change| change.side == LEFT);
         // Latest first, so that a run of versions revises each event only once.
         let mut jobs: Vec<_> = versions.iter().rev().map(|version| [&[VERSION], &version.bytes[..]].concat()).collect();
         for event in events {

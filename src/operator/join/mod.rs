@@ -82,15 +82,21 @@ impl Changes {
         Ok(())
     }
 
-    /// Sends away what belongs elsewhere, and gives the rest, consolidated.
-    fn gather(&mut self, plan: &Join, cx: &mut Context) -> Result<Vec<Change>> {
-        let Self { own, mut received, .. } = std::mem::take(self);
-        for change in consolidated(own) {
-            if !cx.send_home(&plan.keyed, change.key(), |out| change.put_summary(out))? {
-                received.push(change);
+    /// Sends away what belongs elsewhere. The rest is as good as received.
+    fn dispatch(&mut self, plan: &Join, cx: &mut Context) -> Result<()> {
+        for change in consolidated(std::mem::take(&mut self.own)) {
+            if cx.send_home(&plan.keyed, change.key(), |out| change.put_summary(out))? {
+                self.bytes -= change.bytes.len() + PENDING_OVERHEAD;
+            } else {
+                self.received.push(change);
             }
         }
-        Ok(consolidated(received))
+        Ok(())
+    }
+
+    /// Gives what has been received, consolidated.
+    fn take(&mut self) -> Vec<Change> {
+        consolidated(std::mem::take(self).received)
     }
 }
 

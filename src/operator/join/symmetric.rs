@@ -54,7 +54,9 @@ impl Entry {
     }
 
     fn value(&self) -> Option<Vec<u8>> {
-        (self.weight > 0).then(|| [self.weight, self.matches].map(packed::integer).concat())
+        let mut value = (self.weight > 0).then(|| packed::integer(self.weight))?;
+        packed::put_integer(&mut value, self.matches);
+        Some(value)
     }
 }
 
@@ -255,12 +257,16 @@ impl Operator for Symmetric {
         self.changes.add(&self.plan, side, changes, cx)
     }
 
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        self.changes.dispatch(&self.plan, cx)
+    }
+
     fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
         self.changes.receive(key, summary)
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
-        let changes = self.changes.gather(&self.plan, cx)?;
+        let changes = self.changes.take();
         let (jobs, plan) = (self.jobs(&changes)?, &self.plan);
         drop(changes);
         let mut joiner = Joiner { plan, bounds: self.bounds, timers: self.timers.as_mut(), output: Output::new(plan) };

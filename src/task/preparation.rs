@@ -1,0 +1,134 @@
+//! Finishes the pending work of a worker's tasks, for one transaction.
+//!
+//! They go through the plan together, node by node. So what one sends to another of them is handed
+//! over in memory, and merged in the same commit, unless an earlier message is still on its way. It is
+//! counted as a message like any other, since checkpoints are read one at a time.
+
+use std::collections::BTreeMap;
+
+use super::{Failure, Task};
+use crate::broker::Parcel;
+use crate::exchange::Outbox;
+use crate::operator::Flushed;
+
+const LEAST_STEP_BYTES: usize = 64 << 10;
+
+/// A failure, and the task that it befell.
+type Result<T> = std::result::Result<T, (u32, Failure)>;
+
+/// How much work that input does not bound a node may do.
+#[derive(Clone, Copy)]
+pub enum Steps {
+    /// In each task.
+    Fixed(usize),
+    /// In all tasks together.
+    Shared(usize),
+}
+
+struct Preparation<'a> {
+    tasks: &'a mut BTreeMap<u32, Task>,
+    /// The tasks that are in the transaction, each with its step.
+    members: BTreeMap<u32, usize>,
+    steps: Steps,
+}
+
+/// Gives the records of each task that is in the transaction.
+pub fn prepare(tasks: &mut BTreeMap<u32, Task>, now_ms: i64, steps: Steps) -> Result<Vec<(u32, Vec<Parcel>)>> {
+    let busy = Vec::from_iter(tasks.keys().copied().filter(|index| tasks[index].has_work_to_commit(now_ms)));
+    let nodes = tasks.values().next().map_or(0, |task| task.plan.nodes.len());
+    let mut preparation = Preparation { tasks, members: BTreeMap::new(), steps };
+    busy.into_iter().for_each(|index| preparation.admit(index));
+    preparation.share_steps();
+    for node in 0..nodes {
+        preparation.exchange(node)?;
+        preparation.for_members(|task, step_bytes| task.flush(node, step_bytes))?;
+    }
+    preparation.for_members(|task, _| task.seal())
+}
+
+impl Preparation<'_> {
+    fn task(&mut self, index: u32) -> &mut Task {
+        self.tasks.get_mut(&index).expect("only this worker's tasks are named")
+    }
+
+    fn for_members<T>(
+        &mut self,
+        mut each: impl FnMut(&mut Task, usize) -> std::result::Result<T, Failure>,
+    ) -> Result<Vec<(u32, T)>> {
+        let members =
+            self.tasks.iter_mut().filter_map(|(&index, task)| Some((index, task, *self.members.get(&index)?)));
+        members.map(|(index, task, step)| Ok((index, each(task, step).map_err(|failure| (index, failure))?))).collect()
+    }
+
+    fn admit(&mut self, index: u32) {
+        if self.members.insert(index, 0).is_none() {
+            self.task(index).begin();
+        }
+    }
+
+    /// Input comes in long runs of one partition, and a busy key has one home, so equal steps would
+    /// leave most of the work in a backlog.
+    fn share_steps(&mut self) {
+        let need = |index: &u32| (self.tasks[index].dataflow.pending_bytes() + LEAST_STEP_BYTES) as f64;
+        let all: f64 = self.members.keys().map(need).sum();
+        for (index, step) in &mut self.members {
+            *step = match self.steps {
+                Steps::Fixed(bytes) => bytes,
+                Steps::Shared(bytes) => LEAST_STEP_BYTES.max((bytes as f64 * need(index) / all) as usize),
+            };
+        }
+    }
+
+    /// An idle task passes over the nodes before this one, so it must have nothing left to do in them.
+    fn is_within_reach(&self, sender: u32, receiver: u32) -> bool {
+        self.tasks.get(&receiver).is_some_and(|task| {
+            task.checkpoint.received.get(&sender) == self.tasks[&sender].checkpoint.sent.get(&receiver)
+                && (self.members.contains_key(&receiver) || task.flushed == Flushed::Done)
+        })
+    }
+
+    fn exchange(&mut self, node: usize) -> Result<()> {
+        let mut has_handed_over = false;
+        for (sender, outbox) in self.for_members(|task, _| task.dispatch(node))? {
+            for (receiver, message) in outbox.into_messages() {
+                if !self.is_within_reach(sender, receiver) {
+                    self.task(sender).effects.outbox.append(receiver, message);
+                    continue;
+                }
+                self.admit(receiver);
+                *self.task(sender).checkpoint.sent.entry(receiver).or_default() += 1;
+                *self.task(receiver).checkpoint.received.entry(sender).or_default() += 1;
+                self.task(receiver).take_message(&message).map_err(|error| (receiver, error.into()))?;
+                has_handed_over = true;
+            }
+        }
+        if has_handed_over {
+            self.share_steps();
+        }
+        Ok(())
+    }
+}
+
+impl Task {
+    fn begin(&mut self) {
+        (self.flushed, self.effects.whole, self.has_moved) = (Flushed::Done, self.checkpoint.whole, true);
+        self.checkpoint.scans.clear();
+    }
+
+    /// Gives what a node has for other tasks.
+    fn dispatch(&mut self, node: usize) -> std::result::Result<Outbox, Failure> {
+        let earlier = std::mem::take(&mut self.effects.outbox);
+        self.dataflow.dispatch(node, &mut self.state, &mut self.effects)?;
+        Ok(std::mem::replace(&mut self.effects.outbox, earlier))
+    }
+
+    /// Work that input does not bound is cut off at about `step_bytes`.
+    fn flush(&mut self, id: usize, step_bytes: usize) -> std::result::Result<(), Failure> {
+        let (node, target) = (&self.plan.nodes[id], self.timekeeper.target(&self.plan, id, &self.checkpoint));
+        let flushed = self.dataflow.flush(id, target, step_bytes, &mut self.state, &mut self.effects)?;
+        self.flushed = self.flushed.max(flushed);
+        self.checkpoint.scans.extend((flushed == Flushed::Ongoing).then(|| self.plan.relations[node.owner].id.clone()));
+        self.checkpoint.times.extend(node.timing.as_ref().map(|timing| (timing.name.clone(), self.dataflow.times[id])));
+        Ok(())
+    }
+}
