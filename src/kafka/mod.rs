@@ -10,6 +10,7 @@ mod member;
 mod producer;
 mod raw;
 mod reader;
+mod turns;
 
 pub use admin::Kafka;
 pub use config::KafkaConfig;

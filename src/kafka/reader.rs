@@ -1,9 +1,8 @@
 //! Reads assigned partitions in batches, which costs half as much as polling for each record.
 //!
-//! All partitions feed one queue of our own. So one limit bounds the memory of them all, and the
+//! All partitions feed one queue of our own, by [`Turns`]. So one limit bounds the memory of them all, and the
 //! consumer's own queue is left with only errors and logs.
 
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr;
 use std::thread::{self, Thread};
@@ -15,8 +14,9 @@ use rdkafka::{Offset, bindings as sys};
 
 use super::config::KafkaConfig;
 use super::error::{Context, classify, failed};
-use super::raw::{Owned, c_string, offset_list, partition_list, slice, text};
-use crate::broker::{BrokerError, Headers, Partition, Reader, Record, Result, Run};
+use super::raw::{offset_list, partition_list, slice, text};
+use super::turns::Turns;
+use crate::broker::{Headers, Partition, Reader, Record, Result, Run};
 use crate::change::BATCH_ROWS;
 
 /// What librdkafka keeps for each queued record, which its limit in bytes does not count.
@@ -29,8 +29,7 @@ pub struct KafkaReader {
     messages: Vec<Message>,
     /// How many of them the last poll gave.
     given: usize,
-    assigned: HashMap<Partition, Owned<sys::rd_kafka_queue_t>>,
-    queue: Owned<sys::rd_kafka_queue_t>,
+    turns: Turns,
     consumer: BaseConsumer<Context>,
     waiter: Box<Thread>,
     group: String,
@@ -110,8 +109,9 @@ impl KafkaReader {
     pub fn new(config: &KafkaConfig) -> Result<Self> {
         let budget = config.fetch_budget.max(2 << 20);
         // A fetch is counted compressed, and can grow tenfold.
-        let [kilobytes, records, fetch] =
-            [budget / 2048, budget / 2 / RECORD_OVERHEAD, (budget / 16).max(1 << 18)].map(|n| n.to_string());
+        let (queued, fetch) = (budget / 4, (budget / 16).max(1 << 18));
+        let [kilobytes, records, fetch, fetch_of_one] =
+            [queued / 1024, queued / RECORD_OVERHEAD, fetch, fetch / 4].map(|n| n.to_string());
         let settings = [
             // Assigning needs a group id. This consumer never joins the group, nor commits to it.
             ("group.id", config.group.as_str()),
@@ -127,52 +127,52 @@ impl KafkaReader {
             ("queued.min.messages", &records),
             ("message.max.bytes", "100000"),
             ("fetch.max.bytes", &fetch),
+            // Records of one time, from several partitions, then meet in one commit.
+            ("max.partition.fetch.bytes", &fetch_of_one),
         ];
         let consumer: BaseConsumer<_> =
             config.client(&settings).create_with_context(Context::default()).map_err(failed("make a consumer"))?;
         let waiter = Box::new(thread::current());
-        // SAFETY: the client is alive, and the box keeps the thread's address fixed.
-        let queue = unsafe {
-            let queue = Owned(sys::rd_kafka_queue_new(consumer.client().native_ptr()), sys::rd_kafka_queue_destroy);
-            sys::rd_kafka_queue_cb_event_enable(queue.0, Some(wake), ptr::from_ref(&*waiter).cast_mut().cast());
-            queue
+        // SAFETY: the consumer is dropped after the queues, and the box keeps the thread's address fixed.
+        let turns = unsafe {
+            let turns = Turns::new(consumer.client().native_ptr(), budget / 2);
+            sys::rd_kafka_queue_cb_event_enable(turns.queue.0, Some(wake), ptr::from_ref(&*waiter).cast_mut().cast());
+            turns
         };
         Ok(Self {
             messages: Vec::with_capacity(BATCH_ROWS),
             given: 0,
-            assigned: HashMap::new(),
-            queue,
+            turns,
             consumer,
             waiter,
             group: config.group.clone(),
         })
     }
+
+    fn refill(&mut self) {
+        while self.messages.is_empty() {
+            // SAFETY: the vector has room for the batch, and a `Message` is just its pointer.
+            unsafe {
+                let (queue, room) = (self.turns.queue.0, self.messages.as_mut_ptr().cast());
+                self.messages.set_len(sys::rd_kafka_consume_batch_queue(queue, 0, room, BATCH_ROWS).max(0) as usize);
+            }
+            if !self.turns.review(self.messages.len()) {
+                return;
+            }
+        }
+    }
 }
 
 impl Reader for KafkaReader {
     fn assign(&mut self, partitions: &[(Partition, i64)]) -> Result<()> {
-        for (partition, _) in partitions {
-            // SAFETY: the client is alive. The forwarding is set before fetching starts, and assigning keeps it.
-            unsafe {
-                let queue = sys::rd_kafka_queue_get_partition(
-                    self.consumer.client().native_ptr(),
-                    c_string(&partition.topic).as_ptr(),
-                    partition.index,
-                );
-                if queue.is_null() {
-                    return Err(BrokerError::Unavailable(format!("cannot read {partition}")));
-                }
-                sys::rd_kafka_queue_forward(queue, self.queue.0);
-                self.assigned.insert(partition.clone(), Owned(queue, sys::rd_kafka_queue_destroy));
-            }
-        }
+        partitions.iter().try_for_each(|(partition, offset)| self.turns.add(partition, *offset))?;
         self.consumer.incremental_assign(&offset_list(partitions)?).map_err(failed("assign partitions"))
     }
 
     fn unassign(&mut self, partitions: &[Partition]) -> Result<()> {
         let list = partition_list(partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
         self.consumer.incremental_unassign(&list).map_err(failed("unassign partitions"))?;
-        partitions.iter().for_each(|partition| _ = self.assigned.remove(partition));
+        partitions.iter().for_each(|partition| self.turns.remove(partition));
         // Were the partition assigned again, what is left of it would come ahead of its turn.
         self.messages.drain(..std::mem::take(&mut self.given));
         self.messages.retain(|message| !partitions.contains(&message.partition()));
@@ -181,14 +181,7 @@ impl Reader for KafkaReader {
 
     fn poll(&mut self) -> Result<Vec<Run<'_>>> {
         self.messages.drain(..self.given);
-        if self.messages.is_empty() {
-            // SAFETY: the vector has room for the batch, and a `Message` is just its pointer.
-            unsafe {
-                let count =
-                    sys::rd_kafka_consume_batch_queue(self.queue.0, 0, self.messages.as_mut_ptr().cast(), BATCH_ROWS);
-                self.messages.set_len(count.max(0) as usize);
-            }
-        }
+        self.refill();
         let mut bytes = 0;
         let fits = |message: &&Message| {
             bytes += message.fields().len;
@@ -206,7 +199,7 @@ impl Reader for KafkaReader {
         for messages in self.messages[..self.given]
             .chunk_by(|a, b| (a.fields().rkt, a.fields().partition) == (b.fields().rkt, b.fields().partition))
         {
-            let Some((partition, _)) = self.assigned.get_key_value(&messages[0].partition()) else {
+            let Some(partition) = self.turns.assigned(&messages[0].partition()) else {
                 continue;
             };
             let mut run = Run { partition, records: Vec::with_capacity(messages.len()), next: 0 };
@@ -226,6 +219,8 @@ impl Reader for KafkaReader {
                     }
                 }
             }
+            let bytes = messages.iter().map(|message| message.fields().len + RECORD_OVERHEAD).sum();
+            run.next = self.turns.note(partition, run.next, bytes, run.records.len() < messages.len());
             runs.push(run);
         }
         Ok(runs)

@@ -145,8 +145,8 @@ fn the_broker_in_memory() {
     contract(&MemoryBroker::default(), "contract");
 }
 
-#[test]
-fn apache_kafka() {
+/// With the least memory for fetching. Gives a name for the group and its topics too.
+fn kafka() -> (Kafka, String) {
     let brokers = std::env::var("VIEWSTREAM_TEST_BROKERS")
         .expect("this needs Kafka: use scripts/test, or set VIEWSTREAM_TEST_BROKERS");
     let group = format!("contract-{:08x}", fastrand::u32(..));
@@ -157,5 +157,42 @@ fn apache_kafka() {
         replication_factor: None,
         fetch_budget: 0,
     };
-    contract(&Kafka::new(config).unwrap(), &group);
+    (Kafka::new(config).unwrap(), group)
+}
+
+#[test]
+fn apache_kafka() {
+    let (kafka, name) = kafka();
+    contract(&kafka, &name);
+}
+
+#[test]
+fn a_slow_reader_gets_each_partition_in_order_and_none_is_starved() {
+    const PARTITIONS: usize = 10;
+    const RECORDS: i64 = 12_000;
+    let ((kafka, name), mut dice) = (kafka(), fastrand::Rng::with_seed(1));
+    let topic = Arc::<str>::from(name);
+    let spec = TopicSpec { name: topic.clone(), partitions: PARTITIONS as u32, config: BTreeMap::new() };
+    kafka.create_topics(&[spec]).unwrap();
+    let partitions = Vec::from_iter((0..PARTITIONS).map(|index| Partition::new(&topic, index)));
+    for _ in 0..RECORDS / 500 {
+        let mut record = || Outgoing::new(None, Some((0..200).map(|_| dice.u8(..)).collect()));
+        let parcel = |partition: &Partition| Parcel::to(partition.clone(), (0..500).map(|_| record()).collect());
+        partitions.iter().map(parcel).try_for_each(|parcel| kafka.append(parcel).map(drop)).unwrap();
+    }
+    let (mut reader, mut next) = (kafka.reader().unwrap(), [0; PARTITIONS]);
+    reader.assign(&Vec::from_iter(partitions.iter().map(|partition| (partition.clone(), 0)))).unwrap();
+    let mut least_when_one_ended = None;
+    // The pause between these polls is what makes the reader slow.
+    eventually(|| {
+        for run in reader.poll().unwrap() {
+            let next = &mut next[run.partition.index as usize];
+            let offsets = *next..*next + run.records.len() as i64;
+            assert!(run.records.iter().map(|record| record.offset()).eq(offsets.clone()));
+            *next = offsets.end;
+        }
+        least_when_one_ended = least_when_one_ended.or(next.into_iter().min().filter(|_| next.contains(&RECORDS)));
+        (next == [RECORDS; PARTITIONS]).then_some(())
+    });
+    assert!(least_when_one_ended > Some(RECORDS / 4), "{least_when_one_ended:?}");
 }

@@ -1,0 +1,161 @@
+//! Makes partitions with a backlog take turns.
+//!
+//! Whenever its queue has been full, librdkafka asks for partitions in the same order again, and the first
+//! few fill the fetch. Under load the others would wait for ever, and event time with them. Pausing a partition
+//! throws away what has been fetched of it, so one that is ahead feeds a siding instead, until that is full.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::ptr;
+
+use rdkafka::bindings as sys;
+
+use super::raw::{Owned, c_string};
+use crate::broker::{BrokerError, Partition, Result};
+
+type Queue = Owned<sys::rd_kafka_queue_t>;
+
+/// It must be dropped before its client.
+pub struct Turns {
+    feeds: HashMap<Partition, Feed>,
+    siding: Queue,
+    /// The only one that is read.
+    pub queue: Queue,
+    client: *mut sys::rd_kafka_t,
+    /// How many bytes a partition may be ahead of another that has a backlog.
+    lead: u64,
+    /// A partition that has been served more than this is ahead.
+    limit: u64,
+    unreviewed_bytes: Cell<u64>,
+    /// Until this many more messages have been taken, the siding is not emptied again. That bounds the queue.
+    owed_messages: usize,
+}
+
+struct Feed {
+    queue: Queue,
+    topic: CString,
+    next: Cell<i64>,
+    served_bytes: Cell<u64>,
+    is_held: bool,
+}
+
+/// What `from` has goes to the end of `to`, and so does all that comes to it later.
+fn forward(from: &Queue, to: Option<&Queue>) {
+    // SAFETY: both queues are alive.
+    unsafe { sys::rd_kafka_queue_forward(from.0, to.map_or(ptr::null_mut(), |to| to.0)) }
+}
+
+impl Turns {
+    /// # Safety
+    /// `client` is a consumer that outlives this.
+    pub unsafe fn new(client: *mut sys::rd_kafka_t, lead: usize) -> Self {
+        let queue = || Owned(unsafe { sys::rd_kafka_queue_new(client) }, sys::rd_kafka_queue_destroy);
+        Self {
+            feeds: HashMap::new(),
+            siding: queue(),
+            queue: queue(),
+            client,
+            lead: lead as u64,
+            limit: lead as u64,
+            unreviewed_bytes: Cell::new(0),
+            owed_messages: 0,
+        }
+    }
+
+    /// Call before the partition is assigned, which keeps the forwarding.
+    pub fn add(&mut self, partition: &Partition, next: i64) -> Result<()> {
+        let topic = c_string(&partition.topic);
+        // SAFETY: the client is alive.
+        let queue = unsafe { sys::rd_kafka_queue_get_partition(self.client, topic.as_ptr(), partition.index) };
+        if queue.is_null() {
+            return Err(BrokerError::Unavailable(format!("cannot read {partition}")));
+        }
+        let queue = Owned(queue, sys::rd_kafka_queue_destroy);
+        forward(&queue, Some(&self.queue));
+        let (next, served_bytes) = (Cell::new(next), Cell::new(self.limit - self.lead));
+        self.feeds.insert(partition.clone(), Feed { queue, topic, next, served_bytes, is_held: false });
+        Ok(())
+    }
+
+    pub fn remove(&mut self, partition: &Partition) {
+        if self.feeds.get(partition).is_some_and(|feed| feed.is_held) {
+            self.release();
+        }
+        self.feeds.remove(partition);
+    }
+
+    pub fn assigned(&self, partition: &Partition) -> Option<&Partition> {
+        self.feeds.get_key_value(partition).map(|(partition, _)| partition)
+    }
+
+    /// Notes a run that has been read. Gives the partition's next offset: the notice of an end can come late.
+    pub fn note(&self, partition: &Partition, next: i64, bytes: usize, is_at_end: bool) -> i64 {
+        let feed = &self.feeds[partition];
+        feed.next.update(|known| known.max(next));
+        feed.served_bytes.update(|served| served + bytes as u64);
+        self.unreviewed_bytes.update(|unreviewed| unreviewed + bytes as u64);
+        // An open transaction looks like a backlog, but for this.
+        if is_at_end {
+            feed.served_bytes.set(self.limit);
+        }
+        feed.next.get()
+    }
+
+    /// Call when `messages` have been taken from the queue. If there were none, says whether there may be some now.
+    pub fn review(&mut self, messages: usize) -> bool {
+        self.owed_messages = self.owed_messages.saturating_sub(messages);
+        let is_any_held = self.feeds.values().any(|feed| feed.is_held);
+        if messages == 0 && is_any_held {
+            // Those that are behind cannot keep the reader busy.
+            self.feeds.values().for_each(|feed| feed.served_bytes.set(0));
+            self.limit = self.lead;
+            self.release();
+        } else if is_any_held || self.unreviewed_bytes.get() > self.lead / 4 {
+            self.unreviewed_bytes.set(0);
+            self.hold_those_ahead();
+        }
+        messages == 0 && is_any_held
+    }
+
+    fn hold_those_ahead(&mut self) {
+        let waiting =
+            self.feeds.iter().filter(|(partition, feed)| self.end_of(feed, partition.index) > feed.next.get());
+        let least = waiting.map(|(_, feed)| feed.served_bytes.get()).min();
+        let least = least.or_else(|| self.feeds.values().map(|feed| feed.served_bytes.get()).max()).unwrap_or(0);
+        let limit = least + self.lead;
+        self.limit = limit;
+        if self.owed_messages == 0 && self.feeds.values().any(|feed| feed.is_held && feed.served_bytes.get() <= limit) {
+            self.release();
+        }
+        for feed in self.feeds.values_mut() {
+            // An idle partition saves nothing up.
+            feed.served_bytes.update(|served| served.max(least));
+            if feed.served_bytes.get() > limit && !std::mem::replace(&mut feed.is_held, true) {
+                forward(&feed.queue, Some(&self.siding));
+            }
+        }
+    }
+
+    /// The siding goes first, so that each partition stays in order.
+    fn release(&mut self) {
+        forward(&self.siding, Some(&self.queue));
+        for feed in self.feeds.values_mut().filter(|feed| feed.is_held) {
+            forward(&feed.queue, Some(&self.queue));
+            feed.is_held = false;
+        }
+        forward(&self.siding, None);
+        // SAFETY: the queue is alive.
+        self.owed_messages = unsafe { sys::rd_kafka_queue_length(self.queue.0) };
+    }
+
+    /// As the last fetch gave it.
+    fn end_of(&self, feed: &Feed, index: i32) -> i64 {
+        let (mut start, mut end) = (0, 0);
+        // SAFETY: the client is alive, and the call only reads what it has cached.
+        unsafe {
+            sys::rd_kafka_get_watermark_offsets(self.client, feed.topic.as_ptr(), index, &raw mut start, &raw mut end)
+        };
+        end
+    }
+}
