@@ -53,15 +53,22 @@ pub fn put_null(out: &mut Vec<u8>) {
 #[inline]
 pub fn put_integer(out: &mut Vec<u8>, value: impl Into<i128>) {
     let value = value.into();
+    if !(0..1 << 56).contains(&value) {
+        return put_any_integer(out, value);
+    }
+    // The usual integer, the quick way. A copy of fixed size, then a cut, avoids a call to memcpy.
+    let length = 8 - (value as u64).leading_zeros() as usize / 8;
+    let (word, end) =
+        ((u64::from(ZERO) + length as u64) << 56 | (value as u64) << (56 - 8 * length), out.len() + 1 + length);
+    out.extend_from_slice(&word.to_be_bytes());
+    out.truncate(end);
+}
+
+fn put_any_integer(out: &mut Vec<u8>, value: i128) {
     let magnitude = if value < 0 { !value } else { value };
     let length = 16 - magnitude.leading_zeros() as usize / 8;
     out.push(if value < 0 { MINUS_ONE - length as u8 } else { ZERO + length as u8 });
-    if length > 0 {
-        // A copy of fixed size, then a cut, avoids a call to memcpy.
-        let end = out.len() + length;
-        out.extend_from_slice(&(value << (128 - 8 * length)).to_be_bytes());
-        out.truncate(end);
-    }
+    out.extend_from_slice(&value.to_be_bytes()[16 - length..]);
 }
 
 /// One integer, as a value or as the next part of a key.
@@ -86,6 +93,15 @@ pub fn put_bytes(out: &mut Vec<u8>, value: &[u8]) {
     out.push(END);
 }
 
+/// As [`put_bytes`], for text that is known to have no control characters.
+#[inline]
+pub fn put_plain(out: &mut Vec<u8>, value: &[u8]) {
+    debug_assert_eq!(find_marker(value), None);
+    out.push(BYTES);
+    out.extend_from_slice(value);
+    out.push(END);
+}
+
 /// What every text that starts with `value` starts with.
 #[inline]
 pub fn put_bytes_prefix(out: &mut Vec<u8>, mut value: &[u8]) {
@@ -102,14 +118,22 @@ pub fn put_bytes_prefix(out: &mut Vec<u8>, mut value: &[u8]) {
 #[inline]
 fn find_marker(bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 255;
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+    let first_in = |word: &[u8; 8]| {
+        let word = u64::from_le_bytes(*word);
         let markers = word.wrapping_sub(ONES * (u64::from(ESCAPE) + 1)) & !word & (ONES << 7);
-        if markers != 0 {
-            return Some(8 * index + markers.trailing_zeros() as usize / 8);
+        (markers != 0).then(|| markers.trailing_zeros() as usize / 8)
+    };
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        if let Some(at) = first_in(word) {
+            return Some(8 * index + at);
         }
     }
-    Some(8 * words.len() + rest.iter().position(|&byte| byte <= ESCAPE)?)
+    // The last eight bytes can overlap those before them, which have none.
+    match bytes.last_chunk() {
+        Some(last) => Some(bytes.len() - 8 + first_in(last)?),
+        None => rest.iter().position(|&byte| byte <= ESCAPE),
+    }
 }
 
 pub fn put_nested<T>(out: &mut Vec<u8>, put_values: impl FnOnce(&mut Vec<u8>) -> T) -> T {

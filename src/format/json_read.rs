@@ -69,6 +69,27 @@ impl ValueReader {
         self.read(serde_json::from_str::<&RawValue>(json).map_err(invalid)?.get(), out)
     }
 
+    /// The quick way for a string that has no escapes, or a plain count. For anything else, it writes nothing.
+    #[inline]
+    pub(super) fn read_usual(&self, json: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        // No more digits than always fit.
+        let count = |digits: usize| {
+            let add = |count: i64, byte: &u8| byte.is_ascii_digit().then(|| 10 * count + i64::from(byte - b'0'));
+            (json.len() <= digits).then(|| json.iter().try_fold(0, add))?
+        };
+        match (&self.ty, json) {
+            _ if self.conventions.debezium.is_some() => return None,
+            (Type::Text, [b'"', text @ .., b'"']) => packed::put_plain(out, text),
+            (Type::Int, _) => packed::put_integer(out, count(9)?),
+            (Type::BigInt, _) => packed::put_integer(out, count(18)?),
+            (Type::Timestamp, _) if self.conventions.unit == TimestampUnit::Millis => {
+                packed::put_integer(out, 1000 * count(14)?);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
     #[inline]
     pub(super) fn read(&mut self, json: &str, out: &mut Vec<u8>) -> Result<(), Malformed> {
         if json == "null" {

@@ -58,20 +58,24 @@ pub fn any_fields<'a>(json: &'a str, each: impl FnMut(Cow<'a, str>, &'a RawValue
     parser.deserialize_map(Each(each)).and_then(|()| parser.end()).map_err(invalid)
 }
 
-/// Gives `each` every field's name, and where its value lies. `None` if the object is invalid, or unusual.
+/// Gives `each` every field's name, and where its value lies. Says whether those that are strings are all
+/// without escapes. `None` if the object is invalid, or unusual.
 #[inline]
-pub fn fields<'a>(json: &'a str, mut each: impl FnMut(&'a str, Range<usize>)) -> Option<()> {
-    let bytes = json.as_bytes();
+pub fn fields<'a>(json: &'a str, mut each: impl FnMut(&'a str, Range<usize>)) -> Option<bool> {
+    let (bytes, mut is_plain) = (json.as_bytes(), true);
     let mut at = after(bytes, 0, b'{')?;
     loop {
         let name_start = after(bytes, at, b'"')?;
         let name_end = closing_quote(bytes, name_start)?;
         let start = skip_space(bytes, after(bytes, name_end + 1, b':')?);
-        let end = plain_value_end(bytes, start).or_else(|| any_value_end(json, start))?;
+        let end = plain_value_end(bytes, start).or_else(|| {
+            is_plain &= bytes.get(start) != Some(&b'"');
+            any_value_end(json, start)
+        })?;
         each(json.get(name_start..name_end)?, start..end);
         match after(bytes, end, b',') {
             Some(next) => at = next,
-            None => return (skip_space(bytes, after(bytes, end, b'}')?) == bytes.len()).then_some(()),
+            None => return (skip_space(bytes, after(bytes, end, b'}')?) == bytes.len()).then_some(is_plain),
         }
     }
 }

@@ -16,6 +16,8 @@ pub struct ObjectReader {
     /// The last object's field names, in order: the next one usually has the same.
     layout: Vec<(String, Target)>,
     found: Vec<Found>,
+    /// Whether the strings in the last object are known to have no escapes.
+    is_plain: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +43,7 @@ impl ObjectReader {
             values: columns.iter().map(|column| ValueReader::new(&column.ty, conventions)).collect(),
             layout: Vec::new(),
             found: vec![Found::Missing; columns.len()],
+            is_plain: false,
         }
     }
 
@@ -85,7 +88,9 @@ impl ObjectReader {
             self.note(position, name, value);
             position += 1;
         };
-        if json_scan::fields(json, note).is_some() { Ok(()) } else { self.scan_slowly(json) }
+        let scanned = json_scan::fields(json, note);
+        self.is_plain = scanned == Some(true);
+        if scanned.is_some() { Ok(()) } else { self.scan_slowly(json) }
     }
 
     #[cold]
@@ -116,6 +121,15 @@ impl ObjectReader {
     /// Packs one column of `object`, which must be the one last scanned.
     #[inline]
     pub fn put(&mut self, object: &Datum, column: usize, out: &mut Vec<u8>) -> Result<(), Malformed> {
+        if let (Found::Exact(start, end), Datum::Json(json), true) = (self.found[column], object, self.is_plain)
+            && self.values[column].read_usual(&json.as_bytes()[start..end], out).is_some()
+        {
+            return Ok(());
+        }
+        self.put_any(object, column, out)
+    }
+
+    fn put_any(&mut self, object: &Datum, column: usize, out: &mut Vec<u8>) -> Result<(), Malformed> {
         let reader = &mut self.values[column];
         match (self.found[column], object) {
             (Found::Missing, _) => reader.read("null", out),

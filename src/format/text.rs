@@ -1,11 +1,9 @@
 //! The text form of a scalar: in JSON, in record keys and in URLs.
 
-use std::io::Write;
-
 use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
-use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, SecondsFormat, Utc};
 
 use super::Malformed;
 use crate::change::packed::{self, Value, WRONG_TYPE};
@@ -202,6 +200,10 @@ pub fn write(ty: &Type, value: &Value, out: &mut Vec<u8>) -> Result<(), Corrupt>
             out.extend_from_slice(itoa::Buffer::new().format(*value as i64).as_bytes());
         }
         (Type::Decimal { scale, .. }, Value::Integer(value)) => write_decimal(*value, (*scale).into(), out),
+        (Type::Timestamp, Value::Integer(value)) if let Some((text, length)) = usual_timestamp(*value) => {
+            out.extend_from_slice(&text[..length]);
+            out.push(b'Z');
+        }
         (Type::Date | Type::Time | Type::Timestamp, Value::Integer(value)) => {
             let value = i64::try_from(*value).map_err(|_| WRONG_TYPE)?;
             // Arithmetic can leave the calendar; the bare count is then all that can be said.
@@ -213,11 +215,41 @@ pub fn write(ty: &Type, value: &Value, out: &mut Vec<u8>) -> Result<(), Corrupt>
 }
 
 fn write_decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
-    let sign = if unscaled < 0 { "-" } else { "" };
-    write!(out, "{sign}{:0width$}", unscaled.unsigned_abs(), width = scale + 1).expect("a Vec takes every write");
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(unscaled.unsigned_abs());
+    out.extend((unscaled < 0).then_some(b'-'));
+    out.extend(std::iter::repeat_n(b'0', (scale + 1).saturating_sub(digits.len())));
+    out.extend_from_slice(digits.as_bytes());
     if scale > 0 {
         out.insert(out.len() - scale, b'.');
     }
+}
+
+/// What [`calendar_text`] gives for the years 0 to 9999, without its `Z`, and how much of that counts. It is several times as fast.
+fn usual_timestamp(micros: i128) -> Option<([u8; 26], usize)> {
+    let micros = i64::try_from(micros).ok()?;
+    let days = Some(micros.div_euclid(DAY_MICROS)).filter(|days| DAYS.contains(days))?;
+    let (date, of_day) = (NaiveDate::from_epoch_days(days as i32)?, micros.rem_euclid(DAY_MICROS));
+    let (seconds, fraction) = ((of_day / 1_000_000) as u32, (of_day % 1_000_000) as u32);
+    let mut text = *b"0000-00-00T00:00:00.000000";
+    let mut put = |places: std::ops::Range<usize>, mut number: u32| {
+        for digit in text[places].iter_mut().rev() {
+            (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+        }
+    };
+    put(0..4, date.year().unsigned_abs());
+    put(5..7, date.month());
+    put(8..10, date.day());
+    put(11..13, seconds / 3600);
+    put(14..16, seconds / 60 % 60);
+    put(17..19, seconds % 60);
+    put(20..26, fraction);
+    let length = match fraction {
+        0 => 19,
+        _ if fraction.is_multiple_of(1000) => 23,
+        _ => 26,
+    };
+    Some((text, length))
 }
 
 fn calendar_text(ty: &Type, value: i64) -> Option<String> {
@@ -229,4 +261,22 @@ fn calendar_text(ty: &Type, value: i64) -> Option<String> {
         }
         _ => DateTime::from_timestamp_micros(value)?.to_rfc3339_opts(SecondsFormat::AutoSi, true),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn timestamps_are_written_as_chrono_would() {
+        let (mut dice, edges) = (fastrand::Rng::with_seed(1), [DAYS.start, 0, DAYS.end].map(|days| days * DAY_MICROS));
+        let random = (0..3000).map(|_| dice.i64(edges[0]..edges[2]));
+        for near in random.chain(edges.into_iter().flat_map(|edge| [edge - 1, edge])) {
+            for micros in [1, 1000, 1_000_000].map(|unit| near / unit * unit) {
+                let mut written = Vec::new();
+                write(&Type::Timestamp, &Value::Integer(micros.into()), &mut written).unwrap();
+                assert_eq!(String::from_utf8(written).ok(), calendar_text(&Type::Timestamp, micros));
+            }
+        }
+    }
 }
