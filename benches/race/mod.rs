@@ -55,6 +55,8 @@ pub fn run(options: &[String]) {
     let known = workloads::all().into_iter().map(|workload| workload.name).chain(extras.map(|(name, _)| name));
     let known: Vec<&str> = known.chain(["streams", "flink"]).collect();
     assert!(parts.iter().all(|part| known.contains(part)), "the parts are {}", known.join(", "));
+    let is_raced = |commit_ms| [10, 100, 1000].contains(&commit_ms);
+    assert!(settings.commit_ms.is_none_or(is_raced), "the commit intervals are 10, 100 and 1000");
     let is_wanted = |name: &str| parts.is_empty() || parts.contains(&name);
 
     let mut report = Report::default();

@@ -71,10 +71,23 @@ fn against_streams(name: &'static str, input: Input, records: u64, goal: f64, sq
     }
 }
 
+/// A Nexmark source with only the columns that Flink's query declares for it, so that both parse the same fields.
+fn as_flink_declares(query: &str, source: &str, entry: &str) -> Option<String> {
+    let sql = format!("{}/benches/peers/flink/queries/{query}.sql", env!("CARGO_MANIFEST_DIR"));
+    let sql = std::fs::read_to_string(sql).unwrap();
+    let declared = sql.split_once(&format!("CREATE TABLE {source} ("))?.1.split_once("WITH")?.0;
+    let declared = Vec::from_iter(declared.split(',').filter_map(|column| column.split_whitespace().next()));
+    let (columns, time) = entry.split_once("columns:")?.1.split_once("    time: ")?;
+    let columns = columns.split([',', '\n', '{', '}']).map(str::trim);
+    let columns = Vec::from_iter(columns.filter(|column| column.split(':').any(|name| declared.contains(&name))));
+    let time = if declared.contains(&time.trim()) { format!("    time: {time}") } else { String::new() };
+    Some(format!("  {source}:\n    topic: INPUT-{source}\n    columns: {{{}}}\n{time}", columns.join(", ")))
+}
+
 fn against_flink(name: &'static str) -> Workload {
     let (sources, views) = NEXMARK.split_once("sources:\n").unwrap().1.split_once("views:\n").unwrap();
     let sources: String =
-        entries(sources).into_iter().map(|(name, entry)| format!("{entry}    topic: INPUT-{name}\n")).collect();
+        entries(sources).into_iter().filter_map(|(source, entry)| as_flink_declares(name, source, &entry)).collect();
     let (_, query) = entries(views).into_iter().find(|(found, _)| *found == name).unwrap();
     let query = query.replace(&format!("nexmark-{name}"), "APP-output");
     Workload {
