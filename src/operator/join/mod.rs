@@ -24,12 +24,19 @@ pub fn operator(plan: &Join) -> Box<dyn Operator> {
 /// A change to one side. Its entry is the side's time, if it has one, and its row.
 struct Change {
     bytes: Vec<u8>,
+    /// The first of those, which settle most comparisons without a visit to the rest.
+    head: u128,
     key_length: usize,
     side: usize,
     weight: i64,
 }
 
 impl Change {
+    fn new(bytes: Vec<u8>, key_length: usize, side: usize, weight: i64) -> Self {
+        let head = u128::from_be_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+        Self { bytes, head, key_length, side, weight }
+    }
+
     fn key(&self) -> &[u8] {
         &self.bytes[..self.key_length]
     }
@@ -66,19 +73,14 @@ impl Changes {
     fn add(&mut self, plan: &Join, side: usize, rows: &Batch, cx: &mut Context) -> Result<()> {
         pack_changes(plan, side, rows, cx, |bytes, key_length, weight| {
             self.bytes += bytes.len() + PENDING_OVERHEAD;
-            self.own.push(Change { bytes: bytes.to_vec(), key_length, side, weight });
+            self.own.push(Change::new(bytes.to_vec(), key_length, side, weight));
         })
     }
 
     fn receive(&mut self, key: &[u8], mut summary: &[u8]) -> Result<()> {
         let (side, weight) = (packed::take_integer::<u8>(&mut summary)?, packed::take_integer(&mut summary)?);
         self.bytes += key.len() + summary.len() + PENDING_OVERHEAD;
-        self.received.push(Change {
-            bytes: [key, summary].concat(),
-            key_length: key.len(),
-            side: usize::from(side).min(RIGHT),
-            weight,
-        });
+        self.received.push(Change::new([key, summary].concat(), key.len(), usize::from(side).min(RIGHT), weight));
         Ok(())
     }
 
@@ -132,9 +134,13 @@ fn pack_changes(
 /// In order of key, side and entry. The right side is first, so that a left row that came with its
 /// match is never unmatched.
 fn consolidated(mut changes: Vec<Change>) -> Vec<Change> {
-    changes.sort_by(|a, b| (a.key(), b.side, a.entry()).cmp(&(b.key(), a.side, b.entry())));
+    // No packed key is a prefix of another.
+    changes.sort_by(|a, b| match a.side == b.side {
+        true => (a.head, &a.bytes).cmp(&(b.head, &b.bytes)),
+        false => (a.key(), b.side).cmp(&(b.key(), a.side)),
+    });
     changes.dedup_by(|next, kept| {
-        let is_same = next.side == kept.side && next.bytes == kept.bytes;
+        let is_same = (next.side, next.head, &next.bytes) == (kept.side, kept.head, &kept.bytes);
         kept.weight += if is_same { next.weight } else { 0 };
         is_same
     });

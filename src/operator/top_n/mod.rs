@@ -9,16 +9,20 @@
 //!            out: +5#1   +3#2   -5#1 +9#1 -3#2 +5#2
 //! ```
 
+mod candidates;
+mod top;
+
+pub use self::top::row_of;
+
+use self::candidates::Candidates;
+use self::top::{RankedRows, Top, sort_key};
 use super::backlog::{Backlog, JOB_BYTES};
 use super::sort_key::SortKeys;
 use super::weights::{add_stored, consolidate, put_row, take_row};
 use super::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending};
-use crate::change::{Batch, Corrupt, PackedRows, packed};
+use crate::change::{Batch, PackedRows, packed};
 use crate::plan::TopN;
 use crate::state::{Result, Scan};
-
-/// What a pending element costs beyond its bytes.
-const ELEMENT_OVERHEAD: usize = 64;
 
 pub struct Ranker {
     plan: TopN,
@@ -26,69 +30,6 @@ pub struct Ranker {
     pending_bytes: usize,
     backlog: Backlog,
 }
-
-fn sort_key(mut element: &[u8]) -> std::result::Result<&[u8], Corrupt> {
-    packed::take_packed(&mut element)
-}
-
-pub(super) fn row_of<'a>(mut element: &'a [u8], plan: &TopN) -> std::result::Result<&'a [u8], Corrupt> {
-    packed::take_values(&mut element, 1 + plan.log_order.len())?;
-    Ok(element)
-}
-
-/// The elements that are within the limit, in order.
-struct Top<E> {
-    /// Each with its rank and weight.
-    elements: Vec<(E, i64, i64)>,
-    rows: i64,
-}
-
-impl<E: AsRef<[u8]>> Top<E> {
-    fn new() -> Self {
-        Self { elements: Vec::new(), rows: 0 }
-    }
-
-    /// The first of `elements`, which are in order.
-    fn of(elements: impl IntoIterator<Item = (E, i64)>, plan: &TopN) -> std::result::Result<Self, Corrupt> {
-        let mut top = Self::new();
-        for (element, weight) in elements {
-            if !top.push(element, weight, plan)? {
-                break;
-            }
-        }
-        Ok(top)
-    }
-
-    /// Takes the next element in order, unless it is past the limit.
-    fn push(&mut self, element: E, weight: i64, plan: &TopN) -> std::result::Result<bool, Corrupt> {
-        let rank = match self.elements.last().filter(|_| plan.shares_ranks) {
-            Some((last, rank, _)) if last.as_ref().starts_with(sort_key(element.as_ref())?) => *rank,
-            _ => self.rows + 1,
-        };
-        if rank <= plan.limit {
-            self.elements.push((element, rank, weight));
-            self.rows += weight;
-        }
-        Ok(rank <= plan.limit)
-    }
-
-    fn weights(&self, sign: i64) -> impl Iterator<Item = (&[u8], i64)> {
-        self.elements.iter().map(move |(element, _, weight)| (element.as_ref(), sign * weight))
-    }
-
-    /// Adds its rows to `rows`, each with its rank, or with 0 if that is not wanted.
-    fn add_to<'a>(&'a self, rows: &mut RankedRows<'a>, sign: i64, plan: &TopN, wants_rank: bool) -> Result<()> {
-        for (element, first, weight) in &self.elements {
-            let row = row_of(element.as_ref(), plan)?;
-            let (ranks, each) = if plan.shares_ranks { (1, *weight) } else { (*weight, 1) };
-            let ranks = (*first..first + ranks).take_while(|rank| *rank <= plan.limit);
-            rows.extend(ranks.map(|rank| ((if wants_rank { rank } else { 0 }, row), sign * each)));
-        }
-        Ok(())
-    }
-}
-
-type RankedRows<'a> = Vec<((i64, &'a [u8]), i64)>;
 
 fn read_top(key: &[u8], plan: &TopN, cx: &mut Context) -> Result<Top<Vec<u8>>> {
     let (prefix, mut top) = (plan.keyed.store.key(key), Top::new());
@@ -102,58 +43,13 @@ fn read_top(key: &[u8], plan: &TopN, cx: &mut Context) -> Result<Top<Vec<u8>>> {
     Ok(top)
 }
 
-/// One key's elements since the last flush. They are sifted each time that they have doubled.
-#[derive(Default)]
-struct Candidates {
-    elements: Vec<(Vec<u8>, i64)>,
-    /// How many of them, from the first, the last sifting left.
-    sifted: usize,
-    /// Whether those are a stream's whole top.
-    is_full: bool,
-}
-
-impl Candidates {
-    fn bytes(&self) -> usize {
-        self.elements.iter().map(|(element, _)| element.len() + ELEMENT_OVERHEAD).sum()
-    }
-
-    fn is_beaten(&self, sort_key: &[u8]) -> bool {
-        self.is_full && self.elements[..self.sifted].last().is_none_or(|(worst, _)| sort_key > worst.as_slice())
-    }
-
-    /// Keeps `bytes` up to date.
-    fn push(&mut self, element: &[u8], weight: i64, plan: &TopN, bytes: &mut usize) -> Result<()> {
-        self.elements.push((element.to_vec(), weight));
-        *bytes += element.len() + ELEMENT_OVERHEAD;
-        if self.elements.len() > 2 * self.sifted {
-            let before = self.bytes();
-            self.sift(plan)?;
-            *bytes = bytes.saturating_sub(before - self.bytes());
-        }
-        Ok(())
-    }
-
-    /// Puts them in order, and drops those of a stream that can have no place.
-    fn sift(&mut self, plan: &TopN) -> Result<()> {
-        consolidate(&mut self.elements);
-        if plan.append_only {
-            let top = Top::of(self.elements.iter().map(|(element, weight)| (element, *weight)), plan)?;
-            self.is_full = top.rows >= plan.limit;
-            self.elements.truncate(top.elements.len());
-        }
-        self.sifted = self.elements.len();
-        Ok(())
-    }
-}
-
 impl Ranker {
     pub fn new(plan: &TopN) -> Self {
         Self { plan: plan.clone(), pending: Pending::default(), pending_bytes: 0, backlog: Backlog::new(plan.backlog) }
     }
 
     fn sift(&mut self) -> Result<()> {
-        let mut unsifted = self.pending.values_mut().filter(|held| held.sifted < held.elements.len());
-        unsifted.try_for_each(|candidates| candidates.sift(&self.plan))
+        self.pending.values_mut().try_for_each(|candidates| candidates.sift(&self.plan))
     }
 }
 

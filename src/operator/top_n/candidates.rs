@@ -1,0 +1,56 @@
+//! The first half of a ranking: a key's input, less what cannot matter.
+
+use super::top::Top;
+use crate::operator::weights::consolidate;
+use crate::plan::TopN;
+use crate::state::Result;
+
+/// What a pending element costs beyond its bytes.
+const ELEMENT_OVERHEAD: usize = 64;
+
+/// One key's elements since the last flush. They are sifted each time that they have doubled.
+#[derive(Default)]
+pub struct Candidates {
+    pub elements: Vec<(Vec<u8>, i64)>,
+    /// How many of them, from the first, the last sifting left.
+    sifted: usize,
+    /// Whether those are a stream's whole top.
+    is_full: bool,
+}
+
+impl Candidates {
+    pub fn bytes(&self) -> usize {
+        self.elements.iter().map(|(element, _)| element.len() + ELEMENT_OVERHEAD).sum()
+    }
+
+    pub fn is_beaten(&self, sort_key: &[u8]) -> bool {
+        self.is_full && self.elements[..self.sifted].last().is_none_or(|(worst, _)| sort_key > worst.as_slice())
+    }
+
+    /// Keeps `bytes` up to date.
+    pub fn push(&mut self, element: &[u8], weight: i64, plan: &TopN, bytes: &mut usize) -> Result<()> {
+        self.elements.push((element.to_vec(), weight));
+        *bytes += element.len() + ELEMENT_OVERHEAD;
+        if self.elements.len() > 2 * self.sifted {
+            let before = self.bytes();
+            self.sift(plan)?;
+            *bytes = bytes.saturating_sub(before - self.bytes());
+        }
+        Ok(())
+    }
+
+    /// Puts them in order, and drops those of a stream that can have no place.
+    pub fn sift(&mut self, plan: &TopN) -> Result<()> {
+        if self.sifted == self.elements.len() {
+            return Ok(());
+        }
+        consolidate(&mut self.elements);
+        if plan.append_only {
+            let top = Top::of(self.elements.iter().map(|(element, weight)| (element, *weight)), plan)?;
+            self.is_full = top.rows >= plan.limit;
+            self.elements.truncate(top.elements.len());
+        }
+        self.sifted = self.elements.len();
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! Elements, and the ranks that they take.
+
+use crate::change::{Corrupt, packed};
+use crate::plan::TopN;
+use crate::state::Result;
+
+pub fn sort_key(mut element: &[u8]) -> std::result::Result<&[u8], Corrupt> {
+    packed::take_packed(&mut element)
+}
+
+pub fn row_of<'a>(mut element: &'a [u8], plan: &TopN) -> std::result::Result<&'a [u8], Corrupt> {
+    packed::take_values(&mut element, 1 + plan.log_order.len())?;
+    Ok(element)
+}
+
+/// The elements that are within the limit, in order.
+pub struct Top<E> {
+    /// Each with its rank and weight.
+    pub elements: Vec<(E, i64, i64)>,
+    pub rows: i64,
+}
+
+impl<E: AsRef<[u8]>> Top<E> {
+    pub fn new() -> Self {
+        Self { elements: Vec::new(), rows: 0 }
+    }
+
+    /// The first of `elements`, which are in order.
+    pub fn of(elements: impl IntoIterator<Item = (E, i64)>, plan: &TopN) -> std::result::Result<Self, Corrupt> {
+        let mut top = Self::new();
+        for (element, weight) in elements {
+            if !top.push(element, weight, plan)? {
+                break;
+            }
+        }
+        Ok(top)
+    }
+
+    /// Takes the next element in order, unless it is past the limit.
+    pub fn push(&mut self, element: E, weight: i64, plan: &TopN) -> std::result::Result<bool, Corrupt> {
+        let rank = match self.elements.last().filter(|_| plan.shares_ranks) {
+            Some((last, rank, _)) if last.as_ref().starts_with(sort_key(element.as_ref())?) => *rank,
+            _ => self.rows + 1,
+        };
+        if rank <= plan.limit {
+            self.elements.push((element, rank, weight));
+            self.rows += weight;
+        }
+        Ok(rank <= plan.limit)
+    }
+
+    pub fn weights(&self, sign: i64) -> impl Iterator<Item = (&[u8], i64)> {
+        self.elements.iter().map(move |(element, _, weight)| (element.as_ref(), sign * weight))
+    }
+
+    /// Adds its rows to `rows`, each with its rank, or with 0 if that is not wanted.
+    pub fn add_to<'a>(&'a self, rows: &mut RankedRows<'a>, sign: i64, plan: &TopN, wants_rank: bool) -> Result<()> {
+        for (element, first, weight) in &self.elements {
+            let row = row_of(element.as_ref(), plan)?;
+            let (ranks, each) = if plan.shares_ranks { (1, *weight) } else { (*weight, 1) };
+            let ranks = (*first..first + ranks).take_while(|rank| *rank <= plan.limit);
+            rows.extend(ranks.map(|rank| ((if wants_rank { rank } else { 0 }, row), sign * each)));
+        }
+        Ok(())
+    }
+}
+
+pub type RankedRows<'a> = Vec<((i64, &'a [u8]), i64)>;
