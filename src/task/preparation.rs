@@ -113,6 +113,8 @@ impl Task {
     fn begin(&mut self) {
         (self.flushed, self.effects.whole, self.has_moved) = (Flushed::Done, self.checkpoint.whole, true);
         self.checkpoint.scans.clear();
+        // It may be handed rows without having read any.
+        self.effects.reading.limit = self.timekeeper.moment.event_limit;
     }
 
     /// Gives what a node has for other tasks.

@@ -187,3 +187,16 @@ fn the_rows_of_a_ranking_stay_at_its_task() {
     let changelogs = cluster.broker.partitions("app-vs-out-changelog");
     assert_eq!(changelogs.iter().filter(|records| !records.is_empty()).count(), 1);
 }
+
+#[test]
+fn a_task_that_reads_nothing_judges_a_ttl_by_the_times_it_is_handed() {
+    let first = "SELECT k, at FROM events QUALIFY row_number() OVER (PARTITION BY k) = 1";
+    let mut cluster = with_view(first, "ttl: 10s", 2);
+    cluster.settings.threads = 1;
+    cluster.start(0).unwrap();
+    for at in [1000, 5000, 20_000] {
+        send(&cluster, "events", 1 - crate::broker::partition_for(b"7", 2), [json!({"k": 7, "at": at})]);
+        cluster.fresh(0, &[]).unwrap();
+    }
+    assert_eq!(cluster.broker.committed("out").len(), 2);
+}
