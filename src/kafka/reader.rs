@@ -166,7 +166,9 @@ impl KafkaReader {
 impl Reader for KafkaReader {
     fn assign(&mut self, partitions: &[(Partition, i64)]) -> Result<()> {
         partitions.iter().try_for_each(|(partition, offset)| self.turns.add(partition, *offset))?;
-        self.consumer.incremental_assign(&offset_list(partitions)?).map_err(failed("assign partitions"))
+        self.consumer.incremental_assign(&offset_list(partitions)?).map_err(failed("assign partitions"))?;
+        partitions.iter().for_each(|(partition, _)| self.turns.confirm(partition));
+        Ok(())
     }
 
     fn unassign(&mut self, partitions: &[Partition]) -> Result<()> {

@@ -46,6 +46,11 @@ fn forward(from: &Queue, to: Option<&Queue>) {
     unsafe { sys::rd_kafka_queue_forward(from.0, to.map_or(ptr::null_mut(), |to| to.0)) }
 }
 
+fn length(queue: &Queue) -> usize {
+    // SAFETY: the queue is alive.
+    unsafe { sys::rd_kafka_queue_length(queue.0) }
+}
+
 impl Turns {
     /// # Safety
     /// `client` is a consumer that outlives this.
@@ -63,7 +68,7 @@ impl Turns {
         }
     }
 
-    /// Call before the partition is assigned, which keeps the forwarding.
+    /// Call before the partition is assigned, or its first records would go to the consumer's own queue.
     pub fn add(&mut self, partition: &Partition, next: i64) -> Result<()> {
         let topic = c_string(&partition.topic);
         // SAFETY: the client is alive.
@@ -76,6 +81,11 @@ impl Turns {
         let (next, served_bytes) = (Cell::new(next), Cell::new(self.limit - self.lead));
         self.feeds.insert(partition.clone(), Feed { queue, topic, next, served_bytes, is_held: false });
         Ok(())
+    }
+
+    /// Call once it is assigned. If it was unassigned just before, that may have undone the forwarding since.
+    pub fn confirm(&self, partition: &Partition) {
+        forward(&self.feeds[partition].queue, Some(&self.queue));
     }
 
     pub fn remove(&mut self, partition: &Partition) {
@@ -105,7 +115,8 @@ impl Turns {
     /// Call when `messages` have been taken from the queue. If there were none, says whether there may be some now.
     pub fn review(&mut self, messages: usize) -> bool {
         self.owed_messages = self.owed_messages.saturating_sub(messages);
-        let is_any_held = self.feeds.values().any(|feed| feed.is_held);
+        // The notice of an end can reach the siding just after its partition was released.
+        let is_any_held = self.feeds.values().any(|feed| feed.is_held) || length(&self.siding) > 0;
         if messages == 0 && is_any_held {
             // Those that are behind cannot keep the reader busy.
             self.feeds.values().for_each(|feed| feed.served_bytes.set(0));
@@ -145,8 +156,7 @@ impl Turns {
             feed.is_held = false;
         }
         forward(&self.siding, None);
-        // SAFETY: the queue is alive.
-        self.owed_messages = unsafe { sys::rd_kafka_queue_length(self.queue.0) };
+        self.owed_messages = length(&self.queue);
     }
 
     /// As the last fetch gave it.

@@ -183,8 +183,9 @@ fn a_slow_reader_gets_each_partition_in_order_and_none_is_starved() {
     let (mut reader, mut next) = (kafka.reader().unwrap(), [0; PARTITIONS]);
     reader.assign(&Vec::from_iter(partitions.iter().map(|partition| (partition.clone(), 0)))).unwrap();
     let mut least_when_one_ended = None;
-    // The pause between these polls is what makes the reader slow.
     eventually(|| {
+        // It stands for work, during which the queue fills. The outcome does not wait on it.
+        std::thread::sleep(Duration::from_millis(15));
         for run in reader.poll().unwrap() {
             let next = &mut next[run.partition.index as usize];
             let offsets = *next..*next + run.records.len() as i64;
@@ -195,4 +196,20 @@ fn a_slow_reader_gets_each_partition_in_order_and_none_is_starved() {
         (next == [RECORDS; PARTITIONS]).then_some(())
     });
     assert!(least_when_one_ended > Some(RECORDS / 4), "{least_when_one_ended:?}");
+}
+
+#[test]
+fn a_partition_that_is_assigned_again_at_once_is_read_again() {
+    let (kafka, name) = kafka();
+    let partition = Partition::new(&name.into(), 0);
+    kafka
+        .create_topics(&[TopicSpec { name: partition.topic.clone(), partitions: 1, config: BTreeMap::new() }])
+        .unwrap();
+    kafka.append(Parcel::to(partition.clone(), vec![Outgoing::new(None, Some("a".into()))])).unwrap();
+    let mut reader = kafka.reader().unwrap();
+    for _ in 0..30 {
+        reader.assign(&[(partition.clone(), 0)]).unwrap();
+        eventually(|| reader.poll().unwrap().iter().find_map(|run| run.records.first().map(drop)));
+        reader.unassign(std::slice::from_ref(&partition)).unwrap();
+    }
 }
