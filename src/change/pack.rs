@@ -80,11 +80,18 @@ impl<'a> ColumnPacker<'a> {
         }
     }
 
-    #[inline]
+    /// The two commonest types cost no call.
+    #[inline(always)]
     pub fn put(&self, row: usize, out: &mut Vec<u8>) {
-        if self.is_null(row) {
-            return packed::put_null(out);
+        match &self.values {
+            _ if self.is_null(row) => packed::put_null(out),
+            Values::Wide(values) => packed::put_integer(out, values[row]),
+            Values::Text(values) => packed::put_bytes(out, values.value(row).as_bytes()),
+            _ => self.put_any(row, out),
         }
+    }
+
+    fn put_any(&self, row: usize, out: &mut Vec<u8>) {
         match &self.values {
             Values::Boolean(values) => packed::put_integer(out, values.value(row)),
             Values::Narrow(values) => packed::put_integer(out, values[row]),

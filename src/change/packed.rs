@@ -50,7 +50,7 @@ pub fn put_null(out: &mut Vec<u8>) {
     out.push(NULL);
 }
 
-#[inline]
+#[inline(always)]
 pub fn put_integer(out: &mut Vec<u8>, value: impl Into<i128>) {
     let value = value.into();
     if !(0..1 << 56).contains(&value) {

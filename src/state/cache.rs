@@ -10,6 +10,9 @@ use hashbrown::HashTable;
 /// What an entry costs beyond its bytes: its span, and a slot in the table.
 pub const ENTRY_OVERHEAD: usize = size_of::<Span>() + 8;
 
+/// How many keys [`Cache::warm`] takes.
+pub const WARMED_KEYS: usize = 64;
+
 /// Names an entry until the next [`Cache::trim`].
 pub type Place = u32;
 
@@ -87,6 +90,18 @@ impl Cache {
             let value = old.spans[old.find(hash, key)? as usize].value(&old.bytes);
             Some(young.add(hasher, hash, key, value))
         })
+    }
+
+    /// Draws the entries of these keys towards the processor. A find waits for memory four times in a row;
+    /// here each loop's waits overlap.
+    pub fn warm(&self, keys: &[&[u8]]) {
+        let (Generation { bytes, spans, places }, mut found) = (&self.young, [0; WARMED_KEYS]);
+        for (found, key) in found.iter_mut().zip(keys) {
+            *found = self.hasher.hash_one(key);
+        }
+        let found = found.map(|hash| places.find(hash, |_| true).copied());
+        let found = found.map(|place| place.map(|place| spans[place as usize].start));
+        std::hint::black_box(found.map(|start| bytes.get(start?).copied()));
     }
 
     /// Notes what the store has, for a key that was not found.

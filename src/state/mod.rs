@@ -15,6 +15,7 @@ mod overlay;
 mod replay;
 mod store;
 
+pub use cache::WARMED_KEYS;
 pub use directory::StateDirectory;
 pub use expiry::{Expiry, Place};
 pub use order::sort_by_key;

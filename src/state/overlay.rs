@@ -88,6 +88,11 @@ impl Overlay {
         Ok(self.last_read.as_deref())
     }
 
+    /// Makes the reads of these keys quicker, if they are cached.
+    pub fn warm(&self, keys: &[&[u8]]) {
+        self.cache.warm(keys);
+    }
+
     fn is_past_the_end(&self, key: &[u8]) -> Result<bool> {
         let store = StoreId::of(key);
         Ok(match self.ceilings.borrow_mut().entry(store) {

@@ -13,7 +13,7 @@ use crate::operator::dataflow::WORK_OVERHEAD;
 use crate::operator::weights::{WeightedRows, put_row, take_row};
 use crate::operator::{Context, Flushed, Operator};
 use crate::plan::{Join, LEFT, RIGHT};
-use crate::state::Result;
+use crate::state::{Result, WARMED_KEYS};
 
 /// The most that the copies of a table may take together, and the least that one may.
 const ALL_COPIES_BYTES: i64 = 32 << 20;
@@ -97,18 +97,30 @@ impl Jobs {
 }
 
 fn look_up(plan: &Join, mut job: &[u8], output: &mut Output, cx: &mut Context) -> Result<()> {
-    let (mut events, mut store_key, mut matches) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut events, mut keys, mut key_ends) = (Vec::new(), Vec::new(), vec![0]);
+    let prefix = plan.sides[RIGHT].store.key(&[]);
     while !job.is_empty() {
-        let ((weight, mut row), start) = (take_row(&mut job)?, matches.len());
-        let key = packed::take_values(&mut row, plan.keyed.key.len())?;
-        let found = cx.state.get(plan.sides[RIGHT].store.write_key(key, &mut store_key))?;
-        if let Some(mut rows) = found {
-            matches.extend_from_slice(take_row(&mut rows)?.1);
-        }
-        events.push((weight, row, found.map(|_| start..matches.len())));
+        let (weight, mut row) = take_row(&mut job)?;
+        keys.extend_from_slice(&prefix);
+        keys.extend_from_slice(packed::take_values(&mut row, plan.keyed.key.len())?);
+        key_ends.push(keys.len());
+        events.push((weight, row));
     }
-    let events = events.into_iter().map(|(weight, row, found)| (weight, row, found.map(|found| &matches[found])));
-    output.enrich(&Vec::from_iter(events), cx)
+    let keys = Vec::from_iter(key_ends.windows(2).map(|ends| &keys[ends[0]..ends[1]]));
+    let (mut matches, mut places) = (Vec::new(), Vec::with_capacity(keys.len()));
+    for keys in keys.chunks(WARMED_KEYS) {
+        cx.state.warm(keys);
+        for key in keys {
+            let (start, found) = (matches.len(), cx.state.get(key)?);
+            if let Some(mut rows) = found {
+                matches.extend_from_slice(take_row(&mut rows)?.1);
+            }
+            places.push(found.map(|_| start..matches.len()));
+        }
+    }
+    let found =
+        events.into_iter().zip(places).map(|((weight, row), place)| (weight, row, place.map(|at| &matches[at])));
+    output.enrich(&Vec::from_iter(found), cx)
 }
 
 impl Operator for Lookup {
