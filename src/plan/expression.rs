@@ -12,6 +12,8 @@ use datafusion_physical_expr::PhysicalExpr;
 
 use crate::row::{in_our_words, with_normal_doubles};
 
+pub const DIVISION_BY_ZERO: &str = "division by zero";
+
 #[derive(Clone, Debug)]
 pub struct Expression {
     pub physical: Arc<dyn PhysicalExpr>,
@@ -43,21 +45,23 @@ pub enum Effect {
 impl Expression {
     /// Fails, with the reason, if any row does.
     pub fn evaluate(&self, columns: &[ArrayRef], rows: usize) -> Result<ArrayRef, String> {
-        let values = evaluate(&self.physical, &self.input, columns, rows).and_then(|values| self.as_result(values));
+        let values = evaluate(&self.physical, &self.input, columns, rows);
+        let values = values.and_then(|values| conformed(values, &self.result));
         values.map_err(|error| format!("{}: {:.300}", self.text, failure_reason(&error)))
     }
+}
 
-    fn as_result(&self, mut values: ArrayRef) -> Result<ArrayRef, DataFusionError> {
-        if *values.data_type() != self.result {
-            values = cast_with_options(&values, &self.result, &CastOptions { safe: false, ..CastOptions::default() })?;
-        }
-        if let DataType::Decimal128(precision, scale) = self.result
-            && values.as_primitive::<Decimal128Type>().validate_decimal_precision(precision).is_err()
-        {
-            return exec_err!("the value overflows decimal({precision},{scale})");
-        }
-        Ok(with_normal_doubles(values))
+/// An expression's values, as a column of this type holds them.
+pub fn conformed(mut values: ArrayRef, result: &DataType) -> Result<ArrayRef, DataFusionError> {
+    if values.data_type() != result {
+        values = cast_with_options(&values, result, &CastOptions { safe: false, ..CastOptions::default() })?;
     }
+    if let DataType::Decimal128(precision, scale) = *result
+        && values.as_primitive::<Decimal128Type>().validate_decimal_precision(precision).is_err()
+    {
+        return exec_err!("the value overflows decimal({precision},{scale})");
+    }
+    Ok(with_normal_doubles(values))
 }
 
 pub fn evaluate(
@@ -76,7 +80,7 @@ pub fn evaluate(
 pub fn failure_reason(error: &DataFusionError) -> String {
     match error.find_root() {
         DataFusionError::ArrowError(error, _) => match &**error {
-            ArrowError::DivideByZero => "division by zero".to_owned(),
+            ArrowError::DivideByZero => DIVISION_BY_ZERO.to_owned(),
             ArrowError::ArithmeticOverflow(_) => "the result overflows its type".to_owned(),
             other => in_our_words(&other.to_string()),
         },

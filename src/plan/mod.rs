@@ -28,7 +28,7 @@ pub use evolution::lineage::{
     BackfillSource, Build, Definition, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX, TopicStart,
 };
 pub use explain::{explain_mermaid, explain_text};
-pub use expression::{Correction, Effect, Expression, evaluate, failure_reason};
+pub use expression::{Correction, DIVISION_BY_ZERO, Effect, Expression, conformed, evaluate, failure_reason};
 pub use ids::{ColumnId, NodeId, RelationId};
 pub use keys::{Keyed, Placement, SortKey};
 pub use layout::{FunctionVersions, Layout};

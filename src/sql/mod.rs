@@ -1,6 +1,7 @@
 //! SQL to a [`Plan`]. DataFusion parses the queries and finds their columns. The types, the values and what is stored
 //! are ours to decide.
 
+pub mod adhoc;
 mod binding;
 mod compile;
 mod functions;
@@ -9,6 +10,7 @@ mod limits;
 mod lower;
 mod problem;
 mod row_filter;
+pub mod sqlstate;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -17,12 +19,17 @@ mod values;
 
 use std::collections::HashSet;
 
+pub use adhoc::Session;
+pub use binding::parameters::interval_of;
+pub use binding::sql_type::SqlType;
 pub use compile::relations::Streams;
+pub use problem::Problem;
 pub use row_filter::{Comparison, RowFilter};
+pub use values::datetime::Interval;
+pub use values::numeric::double_text;
 
 use self::compile::relations::Relations;
 use self::compile::whole_plan;
-use self::problem::Problem;
 use self::syntax::parse;
 use self::syntax::parse::Parsed;
 use crate::plan::{Definition, Lineage, Plan};

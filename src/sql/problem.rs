@@ -3,6 +3,7 @@
 use datafusion_common::{DataFusionError, SchemaError};
 use datafusion_sql::sqlparser::tokenizer::Span as SqlSpan;
 
+use super::sqlstate;
 use crate::row::in_our_words;
 use crate::topology::{Diagnostics, Scalar, Span, did_you_mean};
 
@@ -13,6 +14,8 @@ type Location = (u64, u64);
 pub struct Problem {
     pub message: String,
     pub hint: String,
+    /// Its SQLSTATE.
+    pub code: &'static str,
     place: Place,
 }
 
@@ -26,11 +29,27 @@ enum Place {
 
 impl Problem {
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: hint.into(), place: Place::Unknown }
+        Self { message: message.into(), hint: hint.into(), code: sqlstate::INVALID_QUERY, place: Place::Unknown }
+    }
+
+    pub fn with_code(self, code: &'static str) -> Self {
+        Self { code, ..self }
+    }
+
+    /// Where it begins in `sql`, in characters from 1.
+    pub fn position(&self, sql: &str) -> Option<usize> {
+        match self.place {
+            Place::InSql((line, column), _) => {
+                let earlier = sql.split_inclusive('\n').take(line as usize - 1);
+                Some(earlier.map(|line| line.chars().count()).sum::<usize>() + column as usize)
+            }
+            Place::End => Some(sql.chars().count() + 1),
+            Place::Unknown | Place::InFile(_) => None,
+        }
     }
 
     pub fn unsupported(what: &str, hint: &str) -> Self {
-        Self::new(format!("{what} is not supported yet"), hint)
+        Self::new(format!("{what} is not supported yet"), hint).with_code(sqlstate::UNSUPPORTED)
     }
 
     pub fn at(mut self, span: impl Into<Option<SqlSpan>>) -> Self {
@@ -54,7 +73,7 @@ impl Problem {
             Some((message, (line.parse().ok()?, column.parse().ok()?)))
         });
         let message = format!("invalid SQL: {:.300}", located.map_or(text, |(message, _)| message));
-        let mut problem = Self::new(message, "put a name that is also a keyword in double quotes");
+        let mut problem = Self::new(message, "put a name that is also a keyword in double quotes").with_code(sqlstate::SYNTAX);
         if let Some((_, (line, column))) = located {
             problem.place = Place::InSql((line, column), (line, column + 1));
         } else if text.ends_with("EOF") {
@@ -125,6 +144,14 @@ impl From<&DataFusionError> for Problem {
                 problem.place = Place::InSql((span.start.line, span.start.column), (span.end.line, span.end.column));
             }
         }
+        problem.code = match root {
+            DataFusionError::NotImplemented(_) => sqlstate::UNSUPPORTED,
+            DataFusionError::SchemaError(error, _) => match **error {
+                SchemaError::FieldNotFound { .. } => sqlstate::UNKNOWN_COLUMN,
+                _ => sqlstate::AMBIGUOUS_COLUMN,
+            },
+            _ => sqlstate::INVALID_QUERY,
+        };
         if let DataFusionError::SchemaError(schema_error, _) = root
             && let SchemaError::FieldNotFound { field, valid_fields } = &**schema_error
         {

@@ -14,7 +14,8 @@ use datafusion_physical_expr::PhysicalExpr;
 
 use super::kernel::{Invocation, Kernel, Operand};
 use super::sql_type::SqlType;
-use crate::plan::{Correction, Effect};
+use crate::plan::{Correction, DIVISION_BY_ZERO, Effect};
+use crate::sql::sqlstate::{self, RowFailure};
 
 pub const CAST: &str = "cast";
 /// It gives what values are compared by, where that is not the values themselves.
@@ -68,11 +69,23 @@ impl Call {
         (self.name, &self.operands, &self.result, self.is_lenient, &self.correction)
     }
 
+    fn failure(&self, reason: String) -> DataFusionError {
+        let is_time = matches!(self.result, SqlType::Date | SqlType::Time | SqlType::Interval) || self.result.is_timestamp();
+        let code = match (self.name, &self.operands[..]) {
+            _ if reason == DIVISION_BY_ZERO => sqlstate::DIVISION_BY_ZERO,
+            (CAST, [SqlType::Text]) if is_time => sqlstate::BAD_TIME_TEXT,
+            (CAST, [SqlType::Text]) => sqlstate::BAD_TEXT,
+            (CAST | "smallint" | "+" | "-" | "*", _) if self.result.is_number() => sqlstate::OUT_OF_RANGE,
+            _ => sqlstate::BAD_DATA,
+        };
+        DataFusionError::External(Box::new(RowFailure { code, reason }))
+    }
+
     pub fn run(&self, operands: &[Operand], rows: usize) -> Result<ArrayRef> {
         match &self.body {
             Body::Kernel(kernel) => {
                 let invocation = Invocation { operands, rows, result: &self.result, is_lenient: self.is_lenient };
-                kernel(&invocation).map_err(DataFusionError::Execution)
+                kernel(&invocation).map_err(|reason| self.failure(reason))
             }
             Body::EachElement(mapping) => map_elements(operands[0].array.as_list(), mapping),
             Body::Identity | Body::Coalesce => Ok(operands[0].array.clone()),

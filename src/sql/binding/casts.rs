@@ -13,6 +13,7 @@ use super::kernel::{self, Invocation, Kernel, kernel};
 use super::parameters::{
     BigInt, Boolean, Bytes, Date, Decimal, Double, Int, Interval, Numeric, Text, TextArray, Time, Timestamp,
 };
+use super::placeholder::Placeholder;
 use super::sql_type::{NumberKind, SqlType};
 use super::typed::{Application, Result, Typed, apply};
 use crate::plan::Effect::{self, Failures, Type as Retyped, Values};
@@ -127,6 +128,10 @@ pub fn convert(value: Typed, to: &SqlType, on_failure: OnFailure) -> Result<Type
     match (&from, to) {
         _ if from == *to || from.is_timestamp() && to.is_timestamp() => {
             Ok(Typed { is_approximate: value.is_approximate, ..Typed::new(value.expr, to.clone()) })
+        }
+        (T::Unknown, _) if let Some(placeholder) = Placeholder::of(&value.expr) => {
+            placeholder.infer(to);
+            null_column_as(value, to)
         }
         (T::Unknown, _) if value.is_column() => null_column_as(value, to),
         (T::Unknown, _) => literal_as(value, to, on_failure),

@@ -14,7 +14,7 @@ use super::kernel::{Kernel, Operand};
 use super::sql_type::{NumberKind, SqlType};
 use crate::plan::{Effect, evaluate, failure_reason};
 use crate::row::content_bytes;
-use crate::sql::{Problem, limits};
+use crate::sql::{Problem, limits, sqlstate};
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
@@ -98,7 +98,7 @@ impl Typed {
 }
 
 fn fails_always(error: DataFusionError) -> Problem {
-    Problem::new(failure_reason(&error), "it would fail for every row")
+    Problem::new(failure_reason(&error), "it would fail for every row").with_code(sqlstate::of_failure(&error))
 }
 
 /// A function with the types of its arguments, as in `left(text, int)`.
@@ -118,7 +118,7 @@ pub fn mismatch(name: &str, arguments: &[Typed]) -> Problem {
         Some((only, [])) => only.clone(),
         Some((last, earlier)) => format!("{} and {last}", earlier.join(", ")),
     };
-    Problem::new(format!("`{name}` cannot take {listed}"), "`CAST(x AS type)` converts a value")
+    Problem::new(format!("`{name}` cannot take {listed}"), "`CAST(x AS type)` converts a value").with_code(sqlstate::UNKNOWN_FUNCTION)
 }
 
 /// A call that is being made.

@@ -287,7 +287,7 @@ impl<'a> Relations<'a> {
             let schema = schema_of(&self.visible_columns(relation, names), names);
             schemas.insert(self.relations[relation].name.to_lowercase(), Arc::new(schema));
         }
-        Catalog(schemas)
+        Catalog::new(schemas)
     }
 
     /// Whether a test checks what a view publishes.

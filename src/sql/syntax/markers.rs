@@ -22,6 +22,10 @@ pub const NOW: &str = "now";
 pub const AS_OF: &str = "for system_time as of";
 pub const WINDOW_COLUMNS: [&str; 2] = ["window_start", "window_end"];
 pub const RANKINGS: [&str; 2] = ["row_number", "rank"];
+/// The window functions that give another row's value.
+pub const NEIGHBOURS: [&str; 2] = ["lag", "lead"];
+/// Only an ad hoc query has all of these. It can also call an aggregate with OVER.
+pub const WINDOW_FUNCTIONS: [&str; 7] = ["row_number", "rank", "dense_rank", "lag", "lead", "first_value", "last_value"];
 /// Each with the lengths that it takes.
 const WINDOWS: [(&str, &[&str]); 3] = [("tumble", &["size"]), ("hop", &["slide", "size"]), ("session", &["gap"])];
 
@@ -51,9 +55,11 @@ fn scalar(name: &'static str) -> ScalarUDF {
     ScalarUDF::new_from_impl(Marker { name, signature: Signature::one_of(takes, Volatility::Immutable), result })
 }
 
-pub fn ranking(name: &str) -> Option<Arc<WindowUDF>> {
-    let name = RANKINGS.into_iter().find(|known| *known == name)?;
-    let signature = Signature::nullary(Volatility::Immutable);
+pub fn window_function_named(name: &str) -> Option<Arc<WindowUDF>> {
+    let name = WINDOW_FUNCTIONS.into_iter().find(|known| *known == name)?;
+    let is_ranking = RANKINGS.contains(&name) || name == "dense_rank";
+    let takes = if is_ranking { TypeSignature::Nullary } else { TypeSignature::VariadicAny };
+    let signature = Signature::new(takes, Volatility::Immutable);
     Some(Arc::new(WindowUDF::new_from_impl(Marker { name, signature, result: DataType::Int64 })))
 }
 
@@ -109,11 +115,12 @@ impl WindowUDFImpl for Marker {
     }
 
     fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        not_impl_err!("`{}` is run by the top-N operator, not by DataFusion", self.name)
+        not_impl_err!("`{}` is run by our own operators, not by DataFusion", self.name)
     }
 
     fn field(&self, arguments: WindowUDFFieldArgs) -> Result<FieldRef> {
-        Ok(Arc::new(Field::new(arguments.name(), self.result.clone(), true)))
+        let ty = arguments.input_fields().first().map_or(&self.result, |value| value.data_type());
+        Ok(Arc::new(Field::new(arguments.name(), ty.clone(), true)))
     }
 }
 

@@ -1,16 +1,16 @@
 //! SQL as text and as a syntax tree, before DataFusion plans it.
 
 pub mod as_of;
-mod build;
+pub mod build;
 pub mod calls;
 pub mod ctes;
 pub mod dialects;
 pub mod expansion;
 pub mod forms;
-mod grammar;
+pub mod grammar;
 pub mod markers;
 pub mod names;
-mod nesting;
+pub mod nesting;
 pub mod parse;
 pub mod spelling;
 pub mod supported;

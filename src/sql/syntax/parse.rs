@@ -59,7 +59,7 @@ pub fn tokens(text: &str) -> Vec<Token> {
     tokenize(text, true).unwrap_or_default().into_iter().map(|token| token.token).collect()
 }
 
-fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Problem> {
+pub fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Problem> {
     let mut tokens =
         Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| Problem::syntax(&error))?;
     let is_comment =

@@ -16,7 +16,7 @@ use super::ctes::Ctes;
 use super::dialects::WINDOW_SPELLING;
 use super::expansion::planned_size;
 use super::{as_of, forms, markers, nesting};
-use crate::sql::Problem;
+use crate::sql::{Problem, sqlstate};
 use crate::sql::binding::library::LIBRARY;
 use crate::sql::functions::{aggregates, registry};
 use crate::topology::did_you_mean;
@@ -86,12 +86,16 @@ impl Checker {
     }
 
     fn joins(&mut self, joins: &[Join], may_select_all: bool) {
-        use JoinOperator as J;
-        for Join { relation, join_operator, .. } in joins {
+        self.problems.extend(joins.iter().filter_map(|join| join_refusal(join, may_select_all)));
+    }
+}
+
+pub fn join_refusal(Join { relation, join_operator, .. }: &Join, may_select_all: bool) -> Option<Problem> {
+    use JoinOperator as J;
             let is_unnest =
                 matches!(relation, TableFactor::UNNEST { .. } | TableFactor::Function { lateral: true, .. });
             let (what, hint) = match join_operator {
-                J::CrossJoin(JoinConstraint::None) => continue,
+                J::CrossJoin(JoinConstraint::None) => return None,
                 _ if is_unnest => {
                     ("this kind of `JOIN`", "write `CROSS JOIN UNNEST(...)`, and put the condition in WHERE")
                 }
@@ -106,19 +110,18 @@ impl Checker {
                     let is_safe = matches!(join_operator, J::Join(_) | J::Inner(_))
                         || !may_select_all && matches!(join_operator, J::Left(_) | J::LeftOuter(_));
                     match how {
-                        JoinConstraint::On(_) => continue,
-                        JoinConstraint::Using(_) if is_safe => continue,
+                        JoinConstraint::On(_) => return None,
+                        JoinConstraint::Using(_) if is_safe => return None,
                         JoinConstraint::Using(_) => ("`USING` in this outer join", "write the equalities after ON"),
                         _ => ("a `JOIN` without ON", "write the equalities after ON"),
                     }
                 }
                 _ => ("this kind of `JOIN`", "use INNER, LEFT, RIGHT or FULL JOIN, `IN` or `EXISTS`"),
             };
-            self.refuse(what, hint, relation.span());
-        }
-    }
+    Some(Problem::unsupported(what, hint).at(relation.span()))
+}
 
-    fn function(&mut self, function: &Function) {
+pub fn function_refusal(function: &Function) -> Option<Problem> {
         let name = function.name.to_string().trim_matches(['"', '`']).to_lowercase();
         let span = function.name.span();
         let is_scalar = registry::names().any(|known| known == name) || markers::scalar_named(&name).is_some();
@@ -126,7 +129,7 @@ impl Checker {
         let is_aggregate = aggregates::find(&name).is_some();
         let problem = if markers::RANKINGS.contains(&name.as_str()) {
             if function.over.is_some() && function.filter.is_none() {
-                return;
+                return None;
             }
             Problem::new(format!("`{name}` takes OVER, and no FILTER"), USE_RANKING)
         } else if function.over.is_some() {
@@ -152,10 +155,10 @@ impl Checker {
         } else if volatility == Some(Volatility::Stable) {
             Problem::unsupported(&format!("`{name}`, which reads the clock,"), "compare a time with now() in WHERE")
         } else if is_aggregate || name == "unnest" {
-            return;
+            return None;
         } else if is_scalar {
             if function.filter.is_none() {
-                return;
+                return None;
             }
             Problem::new(format!("`{name}` is not an aggregate, so it takes no FILTER"), "use CASE")
         } else if name.contains("json") {
@@ -164,10 +167,9 @@ impl Checker {
             Problem::new(format!("`{name}` is not a function of a row"), WINDOW_SPELLING)
         } else {
             let known = registry::names().chain(aggregates::names());
-            Problem::new(format!("unknown function `{name}`"), did_you_mean(&name, known))
+            Problem::new(format!("unknown function `{name}`"), did_you_mean(&name, known)).with_code(sqlstate::UNKNOWN_FUNCTION)
         };
-        self.problems.push(problem.at(span));
-    }
+        Some(problem.at(span))
 }
 
 impl Visitor for Checker {
@@ -279,7 +281,7 @@ impl Visitor for Checker {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Self::Break> {
         match expr {
-            Expr::Function(function) => self.function(function),
+            Expr::Function(function) => self.problems.extend(function_refusal(function)),
             Expr::InSubquery { expr, subquery, .. } if matches!(**expr, Expr::Tuple(_)) => {
                 self.refuse(
                     "`(a, b) IN (SELECT ...)`",

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef};
 use datafusion_common::{Column, DFSchema, ScalarValue};
-use datafusion_expr::expr::{AggregateFunction, FieldMetadata, ScalarFunction};
+use datafusion_expr::expr::{AggregateFunction, FieldMetadata, ScalarFunction, WindowFunction};
 use datafusion_expr::{Expr, ExprSchemable, SortExpr, Subquery, lit};
 use datafusion_sql::sqlparser::tokenizer::{Location, Span};
 
 use super::unbound::Unbound;
 use crate::sql::Problem;
 use crate::sql::binding::casts::stored_type;
+use crate::sql::binding::placeholder::Placeholder;
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
-use crate::sql::binding::typed::{Result, Typed};
-use crate::sql::binding::unify::Scales;
+use crate::sql::binding::typed::{Result, Typed, mismatch};
+use crate::sql::binding::unify::{Scales, literal_beside, unified};
 use crate::sql::functions::{aggregates, registry};
+use crate::sql::syntax::markers;
 
 /// A field's metadata says, under this key, what its Arrow type does not.
 const MEANING: &str = "meaning";
@@ -96,6 +98,18 @@ pub fn literal(value: &ScalarValue) -> Result<Typed> {
     })
 }
 
+fn parameter(written: &Expr, placeholder: &Placeholder) -> Result<Typed> {
+    let ty = placeholder.ty();
+    match &placeholder.argument {
+        None => Ok(Typed::new(written.clone(), ty)),
+        Some(None) => Typed::null(SqlType::Unknown)?.cast(&ty),
+        Some(Some(text)) => {
+            let literal = Typed::new(lit(text), SqlType::Unknown);
+            if ty == SqlType::Numeric { literal_beside(literal, &SqlType::decimal(1, 0)) } else { literal.cast(&ty) }
+        }
+    }
+}
+
 /// Where the first of its columns is in the SQL. The planner keeps no other place.
 fn place_of(expr: &Expr) -> Option<Span> {
     let span =
@@ -111,6 +125,17 @@ fn is_literal(written: &Expr) -> bool {
         }
         _ => matches!(written, Expr::Literal(..)),
     }
+}
+
+/// For `lag` and `lead`: the value, how many rows away it is, and what stands for it where there is no such row.
+fn neighbour_arguments(name: &str, given: Vec<Typed>) -> Result<Vec<Typed>> {
+    if !(1..=3).contains(&given.len()) {
+        return Err(mismatch(name, &given));
+    }
+    let distance = given.get(1).cloned().unwrap_or_else(|| Typed::integer(1)).cast(&SqlType::BigInt)?;
+    let fallback = given.get(2).cloned().map_or_else(|| Typed::null(SqlType::Unknown), Ok)?;
+    let mut values = unified(name, vec![given[0].clone(), fallback], Scales::Padded)?;
+    Ok(vec![values.remove(0).stored()?, distance, values.remove(0).stored()?])
 }
 
 impl Scope<'_> {
@@ -135,18 +160,19 @@ impl Scope<'_> {
             Expr::ScalarFunction(call) if call.func.inner().downcast_ref::<Unbound>().is_some() => {
                 self.call(expr, call, scales)
             }
+            _ if let Some(placeholder) = Placeholder::of(expr) => parameter(expr, placeholder),
             // A marker, which the lowering looks for.
             Expr::ScalarFunction(call) => {
                 let arguments = call.args.iter().map(|argument| self.bind_stored(argument)).collect::<Result<_>>()?;
                 self.typed_by_planner(call.func.call(arguments))
             }
             Expr::AggregateFunction(call) => self.aggregate(call),
-            Expr::WindowFunction(call) => {
-                let mut call = call.clone();
-                call.params.partition_by =
-                    call.params.partition_by.iter().map(|key| self.bind_stored(key)).collect::<Result<_>>()?;
-                call.params.order_by = self.bind_order(&call.params.order_by)?;
-                self.typed_by_planner(Expr::WindowFunction(call))
+            Expr::WindowFunction(call) => self.window_function(call),
+            Expr::ScalarSubquery(subquery) => {
+                let (bound, _) = (self.bind_subquery)(subquery, None, &self.schemas())?;
+                let field = bound.subquery.schema().fields().first().cloned();
+                let field = field.ok_or_else(|| Problem::new("the subquery has no column", "select one"))?;
+                Ok(of_field(Expr::ScalarSubquery(bound), &field))
             }
             Expr::Exists(exists) => {
                 let mut exists = exists.clone();
@@ -189,6 +215,11 @@ impl Scope<'_> {
             arguments = arguments.into_iter().map(Typed::rounded_as_stored).collect::<Result<_>>()?;
         }
         let is_cast = matches!(call.name(), "CAST" | "TRY_CAST");
+        // A cast can go through other types, which must not become the parameter's.
+        if is_cast && let Some(placeholder) = Placeholder::of(&arguments[0].expr).filter(|_| arguments[0].is_untyped()) {
+            let of_null = vec![Typed::null(SqlType::Unknown)?, arguments[1].clone()];
+            placeholder.infer(&registry::bind(call.name(), of_null, scales)?.ty);
+        }
         let cast_operand = arguments.first().filter(|_| is_cast).map(|operand| operand.expr.clone());
         // A function is found in the SQL by its name.
         let is_function = call.name().starts_with(char::is_lowercase);
@@ -206,6 +237,32 @@ impl Scope<'_> {
             Expr::OuterReferenceColumn(field, _) => is_rounded(field),
             _ => false,
         }
+    }
+
+    fn window_function(&self, written: &WindowFunction) -> Result<Typed> {
+        let mut call = written.clone();
+        let name = written.fun.name();
+        let params = &mut call.params;
+        params.partition_by = params.partition_by.iter().map(|key| self.bind_stored(key)).collect::<Result<_>>()?;
+        params.order_by = self.bind_order(&params.order_by)?;
+        if let Some(filter) = &mut params.filter {
+            **filter = registry::condition("FILTER", self.bind(filter)?)?.expr;
+        }
+        let (arguments, ty, kind) = if aggregates::find(name).is_some() {
+            let arguments = params.args.iter().map(|argument| self.aggregate_argument(name, argument));
+            let arguments = arguments.collect::<Result<Vec<_>>>()?;
+            let (ty, kind) = aggregates::result(name, &arguments)?;
+            (arguments, ty, kind)
+        } else if markers::NEIGHBOURS.contains(&name) {
+            let arguments = params.args.iter().map(|argument| self.bind(argument)).collect::<Result<_>>()?;
+            let arguments = neighbour_arguments(name, arguments)?;
+            let (ty, kind) = (arguments[0].ty.clone(), arguments[0].kind);
+            (arguments, ty, kind)
+        } else {
+            (Vec::new(), SqlType::BigInt, Some(NumberKind::BigInt))
+        };
+        params.args = arguments.into_iter().map(|argument| argument.expr).collect();
+        Ok(Typed::new(Expr::WindowFunction(Box::new(call)), ty).with_kind(kind))
     }
 
     fn aggregate_argument(&self, name: &str, written: &Expr) -> Result<Typed> {

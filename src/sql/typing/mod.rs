@@ -1,7 +1,7 @@
 //! DataFusion plans a query's relations and finds its columns. Then we give its expressions their types and meanings.
 
 pub mod catalog;
-mod expressions;
+pub mod expressions;
 pub mod physical;
-mod plans;
+pub mod plans;
 mod unbound;

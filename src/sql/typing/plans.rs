@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{DFSchema, ScalarValue};
-use datafusion_expr::{Aggregate, Expr, Filter, Join, LogicalPlan, Projection, Sort, Subquery, Union, Window};
+use datafusion_expr::{Aggregate, Distinct, DistinctOn, Expr, Filter, Join, LogicalPlan, Projection, Sort, Subquery, Union, Window};
 
 use super::expressions::{Scope, is_rounded, literal, meaning_of, of_field};
 use crate::sql::binding::typed::{Result, Typed};
@@ -41,6 +41,11 @@ pub fn bind(plan: &LogicalPlan, outer: &[&DFSchema]) -> Result<LogicalPlan> {
             named(&aggregate.aggr_expr)?,
         )?),
         LogicalPlan::Window(window) => LogicalPlan::Window(Window::try_new(named(&window.window_expr)?, input)?),
+        LogicalPlan::Distinct(Distinct::On(distinct)) => {
+            let keys = distinct.on_expr.iter().map(|key| scope.bind_stored(key)).collect::<Result<_>>()?;
+            let order = distinct.sort_expr.as_deref().map(|order| scope.bind_order(order)).transpose()?;
+            LogicalPlan::Distinct(Distinct::On(DistinctOn::try_new(keys, named(&distinct.select_expr)?, order, input)?))
+        }
         LogicalPlan::Sort(sort) => {
             LogicalPlan::Sort(Sort { expr: scope.bind_order(&sort.expr)?, input, fetch: sort.fetch })
         }

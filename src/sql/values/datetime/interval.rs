@@ -86,7 +86,7 @@ impl Interval {
     /// `interval / divisor`.
     pub fn divided_by(self, divisor: f64) -> R<Self> {
         if divisor == 0.0 {
-            return Err("division by zero".into());
+            return Err(crate::plan::DIVISION_BY_ZERO.into());
         }
         self.scaled(|part| part / divisor)
     }

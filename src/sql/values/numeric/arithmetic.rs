@@ -92,7 +92,7 @@ impl Numeric {
     }
 
     fn check_divisor(&self) -> R<()> {
-        if self.digits.is_zero() { Err("division by zero".to_owned()) } else { Ok(()) }
+        if self.digits.is_zero() { Err(crate::plan::DIVISION_BY_ZERO.to_owned()) } else { Ok(()) }
     }
 }
 

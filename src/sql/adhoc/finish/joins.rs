@@ -1,0 +1,76 @@
+//! The order of joins, and their keys.
+
+use datafusion_expr::Expr;
+
+use super::{Finished, Finisher, positions};
+use crate::sql::adhoc::columns::Ids;
+use crate::sql::adhoc::constraints::{equality, packed_column};
+use crate::sql::adhoc::node::{Join, Op};
+use crate::sql::adhoc::relation::{Relation, Step};
+use crate::sql::binding::typed::Result;
+
+impl Finisher<'_> {
+    /// For an equality between two sides: the expression of each.
+    fn join_key(&self, condition: &Expr, sides: [&Ids; 2]) -> Option<[Expr; 2]> {
+        let [left, right] = equality(condition)?;
+        let is_of = |expr: &Expr, side: &Ids| {
+            let read = self.columns.read_by(expr);
+            !read.is_empty() && read.is_subset(side)
+        };
+        let fitting = [[left, right], [right, left]].into_iter().find(|[first, second]| is_of(first, sides[0]) && is_of(second, sides[1]));
+        fitting.map(|exprs| exprs.map(Expr::clone))
+    }
+
+    /// Joins the smallest input first, and then always the smallest that shares a key with those before it.
+    pub(super) fn inner_join(&mut self, mut inputs: Vec<Relation>, conditions: Vec<Expr>, needed: &Ids) -> Result<Finished> {
+        let mut ordered = Vec::new();
+        let mut joined = Ids::new();
+        while !inputs.is_empty() {
+            let rank = |&place: &usize| {
+                let input: &Relation = &inputs[place];
+                let is_linked = conditions.iter().any(|condition| self.join_key(condition, [&joined, &input.ids]).is_some());
+                (!is_linked, self.size(input))
+            };
+            let next = inputs.remove((0..inputs.len()).min_by_key(rank).unwrap_or(0));
+            joined.extend(&next.ids);
+            ordered.push(next);
+        }
+        let last = ordered.pop().expect("a join has two inputs or more");
+        let is_earlier = |condition: &Expr| self.columns.read_by(condition).is_disjoint(&last.ids);
+        let (earlier, own): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| ordered.len() > 1 && is_earlier(condition));
+        let first = if ordered.len() > 1 { Relation::new(Step::InnerJoin(ordered, earlier)) } else { ordered.remove(0) };
+        self.join([first, last], own, [false, false], needed)
+    }
+
+    pub(super) fn join(&mut self, mut sides: [Relation; 2], conditions: Vec<Expr>, is_preserved: [bool; 2], needed: &Ids) -> Result<Finished> {
+        let mut keys = [Vec::new(), Vec::new()];
+        let mut computed = [Vec::new(), Vec::new()];
+        let mut passed_keys = Vec::new();
+        let mut others = Vec::new();
+        for condition in conditions {
+            let Some(exprs) = self.join_key(&condition, [&sides[0].ids, &sides[1].ids]) else {
+                others.push(condition);
+                continue;
+            };
+            let column = packed_column(self.columns, &exprs[1]).filter(|_| !is_preserved[1]);
+            passed_keys.push(column.and_then(|id| {
+                let number = self.columns.next_number();
+                sides[1].scan_of(id)?.join_keys.push((id, number));
+                Some(number)
+            }));
+            for (side, expr) in exprs.into_iter().enumerate() {
+                keys[side].push(self.columns.column_for(expr, &mut computed[side])?);
+            }
+        }
+        let mut read = needed | &self.columns.read_by_all(&others);
+        read.extend(keys.iter().flatten());
+        let [first, second] = sides;
+        let [first_computed, second_computed] = computed;
+        let (first, first_layout) = self.input(first.computing(first_computed), &read)?;
+        let (second, second_layout) = self.input(second.computing(second_computed), &read)?;
+        let keys = [positions(&first_layout, &keys[0]), positions(&second_layout, &keys[1])];
+        let layout = [first_layout, second_layout].concat();
+        let conditions = self.columns.compile_all(&others, &layout)?;
+        Ok((Op::Join(Join { sides: [first, second], keys, passed_keys, conditions, is_preserved }), layout))
+    }
+}

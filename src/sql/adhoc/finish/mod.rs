@@ -1,0 +1,148 @@
+//! A [`Relation`] to a [`Node`], with only the columns that are needed.
+
+mod joins;
+mod scans;
+
+use std::sync::Arc;
+
+use super::columns::{Columns, Ids};
+use super::node::{AggregateCall, Lateral, Node, Op, WindowCall, WindowFunction};
+use super::relation::{Relation, Step};
+use crate::plan::{ColumnId, Plan, SortKey};
+use crate::sql::binding::typed::Result;
+use crate::sql::graph::position;
+
+pub struct Finisher<'a> {
+    pub plan: &'a Plan,
+    pub columns: &'a mut Columns,
+}
+
+/// An operator, and the ids of its columns.
+type Finished = (Op, Vec<ColumnId>);
+
+fn positions(layout: &[ColumnId], ids: &[ColumnId]) -> Vec<usize> {
+    ids.iter().map(|&id| position(layout, id)).collect()
+}
+
+fn sorted_by(order: &mut [SortKey]) -> impl Iterator<Item = &mut usize> {
+    order.iter_mut().map(|key| &mut key.column)
+}
+
+fn read_by_aggregate(AggregateCall { call, .. }: &mut AggregateCall) -> Vec<&mut usize> {
+    call.argument.iter_mut().chain(&mut call.filter).chain(sorted_by(&mut call.order)).collect()
+}
+
+fn read_by_window(call: &mut WindowCall) -> Vec<&mut usize> {
+    let mut read = match &mut call.function {
+        WindowFunction::RowNumber | WindowFunction::Rank | WindowFunction::DenseRank => Vec::new(),
+        WindowFunction::Neighbour { value, distance, fallback, .. } => vec![value, distance, fallback],
+        WindowFunction::Aggregate(call, _) => read_by_aggregate(call),
+    };
+    read.extend(call.partition.iter_mut().chain(sorted_by(&mut call.order)));
+    read
+}
+
+impl Finisher<'_> {
+    /// The node has these columns, in this order.
+    pub fn finish(&mut self, relation: Relation, output: &[ColumnId]) -> Result<Arc<Node>> {
+        let finished = self.operator(relation, &output.iter().copied().collect())?;
+        Ok(self.node(finished, output))
+    }
+
+    fn node(&self, (op, layout): Finished, output: &[ColumnId]) -> Arc<Node> {
+        let types = output.iter().map(|&id| self.columns.ty(id).clone()).collect();
+        Arc::new(Node { op, kept: positions(&layout, output), types })
+    }
+
+    /// A node with those of `needed` that the relation has, and their order.
+    fn input(&mut self, relation: Relation, needed: &Ids) -> Result<(Arc<Node>, Vec<ColumnId>)> {
+        let layout = Vec::from_iter(needed & &relation.ids);
+        Ok((self.finish(relation, &layout)?, layout))
+    }
+
+    /// As [`Self::input`], for an operator that also reads the ids in `read`. Those become positions.
+    fn input_reading(&mut self, relation: Relation, needed: &Ids, read: Vec<&mut usize>) -> Result<(Arc<Node>, Vec<ColumnId>)> {
+        let needed = needed.iter().copied().chain(read.iter().map(|id| ColumnId(**id))).collect();
+        let (node, layout) = self.input(relation, &needed)?;
+        for id in read {
+            *id = position(&layout, ColumnId(*id));
+        }
+        Ok((node, layout))
+    }
+
+    fn operator(&mut self, relation: Relation, needed: &Ids) -> Result<Finished> {
+        let and = |more: &[ColumnId]| -> Ids { needed.iter().chain(more).copied().collect() };
+        Ok(match relation.step {
+            Step::Scan(scan) => self.scan(scan, needed)?,
+            Step::Constant { ids, columns, rows } => (Op::Constant(columns, rows), ids),
+            Step::Compute(input, mut computed) => {
+                computed.retain(|(id, _)| needed.contains(id));
+                if computed.is_empty() {
+                    return self.operator(*input, needed);
+                }
+                let (ids, exprs): (Vec<_>, Vec<_>) = computed.into_iter().unzip();
+                let (input, layout) = self.input(*input, &(needed | &self.columns.read_by_all(&exprs)))?;
+                (Op::Compute(input, self.columns.compile_all(&exprs, &layout)?), [layout, ids].concat())
+            }
+            Step::Filter(input, conditions) => {
+                let (input, layout) = self.input(*input, &(needed | &self.columns.read_by_all(&conditions)))?;
+                (Op::Filter(input, self.columns.compile_all(&conditions, &layout)?), layout)
+            }
+            Step::InnerJoin(inputs, conditions) => self.inner_join(inputs, conditions, needed)?,
+            Step::OuterJoin { left, right, conditions, is_full } => self.join([*left, *right], conditions, [true, is_full], needed)?,
+            Step::Lateral { left, right, captures, conditions, is_outer } => {
+                let captured = Vec::from_iter(captures.iter().map(|&(id, _)| id));
+                let needed = &and(&captured) | &self.columns.read_by_all(&conditions);
+                let (left, left_layout) = self.input(*left, &needed)?;
+                let (right, right_layout) = self.input(*right, &needed)?;
+                let layout = [left_layout, right_layout].concat();
+                let captures = captures.into_iter().map(|(id, slot)| (position(&layout, id), slot)).collect();
+                let conditions = self.columns.compile_all(&conditions, &layout)?;
+                (Op::Lateral(Lateral { left, right, captures, conditions, is_outer }), layout)
+            }
+            Step::Aggregate { input, key, mut calls } => {
+                calls.retain(|(id, _)| needed.contains(id));
+                let (ids, mut calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
+                let read = calls.iter_mut().flat_map(read_by_aggregate).collect();
+                let (input, layout) = self.input_reading(*input, &key.iter().copied().collect(), read)?;
+                (Op::Aggregate { input, key: positions(&layout, &key), calls }, [key, ids].concat())
+            }
+            Step::Distinct(input, key) => {
+                let (input, layout) = self.input(*input, &and(&key))?;
+                (Op::Distinct(input, positions(&layout, &key)), layout)
+            }
+            Step::Sort { input, mut order, bound } => {
+                let (input, layout) = self.input_reading(*input, needed, sorted_by(&mut order).collect())?;
+                (Op::Sort { input, order, bound }, layout)
+            }
+            Step::Limit(input, bound) => {
+                let (input, layout) = self.input(*input, needed)?;
+                (Op::Limit(input, bound), layout)
+            }
+            Step::Union(inputs, ids) => {
+                let layout = Vec::from_iter(ids.iter().copied().filter(|id| needed.contains(id)));
+                let places = positions(&ids, &layout);
+                let mut nodes = Vec::new();
+                for (input, own) in inputs {
+                    nodes.push(self.finish(input, &Vec::from_iter(places.iter().map(|&place| own[place])))?);
+                }
+                (Op::Union(nodes), layout)
+            }
+            Step::Match { left, right, keys: [left_key, right_key], gives_matched } => {
+                let (left, layout) = self.input(*left, &and(&left_key))?;
+                let right = self.finish(*right, &right_key)?;
+                (Op::Match { left, right, key: positions(&layout, &left_key), gives_matched }, layout)
+            }
+            Step::Unnest(input, arrays) => {
+                let (arrays, elements): (Vec<_>, Vec<_>) = arrays.into_iter().unzip();
+                let (input, layout) = self.input(*input, &and(&arrays))?;
+                (Op::Unnest(input, positions(&layout, &arrays)), [layout, elements].concat())
+            }
+            Step::Window(input, id, _) if !needed.contains(&id) => self.operator(*input, needed)?,
+            Step::Window(input, id, mut call) => {
+                let (input, layout) = self.input_reading(*input, needed, read_by_window(&mut call))?;
+                (Op::Window(input, call), [layout, vec![id]].concat())
+            }
+        })
+    }
+}

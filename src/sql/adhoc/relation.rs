@@ -1,0 +1,181 @@
+//! A query's operators while conditions, orders and limits are still moved towards its scans.
+
+use arrow::array::ArrayRef;
+use datafusion_expr::Expr;
+
+use super::columns::{Columns, Ids};
+use super::node::{AggregateCall, Bound, WindowCall};
+use crate::plan::{ColumnId, RelationId, SortKey};
+
+pub struct Relation {
+    pub step: Step,
+    /// The columns that it can give.
+    pub ids: Ids,
+}
+
+/// As in [`super::node::Op`]. Columns in calls and sort keys are ids.
+pub enum Step {
+    Scan(ScanStep),
+    Constant { ids: Vec<ColumnId>, columns: Vec<ArrayRef>, rows: usize },
+    Compute(Box<Relation>, Vec<(ColumnId, Expr)>),
+    Filter(Box<Relation>, Vec<Expr>),
+    /// Its inputs can be joined in any order.
+    InnerJoin(Vec<Relation>, Vec<Expr>),
+    OuterJoin { left: Box<Relation>, right: Box<Relation>, conditions: Vec<Expr>, is_full: bool },
+    Lateral { left: Box<Relation>, right: Box<Relation>, captures: Vec<(ColumnId, usize)>, conditions: Vec<Expr>, is_outer: bool },
+    Aggregate { input: Box<Relation>, key: Vec<ColumnId>, calls: Vec<(ColumnId, AggregateCall)> },
+    Distinct(Box<Relation>, Vec<ColumnId>),
+    Sort { input: Box<Relation>, order: Vec<SortKey>, bound: Option<Bound> },
+    Limit(Box<Relation>, Bound),
+    /// Each input with its columns, and then the output's.
+    Union(Vec<(Relation, Vec<ColumnId>)>, Vec<ColumnId>),
+    Match { left: Box<Relation>, right: Box<Relation>, keys: [Vec<ColumnId>; 2], gives_matched: bool },
+    /// Each array with its element.
+    Unnest(Box<Relation>, Vec<(ColumnId, ColumnId)>),
+    Window(Box<Relation>, ColumnId, Box<WindowCall>),
+}
+
+pub struct ScanStep {
+    pub relation: RelationId,
+    /// One for each of its columns.
+    pub ids: Vec<ColumnId>,
+    pub filters: Vec<Expr>,
+    /// Columns for which a join may pass values, each with the number of those.
+    pub join_keys: Vec<(ColumnId, usize)>,
+    pub order: Vec<SortKey>,
+    pub bound: Option<Bound>,
+}
+
+impl ScanStep {
+    pub fn new(relation: RelationId, ids: Vec<ColumnId>) -> Self {
+        Self { relation, ids, filters: Vec::new(), join_keys: Vec::new(), order: Vec::new(), bound: None }
+    }
+}
+
+impl Relation {
+    pub fn new(step: Step) -> Self {
+        let with = |input: &Self, more: &mut dyn Iterator<Item = ColumnId>| input.ids.iter().copied().chain(more).collect();
+        let ids = match &step {
+            Step::Scan(ScanStep { ids, .. }) | Step::Constant { ids, .. } | Step::Union(_, ids) => ids.iter().copied().collect(),
+            Step::Compute(input, computed) => with(input, &mut computed.iter().map(|(id, _)| *id)),
+            Step::Unnest(input, arrays) => with(input, &mut arrays.iter().map(|(_, element)| *element)),
+            Step::Window(input, id, _) => with(input, &mut [*id].into_iter()),
+            Step::Filter(input, _)
+            | Step::Distinct(input, _)
+            | Step::Sort { input, .. }
+            | Step::Limit(input, _)
+            | Step::Match { left: input, .. } => input.ids.clone(),
+            Step::InnerJoin(inputs, _) => inputs.iter().flat_map(|input| &input.ids).copied().collect(),
+            Step::OuterJoin { left, right, .. } | Step::Lateral { left, right, .. } => &left.ids | &right.ids,
+            Step::Aggregate { key, calls, .. } => key.iter().chain(calls.iter().map(|(id, _)| id)).copied().collect(),
+        };
+        Self { step, ids }
+    }
+
+    pub fn one_row() -> Self {
+        Self::new(Step::Constant { ids: Vec::new(), columns: Vec::new(), rows: 1 })
+    }
+
+    pub fn computing(self, computed: Vec<(ColumnId, Expr)>) -> Self {
+        if computed.is_empty() { self } else { Self::new(Step::Compute(Box::new(self), computed)) }
+    }
+
+    pub fn inner_join(self, other: Self) -> Self {
+        let mut inputs = Vec::new();
+        let mut conditions = Vec::new();
+        for side in [self, other] {
+            if let Step::InnerJoin(own_inputs, own_conditions) = side.step {
+                inputs.extend(own_inputs);
+                conditions.extend(own_conditions);
+            } else {
+                inputs.push(side);
+            }
+        }
+        Self::new(Step::InnerJoin(inputs, conditions))
+    }
+
+    /// The input that can take a condition on these columns in its place.
+    fn input_for(&mut self, read: &Ids) -> Option<&mut Self> {
+        let is_within = |ids: &[ColumnId]| !ids.is_empty() && read.iter().all(|id| ids.contains(id));
+        let input = match &mut self.step {
+            Step::Compute(input, _)
+            | Step::Unnest(input, _)
+            | Step::Sort { input, bound: None, .. }
+            | Step::OuterJoin { left: input, is_full: false, .. }
+            | Step::Lateral { left: input, .. } => input,
+            Step::Aggregate { input, key, .. } | Step::Distinct(input, key) if is_within(key) => input,
+            Step::Window(input, _, call) if read.iter().all(|id| call.partition.contains(&id.0)) => input,
+            Step::InnerJoin(inputs, _) => return inputs.iter_mut().find(|input| read.is_subset(&input.ids)),
+            Step::Filter(input, _) => input,
+            _ => return None,
+        };
+        read.is_subset(&input.ids).then_some(&mut **input)
+    }
+
+    /// Applies a condition as early as it can be.
+    pub fn filter(&mut self, condition: Expr, columns: &Columns) {
+        self.filter_reading(condition.clone(), &columns.read_by(&condition));
+    }
+
+    fn filter_reading(&mut self, condition: Expr, read: &Ids) {
+        // Beneath a filter that cannot itself go further down, it would run before the conditions that guard it.
+        if let Step::Filter(input, conditions) = &mut self.step
+            && input.input_for(read).is_none()
+        {
+            return conditions.push(condition);
+        }
+        if let Some(input) = self.input_for(read) {
+            return input.filter_reading(condition, read);
+        }
+        if let Step::Scan(ScanStep { filters: conditions, .. }) | Step::InnerJoin(_, conditions) = &mut self.step {
+            return conditions.push(condition);
+        }
+        let input = std::mem::replace(self, Self::one_row());
+        *self = Self::new(Step::Filter(Box::new(input), vec![condition]));
+    }
+
+    /// The scan in which rows may be passed over by their value in this column.
+    pub fn scan_of(&mut self, id: ColumnId) -> Option<&mut ScanStep> {
+        if let Step::Scan(_) = self.step {
+            return self.as_scan();
+        }
+        self.input_for(&Ids::from([id]))?.scan_of(id)
+    }
+
+    fn as_scan(&mut self) -> Option<&mut ScanStep> {
+        if let Step::Scan(scan) = &mut self.step { Some(scan) } else { None }
+    }
+
+    pub fn sort(&mut self, order: Vec<SortKey>) {
+        let is_sorted_by = |input: &Self| order.iter().all(|key| input.ids.contains(&ColumnId(key.column)));
+        match &mut self.step {
+            // Only the rows that are left after a limit then need to be computed.
+            Step::Compute(input, _) | Step::Filter(input, _) if is_sorted_by(input) && input.can_sort_itself() => input.sort(order),
+            Step::Scan(scan) => scan.order = order,
+            _ => {
+                let input = std::mem::replace(self, Self::one_row());
+                *self = Self::new(Step::Sort { input: Box::new(input), order, bound: None });
+            }
+        }
+    }
+
+    fn can_sort_itself(&self) -> bool {
+        match &self.step {
+            Step::Compute(input, _) => input.can_sort_itself(),
+            step => matches!(step, Step::Scan(_)),
+        }
+    }
+
+    pub fn limited(mut self, bound: Bound) -> Self {
+        self.pass_bound(&bound);
+        Self::new(Step::Limit(Box::new(self), bound))
+    }
+
+    fn pass_bound(&mut self, passed: &Bound) {
+        match &mut self.step {
+            Step::Compute(input, _) => input.pass_bound(passed),
+            Step::Scan(ScanStep { bound, .. }) | Step::Sort { bound, .. } => *bound = Some(passed.clone()),
+            _ => {}
+        }
+    }
+}
