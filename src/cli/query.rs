@@ -1,23 +1,19 @@
 //! `viewstream query`.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use clap::Args;
 use futures_util::StreamExt;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, Response, StatusCode, Url};
+use reqwest::{Method, Response};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::client::{Client, ClientFlags};
 use super::exit::Exit;
 use super::output::{Output, Printer};
-use super::token::parse_token;
 use crate::read::NoticeKind;
-use crate::read::service::{detail_of, read_notices};
+use crate::read::service::read_notices;
 
-/// How many seconds to keep asking while a task restores.
-const RETRIES: u32 = 30;
 /// The most that the server gives at once.
 const PAGE_ROWS: usize = 10_000;
 
@@ -41,10 +37,8 @@ pub struct Query {
     follow: bool,
     #[arg(long, value_enum, default_value = "table")]
     output: Output,
-    #[arg(long, env = "VIEWSTREAM_URL", default_value = "http://127.0.0.1:8080")]
-    url: Url,
-    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true, value_parser = parse_token)]
-    token: Option<String>,
+    #[command(flatten)]
+    server: ClientFlags,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +53,7 @@ impl Query {
     }
 
     async fn print(&self) -> Result<(), Exit> {
-        let client = Client::new();
+        let client = self.server.client()?;
         let mut printer = Printer::new(self.output, None);
         if self.follow {
             return self.print_changes(&client).await;
@@ -107,51 +101,12 @@ impl Query {
         Ok(())
     }
 
-    /// `Url` would drop a tab or a line feed from a part of a path, and give another row.
-    fn url_of(&self, route: &str) -> Result<Url, Exit> {
-        if self.url.cannot_be_a_base() {
-            return Err(Exit::Usage("--url must start with http://".to_owned()));
-        }
+    async fn get(&self, client: &Client, route: &str, parameters: &[(&str, String)]) -> Result<Response, Exit> {
         if self.key.iter().any(|part| part == "." || part == "..") {
             return Err(Exit::Usage("a URL cannot hold the key `.` or `..`; find the row with --where".to_owned()));
         }
-        let mut path = self.url.path().trim_end_matches('/').to_owned();
-        for part in ["v1", "views", &self.view, route].into_iter().chain(self.key.iter().map(String::as_str)) {
-            path.push('/');
-            path.extend(utf8_percent_encode(part, NON_ALPHANUMERIC));
-        }
-        let mut url = self.url.clone();
-        url.set_path(&path);
-        Ok(url)
-    }
-
-    async fn get(&self, client: &Client, route: &str, parameters: &[(&str, String)]) -> Result<Response, Exit> {
-        let url = self.url_of(route)?;
-        let mut retries = 0;
-        loop {
-            let mut request = client.get(url.clone());
-            if let Some(token) = &self.token {
-                request = request.bearer_auth(token);
-            }
-            let response = request.query(parameters).query(&[("fresh", self.fresh)]).send().await;
-            let origin = self.url.origin().ascii_serialization();
-            let response = response.map_err(|_| {
-                Exit::Failure(format!("nothing answers at {origin}; is `viewstream run` listening there?"))
-            })?;
-            let status = response.status();
-            if status.is_success() {
-                return Ok(response);
-            }
-            if status != StatusCode::SERVICE_UNAVAILABLE || retries == RETRIES {
-                let detail = detail_of(&response.text().await?).unwrap_or_else(|| status.to_string());
-                return Err(if status == StatusCode::BAD_REQUEST {
-                    Exit::Usage(detail)
-                } else {
-                    Exit::Failure(detail)
-                });
-            }
-            retries += 1;
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
+        let mut path = vec!["views", self.view.as_str(), route];
+        path.extend(self.key.iter().map(String::as_str));
+        client.send(Method::GET, &path, |request| request.query(parameters).query(&[("fresh", self.fresh)])).await
     }
 }

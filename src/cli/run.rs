@@ -1,6 +1,5 @@
 //! `viewstream run`.
 
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,12 +7,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
-use reqwest::Url;
 
 use super::connection::{Connection, RegistryFlags};
 use super::exit::Exit;
 use super::load::load;
-use super::token::parse_token;
+use super::serving::{Serving, ServingFlags};
 use super::{output, signals};
 use crate::broker::Broker;
 use crate::format::Schemas;
@@ -24,14 +22,12 @@ use crate::runtime::{
     Accepted, Agreement, Clock, DeployRequest, Deployment, Instance, Prepared, Settings, SystemClock, prepare_or_wait,
     run_on_threads,
 };
-use crate::server::http::{Access, BLOCKING_THREADS, Server, accept};
-use crate::sql::{STACK_BYTES, Streams};
+use crate::server::http::Server;
+use crate::sql::Streams;
 use crate::state::StateDirectory;
 use crate::task::Failure;
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(32);
-const HTTP_THREADS: usize = 2;
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const INSTANCE_ID_DIGITS: usize = 12;
 /// New topics take a moment to appear, which is not worth a warning.
 const QUIET_RETRY_PERIOD: Duration = Duration::from_secs(2);
@@ -50,12 +46,8 @@ pub struct Run {
     /// Where to keep local state; each instance needs its own
     #[arg(long, env = "VIEWSTREAM_STATE_DIR", default_value = "viewstream-state")]
     state_dir: PathBuf,
-    /// The address for the HTTP API, probes and metrics
-    #[arg(long, env = "VIEWSTREAM_LISTEN", default_value = "127.0.0.1:8080")]
-    listen: String,
-    /// The HOST:PORT at which other instances reach this one [default: --listen]
-    #[arg(long, env = "VIEWSTREAM_ADVERTISE", value_parser = parse_advertised)]
-    advertise: Option<Url>,
+    #[command(flatten)]
+    serving: ServingFlags,
     /// Worker threads [default: one for each core]
     #[arg(long, env = "VIEWSTREAM_THREADS")]
     threads: Option<NonZeroUsize>,
@@ -80,15 +72,6 @@ pub struct Run {
     /// Let a view keep what a function gave before it was corrected, if a rebuild would lose history
     #[arg(long, env = "VIEWSTREAM_ACCEPT_OLD_RESULTS")]
     accept_old_results: bool,
-    /// The bearer token that /v1 requires, between instances too
-    #[arg(long, env = "VIEWSTREAM_TOKEN", hide_env_values = true, value_parser = parse_token)]
-    token: Option<String>,
-    /// Listen beyond loopback with no token
-    #[arg(long, env = "VIEWSTREAM_NO_AUTH")]
-    no_auth: bool,
-    /// With no token: more host names to answer to, separated by commas; `*.example.com` and `*` are patterns
-    #[arg(long, value_name = "NAMES", env = "VIEWSTREAM_ALLOWED_HOSTS", value_delimiter = ',', value_parser = parse_host)]
-    allowed_hosts: Vec<String>,
     #[arg(long, env = "VIEWSTREAM_LOG_FORMAT", value_enum, default_value = "text")]
     log_format: LogFormat,
 }
@@ -99,33 +82,7 @@ enum LogFormat {
     Json,
 }
 
-fn parse_advertised(given: &str) -> Result<Url, &'static str> {
-    let address = given.strip_prefix("http://").unwrap_or(given).trim_end_matches('/');
-    if address.contains("://") {
-        return Err("instances speak plain HTTP to each other; give HOST:PORT");
-    }
-    let url = Url::parse(&format!("http://{address}")).ok().filter(|_| !address.contains(['/', '?', '#', '@']));
-    url.ok_or("it is not HOST:PORT")
-}
-
-fn parse_host(given: &str) -> Result<String, &'static str> {
-    let name = given.trim();
-    let is_plain = !name.strip_prefix('*').unwrap_or(name).contains([':', '/', '*', ' ']);
-    if is_plain {
-        Ok(name.to_owned())
-    } else {
-        Err("give a name alone, with no scheme or port; IP addresses are always allowed")
-    }
-}
-
 impl Run {
-    /// The names under which it is asked for.
-    fn hosts(&self) -> Vec<String> {
-        let listening = self.listen.rsplit_once(':').map(|(host, _)| host);
-        let advertised = self.advertise.as_ref().and_then(Url::host_str);
-        listening.into_iter().chain(advertised).map(str::to_owned).chain(self.allowed_hosts.clone()).collect()
-    }
-
     pub fn execute(self) -> Result<(), Exit> {
         let plan = load(&self.file, Streams::AsDeclared)?.plan;
         let config = self.connection.config(&plan.application)?;
@@ -136,29 +93,15 @@ impl Run {
         if self.memory < MIN_MEMORY {
             return Err(Exit::Usage(format!("--memory must be at least {MIN_MEMORY}")));
         }
-        let listener = self.bind()?;
-        let address = listener.local_addr()?;
 
         output::start_logging("info", self.log_format == LogFormat::Json);
         // Connections and RocksDB's files share this limit, which is often only 1,024 to begin with.
         _ = rlimit::increase_nofile_limit(u64::MAX);
-        let reads = Arc::new(ReadService::new(self.token.clone())?);
-        let access = Access { token: self.token.clone(), hosts: self.hosts() };
-        let server = Server::new(reads.clone(), access, self.memory.as_u64() as usize);
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime
-            .worker_threads(HTTP_THREADS)
-            .max_blocking_threads(BLOCKING_THREADS)
-            .thread_stack_size(STACK_BYTES)
-            .enable_all()
-            .build()?;
-        runtime.block_on(async { serve(listener, server.clone(), &reads) })?;
-        tracing::info!("{} is serving at http://{address}", plan.application);
+        let serving = self.serving.start(&plan, self.memory.as_u64() as usize)?;
 
-        let connected = self.connect(&plan, config, schemas, address, &server);
-        let outcome = connected.and_then(|instance| self.work(instance, &reads, &server));
-        // The server's tasks share the stores, which must be closed before RocksDB's statics are torn down.
-        runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        let connected = self.connect(&plan, config, schemas, &serving);
+        let outcome = connected.and_then(|instance| self.work(instance, &serving.reads, &serving.http));
+        serving.stop();
         match &outcome {
             Ok(()) => tracing::info!("stopped"),
             Err(reason) => tracing::error!("{reason}"),
@@ -166,36 +109,15 @@ impl Run {
         outcome.map_err(|_| Exit::Failure(String::new()))
     }
 
-    fn bind(&self) -> Result<TcpListener, Exit> {
-        let addresses: Vec<SocketAddr> = self
-            .listen
-            .to_socket_addrs()
-            .map_err(|error| Exit::Usage(format!("--listen {}: {error}", self.listen)))?
-            .collect();
-        if addresses.iter().any(|address| !address.ip().is_loopback()) && self.token.is_none() && !self.no_auth {
-            return Err(Exit::Usage("listening beyond loopback needs --token, or --no-auth".to_owned()));
-        }
-        TcpListener::bind(addresses.as_slice())
-            .map_err(|error| Exit::Failure(format!("cannot listen on {}: {error}", self.listen)))
-    }
-
     fn connect(
         &self,
         plan: &Arc<Plan>,
         mut config: KafkaConfig,
         schemas: Schemas,
-        address: SocketAddr,
-        server: &Server,
+        serving: &Serving,
     ) -> Result<Arc<Instance>, Failure> {
         let random_id = uuid::Uuid::new_v4().simple().to_string();
         let directory = StateDirectory::lock(&self.state_dir, &plan.application, &random_id[..INSTANCE_ID_DIGITS])?;
-        if address.ip().is_unspecified() && self.advertise.is_none() {
-            tracing::warn!("instances on other hosts cannot reach {address}; give --advertise if there are any");
-        }
-        let advertised = match &self.advertise {
-            Some(url) => url.origin().ascii_serialization(),
-            None => format!("http://{address}"),
-        };
         let settings = Settings {
             threads: self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             memory: self.memory.as_u64() as usize,
@@ -204,12 +126,12 @@ impl Run {
             schemas: Arc::new(schemas),
             standbys: self.standbys.into(),
             accept_data_loss: self.accept_data_loss,
-            address: advertised,
+            address: serving.advertised.clone(),
         };
         config.replication_factor = self.replication_factor;
         config.fetch_budget = settings.fetch_budget();
         let kafka = Arc::new(Kafka::new(config)?);
-        let deployment = self.deploy(plan, &*kafka, &directory.instance, None, &settings.schemas, server)?;
+        let deployment = self.deploy(plan, &*kafka, &directory.instance, None, &settings.schemas, &serving.http)?;
         Instance::new(deployment, settings, directory, kafka, Arc::new(SystemClock::default()))
     }
 
@@ -288,11 +210,4 @@ fn register_schemas(plan: &Plan, schemas: &Schemas) -> Result<(), Failure> {
         }
     }
     Ok(())
-}
-
-/// Starts the HTTP server, and the watch for signals.
-fn serve(listener: TcpListener, server: Arc<Server>, reads: &Arc<ReadService>) -> std::io::Result<()> {
-    listener.set_nonblocking(true)?;
-    tokio::spawn(accept(tokio::net::TcpListener::from_std(listener)?, server.router()));
-    signals::watch(reads)
 }

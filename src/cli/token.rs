@@ -1,4 +1,4 @@
-//! The HTTP API's token, as a flag gives it.
+//! A token, as a flag gives it.
 
 /// One that comes from a file often ends in a newline, which no header can hold.
 pub fn parse_token(given: &str) -> Result<String, &'static str> {

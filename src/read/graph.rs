@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Grant;
 use crate::plan::Plan;
 use crate::runtime::Instance;
 
@@ -34,10 +35,10 @@ pub struct Vertex {
     reads: Vec<String>,
 }
 
-/// Each after those that it reads. A scan or a copy has the name of its original.
-pub fn vertices(plan: &Plan) -> Vec<Vertex> {
+/// Those that `grant` may read, each after those that it reads. A scan or a copy has the name of its original.
+pub fn vertices(plan: &Plan, grant: &Grant) -> Vec<Vertex> {
     let mut vertices = Vec::new();
-    for (index, relation) in plan.declared() {
+    for (index, relation) in plan.declared().filter(|(_, relation)| grant.may_read(&relation.name)) {
         let (role, kind, topic) = match plan.sources.get(index) {
             Some(source) => ("source", source.kind.name(), Some(source.topic.as_str())),
             None => {
@@ -46,7 +47,7 @@ pub fn vertices(plan: &Plan) -> Vec<Vertex> {
             }
         };
         let reads: IndexSet<&str> = relation.reads.iter().map(|&read| plan.relations[read].name.as_str()).collect();
-        let reads = reads.into_iter().map(str::to_owned).collect();
+        let reads = reads.into_iter().filter(|name| grant.may_read(name)).map(str::to_owned).collect();
         vertices.push(Vertex { name: relation.name.clone(), role, kind, topic: topic.map(str::to_owned), reads });
     }
     vertices
@@ -77,5 +78,9 @@ impl Counters {
             }
         }
         Self { instance: instance.id().to_owned(), uptime_ms: instance.clock.uptime().as_millis() as u64, counts }
+    }
+
+    pub fn limit_to(&mut self, grant: &Grant) {
+        self.counts.retain(|relation, _| grant.may_read(relation));
     }
 }

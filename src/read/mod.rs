@@ -13,6 +13,7 @@ mod dead_letters;
 mod difference;
 mod follow;
 mod freshness;
+mod grant;
 mod graph;
 mod journal;
 mod json;
@@ -34,6 +35,7 @@ pub use dead_letters::DeadLetters;
 pub use follow::Subscription;
 pub use follow::{Follow, Notice, NoticeKind};
 pub use freshness::{Goal, Wait};
+pub use grant::{Grant, Names};
 pub use graph::{Counters, Graph};
 pub use journal::{EntityRead, Events, LogRead};
 pub use json::{Event, Row, event_texts, page_texts, read_all, row_texts};
@@ -95,6 +97,9 @@ pub enum QueryError {
     NotFound(String),
     #[error("{0}")]
     Invalid(String),
+    /// The client's grant does not allow it.
+    #[error("{0}")]
+    Forbidden(String),
     #[error("{0}")]
     TooLarge(String),
     /// Worth trying again.

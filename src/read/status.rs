@@ -7,8 +7,12 @@ use schemars::JsonSchema;
 use serde::de::value::{Error as NameError, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
+use super::Grant;
 use crate::runtime::{Instance, MemberAssignment, PartitionStatus, Role, RoundStatus, TaskReplica};
 use crate::task::Outstanding;
+
+/// In place of a stall's reason, which can name any view or topic, and quote a record.
+const WITHHELD_REASON: &str = "only the log, and a request with --token, say why";
 
 #[derive(Serialize, JsonSchema)]
 pub struct Status {
@@ -160,6 +164,18 @@ impl Status {
             members: instance.cluster.members().into_iter().map(member).collect(),
             tasks,
             partitions: partitions.iter().map(|status| SourcePartition::of(instance, status)).collect(),
+        }
+    }
+
+    /// Leaves out the sources that `grant` may not read. What is left of instances and tasks names no data.
+    pub fn limit_to(&mut self, grant: &Grant) {
+        if grant.is_unlimited() {
+            return;
+        }
+        self.partitions.retain(|partition| grant.may_read(&partition.source));
+        let of_tasks = self.tasks.iter_mut().filter_map(|task| task.reason.as_mut());
+        for reason in of_tasks.chain(self.reason.as_mut()) {
+            WITHHELD_REASON.clone_into(reason);
         }
     }
 }

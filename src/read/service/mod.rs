@@ -21,8 +21,7 @@ pub use self::consistency::Consistency;
 pub use self::gather::Share;
 use self::lanes::LANE_THREADS;
 pub use self::lanes::Lane;
-use self::peers::Peers;
-pub use self::peers::{COUNTERS_ROUTE, Routed, TASKS_ROUTE, detail_of, read_notices};
+pub use self::peers::{COUNTERS_ROUTE, Peers, Routed, TASKS_ROUTE, detail_of, read_notices, with_causes};
 pub use self::subscribe::{Notices, Reserve};
 pub use self::wire::PeerQuery;
 use super::QueryError;
@@ -36,15 +35,14 @@ pub const BLOCKING_THREADS: usize = LANE_THREADS + MAX_FOLLOWERS;
 pub struct ReadService {
     /// Empty until Kafka has been reached, and while the topology changes.
     instance: RwLock<Option<Arc<Instance>>>,
-    peers: Peers,
+    peers: Arc<Peers>,
     followers: Arc<Semaphore>,
 }
 
 impl ReadService {
-    /// `token` is what the other instances ask for.
-    pub fn new(token: Option<String>) -> reqwest::Result<Self> {
+    pub fn new(peers: Arc<Peers>) -> Self {
         let followers = Arc::new(Semaphore::new(MAX_FOLLOWERS));
-        Ok(Self { instance: RwLock::default(), peers: Peers::new(token)?, followers })
+        Self { instance: RwLock::default(), peers, followers }
     }
 
     pub fn set_instance(&self, instance: Option<Arc<Instance>>) {

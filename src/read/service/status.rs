@@ -6,10 +6,10 @@ use futures_util::future::join_all;
 
 use super::consistency::stopping;
 use super::{COUNTERS_ROUTE, Consistency, Lane, ReadService, TASKS_ROUTE};
-use crate::read::QueryError;
 use crate::read::catalog::Views;
 use crate::read::graph::{Counters, Graph, vertices};
 use crate::read::status::{Status, TaskStatus, are_all_running};
+use crate::read::{Grant, QueryError};
 use crate::runtime::{Instance, MemberAssignment};
 
 /// A commit reaches its stores within milliseconds of its checkpoint.
@@ -23,22 +23,26 @@ fn peers_of(instance: &Instance) -> Vec<MemberAssignment> {
 }
 
 impl ReadService {
-    pub async fn views(&self) -> Result<Views, QueryError> {
+    pub async fn views(&self, grant: &Grant) -> Result<Views, QueryError> {
         let instance = &self.instance()?;
         let tasks = self.all_tasks(instance).await;
-        Ok(Views::of(instance, are_all_running(instance, &tasks)))
+        let mut views = Views::of(instance, are_all_running(instance, &tasks));
+        views.limit_to(grant, &instance.plan);
+        Ok(views)
     }
 
-    pub async fn status(&self, consistency: &Consistency) -> Result<Status, QueryError> {
+    pub async fn status(&self, consistency: &Consistency, grant: &Grant) -> Result<Status, QueryError> {
         let instance = &self.instance()?;
         if consistency.waits() {
             let sequences = consistency.catch_up(instance, None).await?;
             consistency.wait_for(self.await_stores(instance, &sequences)).await?;
         }
-        Ok(Status::of(instance, self.all_tasks(instance).await))
+        let mut status = Status::of(instance, self.all_tasks(instance).await);
+        status.limit_to(grant);
+        Ok(status)
     }
 
-    pub async fn graph(&self) -> Result<Graph, QueryError> {
+    pub async fn graph(&self, grant: &Grant) -> Result<Graph, QueryError> {
         let instance = &self.instance()?;
         let peers = peers_of(instance);
         let mut counters = vec![self.own_counters().await?];
@@ -50,7 +54,10 @@ impl ReadService {
                 Err(_) => unreachable.push(peer.instance.clone()),
             }
         }
-        Ok(Graph { relations: vertices(&instance.plan), counters, unreachable })
+        for of_instance in &mut counters {
+            of_instance.limit_to(grant);
+        }
+        Ok(Graph { relations: vertices(&instance.plan, grant), counters, unreachable })
     }
 
     pub async fn own_counters(&self) -> Result<Counters, QueryError> {

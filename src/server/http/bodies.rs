@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use crate::read::{AsOf, Event, Row};
 
+pub const AS_OF_HEADER: &str = "viewstream-as-of";
+
 #[derive(JsonSchema)]
 pub struct RowPage {
     #[schemars(with = "Vec<Row<'static>>")]
@@ -84,7 +86,7 @@ pub fn respond(behind_ms: Option<i64>, as_of: &AsOf, json: String) -> Response {
 
 /// Adds the headers that say what state an answer came from.
 pub fn with_origin(behind_ms: Option<i64>, as_of: &AsOf, answer: impl IntoResponse) -> Response {
-    let mut response = ([("viewstream-as-of", as_of.to_string())], answer).into_response();
+    let mut response = ([(AS_OF_HEADER, as_of.to_string())], answer).into_response();
     if let Some(behind_ms) = behind_ms {
         response.headers_mut().insert("viewstream-behind-ms", behind_ms.into());
     }

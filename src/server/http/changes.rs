@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::Uri;
+use axum::http::{HeaderMap, Uri};
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
-use futures_util::{StreamExt, stream};
+use futures_util::future::{BoxFuture, pending};
+use futures_util::{FutureExt, StreamExt, stream};
 
+use super::access::bearer_token;
 use super::parameters::{Parameters, path_parts};
 use super::problem::Problem;
 use super::state::Server;
@@ -19,17 +21,38 @@ use crate::read::{Follow, NoticeKind, QueryError};
 
 /// Well under a peer's read timeout, so that a quiet subscription stays open.
 const HEARTBEAT: Duration = Duration::from_secs(2);
+/// Between looks at whether a subscriber's token may still read the view.
+const GRANT_PAUSE: Duration = Duration::from_millis(500);
 
-pub async fn follow(State(server): State<Arc<Server>>, uri: Uri, parameters: Parameters) -> Result<Response, Problem> {
+pub async fn follow(
+    State(server): State<Arc<Server>>,
+    uri: Uri,
+    headers: HeaderMap,
+    parameters: Parameters,
+) -> Result<Response, Problem> {
     let follow = Follow { view: path_parts(&uri)?.0, filter: parameters.filter.clone(), ..Follow::default() };
-    Ok(respond(server.reads.follow(follow, &parameters.consistency, reserve(&server)).await?))
+    let revoked = until_revoked(server.clone(), bearer_token(&headers).to_owned(), follow.view.clone()).boxed();
+    let notices = server.reads.follow(follow, &parameters.consistency, reserve(&server)).await?;
+    Ok(respond(notices, revoked))
 }
 
 pub async fn for_peer(
     State(server): State<Arc<Server>>,
     Json(share): Json<Share<Follow>>,
 ) -> Result<Response, Problem> {
-    Ok(respond(server.reads.follow_for_peer(share, reserve(&server)).await?))
+    let notices = server.reads.follow_for_peer(share, reserve(&server)).await?;
+    Ok(respond(notices, pending().boxed()))
+}
+
+/// Gives the answer that a new request would get, once that is a refusal.
+async fn until_revoked(server: Arc<Server>, token: String, view: String) -> Problem {
+    loop {
+        let allowed = server.access.grant_of(&token).and_then(|grant| grant.check_read(&view).map_err(Problem::from));
+        if let Err(problem) = allowed {
+            return problem;
+        }
+        tokio::time::sleep(GRANT_PAUSE).await;
+    }
 }
 
 fn reserve(server: &Server) -> Reserve {
@@ -37,12 +60,17 @@ fn reserve(server: &Server) -> Reserve {
     Arc::new(move |bytes: usize| responses.take(bytes).map_err(|Problem(_, detail)| QueryError::Unavailable(detail)))
 }
 
-fn respond(notices: Notices) -> Response {
-    let events = stream::unfold(Some(notices), |state| async {
-        let mut notices: Notices = state?;
-        let (kind, json, state) = match notices.next().await? {
-            Ok((kind, json)) => (kind, json, Some(notices)),
-            Err(reason) => (NoticeKind::Closed, Problem::unavailable(reason).document(None), None),
+fn respond(notices: Notices, revoked: BoxFuture<'static, Problem>) -> Response {
+    let events = stream::unfold(Some((notices, revoked)), |state| async move {
+        let (mut notices, mut revoked): (Notices, BoxFuture<'static, Problem>) = state?;
+        let next = tokio::select! {
+            biased;
+            problem = &mut revoked => Some(Err(problem)),
+            notice = notices.next() => notice.map(|notice| notice.map_err(Problem::unavailable)),
+        };
+        let (kind, json, state) = match next? {
+            Ok((kind, json)) => (kind, json, Some((notices, revoked))),
+            Err(problem) => (NoticeKind::Closed, problem.document(None), None),
         };
         Some((Ok::<_, Infallible>(Event::default().event(kind.name()).data(json)), state))
     });

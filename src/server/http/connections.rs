@@ -17,12 +17,15 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 
 use super::access::is_probe;
+use super::handshake::shake_hands;
 use super::limits::CLIENT_TIMEOUT;
 use super::problem::Problem;
+use crate::server::tls::Tls;
 
 const MAX_CONNECTIONS: usize = 2048;
 /// While all those are busy, so many more are held for one request: a probe, or one that is told why it is refused.
@@ -31,8 +34,9 @@ const MAX_HEAD_BYTES: usize = 128 << 10;
 /// Longer than clients keep a connection that they do not use.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(1);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn accept(mut listener: TcpListener, router: Router) {
+pub async fn accept(mut listener: TcpListener, router: Router, tls: Option<Arc<Tls>>) {
     let only_probes = router.clone().layer(middleware::from_fn(async |request: Request, next: Next| {
         let mut response = if is_probe(request.uri().path()) {
             next.run(request).await
@@ -47,15 +51,16 @@ pub async fn accept(mut listener: TcpListener, router: Router) {
     loop {
         let (connection, _) = Listener::accept(&mut listener).await;
         if let Some((admission, displaced)) = usual.admit() {
-            tokio::spawn(serve(connection, router.clone(), IDLE_TIMEOUT, admission, displaced));
+            tokio::spawn(serve(connection, tls.clone(), router.clone(), IDLE_TIMEOUT, admission, displaced));
         } else if let Some((admission, displaced)) = brief.admit() {
-            tokio::spawn(serve(connection, only_probes.clone(), BRIEF_TIMEOUT, admission, displaced));
+            tokio::spawn(serve(connection, tls.clone(), only_probes.clone(), BRIEF_TIMEOUT, admission, displaced));
         }
     }
 }
 
 async fn serve(
     connection: TcpStream,
+    tls: Option<Arc<Tls>>,
     router: Router,
     idle_timeout: Duration,
     admission: Admission,
@@ -64,6 +69,26 @@ async fn serve(
     _ = connection.set_nodelay(true);
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&connection).set_tcp_user_timeout(Some(CLIENT_TIMEOUT));
+    // A connection counts as idle during its handshake, so one that never finishes can be displaced.
+    let served = async move {
+        let Some(tls) = tls else { return answer_requests(connection, router, idle_timeout, admission).await };
+        let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT.min(idle_timeout), shake_hands(connection, &tls));
+        match handshake.await {
+            Ok(Ok(Some(secured))) => answer_requests(secured, router, idle_timeout, admission).await,
+            Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
+            Ok(Ok(None)) | Err(_) => {}
+        }
+    };
+    tokio::select! {
+        () = served => {}
+        _ = displaced => {}
+    }
+}
+
+async fn answer_requests<C>(connection: C, router: Router, idle_timeout: Duration, admission: Admission)
+where
+    C: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
     let router = TowerToHyperService::new(router);
     let admission = Arc::new(admission);
     let service = service_fn(move |request| {
@@ -76,10 +101,7 @@ async fn serve(
         .header_read_timeout(idle_timeout)
         .max_buf_size(MAX_HEAD_BYTES)
         .serve_connection(TokioIo::new(connection), service);
-    tokio::select! {
-        _ = served => {}
-        _ = displaced => {}
-    }
+    _ = served.await;
 }
 
 #[derive(Clone)]

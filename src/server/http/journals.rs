@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::StringRejection;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 
 use super::Server;
 use super::bodies::{Appended, Entity, EventPage, respond};
 use super::parameters::{Parameters, path_parts};
 use super::problem::Problem;
-use crate::read::{AppendRequest, EntityRead, Events, LogRead, MAX_APPEND_BYTES, event_texts};
+use crate::read::{AppendRequest, EntityRead, Events, Grant, LogRead, MAX_APPEND_BYTES, event_texts};
 use crate::task::Outcome;
 
 /// Writes as many as there is room for, and drops the rest from `events`.
@@ -46,13 +46,14 @@ pub async fn log(State(server): State<Arc<Server>>, uri: Uri, parameters: Parame
 
 pub async fn append(
     State(server): State<Arc<Server>>,
+    Extension(grant): Extension<Arc<Grant>>,
     uri: Uri,
     headers: HeaderMap,
     body: Result<String, StringRejection>,
 ) -> Result<Response, Problem> {
     let (journal, key) = path_parts(&uri)?;
     let request = AppendRequest { journal, key, body: json_body(&headers, body)? };
-    let (outcome, topic) = server.reads.append(&request).await?;
+    let (outcome, topic) = server.reads.append(&request, &grant).await?;
     let conflict = |detail: String, version: i64| Problem(StatusCode::CONFLICT, detail).with_version(Some(version));
     Ok(match outcome {
         Outcome::Stored { version, partition, offset } => {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::access::{is_probe, needs_token};
 use super::dead_letters;
+use super::need::Need;
 use super::parameters::{DEFAULT_LIMIT, MAX_LIMIT, Parameter};
 use super::problem::ProblemDocument;
 use super::routes;
@@ -17,6 +18,7 @@ use super::routes::{Answer, Route};
 
 const EVENTS: &str = "Server-sent events. The data of `insert`, `update` and `delete` is a row. `ready` ends a table's \
     first rows, and `closed` has a problem document that says why the subscription ends.";
+const TOKEN: &str = "Needed if `run` was given `--token`: that one, or one from the `--access` file.";
 
 pub async fn document() -> impl IntoResponse {
     static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", describe_all()));
@@ -47,14 +49,14 @@ fn describe_all() -> Value {
         "components": {
             "schemas": schemas,
             "securitySchemes": {
-                "token": {"type": "http", "scheme": "bearer", "description": "Needed if `run` was given `--token`."},
+                "token": {"type": "http", "scheme": "bearer", "description": TOKEN},
             },
         },
     })
 }
 
 fn describe_route(
-    Route { path, operation, .. }: &Route,
+    Route { path, need, operation, .. }: &Route,
     requests: &mut SchemaGenerator,
     answers: &mut SchemaGenerator,
 ) -> Value {
@@ -85,7 +87,7 @@ fn describe_route(
     }
     problems.sort_unstable();
     for status in problems {
-        described["responses"][status.to_string()] = describe_problem(status, answers);
+        described["responses"][status.to_string()] = describe_problem(status, *need, answers);
     }
     if let Some(schema) = operation.body {
         described["requestBody"] =
@@ -111,11 +113,20 @@ fn describe_answer(answer: &Answer, generator: &mut SchemaGenerator) -> (&'stati
     }
 }
 
-fn describe_problem(status: u16, generator: &mut SchemaGenerator) -> Value {
+fn describe_refusal(need: Need) -> &'static str {
+    match need {
+        Need::Nothing | Need::AnyToken => "There is no token, and the request is for a host name that is not allowed.",
+        Need::Read => "The token may not read this name. With no token: the host name is not allowed.",
+        Need::Append => "The token may not append to this name. With no token: the host name is not allowed.",
+        Need::DeadLetters => "The token may not see dead letters. With no token: the host name is not allowed.",
+    }
+}
+
+fn describe_problem(status: u16, need: Need, generator: &mut SchemaGenerator) -> Value {
     let (meaning, header) = match status {
         400 => ("A parameter, the key or the body is wrong, or the view cannot be read in this way.", None),
         401 => ("The token is missing or wrong.", Some("WWW-Authenticate")),
-        403 => ("There is no token, and the request is for a host name that is not allowed.", None),
+        403 => (describe_refusal(need), None),
         404 => ("There is no such view, journal or row.", None),
         409 => ("The entity is not at the expected version, or an id belongs to another append.", None),
         413 => ("The body, an event, the key or an id is too large.", None),

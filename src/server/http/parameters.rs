@@ -1,5 +1,6 @@
 //! A read's path and query parameters.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use crate::topology::did_you_mean;
 pub const DEFAULT_LIMIT: usize = 1000;
 pub const MAX_LIMIT: usize = 10_000;
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+/// A path is `/v1/{collection}/{name}/{route}/{key...}`, and splitting gives an empty part first.
+const PARTS_BEFORE_NAME: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parameter {
@@ -47,15 +50,20 @@ impl Parameter {
     }
 }
 
+fn decode(part: &str) -> Result<Cow<'_, str>, Problem> {
+    percent_decode_str(part).decode_utf8().map_err(|_| Problem::invalid("the path is not UTF-8"))
+}
+
+pub fn path_name(uri: &Uri) -> Result<Cow<'_, str>, Problem> {
+    decode(uri.path().split('/').nth(PARTS_BEFORE_NAME).unwrap_or_default())
+}
+
 /// The name in a path, and the key's parts. The path is split before it is decoded, so a part can hold a slash.
 pub fn path_parts(uri: &Uri) -> Result<(String, Vec<String>), Problem> {
-    // The path is `/v1/{collection}/{name}/{route}/{key...}`, and splitting gives an empty part first.
-    const PARTS_BEFORE_NAME: usize = 3;
     const NAME_AND_ROUTE: usize = 2;
     let mut parts = Vec::new();
     for part in uri.path().split('/').skip(PARTS_BEFORE_NAME) {
-        let decoded = percent_decode_str(part).decode_utf8().map_err(|_| Problem::invalid("the path is not UTF-8"))?;
-        parts.push(decoded.into_owned());
+        parts.push(decode(part)?.into_owned());
     }
     let key = parts.split_off(NAME_AND_ROUTE);
     let name = parts.swap_remove(0);

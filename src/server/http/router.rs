@@ -29,17 +29,22 @@ impl Server {
     }
 }
 
-fn check_not_waiting(server: &Server, request: &Request) -> Result<(), Problem> {
+/// Puts the request's `Arc<Grant>` in its extensions, if its path needs one.
+fn admit(server: &Server, request: &mut Request) -> Result<(), Problem> {
+    let Some(grant) = server.access.check(request)? else { return Ok(()) };
     match server.waiting() {
-        Some(reason) if request.uri().path().starts_with("/v1/") => Err(Problem::unavailable(reason)),
-        _ => Ok(()),
+        Some(reason) if grant.is_unlimited() => return Err(Problem::unavailable(reason)),
+        Some(_) => return Err(Problem::unavailable("the instance is waiting for those of another version to stop")),
+        None => {}
     }
+    request.extensions_mut().insert(grant);
+    Ok(())
 }
 
-async fn guard_and_measure(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
+async fn guard_and_measure(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
     let started = server.reads.any_instance().map(|instance| (instance.clock.uptime(), instance));
-    let admission = server.access.check(&request).and_then(|()| check_not_waiting(&server, &request));
+    let admission = admit(&server, &mut request);
     let response = match admission {
         Ok(()) => {
             let response = limits::budget_body(request, next).await;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::handler::Handler;
-use axum::middleware;
+use axum::middleware::{self, Next};
 use axum::routing::{MethodRouter, get, post};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 
-use super::access::needs_token;
 use super::bodies::{Appended, Entity, EventPage, RowPage};
-use super::parameters::{Parameter, check_names};
+use super::need::Need;
+use super::parameters::Parameter;
 use super::{Server, changes, console, dead_letters, journals, openapi, rows, status};
 use crate::read::{AppendBody, DeadLetters, Graph, MAX_APPEND_BYTES, Row, Status, Views};
 
@@ -27,6 +27,7 @@ pub struct Route {
     pub method: &'static str,
     /// A final `{key}` stands for a segment for each key column.
     pub path: &'static str,
+    pub need: Need,
     handler: MethodRouter<Arc<Server>>,
     pub operation: Operation,
 }
@@ -54,19 +55,35 @@ pub enum Answer {
 }
 
 impl Route {
-    fn get<H: Handler<T, Arc<Server>>, T: 'static>(path: &'static str, handler: H, operation: Operation) -> Self {
-        Self { method: "get", path, handler: get(handler), operation }
+    fn get<H: Handler<T, Arc<Server>>, T: 'static>(
+        path: &'static str,
+        need: Need,
+        handler: H,
+        operation: Operation,
+    ) -> Self {
+        Self { method: "get", path, need, handler: get(handler), operation }
     }
 
-    fn post<H: Handler<T, Arc<Server>>, T: 'static>(path: &'static str, handler: H, operation: Operation) -> Self {
-        Self { method: "post", path, handler: post(handler).layer(DefaultBodyLimit::max(MAX_APPEND_BYTES)), operation }
+    fn post<H: Handler<T, Arc<Server>>, T: 'static>(
+        path: &'static str,
+        need: Need,
+        handler: H,
+        operation: Operation,
+    ) -> Self {
+        Self {
+            method: "post",
+            path,
+            need,
+            handler: post(handler).layer(DefaultBodyLimit::max(MAX_APPEND_BYTES)),
+            operation,
+        }
     }
 
     pub fn add_to(mut self, router: Router<Arc<Server>>) -> Router<Arc<Server>> {
-        if needs_token(self.path) {
-            let taken = self.operation.query;
-            let check = move |request: Request| std::future::ready(check_names(request.uri(), taken).map(|()| request));
-            self.handler = self.handler.route_layer(middleware::map_request(check));
+        if self.need != Need::Nothing {
+            let (need, taken) = (self.need, self.operation.query);
+            let guard = move |request: Request, next: Next| need.guard(taken, request, next);
+            self.handler = self.handler.route_layer(middleware::from_fn(guard));
         }
         match self.path.strip_suffix("{key}") {
             // A wildcard does not match the empty key.
@@ -86,6 +103,7 @@ fn of_views() -> Vec<Route> {
     vec![
         Route::get(
             "/v1/views",
+            Need::AnyToken,
             status::views,
             Operation {
                 answer: Answer::Json(schema::<Views>),
@@ -94,6 +112,7 @@ fn of_views() -> Vec<Route> {
         ),
         Route::get(
             "/v1/views/{name}/rows",
+            Need::Read,
             rows::list,
             Operation {
                 query: &[Where, Limit, Cursor, Stale, Fresh, After, AtLeast, Timeout],
@@ -104,6 +123,7 @@ fn of_views() -> Vec<Route> {
         ),
         Route::get(
             "/v1/views/{name}/rows/{key}",
+            Need::Read,
             rows::one,
             Operation {
                 query: &[Where, Stale, Fresh, After, AtLeast, Timeout],
@@ -114,6 +134,7 @@ fn of_views() -> Vec<Route> {
         ),
         Route::get(
             "/v1/views/{name}/changes",
+            Need::Read,
             changes::follow,
             Operation {
                 query: &[Where, Fresh, After, AtLeast, Timeout],
@@ -131,6 +152,7 @@ fn of_journals() -> Vec<Route> {
     vec![
         Route::get(
             "/v1/journals/{name}/streams/{key}",
+            Need::Read,
             journals::entity,
             Operation {
                 query: &[From, Limit, Stale, Fresh, After, AtLeast, Timeout],
@@ -141,6 +163,7 @@ fn of_journals() -> Vec<Route> {
         ),
         Route::post(
             "/v1/journals/{name}/streams/{key}",
+            Need::Append,
             journals::append,
             Operation {
                 body: Some(schema::<AppendBody>),
@@ -151,6 +174,7 @@ fn of_journals() -> Vec<Route> {
         ),
         Route::get(
             "/v1/journals/{name}/events",
+            Need::Read,
             journals::log,
             Operation {
                 query: &[Cursor, Limit, Stale, Fresh, After, AtLeast, Timeout],
@@ -168,6 +192,7 @@ fn of_the_application() -> Vec<Route> {
     vec![
         Route::get(
             "/v1/status",
+            Need::AnyToken,
             status::status,
             Operation {
                 query: &[Fresh, After, Timeout],
@@ -178,6 +203,7 @@ fn of_the_application() -> Vec<Route> {
         ),
         Route::get(
             "/v1/graph",
+            Need::AnyToken,
             status::graph,
             Operation {
                 answer: Answer::Json(schema::<Graph>),
@@ -186,6 +212,7 @@ fn of_the_application() -> Vec<Route> {
         ),
         Route::get(
             "/v1/dead-letters",
+            Need::DeadLetters,
             dead_letters::list,
             Operation {
                 query: &[DeadLetterLimit],
@@ -202,24 +229,33 @@ fn of_the_instance() -> Vec<Route> {
     vec![
         Route::get(
             "/healthz",
+            Need::Nothing,
             status::health,
             Operation { problems: &[503], ..named("getHealth", "Succeeds unless a restart would help") },
         ),
         Route::get(
             "/readyz",
+            Need::Nothing,
             status::readiness,
             Operation { problems: &[503], ..named("getReadiness", "Succeeds once the instance's own tasks run") },
         ),
         Route::get(
             "/metrics",
+            Need::Nothing,
             status::metrics,
             Operation { problems: &[503], ..named("getMetrics", "This instance's metrics, for Prometheus") },
         ),
         Route::get(
             "/openapi.json",
+            Need::Nothing,
             openapi::document,
             Operation { answer: Answer::Json(schema::<Map<String, Value>>), ..named("getOpenApi", "This document") },
         ),
-        Route::get("/", console::page, Operation { answer: Answer::Html, ..named("getConsole", "The console") }),
+        Route::get(
+            "/",
+            Need::Nothing,
+            console::page,
+            Operation { answer: Answer::Html, ..named("getConsole", "The console") },
+        ),
     ]
 }

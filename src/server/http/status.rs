@@ -2,27 +2,37 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 
 use super::Server;
 use super::parameters::Parameters;
 use super::problem::Problem;
 use crate::read::service::Lane;
-use crate::read::{Graph, Status, Views};
+use crate::read::{Grant, Graph, Status, Views};
 
-pub async fn views(State(server): State<Arc<Server>>) -> Result<Json<Views>, Problem> {
-    Ok(Json(server.reads.views().await?))
+pub async fn views(
+    State(server): State<Arc<Server>>,
+    Extension(grant): Extension<Arc<Grant>>,
+) -> Result<Json<Views>, Problem> {
+    Ok(Json(server.reads.views(&grant).await?))
 }
 
-pub async fn status(State(server): State<Arc<Server>>, parameters: Parameters) -> Result<Json<Status>, Problem> {
-    Ok(Json(server.reads.status(&parameters.consistency).await?))
+pub async fn status(
+    State(server): State<Arc<Server>>,
+    Extension(grant): Extension<Arc<Grant>>,
+    parameters: Parameters,
+) -> Result<Json<Status>, Problem> {
+    Ok(Json(server.reads.status(&parameters.consistency, &grant).await?))
 }
 
-pub async fn graph(State(server): State<Arc<Server>>) -> Result<Json<Graph>, Problem> {
-    Ok(Json(server.reads.graph().await?))
+pub async fn graph(
+    State(server): State<Arc<Server>>,
+    Extension(grant): Extension<Arc<Grant>>,
+) -> Result<Json<Graph>, Problem> {
+    Ok(Json(server.reads.graph(&grant).await?))
 }
 
 pub async fn health(State(server): State<Arc<Server>>) -> Result<&'static str, Problem> {

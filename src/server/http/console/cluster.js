@@ -40,7 +40,7 @@ export function clusterPage() {
         status.tasks.map((task) => taskCells(task, status)),
         "No task has been assigned yet.",
       );
-      fill(partitions, status.partitions.map(partitionCells), "Kafka has not yet said what partitions there are.");
+      fill(partitions, status.partitions.map(partitionCells), "None is known yet, or the token may read no source.");
     },
   };
 }

@@ -1,6 +1,6 @@
 // The page that draws the sources and views, with their rates.
 
-import { badge, counted, element, shape, show, stateBadge, whole } from "./dom.js";
+import { badge, counted, element, empty, shape, show, stateBadge, whole } from "./dom.js";
 import { BOX, layOut } from "./layout.js";
 import { formatRate, sum } from "./rates.js";
 import { viewLink } from "./views.js";
@@ -55,6 +55,10 @@ function sourcesOf(relations) {
 }
 
 function draw(relations, frame) {
+  if (relations.length === 0) {
+    frame.replaceChildren(empty("The token may read no source or view"));
+    return { boxes: new Map(), edges: [] };
+  }
   const layout = layOut(relations, document.getElementById("page").clientWidth - FRAME_PADDING);
   const edges = layout.edges.map(({ from, to, path }) => ({ from, to, line: shape("path", { d: path }) }));
   const trace = (name) => () =>

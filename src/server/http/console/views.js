@@ -24,7 +24,7 @@ export function viewsPage(signal, wanted) {
       show(list, views.map(link));
       show(
         about,
-        view ? describe(view) : empty(wanted ? `There is no view “${wanted}”` : "This topology has no views"),
+        view ? describe(view) : empty(wanted ? `There is no view “${wanted}”` : "There are no views to read"),
       );
       // A change of topology can give the view other columns while it is open.
       const shape = JSON.stringify(view && [view.name, view.kind, view.columns, view.key, view.revision]);
