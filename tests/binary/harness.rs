@@ -180,7 +180,7 @@ impl App {
             .stderr(File::create(&log).unwrap())
             .spawn()
             .unwrap();
-        let mut instance = Instance { child: Some(child), log, url: String::new(), token: None };
+        let mut instance = Instance { child: Some(child), log, url: String::new(), token: None, client: None };
         instance.url = eventually("the address", || {
             Some(instance.log().split_once("serving at ")?.1.split_once('\n')?.0.to_owned())
         });
@@ -193,6 +193,8 @@ pub struct Instance {
     log: PathBuf,
     pub url: String,
     pub token: Option<&'static str>,
+    /// For an instance whose certificate the system does not trust.
+    pub client: Option<Client>,
 }
 
 impl Instance {
@@ -233,7 +235,8 @@ impl Instance {
         static CLIENT: LazyLock<Client> = LazyLock::new(|| {
             Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(5 * PATIENCE).build().unwrap()
         });
-        let request = CLIENT.request(method, format!("{}{path}", self.url));
+        let client = self.client.as_ref().unwrap_or(&*CLIENT);
+        let request = client.request(method, format!("{}{path}", self.url));
         self.token.iter().fold(request, |request, token| request.bearer_auth(token))
     }
 
@@ -247,6 +250,15 @@ impl Instance {
     pub fn await_members(&self, count: usize) {
         eventually("the group to change", || {
             (self.get("/v1/status").1["members"].as_array()?.len() == count).then_some(())
+        });
+    }
+
+    /// Waits until so many instances each have a task.
+    pub fn await_tasks_at(&self, count: usize) {
+        eventually("the tasks to be shared", || {
+            let (_, status) = self.get("/v1/status");
+            let owners = status["members"].as_array()?.iter().filter(|member| member["active"][0].is_number()).count();
+            (owners == count).then_some(())
         });
     }
 

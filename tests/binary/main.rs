@@ -1,6 +1,7 @@
 //! The real binary, from outside.
 #![expect(clippy::disallowed_methods, reason = "real processes take real time")]
 
+mod access;
 mod campaign;
 mod changing;
 mod commands;
@@ -22,5 +23,6 @@ mod secured;
 mod stopping;
 mod three_brokers;
 mod time;
+mod tls;
 mod trouble;
 mod tutorial;
