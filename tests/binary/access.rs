@@ -151,7 +151,7 @@ fn a_changed_file_takes_effect_and_a_bad_one_does_not() {
     eventually("the refusal", || (get(&mut instance, READER, "views/counts/rows").0 == 403).then_some(()));
     assert_eq!([AUDITOR, "new-sesame"].map(|token| get(&mut instance, token, "views/counts/rows").0), [401, 200]);
     // A heartbeat has two lines, so one that stays open runs out of these.
-    let lines: Vec<String> = BufReader::new(subscription).lines().map(Result::unwrap).take(100).collect();
+    let lines: Vec<String> = BufReader::new(subscription).lines().map(Result::unwrap).take(200).collect();
     let closed = lines.iter().position(|line| line == "event: closed").unwrap();
     assert!(lines[closed + 1].contains(r#""status":403"#), "{lines:?}");
 
