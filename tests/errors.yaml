@@ -51,7 +51,21 @@ sources:
 #                            ^ takes no unit
   stored: {format: avro, kind: journal, key: a, append: true, columns: {a: int}}
 #          ^ stores them as JSON
+  unstored: {indexes: [a], columns: {a: int}}
+#            ^ only a table can have indexes
+  unknown: {kind: table, key: a, indexes: [[a, emial]], columns: {a: int, email: text}}
+#                                              ^ did you mean `email`?
+  doubled: {kind: table, key: a, indexes: [[b, B]], columns: {a: int, b: int}}
+#                                              ^ is in this index twice
+  repeated: {kind: table, key: a, indexes: [[b], b], columns: {a: int, b: int}}
+#                                                ^ is listed twice
+  bare: {kind: table, key: a, indexes: b, columns: {a: int, b: int}}
+#                                      ^ must be a list
 views:
+  unindexed: {indexes: [n], sql: SELECT n FROM orders}
+#                       ^ this view is a stream
+  unselected: {indexes: [at], sql: SELECT count(*) AS c FROM orders GROUP BY n}
+#                        ^ no column `at` to index
   spaced: {format: avro, topic: spaced, sql: SELECT n AS "a b" FROM orders}
 #                  ^ `a b` cannot name a field in Avro
   wide: {format: text, topic: wide, sql: SELECT * FROM orders}

@@ -11,6 +11,7 @@ use super::context::{Context, Flushed, Operator, Wiring};
 use super::effects::{CommitState, OperatorOutput};
 use super::first::KeepFirst;
 use super::join;
+use super::output::index::IndexWriter;
 use super::output::materialize::Materialize;
 use super::output::notify::Notify;
 use super::output::publish_stream::StreamPublisher;
@@ -167,7 +168,8 @@ fn operator_for(plan: &Plan, id: NodeId) -> Box<dyn Operator> {
         Op::TrackEventTime(time) => Box::new(TrackEventTime(*time)),
         Op::Latest(latest) => Box::new(KeepLatest::new(latest)),
         Op::Journal(journal) => Box::new(Indexer::new(journal)),
-        Op::Scan(key) => Box::new(Scanner::new(key)),
+        Op::Scan(key) => Box::new(Scanner::new(key, &plan.relations[node.owner].id)),
+        Op::Index(indexing) => Box::new(IndexWriter::new(indexing)),
         Op::Prune(prune) => Box::new(Pruner::new(prune)),
         Op::Notify(row) => Box::new(Notify(row.clone())),
         Op::Window(windowing) => Box::new(windowing.clone()),

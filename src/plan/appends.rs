@@ -31,7 +31,8 @@ impl Plan {
             | Op::Filter(_)
             | Op::Unnest(_)
             | Op::Publish(_)
-            | Op::Notify(_) => true,
+            | Op::Notify(_)
+            | Op::Index(_) => true,
             // A union's sides can be journals with different partitions. The rest can leave work for a later commit.
             Op::Union(_)
             | Op::Latest(_)

@@ -134,7 +134,8 @@ pub fn corrections_of(op: &Op) -> Vec<&Correction> {
         | Op::Publish(_)
         | Op::Notify(_)
         | Op::Scan(_)
-        | Op::Prune(_) => Vec::new(),
+        | Op::Prune(_)
+        | Op::Index(_) => Vec::new(),
     }
 }
 
@@ -197,6 +198,7 @@ fn output_of(op: &Op, inputs: &[&Output], own: Own<'_>) -> Output {
             made_from(top.keyed.key.iter().chain(&top.log_order).chain(&top.row).copied().chain(order).collect())
         }
         Op::Materialize { keyed, row } => made_from(keyed.key.iter().chain(row).copied().collect()),
+        Op::Index(indexing) => made_from(indexing.entry.clone()),
         Op::Publish(publish) => {
             let key = match &publish.key {
                 PublishedKey::Columns(columns, _) => columns.as_slice(),
@@ -263,7 +265,7 @@ fn stored_by(op: &Op, inputs: &[&Output], output: &Output) -> BTreeSet<Dependenc
             &inputs[RIGHT].of_join_side(&join.sides[RIGHT]) | &of_events
         }
         Op::First(first) => &output.rows | &of_types(inputs[0].of_columns(first.row.iter().copied())),
-        _ if op.keyed().is_some() || matches!(op, Op::Delay(_)) => output.rows.clone(),
+        _ if op.keyed().is_some() || matches!(op, Op::Delay(_) | Op::Index(_)) => output.rows.clone(),
         _ => BTreeSet::new(),
     }
 }
@@ -304,6 +306,7 @@ fn only_adds_rows(node: &Node, inputs_only_add: bool) -> bool {
         | Op::Union(_)
         | Op::Publish(_)
         | Op::Notify(_)
-        | Op::Prune(_) => inputs_only_add,
+        | Op::Prune(_)
+        | Op::Index(_) => inputs_only_add,
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::dependencies::corrections_of;
-use super::{Effect, Join, Method, Node, NodeId, Op, Plan, PublishedKey, RelationId, Shape, Windowing};
+use super::{Effect, Indexing, Join, Method, Node, NodeId, Op, Plan, PublishedKey, RelationId, Shape, Windowing};
 use crate::row::Column;
 use crate::topology::SourceKind;
 
@@ -51,6 +51,10 @@ fn describe(plan: &Plan, node: &Node) -> String {
         }
         Op::Scan(_) => "scan the stored rows, then pass their changes on".to_owned(),
         Op::Prune(_) => "delete the keys that the table no longer has".to_owned(),
+        Op::Index(Indexing { index, .. }) => {
+            let columns = index.columns.iter().map(|&column| &plan.relations[node.owner].columns[column]);
+            format!("keep the index {} on ({})", index.name, names(columns))
+        }
         Op::Notify(_) => "pass new rows to followers".to_owned(),
         Op::Window(Windowing { time, shape, lateness }) => {
             let windows = match *shape {

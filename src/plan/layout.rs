@@ -38,7 +38,9 @@ impl Plan {
 
     /// `None` for a relation with no state.
     pub fn layout(&self, relation: RelationId, dependencies: &Dependencies) -> Option<Layout> {
-        let specs = self.store_specs(relation);
+        let mut specs = self.store_specs(relation);
+        // Indexes come and go while the relation's own state stays.
+        specs.retain(|spec| self.relations[relation].indexes.iter().all(|index| index.store != spec.id));
         if specs.is_empty() {
             return None;
         }

@@ -9,6 +9,7 @@ mod evolution;
 mod explain;
 mod expression;
 mod ids;
+mod index;
 mod keys;
 mod layout;
 mod node;
@@ -30,6 +31,7 @@ pub use evolution::lineage::{
 pub use explain::{explain_mermaid, explain_text};
 pub use expression::{Correction, Effect, Expression, evaluate, failure_reason};
 pub use ids::{ColumnId, NodeId, RelationId};
+pub use index::{INDEX_INFIX, Index, Indexing};
 pub use keys::{Keyed, Placement, SortKey};
 pub use layout::{FunctionVersions, Layout};
 pub use node::{Aggregate, Call, Function, Node, Op, Prune, Publish, PublishedKey};
@@ -72,6 +74,8 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// `None` for a stream.
     pub table: Option<Table>,
+    /// Empty unless it is a declared table.
+    pub indexes: Vec<Index>,
     pub output: Option<OutputTopic>,
     /// The relations that its SQL names.
     pub reads: Vec<RelationId>,

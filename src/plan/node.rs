@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Delay, Expression, First, Hop, Join, Journal, Keyed, Latest, NodeId, RelationId, Sessions, SortKey, Timing, TopN,
-    Windowing,
+    Delay, Expression, First, Hop, Indexing, Join, Journal, Keyed, Latest, NodeId, RelationId, Sessions, SortKey,
+    Timing, TopN, Windowing,
 };
 use crate::format::{KeyWriter, ValueWriter};
 use crate::row::{Column, Type};
@@ -21,7 +21,7 @@ pub struct Node {
     /// The relation that it belongs to.
     pub owner: RelationId,
     pub timing: Option<Timing>,
-    /// For those of its stores whose entries expire, by its watermark.
+    /// For those of its stores whose entries expire, by its watermark. A table's node has its indexes' too.
     pub expiries: Vec<Expiry>,
 }
 
@@ -68,6 +68,7 @@ pub enum Op {
     /// The rows of the table that its owner is a scan of, and then its changes. The store's key is in these columns.
     Scan(Vec<usize>),
     Prune(Prune),
+    Index(Indexing),
 }
 
 impl Op {
@@ -92,7 +93,8 @@ impl Op {
             | Self::Union(_)
             | Self::Publish(_)
             | Self::Notify(_)
-            | Self::Scan(_) => None,
+            | Self::Scan(_)
+            | Self::Index(_) => None,
         }
     }
 }

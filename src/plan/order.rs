@@ -121,7 +121,8 @@ impl Plan {
             | Op::Materialize { .. }
             | Op::Publish(_)
             | Op::Notify(_)
-            | Op::Prune(_) => false,
+            | Op::Prune(_)
+            | Op::Index(_) => false,
         })
     }
 

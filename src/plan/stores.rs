@@ -6,7 +6,7 @@
 use std::fmt;
 
 use super::{
-    Aggregate, Call, Function, Join, Journal, Keyed, LEFT, Method, Node, Op, Plan, RIGHT, RelationId, SortKey,
+    Aggregate, Call, Function, Indexing, Join, Journal, Keyed, LEFT, Method, Node, Op, Plan, RIGHT, RelationId, SortKey,
 };
 use crate::row::Column;
 use crate::state::{Expiry, StoreId, TimeField};
@@ -88,6 +88,7 @@ impl NodeStores<'_> {
             Op::First(first) => self.add_keyed("seen keys", &first.keyed, Vec::new()),
             Op::Materialize { keyed, row } => self.add_keyed("rows", keyed, self.columns(row)),
             Op::Prune(prune) => self.add_keyed("published keys", &prune.keyed, Vec::new()),
+            Op::Index(indexing) => self.add_index(indexing),
             // What a scan or a publisher has left to do is beside the checkpoint, and holds no columns.
             Op::Scan(_) | Op::Publish(_) => {}
             Op::Source
@@ -137,6 +138,18 @@ impl NodeStores<'_> {
             self.add_beside("timers", grace.timers, &join.keyed, Vec::new());
         }
         self.add_backlog(join.backlog);
+    }
+
+    /// It is placed, and expires, as its table's rows are.
+    fn add_index(&mut self, indexing: &Indexing) {
+        let Some(table) = &self.plan.relations[self.node.owner].table else { return };
+        let stored_by = &self.plan.nodes[table.stored_by];
+        let Some(keyed) = stored_by.op.keyed() else { return };
+        let id = indexing.index.store;
+        let key = self.columns(&indexing.entry);
+        let placement = self.placement(keyed);
+        let expiry = stored_by.expiries.iter().find(|expiry| expiry.store == id).copied();
+        self.specs.push(StoreSpec { id, kind: "index", key, value: Vec::new(), placement, expiry });
     }
 
     fn add_backlog(&mut self, id: StoreId) {

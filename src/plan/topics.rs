@@ -12,7 +12,8 @@ pub struct InternalTopics {
     pub control: Arc<str>,
     pub repartition: Arc<str>,
     pub dead_letters: Arc<str>,
-    /// The checkpoints first, and then up to two for each relation: its lasting and its expiring stores.
+    /// The checkpoints first, and then up to two for each relation: its lasting and its expiring stores. Then one for
+    /// each index.
     pub changelogs: Vec<Changelog>,
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Failure;
 use super::changelog::trim::Trim;
 use crate::exchange::Counts;
-use crate::plan::{Node, Plan};
+use crate::plan::{Index, Node, Plan};
 use crate::row::Watermark;
 use crate::state::{Expiry, Namespace, Overlay, Snapshot};
 
@@ -26,8 +26,11 @@ pub struct Checkpoint {
     /// The last epoch whose views are known to be backfilled, at every task.
     #[serde(rename = "whole")]
     pub backfilled_epoch: u32,
-    /// The ids of the relations whose scans have more to do.
+    /// The ids of the relations whose scans, or whose indexes' backfills, have more to do.
     pub scans: BTreeSet<String>,
+    /// The ids of the indexes whose backfills have ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backfilled_indexes: BTreeSet<String>,
     /// By the id of each source.
     pub sources: BTreeMap<String, SourceProgress>,
     /// Where to go on in the task's partition of the repartition topic.
@@ -177,6 +180,11 @@ impl Checkpoint {
 
     pub fn time(&self, node: &Node) -> Watermark {
         node.timing.as_ref().and_then(|timing| self.times.get(&timing.name)).copied().unwrap_or_default()
+    }
+
+    /// Whether a snapshot at this checkpoint has an entry in the index for every row.
+    pub fn has_built(&self, index: &Index) -> bool {
+        !index.needs_backfill || self.backfilled_indexes.contains(&index.id)
     }
 
     /// The last round that the task knows to have ended.

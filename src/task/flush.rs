@@ -254,6 +254,12 @@ impl Task {
         if flushed == Flushed::Ongoing {
             self.checkpoint.scans.insert(self.plan.relations[node.owner].id.clone());
         }
+        if let Op::Index(indexing) = &node.op
+            && flushed == Flushed::Done
+            && !self.checkpoint.has_built(&indexing.index)
+        {
+            self.checkpoint.backfilled_indexes.insert(indexing.index.id.clone());
+        }
         if flushed == Flushed::Waiting && target.has_table {
             self.checkpoint.awaited_lookup.get_or_insert(id.0);
         }

@@ -74,6 +74,8 @@ impl SuspendedProgress {
             .sources
             .retain(|id, _| plan.relations[..plan.sources.next_key()].iter().any(|source| source.id == *id));
         checkpoint.times.retain(|name, _| plan.timings().any(|(_, timing)| timing.name == *name));
+        let indexes = plan.relations.iter().flat_map(|relation| &relation.indexes);
+        checkpoint.backfilled_indexes.retain(|id| indexes.clone().any(|index| index.id == *id));
         checkpoint.trims.retain(|topic, _| plan.topics.changelogs.iter().any(|changelog| *changelog.topic == **topic));
         Ok(())
     }

@@ -9,7 +9,7 @@ pub type Span = Range<usize>;
 
 /// More than this are counted, not shown: each one costs a pass over the file.
 const MAX_SHOWN: usize = 100;
-const MAX_CHOICES_SHOWN: usize = 20;
+const MAX_CHOICES_SHOWN: usize = 24;
 /// Comparing two names takes quadratic time.
 const MAX_COMPARED_CHARS: usize = 100;
 

@@ -6,6 +6,7 @@
 mod column_type;
 mod diagnostic;
 mod fields;
+mod indexes;
 mod model;
 mod read;
 mod read_source;
@@ -15,6 +16,7 @@ mod test_case;
 mod yaml;
 
 pub use diagnostic::{Diagnostics, Span, did_you_mean};
+pub use indexes::{IndexError, IndexNames, resolve_indexes};
 pub use model::{
     BinaryEncoding, Debezium, DecimalEncoding, Envelope, Format, KeyFormat, Length, META_COLUMNS, OnError, Source,
     SourceKind, Start, TimestampUnit, Topology, VERSION_COLUMN, View,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Scalar, Span, TestCase};
+use super::{IndexNames, Scalar, Span, TestCase};
 use crate::row::Column;
 
 /// Every source has these, in this order, after its declared columns.
@@ -82,6 +82,8 @@ pub struct Source {
     /// For a journal: whether it takes appends, and so has no other writer.
     pub append: bool,
     pub partitions: Option<u32>,
+    /// For a table: the places of each index's columns.
+    pub indexes: Vec<Vec<usize>>,
 }
 
 impl Source {
@@ -111,6 +113,7 @@ impl Source {
             on_error: OnError::DeadLetter,
             append: false,
             partitions: None,
+            indexes: Vec::new(),
         }
     }
 
@@ -189,6 +192,7 @@ pub struct View {
     pub ttl: Option<Length>,
     /// Where `emit: final` is written, if it is.
     pub emits_final: Option<Span>,
+    pub indexes: Vec<IndexNames>,
 }
 
 impl View {

@@ -14,7 +14,7 @@ pub(super) const MAX_TOPIC_LENGTH: usize = 249;
 /// An application's name and a view's must fit in one topic name together.
 pub(super) const MAX_NAME_LENGTH: usize = 100;
 
-const VIEW_KEYS: [&str; 12] = [
+const VIEW_KEYS: [&str; 13] = [
     "sql",
     "topic",
     "format",
@@ -27,6 +27,7 @@ const VIEW_KEYS: [&str; 12] = [
     "emit",
     "ttl",
     "revision",
+    "indexes",
 ];
 pub(super) const ON_ERROR: [(&str, OnError); 2] = [("dead_letter", OnError::DeadLetter), ("fail", OnError::Fail)];
 
@@ -175,6 +176,7 @@ impl Reader<'_> {
         let key = fields.get("key").map(|node| self.report.names(node)).unwrap_or_default();
         let partitions = fields.get("partitions").and_then(|node| self.report.number(node, 1..=MAX_PARTITIONS));
         let revision = fields.get("revision").and_then(|node| self.report.number(node, 1..=MAX_REVISION)).unwrap_or(1);
+        let indexes = fields.get("indexes").map(|node| self.report.indexes(node)).unwrap_or_default();
         let Some(sql) = fields.get("sql") else {
             self.report.error(&name.span, format!("`{}` has no `sql`", name.text), "add `sql: SELECT ...`");
             return None;
@@ -194,6 +196,7 @@ impl Reader<'_> {
             retention,
             ttl,
             emits_final: fields.key_span("emit").filter(|_| is_final).cloned(),
+            indexes,
         })
     }
 }

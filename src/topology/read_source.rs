@@ -7,12 +7,12 @@ use super::fields::Fields;
 use super::read::{MAX_PARTITIONS, MAX_TOPIC_LENGTH, ON_ERROR, Reader};
 use super::{
     BinaryEncoding, Debezium, DecimalEncoding, Envelope, Format, KeyFormat, Node, OnError, Scalar, Source, SourceKind,
-    Start, TimestampUnit, column_type, did_you_mean,
+    Start, TimestampUnit, column_type, did_you_mean, resolve_indexes,
 };
 use crate::row::{Column, Type, find_name};
 
 const DEFAULT_IDLE_AFTER: Duration = Duration::from_secs(60);
-const SOURCE_KEYS: [&str; 20] = [
+const SOURCE_KEYS: [&str; 21] = [
     "kind",
     "topic",
     "columns",
@@ -33,6 +33,7 @@ const SOURCE_KEYS: [&str; 20] = [
     "flattened",
     "on_truncate",
     "envelope",
+    "indexes",
 ];
 
 impl Reader<'_> {
@@ -79,6 +80,7 @@ impl Reader<'_> {
                 .unwrap_or(false),
             append: fields.get("append").and_then(|node| self.report.boolean(node)).unwrap_or(false),
             partitions: fields.get("partitions").and_then(|node| self.report.number(node, 1..=MAX_PARTITIONS)),
+            indexes: Vec::new(),
         };
         self.check_journal_settings(&fields, &source);
         self.check_time_settings(&fields, &source);
@@ -97,6 +99,7 @@ impl Reader<'_> {
         if let Some(Node::Map(units, _)) = fields.get("timestamp_unit") {
             self.column_units(units, &mut source);
         }
+        source.indexes = self.source_indexes(&fields, &source);
         self.check_formats(&fields, &source);
         if key_format.is_some() {
             self.check_key_format(&fields, &source);
@@ -145,6 +148,22 @@ impl Reader<'_> {
                 self.report.error(span, format!("`{name}` has two units"), "keep one of them");
             }
         }
+    }
+
+    fn source_indexes(&mut self, fields: &Fields, source: &Source) -> Vec<Vec<usize>> {
+        let Some((node, span)) = fields.get("indexes").zip(fields.key_span("indexes")) else { return Vec::new() };
+        let declared = self.report.indexes(node);
+        if source.kind != SourceKind::Table && !declared.is_empty() {
+            let message = format!("only a table can have indexes, and this is a {}", source.kind.name());
+            self.report.error(span, message, "add `kind: table`, or index a view of it that is a table");
+            return Vec::new();
+        }
+        resolve_indexes(&declared, &source.columns).unwrap_or_else(|errors| {
+            for error in errors {
+                self.report.error(&error.span, error.message, error.hint);
+            }
+            Vec::new()
+        })
     }
 
     fn check_time_settings(&mut self, fields: &Fields, source: &Source) {

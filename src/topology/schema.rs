@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Map, Value, json};
 
+use super::indexes::{MAX_INDEX_COLUMNS, MAX_INDEXES};
 use super::read::{MAX_NAME_LENGTH, MAX_PARTITIONS, MAX_REVISION, MAX_TASKS, ON_ERROR};
 use super::{Envelope, Format, KeyFormat, SourceKind, TimestampUnit, test_case};
 
@@ -67,6 +68,7 @@ fn source() -> Value {
             ("on_truncate", choice(&names(&ON_ERROR)), "For Debezium: what a truncate does. By default, fail."),
             ("append", boolean(), "For a journal: takes appends over HTTP, as the topic's only writer."),
             ("partitions", number(1..=MAX_PARTITIONS), "With `append`: how many partitions hold the entities."),
+            ("indexes", indexes(), "For a table: the columns to find rows by, as in [[email], [customer, total]]."),
         ],
     )
 }
@@ -101,6 +103,7 @@ fn view() -> Value {
             ("retention", duration(), "How long after its end a window is kept. Needs `grace`."),
             ("ttl", duration(), "How long de-duplication remembers a key."),
             ("revision", number(1..=MAX_REVISION), "Raise it when the view's meaning changes. By default, 1."),
+            ("indexes", indexes(), "For a table: the columns to find rows by, as in [[email], [customer, total]]."),
         ],
     )
 }
@@ -186,6 +189,11 @@ fn text() -> Value {
 
 fn column_names() -> Value {
     json!({"anyOf": [text(), {"type": "array", "items": text()}]})
+}
+
+fn indexes() -> Value {
+    let columns = json!({"type": "array", "items": text(), "minItems": 1, "maxItems": MAX_INDEX_COLUMNS});
+    merged(list_of(json!({"anyOf": [text(), columns]})), json!({"maxItems": MAX_INDEXES}))
 }
 
 fn number(range: RangeInclusive<u32>) -> Value {

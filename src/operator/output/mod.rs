@@ -1,5 +1,6 @@
-//! The end of a view: its stored rows, its topic and its followers.
+//! The end of a view: its stored rows, its indexes, its topic and its followers.
 
+pub mod index;
 pub mod materialize;
 pub mod notify;
 pub mod publish_stream;

@@ -97,6 +97,9 @@ pub struct Build {
     /// The history that it holds, by topic. The first release did not record it.
     #[serde(default)]
     pub starts: Option<BTreeMap<String, TopicStart>>,
+    /// The epoch that added each of a table's indexes, by the index's signature.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub indexes: BTreeMap<String, u32>,
     /// Why this binary builds it again, though its definition is the same.
     #[serde(skip)]
     pub stale_reason: Option<String>,
@@ -139,6 +142,13 @@ impl Lineage {
             None if epoch == 0 => name,
             None => format!("{name}.e{epoch}"),
         }
+    }
+
+    /// The epoch that added a table's index, and whether the table had state by then.
+    pub fn index_start(&self, table: &str, signature: &str) -> (u32, bool) {
+        let Some(build) = self.builds.get(&table.to_lowercase()) else { return (0, false) };
+        let epoch = build.indexes.get(signature).copied().unwrap_or(build.epoch);
+        (epoch, epoch > build.first_epoch.unwrap_or(build.epoch))
     }
 
     /// Every id under which a suspended relation, or a backfill source of it, can have state.

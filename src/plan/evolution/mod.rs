@@ -52,7 +52,9 @@ impl Lineage {
                 action = DeployAction::Resume;
             }
             let build = match (old, &action) {
-                (Some(old), DeployAction::Keep | DeployAction::Resume) => continued(old, new),
+                (Some(old), DeployAction::Keep) => continued(old, with_kept_indexes(old, new)),
+                // A suspension keeps no index.
+                (Some(old), DeployAction::Resume) => continued(old, new),
                 _ => new,
             };
             next.builds.insert(relation.id.clone(), build);
@@ -130,18 +132,30 @@ fn build(plan: &Plan, index: RelationId, epoch: u32) -> Build {
         missing_history: Vec::new(),
         first_epoch: None,
         starts: None,
+        indexes: relation.indexes.iter().map(|index| (index.signature.clone(), epoch)).collect(),
         stale_reason: None,
     }
 }
 
-/// The old build, with the columns and units that the new one declares.
+/// The indexes that the old build has too go on from the epochs that added them.
+fn with_kept_indexes(old: &Build, mut new: Build) -> Build {
+    for (signature, since) in &mut new.indexes {
+        if let Some(old_since) = old.indexes.get(signature) {
+            *since = *old_since;
+        }
+    }
+    new
+}
+
+/// The old build, with the columns, units and indexes that the new one declares.
 fn continued(old: &Build, mut new: Build) -> Build {
     for (column, since) in &mut new.columns {
         if let Some((_, old_since)) = old.columns.iter().find(|(known, _)| known == column) {
             *since = *old_since;
         }
     }
-    Build { columns: new.columns, units: new.units, required: &old.required & &new.required, ..old.clone() }
+    let required = &old.required & &new.required;
+    Build { columns: new.columns, units: new.units, required, indexes: new.indexes, ..old.clone() }
 }
 
 /// What an epoch's views, and the copies made for them, read.
@@ -186,7 +200,8 @@ impl Needs {
             | Op::Publish(_)
             | Op::Notify(_)
             | Op::Scan(_)
-            | Op::Prune(_) => false,
+            | Op::Prune(_)
+            | Op::Index(_) => false,
         };
         // Such a store shows its readers only one row of each key.
         let hides_rows = matches!(store.op, Op::Materialize { .. }) && (table.key.is_none() || table.may_collide);

@@ -236,6 +236,9 @@ pub fn report(change: &Change, manifest: &Manifest, is_same_topology: bool) {
             DeployAction::Keep | DeployAction::Refuse(_) => {}
         }
     }
+    for topic in manifest.retired_indexes() {
+        tracing::info!("the topic {topic} held an index that is no longer in use, and can be deleted");
+    }
     for (name, loss) in losses {
         tracing::warn!("`{name}`: {loss}; going ahead, as --accept-data-loss allows");
     }

@@ -11,7 +11,7 @@ use super::topics::{TopicBounds, bounds_of, ensure, state_topics};
 use crate::broker::{Broker, Partition, is_same_topic};
 use crate::exchange::Partitioner;
 use crate::plan::{
-    Definition, DeployAction, Layout, Lineage, PRUNING_SUFFIX, Plan, RelationId, RelationRole, TopicStart,
+    Definition, DeployAction, INDEX_INFIX, Layout, Lineage, PRUNING_SUFFIX, Plan, RelationId, RelationRole, TopicStart,
 };
 use crate::sql;
 use crate::task::{FORMAT, Failure};
@@ -332,6 +332,14 @@ impl Manifest {
             self.topics.insert(spec.name.to_string(), StateTopic { id: info.id, serves: serves.unwrap_or_default() });
         }
         self.verify_topics(broker)
+    }
+
+    /// The changelogs of the indexes that are no longer in use. Nothing reads them again.
+    pub fn retired_indexes(&self) -> impl Iterator<Item = &str> {
+        let is_of_index = |name: &str, topic: &StateTopic| {
+            topic.serves.iter().any(|table| name.contains(&format!("-vs-{table}{INDEX_INFIX}")))
+        };
+        self.retired.iter().filter(move |(name, topic)| is_of_index(name, topic)).map(|(name, _)| name.as_str())
     }
 
     /// Whether a changelog holds state of this name, or once did.

@@ -4,8 +4,8 @@ use super::relations::{Relations, blank};
 use crate::plan::{BackfillSource, Clock, Keyed, Op, Prune, PublishedKey, Relation, RelationId, RelationRole};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
+use crate::sql::graph::Draft;
 use crate::sql::graph::flow::Flow;
-use crate::sql::graph::{Draft, op_columns};
 use crate::sql::lower::Lowering;
 use crate::sql::syntax::names::Names;
 use crate::sql::syntax::parse;
@@ -69,12 +69,7 @@ impl Relations<'_> {
         let table = original.table.as_ref().ok_or_else(not_stored)?;
         let name = original.name.to_lowercase();
         let flow = self.tables[&original.epoch].flows[&name].clone();
-        let store = &self.graph.steps[table.stored_by];
-        let key = match &store.draft {
-            Draft::Op(Op::Aggregate(aggregate)) => op_columns(&store.makes[..aggregate.keyed.key.len()]),
-            Draft::Op(op) if let Some(keyed) = op.keyed() => keyed.key.clone(),
-            _ => return Err(not_stored()),
-        };
+        let (_, key) = self.graph.steps[table.stored_by].store_and_key().ok_or_else(not_stored)?;
         let scan =
             Relation { reads: vec![index], ..blank(self.lineage, &original.name, epoch, RelationRole::ScanOf(index)) };
         let input = *table.steps.last().unwrap_or(&table.stored_by);

@@ -2,5 +2,6 @@
 
 pub mod backfill_sources;
 pub mod fingerprint;
+mod indexes;
 pub mod relations;
 pub mod whole_plan;

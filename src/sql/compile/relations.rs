@@ -8,6 +8,7 @@ use datafusion_sql::sqlparser::tokenizer::Token;
 use typed_index_collections::TiVec;
 
 use super::fingerprint;
+use super::indexes::{DeclaredIndex, add_indexes, indexes_of_view};
 use crate::plan::{
     Definition, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Relation, RelationId, RelationRole,
     SCAN_SUFFIX, Usage,
@@ -44,6 +45,7 @@ pub struct Relations<'a> {
     /// What the SQL of each epoch's views can name.
     pub tables: BTreeMap<u32, Tables>,
     views: Vec<DeclaredView<'a>>,
+    indexes: Vec<DeclaredIndex>,
     topics: InternalTopics,
 }
 
@@ -69,6 +71,7 @@ pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> R
         revision: 1,
         columns: Vec::new(),
         table: None,
+        indexes: Vec::new(),
         output: None,
         reads: Vec::new(),
         usage: Usage::default(),
@@ -96,6 +99,7 @@ impl<'a> Relations<'a> {
             relations: TiVec::new(),
             tables: BTreeMap::new(),
             views: Vec::new(),
+            indexes: Vec::new(),
             topics: InternalTopics::new(&topology.application),
         }
     }
@@ -103,7 +107,12 @@ impl<'a> Relations<'a> {
     /// Gives what is wrong with its `time`.
     pub fn add_source(&mut self, source: &Source) -> Vec<Problem> {
         let relation = blank(self.lineage, &source.name, self.lineage.epoch_of(&source.name), RelationRole::Declared);
+        self.declare_indexes(self.relations.next_key(), source.indexes.clone());
         self.lower_source(source, relation, true)
+    }
+
+    fn declare_indexes(&mut self, table: RelationId, indexes: Vec<Vec<usize>>) {
+        self.indexes.extend(indexes.into_iter().map(|columns| DeclaredIndex { table, columns }));
     }
 
     pub fn lower_source(&mut self, source: &Source, mut relation: Relation, is_stored: bool) -> Vec<Problem> {
@@ -216,11 +225,13 @@ impl<'a> Relations<'a> {
         };
         let (columns, table) =
             complete(&mut lowering, view, &mut flow, topic.as_ref(), is_copy).map_err(|problem| vec![problem])?;
+        let indexes = if is_copy { Vec::new() } else { indexes_of_view(view, &columns, table.as_ref())? };
         warnings.extend(lowering.warnings);
         let kinds = lowering.stores.kinds;
         let usage = usage(&flow);
         tables.flows.insert(view.name.to_lowercase(), flow);
         self.add_changelogs(owner, &relation.id, kinds);
+        self.declare_indexes(owner, indexes);
 
         let fails = reads.iter().any(|&read| self.relations[read].on_error == OnError::Fail);
         self.relations.push(Relation {
@@ -301,6 +312,7 @@ impl<'a> Relations<'a> {
 
     /// The plan, unless some views have expressions that cannot run. `text` is the topology's.
     pub fn finish(mut self, text: &str) -> Result<Plan, Vec<(&'a View, Problem)>> {
+        add_indexes(&self.indexes, self.lineage, &mut self.relations, &mut self.graph, &mut self.topics);
         let view_of = |relation: RelationId| {
             self.views.iter().find(|declared| declared.relation == relation).map(|declared| declared.view)
         };

@@ -26,6 +26,7 @@ pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
             journal.keyed.key.iter_mut().chain(&mut journal.row).chain(&mut journal.version).collect()
         }
         Op::Unnest(columns) | Op::Notify(columns) | Op::Scan(columns) => columns.iter_mut().collect(),
+        Op::Index(indexing) => indexing.entry.iter_mut().collect(),
         Op::Window(windowing) => windowing
             .lateness
             .iter_mut()

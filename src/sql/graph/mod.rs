@@ -23,7 +23,7 @@ use self::flow::Window;
 use super::Problem;
 use crate::plan::{Call, Join, NodeId, Op, Placement, RelationId, Timing};
 use crate::row::Column;
-use crate::state::Expiry;
+use crate::state::{Expiry, StoreId};
 
 pub enum Draft {
     Compute(Vec<Formula>),
@@ -64,11 +64,21 @@ impl Step {
                 | Op::Materialize { .. }
                 | Op::Publish(_)
                 | Op::Notify(_)
-                | Op::Prune(_) => false,
+                | Op::Prune(_)
+                | Op::Index(_) => false,
                 // These have drafts of their own.
                 Op::Compute(_) | Op::Filter(_) | Op::Join(_) => false,
             },
         }
+    }
+
+    /// For a step that holds a table's rows: their store, and the ids that its output has for that store's key.
+    pub fn store_and_key(&self) -> Option<(StoreId, Vec<usize>)> {
+        let Draft::Op(op) = &self.draft else { return None };
+        let keyed = op.keyed()?;
+        let is_aggregate = matches!(op, Op::Aggregate(_));
+        let key = if is_aggregate { op_columns(&self.makes[..keyed.key.len()]) } else { keyed.key.clone() };
+        Some((keyed.store, key))
     }
 
     /// Whether it stores the columns that later steps read.
@@ -91,7 +101,8 @@ impl Step {
                 | Op::Publish(_)
                 | Op::Notify(_)
                 | Op::Scan(_)
-                | Op::Prune(_) => false,
+                | Op::Prune(_)
+                | Op::Index(_) => false,
                 // These have drafts of their own.
                 Op::Compute(_) | Op::Filter(_) | Op::Join(_) => false,
             },

@@ -111,7 +111,8 @@ impl Step {
                 | Op::Publish(_)
                 | Op::Notify(_)
                 | Op::Scan(_)
-                | Op::Prune(_) => has_expiries,
+                | Op::Prune(_)
+                | Op::Index(_) => has_expiries,
                 // These have drafts of their own.
                 Op::Compute(_) | Op::Filter(_) | Op::Join(_) => has_expiries,
             },
@@ -143,7 +144,8 @@ fn prune_op(op: &mut Op, is_wanted: &[bool]) {
         | Op::Publish(_)
         | Op::Notify(_)
         | Op::Scan(_)
-        | Op::Prune(_) => {}
+        | Op::Prune(_)
+        | Op::Index(_) => {}
         // These have drafts of their own.
         Op::Compute(_) | Op::Filter(_) | Op::Join(_) => {}
     }
