@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::plan::RelationId;
+use crate::plan::{Relation, RelationId};
 use crate::row;
 use crate::runtime::Instance;
 use crate::task::Backfill;
@@ -21,6 +21,7 @@ struct View {
     name: String,
     kind: ViewKind,
     columns: Vec<Column>,
+    indexes: Vec<Index>,
     /// The key's columns, in key order.
     key: Option<Vec<String>>,
     /// Where its changes are published.
@@ -31,6 +32,16 @@ struct View {
     backfill: Option<Backfill>,
     /// The topics that had lost their first records before the view was built.
     missing_history: Vec<String>,
+}
+
+/// A secondary index of a table.
+#[derive(Serialize, JsonSchema)]
+struct Index {
+    name: String,
+    /// The indexed columns, in order.
+    columns: Vec<String>,
+    /// Whether every task has built it. Until then, reads do without it.
+    is_built: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -99,6 +110,7 @@ impl View {
             name: relation.name.clone(),
             kind: if relation.table.is_some() { ViewKind::Table } else { ViewKind::Stream },
             columns: describe(&relation.columns),
+            indexes: Index::all_of(instance, relation),
             key: key.map(|key| key.iter().map(|&column| relation.columns[column].name.clone()).collect()),
             topic: relation.output.as_ref().map(|output| output.name.to_string()),
             revision: relation.revision,
@@ -106,6 +118,18 @@ impl View {
             backfill,
             missing_history: instance.missing_history(index).into_iter().map(str::to_owned).collect(),
         }
+    }
+}
+
+impl Index {
+    fn all_of(instance: &Instance, relation: &Relation) -> Vec<Self> {
+        let checkpoints = instance.cluster.checkpoints().clone();
+        let described = relation.indexes.iter().map(|index| Self {
+            name: index.name.clone(),
+            columns: index.columns.iter().map(|&column| relation.columns[column].name.clone()).collect(),
+            is_built: checkpoints.iter().all(|known| known.as_ref().is_some_and(|known| known.has_built(index))),
+        });
+        described.collect()
     }
 }
 

@@ -14,6 +14,7 @@ mod difference;
 mod follow;
 mod freshness;
 mod graph;
+mod index_range;
 mod journal;
 mod json;
 mod key_range;

@@ -4,11 +4,13 @@
 //! and no instance, so it survives a rebalance, and cursors sort as their rows do.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use arrow::array::{AsArray, RecordBatch};
 use serde::{Deserialize, Serialize};
 
 use super::batch::{interleaved, name_bytes, record_batch};
+use super::index_range::{IndexRange, RowKeys};
 use super::key_range::{after, key_range};
 use super::stores::Stores;
 use super::{AsOf, Budget, Cost, Query, QueryError, Scope, compile_filter, find_view, pack_key};
@@ -19,7 +21,7 @@ use crate::row::{Batch, Origin, PackedRows, RowPacker, copies_of};
 use crate::runtime::Instance;
 use crate::sql::RowFilter;
 use crate::state;
-use crate::state::Snapshot;
+use crate::state::{Expiry, Snapshot};
 use crate::topology::TimestampUnit;
 
 /// The budget is checked after this much has been read.
@@ -204,56 +206,26 @@ impl<'a> Selection<'a> {
     }
 
     fn scan(&self, stores: &Stores, size: PageSize, budget: &Budget) -> Result<PartialPage, QueryError> {
-        let instance = stores.instance;
-        let snapshots = stores.snapshots();
-        let mut page = PartialPage::default();
         if self.range.start >= self.range.end {
-            return Ok(page);
+            return Ok(PartialPage::default());
         }
-        let from = self.keyed.store.key(&self.range.start);
-        let to = self.keyed.store.key(&self.range.end);
-        let node = &instance.plan.nodes[self.table.stored_by];
-        let expiry = node.expiries.iter().find(|expiry| expiry.store == self.keyed.store);
-        // An entry that has expired by its task's watermark is not listed, though it may still be stored.
-        let watermarks = Vec::from_iter(stores.checkpoints().map(|checkpoint| checkpoint.time(node).at));
-        let open = |snapshot| {
-            if self.is_one_key { Snapshot::only(snapshot, &from) } else { Snapshot::cursor(snapshot, &from, &to) }
-        };
-        let mut cursors: Vec<_> = snapshots.iter().copied().map(open).collect();
-        let mut rows = StoredRows::new(&instance.plan, self.table);
-        let mut keys = Vec::new();
-        let mut chunk_keys = size.rows.saturating_add(1);
-        let began = instance.clock.uptime();
-        loop {
-            let mut least: Option<(&[u8], &[u8], usize)> = None;
-            for (store, cursor) in cursors.iter().enumerate() {
-                let entry = cursor.entry().map_err(|error| stores.record_failure(store, error))?;
-                if let Some((key, value)) = entry
-                    && least.is_none_or(|(least_key, ..)| key < least_key)
-                {
-                    least = Some((key, value, store));
-                }
-            }
-            let is_exhausted = least.is_none();
-            if let Some((key, value, store)) = least {
-                let key = &key[self.keyed.store.0.len()..];
-                if expiry.is_none_or(|expiry| Some(expiry.of(key, value)) > watermarks[store]) {
-                    rows.push(keys.len(), key, value, snapshots[store])
-                        .map_err(|error| stores.record_failure(store, error))?;
-                }
-                keys.push(key.to_vec());
-                cursors[store].advance();
-            }
-            if is_exhausted || keys.len() >= chunk_keys || rows.is_full() || rows.bytes() >= CHUNK_BYTES {
-                rows.finish(|rows| self.add_rows(rows, &keys, size, &mut page))?;
-                if is_exhausted || page.has_more {
-                    return Ok(page);
-                }
-                budget.check(instance.clock.uptime() - began)?;
-                keys.clear();
-                chunk_keys = CHUNK_KEYS;
+        let builder = PageBuilder::new(self, stores, size, budget);
+        match self.keys_from_index(stores)? {
+            Some(keys) => builder.fill_by_keys(keys),
+            None => builder.fill_by_range(),
+        }
+    }
+
+    /// `None` if no index is better than the range of keys.
+    fn keys_from_index<'s>(&self, stores: &'s Stores<'s>) -> Result<Option<RowKeys<'s>>, QueryError> {
+        let Some(filter) = self.filter.as_ref().filter(|_| !self.is_one_key) else { return Ok(None) };
+        for candidate in IndexRange::candidates(self.relation, self.table.key.as_deref(), &filter.implied) {
+            if let Some(keys) = candidate.row_keys(stores, &self.range)? {
+                stores.instance.metrics.index_reads.with_label_values(&[&candidate.index.name]).inc();
+                return Ok(Some(keys));
             }
         }
+        Ok(None)
     }
 
     /// Adds the rows that meet the filter, until the page is full. A row's origin gives the index of its key.
@@ -295,5 +267,114 @@ impl<'a> Selection<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Makes a page of a table's entries, which it takes in key order and decodes a chunk at a time.
+struct PageBuilder<'a> {
+    selection: &'a Selection<'a>,
+    stores: &'a Stores<'a>,
+    snapshots: Vec<&'a Snapshot<'a>>,
+    size: PageSize,
+    budget: &'a Budget,
+    began: Duration,
+    expiry: Option<&'a Expiry>,
+    /// An entry that has expired by its task's watermark is not listed, though it may still be stored.
+    watermarks: Vec<Option<i64>>,
+    /// The chunk, and how many keys end it.
+    rows: StoredRows<'a>,
+    keys: Vec<Vec<u8>>,
+    chunk_keys: usize,
+    page: PartialPage,
+}
+
+impl<'a> PageBuilder<'a> {
+    fn new(selection: &'a Selection<'a>, stores: &'a Stores<'a>, size: PageSize, budget: &'a Budget) -> Self {
+        let instance = stores.instance;
+        let node = &instance.plan.nodes[selection.table.stored_by];
+        Self {
+            selection,
+            stores,
+            snapshots: stores.snapshots(),
+            size,
+            budget,
+            began: instance.clock.uptime(),
+            expiry: node.expiries.iter().find(|expiry| expiry.store == selection.keyed.store),
+            watermarks: stores.checkpoints().map(|checkpoint| checkpoint.time(node).at).collect(),
+            rows: StoredRows::new(&instance.plan, selection.table),
+            keys: Vec::new(),
+            chunk_keys: size.rows.saturating_add(1),
+            page: PartialPage::default(),
+        }
+    }
+
+    fn fill_by_range(mut self) -> Result<PartialPage, QueryError> {
+        let Selection { keyed, range, is_one_key, .. } = self.selection;
+        let from = keyed.store.key(&range.start);
+        let to = keyed.store.key(&range.end);
+        let open = |snapshot| {
+            if *is_one_key { Snapshot::only(snapshot, &from) } else { Snapshot::cursor(snapshot, &from, &to) }
+        };
+        let mut cursors: Vec<_> = self.snapshots.iter().copied().map(open).collect();
+        while !self.page.has_more {
+            let mut least: Option<(&[u8], &[u8], usize)> = None;
+            for (store, cursor) in cursors.iter().enumerate() {
+                let entry = cursor.entry().map_err(|error| self.stores.record_failure(store, error))?;
+                if let Some((key, value)) = entry
+                    && least.is_none_or(|(least_key, ..)| key < least_key)
+                {
+                    least = Some((key, value, store));
+                }
+            }
+            let Some((key, value, store)) = least else { break };
+            self.add(store, key[keyed.store.0.len()..].to_vec(), Some(value))?;
+            cursors[store].advance();
+        }
+        self.finish()
+    }
+
+    fn fill_by_keys(mut self, mut keys: RowKeys) -> Result<PartialPage, QueryError> {
+        let mut buffer = Vec::new();
+        while !self.page.has_more {
+            let Some((key, store)) = keys.next().transpose()? else { break };
+            let store_key = self.selection.keyed.store.write_key(&key, &mut buffer);
+            let value =
+                self.snapshots[store].get(store_key).map_err(|error| self.stores.record_failure(store, error))?;
+            self.add(store, key, value.as_deref())?;
+        }
+        self.finish()
+    }
+
+    /// `store` is a place among the stores. An index can have a key with no `value`, if its row has expired.
+    fn add(&mut self, store: usize, key: Vec<u8>, value: Option<&[u8]>) -> Result<(), QueryError> {
+        if let Some(value) = value
+            && self.expiry.is_none_or(|expiry| Some(expiry.of(&key, value)) > self.watermarks[store])
+        {
+            let pushed = self.rows.push(self.keys.len(), &key, value, self.snapshots[store]);
+            pushed.map_err(|error| self.stores.record_failure(store, error))?;
+        }
+        self.keys.push(key);
+        if self.keys.len() >= self.chunk_keys || self.rows.is_full() || self.rows.bytes() >= CHUNK_BYTES {
+            self.end_chunk()?;
+            if !self.page.has_more {
+                self.budget.check(self.stores.instance.clock.uptime() - self.began)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_chunk(&mut self) -> state::Result<()> {
+        let Self { selection, rows, keys, size, page, .. } = self;
+        rows.finish(|rows| selection.add_rows(rows, keys, *size, page))?;
+        self.keys.clear();
+        self.chunk_keys = CHUNK_KEYS;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<PartialPage, QueryError> {
+        if !self.keys.is_empty() {
+            self.end_chunk()?;
+        }
+        Ok(self.page)
     }
 }

@@ -16,6 +16,7 @@ pub struct Metrics {
     pub restored: IntCounter,
     pub followers: IntGauge,
     pub slow_followers: IntCounter,
+    pub index_reads: IntCounterVec,
     pub commit_duration: Histogram,
     pub http_duration: HistogramVec,
     pub registry: Registry,
@@ -72,6 +73,7 @@ impl Metrics {
                 IntGauge::with_opts(options("followers", "Subscriptions to this instance's tasks.")),
             ),
             slow_followers: counter("slow_followers_total", "Subscriptions that were ended for falling behind."),
+            index_reads: counters("index_reads_total", "index", "Reads that found their rows through an index."),
             appends: register(
                 &registry,
                 IntCounterVec::new(options("appends_total", "Appends answered, retries too."), &["source", "result"]),
@@ -125,6 +127,9 @@ impl Metrics {
                 if applies {
                     counters.with_label_values(&[name]);
                 }
+            }
+            for index in &relation.indexes {
+                self.index_reads.with_label_values(&[&index.name]);
             }
         }
         for source in plan.declared_sources().iter().filter(|source| source.append) {
