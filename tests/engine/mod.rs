@@ -16,6 +16,7 @@ mod format_1_under_way;
 mod formats;
 mod fuzz;
 mod history;
+mod indexes;
 mod instances;
 mod journal;
 mod layers;
