@@ -15,6 +15,7 @@ mod follow;
 mod freshness;
 mod grant;
 mod graph;
+mod index_range;
 mod journal;
 mod json;
 mod key_range;
