@@ -1,5 +1,6 @@
 //! The commands: the only place where the parts are wired together.
 
+mod client;
 mod connection;
 mod exit;
 mod infer;
@@ -9,7 +10,9 @@ mod query;
 mod replay;
 mod reset;
 mod run;
+mod serving;
 mod signals;
+mod sql;
 mod test;
 mod token;
 mod validate;
@@ -55,6 +58,8 @@ enum Command {
     },
     /// Read a view from a running instance
     Query(query::Query),
+    /// Run an ad hoc query over the views of a running instance
+    Sql(sql::Sql),
     /// Print a source definition for a topic, from its records or its schema
     Infer(infer::Infer),
     /// Delete an application's internal topics and offsets, so that it starts over
@@ -80,6 +85,7 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Replay(replay) => replay.execute(),
         Command::Test { paths } => test::execute(&paths),
         Command::Query(query) => query.execute(),
+        Command::Sql(sql) => sql.execute(),
         Command::Infer(infer) => infer.execute(),
         Command::Reset(reset) => reset.execute(),
         Command::Validate(validate) => validate.execute(),

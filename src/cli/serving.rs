@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::Args;
 use reqwest::Url;
 use tokio::runtime::Runtime;
@@ -14,7 +15,8 @@ use super::signals;
 use super::token::parse_token;
 use crate::plan::Plan;
 use crate::read::service::{Peers, ReadService};
-use crate::server::FileError;
+use crate::read::sql::QueryPool;
+use crate::server::{FileError, postgres};
 use crate::server::access::Tokens;
 use crate::server::http::{Access, BLOCKING_THREADS, Server, accept};
 use crate::server::tls::{Tls, watch_authorities};
@@ -28,6 +30,15 @@ pub struct ServingFlags {
     /// The address for the HTTP API, probes and metrics
     #[arg(long, env = "VIEWSTREAM_LISTEN", default_value = "127.0.0.1:8080")]
     listen: String,
+    /// The address for the PostgreSQL protocol [default: none]
+    #[arg(long, value_name = "ADDRESS", env = "VIEWSTREAM_PG_LISTEN")]
+    pg_listen: Option<String>,
+    /// What the running ad hoc queries may hold together, on top of --memory [default: a quarter of that]
+    #[arg(long, value_name = "SIZE", env = "VIEWSTREAM_QUERY_MEMORY")]
+    query_memory: Option<ByteSize>,
+    /// How long an ad hoc query may take
+    #[arg(long, value_name = "DURATION", env = "VIEWSTREAM_QUERY_TIMEOUT", default_value = "60s", value_parser = humantime::parse_duration)]
+    query_timeout: Duration,
     /// The HOST:PORT at which other instances reach this one [default: --listen]
     #[arg(long, env = "VIEWSTREAM_ADVERTISE", value_parser = parse_advertised)]
     advertise: Option<Advertised>,
@@ -91,13 +102,15 @@ pub struct Serving {
     pub http: Arc<Server>,
     /// The URL at which other instances reach this one.
     pub advertised: String,
-    runtime: Runtime,
+    runtimes: Vec<Runtime>,
 }
 
 impl Serving {
     /// The servers' tasks share the stores, which must be closed before RocksDB's statics are torn down.
     pub fn stop(self) {
-        self.runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        for runtime in self.runtimes {
+            runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        }
     }
 }
 
@@ -106,9 +119,12 @@ impl ServingFlags {
     pub fn start(&self, plan: &Arc<Plan>, memory: usize) -> Result<Serving, Exit> {
         let tokens = self.tokens(plan)?;
         let tls = self.tls()?;
-        let reads = Arc::new(ReadService::new(self.peers()?));
+        let query_memory = self.query_memory.map_or(memory / 4, |size| size.as_u64() as usize);
+        let (queries, query_runtime) = QueryPool::start(query_memory, self.query_timeout)?;
+        let reads = Arc::new(ReadService::new(self.peers()?, queries));
         let listener = self.bind("--listen", &self.listen)?;
         let address = listener.local_addr()?;
+        let pg_runtime = self.start_postgres(postgres::Server::new(reads.clone(), tokens.clone(), tls.clone()))?;
         let http = Server::new(reads.clone(), Access { tokens, hosts: self.hosts() }, memory);
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -129,7 +145,24 @@ impl ServingFlags {
             Some(advertised) => format!("{scheme}://{}", advertised.address),
             None => format!("{scheme}://{address}"),
         };
-        Ok(Serving { reads, http, advertised, runtime })
+        let runtimes = [runtime].into_iter().chain(pg_runtime).chain([query_runtime]).collect();
+        Ok(Serving { reads, http, advertised, runtimes })
+    }
+
+    /// Its threads are its own, since brief queries read the disk on them.
+    fn start_postgres(&self, server: Arc<postgres::Server>) -> Result<Option<Runtime>, Exit> {
+        let Some(given) = &self.pg_listen else { return Ok(None) };
+        let listener = self.bind("--pg-listen", given)?;
+        tracing::info!("PostgreSQL protocol at {}", listener.local_addr()?);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("postgres")
+            .max_blocking_threads(BLOCKING_THREADS)
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
+        let _within = runtime.enter();
+        runtime.spawn(postgres::accept(tokio::net::TcpListener::from_std(listener)?, server));
+        Ok(Some(runtime))
     }
 
     fn has_tls(&self) -> bool {

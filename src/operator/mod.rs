@@ -22,6 +22,7 @@ mod top_n;
 mod unnest;
 mod weights;
 
+pub use aggregate::{Moments, Number};
 pub use context::Flushed;
 pub use dataflow::Dataflow;
 pub use effects::{CommitState, OperatorOutput, Rejected};

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::plan::{Relation, RelationId};
+use super::Grant;
+use crate::plan::{Plan, Relation, RelationId};
 use crate::row;
 use crate::runtime::Instance;
 use crate::task::Backfill;
@@ -92,6 +93,23 @@ impl Views {
         Self {
             views: listed.map(|(index, _)| View::of(instance, index, are_tasks_running)).collect(),
             journals: journals.map(Journal::of).collect(),
+        }
+    }
+
+    /// Leaves out what `grant` may not use, and the names and topics of inputs that it may not read.
+    pub fn limit_to(&mut self, grant: &Grant, plan: &Plan) {
+        if grant.may_read_all() {
+            return;
+        }
+        self.views.retain(|view| grant.may_read(&view.name));
+        self.journals.retain(|journal| grant.may_read(&journal.name) || grant.may_append(&journal.name));
+        let may_know =
+            |topic: &String| plan.sources.iter().any(|source| source.topic == *topic && grant.may_read(&source.name));
+        for view in &mut self.views {
+            view.missing_history.retain(may_know);
+            if let Some(backfill) = &mut view.backfill {
+                backfill.scanning.retain(|table| grant.may_read(table));
+            }
         }
     }
 }

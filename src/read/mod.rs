@@ -23,6 +23,7 @@ mod offer_search;
 mod offers;
 mod scan;
 pub mod service;
+pub mod sql;
 mod status;
 mod stores;
 

@@ -42,7 +42,7 @@ fn not_ready(task: u32) -> QueryError {
 }
 
 /// Whether a relation is read as the last commit left it.
-fn reads_latest(instance: &Instance, relation: RelationId) -> bool {
+pub fn reads_latest(instance: &Instance, relation: RelationId) -> bool {
     !instance.has_rounds() || instance.plan.is_local(relation)
 }
 
@@ -73,6 +73,15 @@ impl<'a> Stores<'a> {
 
     pub fn offers(instance: &'a Instance, relation: RelationId, scope: &Scope) -> Result<Vec<Offer>, QueryError> {
         Ok(Self::with_pins(instance, relation, scope, true)?.1)
+    }
+
+    /// The newest state of each task, whether or not they agree.
+    pub fn newest(instance: &'a Instance, relation: RelationId, scope: &Scope) -> Result<(Self, Vec<Offer>), QueryError> {
+        Self::with_pins(instance, relation, scope, false)
+    }
+
+    pub fn pins(&self) -> impl Iterator<Item = (u32, &Arc<Pin>)> {
+        self.tasks.iter().map(|&(task, _)| task).zip(&self.pins)
     }
 
     /// With `wants_all`, it has every pin that could be read, in the order of the offers.
@@ -219,6 +228,6 @@ impl<'a> Stores<'a> {
     }
 }
 
-fn backfilling(relation: &Relation) -> QueryError {
+pub fn backfilling(relation: &Relation) -> QueryError {
     QueryError::Unavailable(format!("`{}` is backfilling; /v1/views shows its progress", relation.name))
 }

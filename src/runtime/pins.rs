@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::task::Pin;
+use crate::task::{Checkpoint, Pin};
 
 /// A read of several instances first agrees on their states and then reads them, so a state outlasts the next.
 pub const KEPT_FOR: Duration = Duration::from_secs(2);
@@ -18,10 +18,57 @@ pub struct Pins {
     shown: VecDeque<(Arc<Pin>, Duration)>,
     /// Those that are no longer kept here, and that reads or subscriptions may still hold. The oldest is first.
     forgotten: Vec<Weak<Pin>>,
+    /// Those after which the task began to defer appends.
+    before_deferrals: Vec<Arc<Pin>>,
+    held: Vec<Hold>,
+}
+
+/// Keeps a pin for queries, unless the store loses its data first.
+struct Hold {
+    pin: Arc<Pin>,
+    /// For this instance's queries.
+    lease: Weak<()>,
+    /// For other instances' queries, by the uptime.
+    until: Duration,
 }
 
 impl Pins {
+    pub fn set_latest(&mut self, pin: Arc<Pin>) {
+        let Checkpoint { has_deferred, drained, .. } = *pin.checkpoint;
+        let is_before_deferral = |earlier: &Arc<Pin>| {
+            has_deferred && (!earlier.checkpoint.has_deferred || earlier.checkpoint.sequence == drained)
+        };
+        self.before_deferrals.extend(self.latest.replace(pin).filter(is_before_deferral));
+    }
+
+    /// The state in which the local relations have just the appends that the others have in this consistent one.
+    pub fn without_deferred(&self, shown: &Arc<Pin>) -> Option<Arc<Pin>> {
+        if !shown.checkpoint.has_deferred {
+            return Some(shown.clone());
+        }
+        self.before_deferrals.iter().find(|pin| pin.checkpoint.sequence == shown.checkpoint.drained).cloned()
+    }
+
+    /// Keeps a pin for as long as the lease that it gives lives, and at least until `now + time`.
+    pub fn hold(&mut self, pin: &Arc<Pin>, now: Duration, time: Duration) -> Arc<()> {
+        let place = self.held.iter().rposition(|hold| Arc::ptr_eq(&hold.pin, pin)).unwrap_or_else(|| {
+            self.release_holds(now);
+            self.held.push(Hold { pin: pin.clone(), lease: Weak::new(), until: now });
+            self.held.len() - 1
+        });
+        let hold = &mut self.held[place];
+        let lease = hold.lease.upgrade().unwrap_or_default();
+        hold.lease = Arc::downgrade(&lease);
+        hold.until = hold.until.max(now + time);
+        lease
+    }
+
+    fn release_holds(&mut self, now: Duration) {
+        self.held.retain(|hold| hold.lease.strong_count() > 0 || hold.until > now);
+    }
+
     pub fn show(&mut self, pin: Arc<Pin>, now: Duration) {
+        self.before_deferrals.retain(|earlier| earlier.checkpoint.sequence >= pin.checkpoint.drained);
         self.shown.retain(|(earlier, _)| earlier.checkpoint.sequence < pin.checkpoint.sequence);
         self.shown.push_back((pin, now));
         self.forget_replaced(now.saturating_sub(KEPT_FOR));
@@ -29,6 +76,7 @@ impl Pins {
 
     /// Drops those that were replaced before this uptime. Each keeps old values on disk.
     pub fn forget_replaced(&mut self, before: Duration) {
+        self.release_holds(before);
         while self.shown.len() > MAX_KEPT || self.shown.get(1).is_some_and(|&(_, at)| at < before) {
             self.forgotten.extend(self.shown.pop_front().map(|(pin, _)| Arc::downgrade(&pin)));
         }
@@ -36,7 +84,8 @@ impl Pins {
     }
 
     pub fn find(&self, sequence: u64) -> Option<Arc<Pin>> {
-        let mut alive = self.shown().cloned().chain(self.forgotten.iter().filter_map(Weak::upgrade));
+        let held = self.held.iter().rev().map(|hold| &hold.pin);
+        let mut alive = self.shown().chain(held).cloned().chain(self.forgotten.iter().filter_map(Weak::upgrade));
         alive.find(|pin| pin.checkpoint.sequence == sequence)
     }
 

@@ -123,7 +123,7 @@ impl TaskReplica {
     pub(super) fn show_latest(&self, pin: Arc<Pin>) {
         let mut followers = self.followers.lock();
         followers.tell_tables(self.task, &pin, true);
-        self.pins.lock().latest = Some(pin);
+        self.pins.lock().set_latest(pin);
     }
 
     /// Call before the store loses data.

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod http;
+pub mod postgres;
 mod setting_file;
 pub mod tls;
 

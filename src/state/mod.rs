@@ -23,7 +23,7 @@ pub use expiry::{Expiry, TimeField};
 pub use order::sort_by_key;
 pub use overlay::Overlay;
 pub use replay::Replay;
-pub use store::{ChangelogPosition, OwnedSnapshot, Snapshot, Storage, Store, Writes};
+pub use store::{ChangelogPosition, Cursor, OwnedSnapshot, Snapshot, Storage, Store, Writes};
 
 use crate::broker::murmur2;
 use crate::row::Corrupt;

@@ -328,6 +328,15 @@ impl Snapshot<'_> {
         Cursor::at(self.0.raw_iterator_opt(ending_at(to)), from)
     }
 
+    /// From the last key in `from..to` to the first.
+    pub fn reverse_cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
+        let mut options = ending_at(to);
+        options.set_iterate_lower_bound(from);
+        let mut iterator = self.0.raw_iterator_opt(options);
+        iterator.seek_to_last();
+        Cursor::Reverse(iterator)
+    }
+
     /// Over one key. Unlike a range, that can pass over the files whose filters lack it.
     pub fn only(&self, key: &[u8]) -> Cursor<'_> {
         Cursor::One(key.to_vec(), self.get(key))
@@ -363,6 +372,7 @@ impl Scan for Snapshot<'_> {
 
 pub enum Cursor<'a> {
     Range(DBRawIterator<'a>),
+    Reverse(DBRawIterator<'a>),
     One(Vec<u8>, Result<Option<Vec<u8>>>),
 }
 
@@ -378,7 +388,7 @@ impl<'a> Cursor<'a> {
 
     pub fn entry(&self) -> Result<Option<(&[u8], &[u8])>> {
         match self {
-            Self::Range(iterator) => {
+            Self::Range(iterator) | Self::Reverse(iterator) => {
                 let entry = iterator.item();
                 if entry.is_none() {
                     iterator.status()?;
@@ -393,6 +403,7 @@ impl<'a> Cursor<'a> {
     pub fn advance(&mut self) {
         match self {
             Self::Range(iterator) => iterator.next(),
+            Self::Reverse(iterator) => iterator.prev(),
             Self::One(_, value) => *value = Ok(None),
         }
     }

@@ -37,6 +37,11 @@ impl Diagnostics {
         self.0.iter().filter(|diagnostic| diagnostic.is_error).count()
     }
 
+    /// For a file whose text must not be shown.
+    pub fn first_error_offset(&self) -> Option<usize> {
+        self.0.iter().filter(|diagnostic| diagnostic.is_error).map(|diagnostic| diagnostic.span.start).min()
+    }
+
     /// All of them in file order, as a compiler prints them.
     pub fn render(&self, path: &str, text: &str, color: bool) -> String {
         let renderer = if color { Renderer::styled() } else { Renderer::plain() };

@@ -24,4 +24,4 @@ pub use model::{
 pub use read::{MAX_FILE_BYTES, read};
 pub use schema::json_schema;
 pub use test_case::{Action, Expectation, Published, Send, TestCase};
-pub use yaml::{Node, Scalar};
+pub use yaml::{Node, Scalar, parse as parse_yaml};

@@ -19,6 +19,7 @@ mod session;
 
 pub use self::groups::Groups;
 pub use self::hop::Hopping;
+pub use self::moments::{Moments, Number};
 pub use self::session::Sessionizer;
 
 use self::combine::Combiner;

@@ -43,7 +43,7 @@ pub fn owner(assignment: &Assignment, task: u32) -> Result<&MemberAssignment, Qu
     assignment.owner(task).ok_or_else(|| QueryError::unavailable(format!("task {task} has no owner")))
 }
 
-fn by_owner(assignment: &Assignment, scope: &Scope) -> Result<Vec<(MemberAssignment, Scope)>, QueryError> {
+pub fn by_owner(assignment: &Assignment, scope: &Scope) -> Result<Vec<(MemberAssignment, Scope)>, QueryError> {
     let mut shares = BTreeMap::new();
     for &(task, sequence) in &scope.tasks {
         let owner = owner(assignment, task)?;

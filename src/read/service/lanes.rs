@@ -17,6 +17,8 @@ pub enum Lane {
     Long,
     Broker,
     Metrics,
+    /// Of ad hoc queries.
+    Planning,
 }
 
 const POINT_THREADS: usize = 16;
@@ -24,15 +26,17 @@ const SHORT_THREADS: usize = 4;
 const LONG_THREADS: usize = 2;
 const BROKER_THREADS: usize = 8;
 const METRICS_THREADS: usize = 2;
-pub const LANE_THREADS: usize = POINT_THREADS + SHORT_THREADS + LONG_THREADS + BROKER_THREADS + METRICS_THREADS;
+const PLANNING_THREADS: usize = 2;
+pub const LANE_THREADS: usize = PLANNING_THREADS + POINT_THREADS + SHORT_THREADS + LONG_THREADS + BROKER_THREADS + METRICS_THREADS;
 
 /// In the order of [`Lane`]'s variants.
-static LANES: [Semaphore; 5] = [
+static LANES: [Semaphore; 6] = [
     Semaphore::const_new(POINT_THREADS),
     Semaphore::const_new(SHORT_THREADS),
     Semaphore::const_new(LONG_THREADS),
     Semaphore::const_new(BROKER_THREADS),
     Semaphore::const_new(METRICS_THREADS),
+    Semaphore::const_new(PLANNING_THREADS),
 ];
 
 impl Lane {

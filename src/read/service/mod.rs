@@ -19,12 +19,14 @@ use tokio::sync::Semaphore;
 
 pub use self::consistency::Consistency;
 pub use self::gather::Share;
+pub(super) use self::gather::{assignment, by_owner, confirmed};
 use self::lanes::LANE_THREADS;
 pub use self::lanes::Lane;
 pub use self::peers::{COUNTERS_ROUTE, Peers, Routed, TASKS_ROUTE, detail_of, read_notices, with_causes};
 pub use self::subscribe::{Notices, Reserve};
 pub use self::wire::PeerQuery;
 use super::QueryError;
+use super::sql::QueryPool;
 use crate::runtime::Instance;
 
 /// Each takes a thread.
@@ -35,14 +37,15 @@ pub const BLOCKING_THREADS: usize = LANE_THREADS + MAX_FOLLOWERS;
 pub struct ReadService {
     /// Empty until Kafka has been reached, and while the topology changes.
     instance: RwLock<Option<Arc<Instance>>>,
-    peers: Arc<Peers>,
+    pub(super) peers: Arc<Peers>,
+    pub(super) queries: QueryPool,
     followers: Arc<Semaphore>,
 }
 
 impl ReadService {
-    pub fn new(peers: Arc<Peers>) -> Self {
+    pub fn new(peers: Arc<Peers>, queries: QueryPool) -> Self {
         let followers = Arc::new(Semaphore::new(MAX_FOLLOWERS));
-        Self { instance: RwLock::default(), peers, followers }
+        Self { instance: RwLock::default(), peers, queries, followers }
     }
 
     pub fn set_instance(&self, instance: Option<Arc<Instance>>) {

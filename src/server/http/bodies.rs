@@ -2,13 +2,15 @@
 //!
 //! Rows and events come written, since `serde` has no way to write a decimal as an exact number.
 
-use axum::http::{HeaderValue, header};
+use axum::extract::rejection::StringRejection;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::read::{AsOf, Event, Row};
+use super::problem::Problem;
+use crate::read::{AsOf, Event, MAX_APPEND_BYTES, Row};
 
 pub const AS_OF_HEADER: &str = "viewstream-as-of";
 
@@ -91,4 +93,18 @@ pub fn with_origin(behind_ms: Option<i64>, as_of: &AsOf, answer: impl IntoRespon
         response.headers_mut().insert("viewstream-behind-ms", behind_ms.into());
     }
     response
+}
+
+pub fn json_body(headers: &HeaderMap, body: Result<String, StringRejection>) -> Result<String, Problem> {
+    // A web page can post any other type to a local port without asking.
+    let media_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    if !media_type.is_some_and(|given| given.trim().eq_ignore_ascii_case("application/json")) {
+        return Err(Problem(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send `Content-Type: application/json`".to_owned()));
+    }
+    body.map_err(|rejection| match rejection.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => {
+            Problem(status, format!("the body may have up to {MAX_APPEND_BYTES} bytes"))
+        }
+        status => Problem(status, rejection.body_text()),
+    })
 }

@@ -11,6 +11,7 @@ use super::problem::Problem;
 use super::{Server, changes};
 use crate::read::service::{COUNTERS_ROUTE, PeerQuery, Routed, Share, TASKS_ROUTE};
 use crate::read::{AppendRequest, Counters, CursorSearch, EntityRead, Follow, LogRead, OfferSearch, Read, TaskStatus};
+use crate::read::sql::{HOLD_ROUTE, HoldRequest, Holdings, PAGE_ROUTE, PageRequest};
 use crate::task::Outcome;
 
 pub fn router() -> Router<Arc<Server>> {
@@ -23,6 +24,8 @@ pub fn router() -> Router<Arc<Server>> {
         .route(LogRead::ROUTE, post(read::<LogRead>))
         .route(AppendRequest::ROUTE, post(append).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route(Follow::ROUTE, post(changes::for_peer))
+        .route(HOLD_ROUTE, post(hold))
+        .route(PAGE_ROUTE, post(page).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route(TASKS_ROUTE, get(tasks))
         .route(COUNTERS_ROUTE, get(counters))
 }
@@ -32,6 +35,14 @@ async fn read<Q: PeerQuery>(
     Json(share): Json<Share<Q>>,
 ) -> Result<Json<Q::Body>, Problem> {
     Ok(Json(server.reads.read_for_peer(share).await?))
+}
+
+async fn hold(State(server): State<Arc<Server>>, Json(request): Json<HoldRequest>) -> Result<Json<Holdings>, Problem> {
+    Ok(Json(server.reads.hold_for_peer(request).await?))
+}
+
+async fn page(State(server): State<Arc<Server>>, Json(request): Json<PageRequest>) -> Result<Vec<u8>, Problem> {
+    Ok(server.reads.page_for_peer(request).await?)
 }
 
 async fn append(

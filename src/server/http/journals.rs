@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::extract::rejection::StringRejection;
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 
 use super::Server;
-use super::bodies::{Appended, Entity, EventPage, respond};
+use super::bodies::{Appended, Entity, EventPage, json_body, respond};
 use super::parameters::{Parameters, path_parts};
 use super::problem::Problem;
-use crate::read::{AppendRequest, EntityRead, Events, Grant, LogRead, MAX_APPEND_BYTES, event_texts};
+use crate::read::{AppendRequest, EntityRead, Events, Grant, LogRead, event_texts};
 use crate::task::Outcome;
 
 /// Writes as many as there is room for, and drops the rest from `events`.
@@ -68,19 +68,5 @@ pub async fn append(
         Outcome::NotReady => {
             return Err(Problem::unavailable("the journal, or a table that its views need, is still being read"));
         }
-    })
-}
-
-fn json_body(headers: &HeaderMap, body: Result<String, StringRejection>) -> Result<String, Problem> {
-    // A web page can post any other type to a local port without asking.
-    let media_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if !media_type.is_some_and(|given| given.trim().eq_ignore_ascii_case("application/json")) {
-        return Err(Problem(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send `Content-Type: application/json`".to_owned()));
-    }
-    body.map_err(|rejection| match rejection.status() {
-        status @ StatusCode::PAYLOAD_TOO_LARGE => {
-            Problem(status, format!("an append may have up to {MAX_APPEND_BYTES} bytes"))
-        }
-        status => Problem(status, rejection.body_text()),
     })
 }

@@ -13,6 +13,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::problem::Problem;
 use crate::read::MAX_APPEND_BYTES;
 
+/// It has a time limit of its own.
+pub const SQL_ROUTE: &str = "/v1/sql";
 /// A forwarded append comes as a JSON string, in which each of its characters can take two.
 pub const MAX_BODY_BYTES: usize = 3 * MAX_APPEND_BYTES;
 const MAX_BODY_BYTES_AT_ONCE: usize = 64 << 20;
@@ -100,20 +102,22 @@ pub async fn budget_body(request: Request, next: Next) -> Response {
     let Ok(Ok(mut held)) = tokio::time::timeout(BODY_QUEUE_TIMEOUT, BODIES.acquire_many(size as u32)).await else {
         return Problem::unavailable("the instance is taking in too many large requests").into_response();
     };
-    let answer = async {
-        if length.is_some() {
-            return next.run(request).await;
+    let too_slow = |_| Problem::unavailable(format!("the request was not received and answered within {CLIENT_TIMEOUT:?}"));
+    let deadline = tokio::time::Instant::now() + CLIENT_TIMEOUT;
+    let is_query = request.uri().path() == SQL_ROUTE;
+    if length.is_some() && !is_query {
+        return tokio::time::timeout_at(deadline, next.run(request)).await.map_err(too_slow).into_response();
+    }
+    let (head, body) = request.into_parts();
+    let body = match tokio::time::timeout_at(deadline, axum::body::to_bytes(body, size)).await {
+        Ok(Ok(body)) => body,
+        Ok(Err(_)) => {
+            return Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut off, or has over {size} bytes")).into_response();
         }
-        let (head, body) = request.into_parts();
-        let Ok(body) = axum::body::to_bytes(body, size).await else {
-            return Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut off, or has over {size} bytes"))
-                .into_response();
-        };
-        // Its length is now known, so the rest of its reservation goes back.
-        drop(held.split(size - body.len()));
-        next.run(Request::from_parts(head, body.into())).await
+        Err(elapsed) => return too_slow(elapsed).into_response(),
     };
-    let too_slow =
-        |_| Problem::unavailable(format!("the request was not received and answered within {CLIENT_TIMEOUT:?}"));
-    tokio::time::timeout(CLIENT_TIMEOUT, answer).await.map_err(too_slow).into_response()
+    // Its length is now known, so the rest of its reservation goes back.
+    drop(held.split(size - body.len()));
+    let answer = next.run(Request::from_parts(head, body.into()));
+    if is_query { answer.await } else { tokio::time::timeout_at(deadline, answer).await.map_err(too_slow).into_response() }
 }

@@ -17,6 +17,7 @@ mod problem;
 mod router;
 mod routes;
 mod rows;
+mod sql;
 mod state;
 mod status;
 

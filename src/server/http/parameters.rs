@@ -70,7 +70,7 @@ pub fn path_parts(uri: &Uri) -> Result<(String, Vec<String>), Problem> {
     Ok((name, key))
 }
 
-fn pairs_of(uri: &Uri) -> Result<Vec<(String, String)>, Problem> {
+pub fn pairs_of(uri: &Uri) -> Result<Vec<(String, String)>, Problem> {
     Query::try_from_uri(uri).map(|Query(pairs)| pairs).map_err(|error| Problem::invalid(error.body_text()))
 }
 
@@ -111,40 +111,62 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
         let mut limit = DEFAULT_LIMIT;
         let mut cursor = None;
         let mut from = 1;
-        let mut goal = Goal::default();
-        let mut at_least = None;
+        let mut waiting = Waiting::default();
         let mut allows_stale = false;
-        let mut timeout = None;
         for (name, value) in pairs_of(&request.uri)?.into_iter().filter(|(_, value)| !value.is_empty()) {
-            let must_be = |what: &str| Problem::invalid(format!("`{name}` must be {what}"));
-            let flag = || value.to_ascii_lowercase().parse().map_err(|_| must_be("true or false"));
             match name.as_str() {
-                "from" => from = value.parse().ok().filter(|from| *from >= 0).ok_or_else(|| must_be("a version"))?,
+                "from" => from = value.parse().ok().filter(|from| *from >= 0).ok_or_else(|| must_be(&name, "a version"))?,
                 "where" => filter = Some(value),
                 "cursor" => cursor = Some(value),
-                "fresh" => goal.fresh = flag()?,
-                "stale" => allows_stale = flag()?,
+                "stale" => allows_stale = flag(&name, &value)?,
                 "limit" => {
                     let given = value.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
-                    limit = given.ok_or_else(|| must_be(&format!("from 1 to {MAX_LIMIT}")))?;
+                    limit = given.ok_or_else(|| must_be(&name, &format!("from 1 to {MAX_LIMIT}")))?;
                 }
-                "timeout" => {
-                    let given = humantime::parse_duration(&value).ok().filter(|timeout| *timeout <= MAX_TIMEOUT);
-                    timeout = Some(given.ok_or_else(|| must_be("a duration such as 30s, up to 1h"))?);
-                }
-                "at_least" => {
-                    at_least =
-                        Some(AsOf::parse(&value).ok_or_else(|| must_be("the `viewstream-as-of` header of an answer"))?)
-                }
-                "after" => {
-                    let positions: Option<Vec<_>> = value.split(',').map(position).collect();
-                    goal.after.extend(positions.ok_or_else(|| must_be("topic:partition:offset"))?);
-                }
-                _ => return Err(Problem::invalid(format!("unknown parameter `{name:.60}`"))),
+                _ => waiting.set(&name, &value)?,
             }
         }
+        let Waiting { goal, at_least, timeout } = waiting;
         Ok(Self { filter, limit, cursor, from, consistency: Consistency::new(goal, at_least, allows_stale, timeout) })
     }
+}
+
+/// What a read waits for, and for how long.
+#[derive(Default)]
+pub struct Waiting {
+    pub goal: Goal,
+    pub at_least: Option<AsOf>,
+    pub timeout: Option<Duration>,
+}
+
+impl Waiting {
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), Problem> {
+        match name {
+            "fresh" => self.goal.fresh = flag(name, value)?,
+            "timeout" => {
+                let given = humantime::parse_duration(value).ok().filter(|timeout| *timeout <= MAX_TIMEOUT);
+                self.timeout = Some(given.ok_or_else(|| must_be(name, "a duration such as 30s, up to 1h"))?);
+            }
+            "at_least" => {
+                let given = AsOf::parse(value);
+                self.at_least = Some(given.ok_or_else(|| must_be(name, "the `viewstream-as-of` header of an answer"))?);
+            }
+            "after" => {
+                let positions: Option<Vec<_>> = value.split(',').map(position).collect();
+                self.goal.after.extend(positions.ok_or_else(|| must_be(name, "topic:partition:offset"))?);
+            }
+            _ => return Err(Problem::invalid(format!("unknown parameter `{name:.60}`"))),
+        }
+        Ok(())
+    }
+}
+
+fn must_be(name: &str, what: &str) -> Problem {
+    Problem::invalid(format!("`{name}` must be {what}"))
+}
+
+fn flag(name: &str, value: &str) -> Result<bool, Problem> {
+    value.to_ascii_lowercase().parse().map_err(|_| must_be(name, "true or false"))
 }
 
 fn position(text: &str) -> Option<(String, i32, i64)> {

@@ -11,9 +11,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 
 use super::bodies::{Appended, Entity, EventPage, RowPage};
+use super::limits::SQL_ROUTE;
 use super::need::Need;
 use super::parameters::Parameter;
-use super::{Server, changes, console, dead_letters, journals, openapi, rows, status};
+use super::{Server, changes, console, dead_letters, journals, openapi, rows, sql, status};
 use crate::read::{AppendBody, DeadLetters, Graph, MAX_APPEND_BYTES, Row, Status, Views};
 
 /// Adds a body's type to the document, and gives a reference to it.
@@ -141,6 +142,18 @@ fn of_views() -> Vec<Route> {
                 answer: Answer::Events,
                 problems: &[400, 404, 504],
                 ..named("followView", "A table's rows and then its changes, or a stream's new rows")
+            },
+        ),
+        Route::post(
+            SQL_ROUTE,
+            Need::AnyToken,
+            sql::query,
+            Operation {
+                query: &[Fresh, After, AtLeast, Timeout],
+                body: Some(schema::<sql::SqlRequest>),
+                answer: Answer::Json(schema::<sql::SqlResult>),
+                problems: &[400, 403, 413, 415, 504],
+                ..named("runQuery", "An ad hoc query over the tables, at one consistent point")
             },
         ),
     ]

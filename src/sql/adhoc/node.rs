@@ -42,8 +42,8 @@ pub enum Op {
     Union(Vec<Arc<Node>>),
     /// Each row of `right` matches one of `left`. It gives either those that are matched, or the others.
     Match { left: Arc<Node>, right: Arc<Node>, key: Vec<usize>, gives_matched: bool },
-    /// The input's columns, then an element of each of these arrays.
-    Unnest(Arc<Node>, Vec<usize>),
+    /// The input's `carried` columns, then an element of each of the `arrays`.
+    Unnest { input: Arc<Node>, carried: Vec<usize>, arrays: Vec<usize> },
     /// The input's columns, then the call's.
     Window(Arc<Node>, Box<WindowCall>),
 }

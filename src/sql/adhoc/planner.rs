@@ -38,6 +38,8 @@ pub struct Query {
     pub columns: Vec<ResultColumn>,
     /// The tables that it reads, once for each time that it names them.
     pub relations: Vec<RelationId>,
+    /// Whether it has just one scan, which runs once.
+    pub is_one_scan: bool,
     pub slot_count: usize,
     /// Whether it holds what the session's settings were.
     pub depends_on_session: bool,
@@ -125,7 +127,8 @@ impl Planner<'_> {
             let problem = Problem::new(format!("the result has over {MAX_COLUMNS} columns"), "select fewer");
             return Err(problem.with_code(sqlstate::TOO_COMPLEX));
         }
-        Ok(Query { root, columns, relations: builder.relations, slot_count: builder.slot_count, depends_on_session })
+        let is_one_scan = builder.relations.len() == 1 && builder.slot_count == slot_count;
+        Ok(Query { root, columns, relations: builder.relations, is_one_scan, slot_count: builder.slot_count, depends_on_session })
     }
 
     fn unique_key(&self, table: &Table) -> Option<Vec<usize>> {

@@ -136,7 +136,9 @@ impl Finisher<'_> {
             Step::Unnest(input, arrays) => {
                 let (arrays, elements): (Vec<_>, Vec<_>) = arrays.into_iter().unzip();
                 let (input, layout) = self.input(*input, &and(&arrays))?;
-                (Op::Unnest(input, positions(&layout, &arrays)), [layout, elements].concat())
+                let carried = Vec::from_iter(layout.iter().copied().filter(|id| needed.contains(id)));
+                let op = Op::Unnest { input, carried: positions(&layout, &carried), arrays: positions(&layout, &arrays) };
+                (op, [carried, elements].concat())
             }
             Step::Window(input, id, _) if !needed.contains(&id) => self.operator(*input, needed)?,
             Step::Window(input, id, mut call) => {

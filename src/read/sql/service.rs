@@ -1,0 +1,128 @@
+//! Preparing and running queries, for any protocol.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::StringArray;
+use datafusion_common::ScalarValue;
+use futures_util::{StreamExt, stream};
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+
+use super::error::{Result, SqlError};
+use super::executor::{Batches, Context, Execution, Reading, RowSet, evaluate_text, open};
+use super::explain::Explainer;
+use super::point::{Point, Recency, Wanted};
+use super::rows::{Rows, timed_out};
+use super::statement::{Client, Planned, Statement};
+use crate::read::service::{Lane, ReadService};
+use crate::read::{AsOf, Goal};
+use crate::row::UTC;
+use crate::sql::adhoc::NOW_SLOT;
+use crate::sql::{SqlType, sqlstate};
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub goal: Goal,
+    pub at_least: Option<AsOf>,
+    /// It can only be shorter than the server's.
+    pub timeout: Option<Duration>,
+    /// Whether the caller's thread may wait for a few reads of the disk.
+    pub may_block: bool,
+}
+
+/// Queries that share one `now()`. Those of a repeatable one also share one point.
+pub struct Transaction {
+    is_repeatable: bool,
+    now_micros: Option<i64>,
+    point: Option<Arc<Point>>,
+}
+
+impl Transaction {
+    pub fn new(is_repeatable: bool) -> Self {
+        Self { is_repeatable, now_micros: None, point: None }
+    }
+}
+
+impl ReadService {
+    /// `declared` has the types that the client gives for the first parameters.
+    pub async fn prepare(&self, sql: &str, declared: Vec<Option<SqlType>>, client: &Client) -> Result<Arc<Statement>> {
+        let plan = self.instance()?.plan.clone();
+        let (text, client) = (sql.to_owned(), client.clone());
+        Lane::Planning.run(move || Statement::new(text, &declared, &plan, &client).map(Arc::new)).await?
+    }
+
+    /// Each argument is in PostgreSQL's text form, or `None` for NULL.
+    pub async fn execute(
+        self: &Arc<Self>,
+        statement: &Arc<Statement>,
+        arguments: Vec<Option<String>>,
+        client: &Client,
+        options: Options,
+        transaction: &mut Transaction,
+    ) -> Result<Rows> {
+        let began = Instant::now();
+        let timeout = options.timeout.map_or(self.queries.timeout, |timeout| timeout.min(self.queries.timeout));
+        if arguments.len() != statement.parameters().len() {
+            let message = format!("the query has {} parameters, and {} were given", statement.parameters().len(), arguments.len());
+            return Err(SqlError::new(sqlstate::PROTOCOL_VIOLATION, message));
+        }
+        let instance = self.instance()?;
+        let now_micros = *transaction.now_micros.get_or_insert_with(|| instance.clock.now_ms() * 1000);
+        let mut slots = argument_values(statement, &arguments)?;
+        slots.insert(NOW_SLOT, ScalarValue::TimestampMicrosecond(Some(now_micros), Some(UTC.into())));
+        let plan = transaction.point.as_ref().map_or(&instance.plan, |point| &point.plan).clone();
+        drop(instance);
+        let planned = match statement.current(&plan, client) {
+            Some(planned) => planned,
+            None => {
+                let (statement, plan, client) = (statement.clone(), plan.clone(), client.clone());
+                Lane::Planning.run(move || statement.plan_again(&arguments, &plan, &client)).await??
+            }
+        };
+        slots.resize(planned.query.slot_count, ScalarValue::Null);
+
+        let recency = Recency { goal: options.goal, at_least: options.at_least };
+        if transaction.is_repeatable && transaction.point.is_none() {
+            let tables = plan.declared().filter(|(_, relation)| relation.table.is_some() && client.grant.may_read(&relation.name));
+            let relations = Vec::from_iter(tables.map(|(index, _)| index));
+            if !relations.is_empty() {
+                let point = Point::take(self, Wanted { plan: &plan, relations: &relations, tasks: None, recency: &recency });
+                transaction.point = Some(Arc::new(tokio::time::timeout(timeout, point).await.map_err(|_| timed_out(timeout))??));
+            }
+        }
+        let mut relations = planned.query.relations.clone();
+        relations.sort_unstable();
+        relations.dedup();
+        let point = OnceCell::new_with(transaction.point.clone());
+        let reading = Reading { plan, relations, recency, is_one_scan: planned.query.is_one_scan, point };
+        let execution = Execution::new(self.clone(), reading, options.may_block);
+        let cx = Context { execution: execution.clone(), slots: Arc::new(slots), join_keys: Vec::new(), opener: open };
+        let batches = if statement.is_explained() { explained(planned.clone(), cx) } else { cx.open(&planned.query.root) };
+        Ok(Rows::new(batches, execution, planned, timeout, began.elapsed()))
+    }
+}
+
+fn argument_values(statement: &Statement, arguments: &[Option<String>]) -> Result<Vec<ScalarValue>> {
+    let mut values = Vec::with_capacity(arguments.len() + 1);
+    let readers = statement.readers.iter().flatten().zip(statement.parameters());
+    for (number, ((reader, ty), text)) in (1..).zip(readers.zip(arguments)) {
+        // The usual keys, the quick way.
+        values.push(match (ty, text.as_deref().map(str::parse::<i32>)) {
+            (SqlType::Int, Some(Ok(key))) => ScalarValue::from(key),
+            (SqlType::BigInt, Some(Ok(key))) => ScalarValue::from(i64::from(key)),
+            _ => evaluate_text(reader, text.as_deref()).map_err(|error| SqlError { message: format!("${number}: {error}"), ..error })?,
+        });
+    }
+    Ok(values)
+}
+
+fn explained(planned: Arc<Planned>, cx: Context) -> Batches {
+    let lines = async move {
+        let point = if planned.query.relations.is_empty() { None } else { Some(&**cx.point(None).await?) };
+        let mut explainer = Explainer { plan: &planned.plan, point, lines: Vec::new() };
+        explainer.node(&planned.query.root, 0);
+        Ok(RowSet { len: explainer.lines.len(), columns: vec![Arc::new(StringArray::from(explainer.lines))] })
+    };
+    stream::once(lines).boxed()
+}
