@@ -38,11 +38,33 @@ schemaRegistry:
 auth:
   # false lets anyone who reaches a pod read the views and append to journals.
   enabled: true
-  # Required while enabled. A Secret with the HTTP API's bearer token under the key token.
+  # Required while enabled. A Secret with the key token: HTTP's bearer token, and the PostgreSQL port's password.
   existingSecret: ""
+  # A Secret with the key access.yaml: more tokens, each limited to some views and journals.
+  accessSecret: ""
   # While not enabled, a request for an unknown host name gets 403. The Services' and the pods' names are
   # known. List any others, such as an ingress's, without ports: views.example.com, "*.example.com", or "*" for all.
   allowedHosts: []
+
+# TLS on both ports, and between the pods.
+tls:
+  # A Secret with the keys tls.crt and tls.key. The certificate needs the names FULLNAME.NAMESPACE.svc and
+  # *.FULLNAME-headless.NAMESPACE.svc, and any other that clients use.
+  existingSecret: ""
+  # Whether it also has ca.crt, by which the pods and Prometheus check the certificate.
+  # With false, their systems must trust its issuer.
+  hasCa: true
+
+# The PostgreSQL protocol, for psql, drivers and dashboards.
+postgres:
+  enabled: true
+  # The Service's port. Pods listen on 5432.
+  port: 5432
+
+# Limits on ad hoc SQL, such as 128MiB and 30s. By default viewstream's own.
+query:
+  memory: ""
+  timeout: ""
 
 # --memory and --threads follow the limits, or the requests where there is no limit.
 resources:
@@ -62,6 +84,7 @@ persistence:
 
 service:
   type: ClusterIP
+  # For HTTP.
   port: 8080
   annotations: {}
 
@@ -126,7 +149,7 @@ securityContext:
     drop: [ALL]
 
 # /healthz fails only when a thread has hung for ten minutes. Kafka, a disk, a restore or too many
-# connections never get a pod killed.
+# connections never get a pod killed. With TLS, the chart gives each probe of the port http the scheme HTTPS.
 startupProbe:
   httpGet: {path: /healthz, port: http}
   periodSeconds: 2

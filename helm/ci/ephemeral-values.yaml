@@ -1,4 +1,4 @@
-# One pod with no volume, no token and no limits, and a topology that is kept outside the chart.
+# One pod with no volume, no token, no PostgreSQL port and no limits, and a topology that is kept outside the chart.
 image:
   repository: viewstream
 existingConfigMap: topology
@@ -9,6 +9,8 @@ kafka:
 auth:
   enabled: false
   allowedHosts: [views.example.com, "*.views.example.org"]
+postgres:
+  enabled: false
 persistence:
   enabled: false
 podDisruptionBudget:

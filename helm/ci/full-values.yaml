@@ -19,6 +19,14 @@ schemaRegistry:
   caSecret: registry-ca
 auth:
   existingSecret: token
+  accessSecret: access
+tls:
+  existingSecret: certificate
+postgres:
+  port: 5433
+query:
+  memory: 64MiB
+  timeout: 20s
 resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {cpu: 1500m, memory: 0.5Gi}

@@ -24,10 +24,15 @@ has them too.
 {{- define "viewstream.settings" -}}
 {{- $limits := .Values.resources.limits | default dict }}
 {{- $requests := .Values.resources.requests | default dict }}
+{{- $address := printf "$(POD_NAME).%s.%s.svc:8080" (include "viewstream.headlessName" .) .Release.Namespace }}
 - name: VIEWSTREAM_LISTEN
   value: 0.0.0.0:8080
+{{- if include "viewstream.postgresPort" . }}
+- name: VIEWSTREAM_PG_LISTEN
+  value: 0.0.0.0:5432
+{{- end }}
 - name: VIEWSTREAM_ADVERTISE
-  value: $(POD_NAME).{{ include "viewstream.headlessName" . }}.{{ .Release.Namespace }}.svc:8080
+  value: {{ $address }}
 - name: VIEWSTREAM_STATE_DIR
   value: /var/lib/viewstream
 - name: VIEWSTREAM_STANDBYS
@@ -47,6 +52,17 @@ has them too.
     resourceFieldRef:
       resource: {{ empty $limits.cpu | ternary "requests.cpu" "limits.cpu" }}
       divisor: "1"
+{{- end }}
+
+{{- with .Values.query }}
+{{- with .memory }}
+- name: VIEWSTREAM_QUERY_MEMORY
+  value: {{ quote . }}
+{{- end }}
+{{- with .timeout }}
+- name: VIEWSTREAM_QUERY_TIMEOUT
+  value: {{ quote . }}
+{{- end }}
 {{- end }}
 
 {{- with .Values.kafka }}
@@ -94,12 +110,32 @@ has them too.
 {{- end }}
 {{- end }}
 
+{{- if include "viewstream.tlsSecret" . }}
+- name: VIEWSTREAM_TLS_CERT
+  value: /etc/viewstream/tls/tls.crt
+- name: VIEWSTREAM_TLS_KEY
+  value: /etc/viewstream/tls/tls.key
+{{- /* For commands in the pod, since the certificate need not name 127.0.0.1. */}}
+- name: VIEWSTREAM_URL
+  value: https://{{ $address }}
+{{- end }}
+{{- if include "viewstream.caSecret" . }}
+- name: VIEWSTREAM_TLS_CA
+  value: /etc/viewstream/tls/ca.crt
+{{- end }}
+
 {{- if .Values.auth.enabled }}
 - name: VIEWSTREAM_TOKEN
   valueFrom:
     secretKeyRef:
       name: {{ required "give auth.existingSecret, or set auth.enabled=false" .Values.auth.existingSecret | quote }}
       key: token
+{{- if .Values.auth.accessSecret }}
+- name: VIEWSTREAM_ACCESS
+  value: /etc/viewstream/access/access.yaml
+{{- end }}
+{{- else if .Values.auth.accessSecret }}
+{{- fail "auth.accessSecret needs auth.enabled" }}
 {{- else }}
 - name: VIEWSTREAM_NO_AUTH
   value: "true"

@@ -30,6 +30,32 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{ merge (include "viewstream.labels" (first .) | fromYaml) (last . | default dict) | toYaml }}
 {{- end }}
 
+{{/* Each of the next three is empty if what it names is off. Under --reuse-values, a release may lack their values. */}}
+{{- define "viewstream.postgresPort" -}}
+{{- $postgres := .Values.postgres | default dict }}
+{{- if dig "enabled" true $postgres }}
+{{- $port := dig "port" 5432 $postgres | int }}
+{{- if eq $port (int .Values.service.port) }}
+{{- fail "postgres.port and service.port must differ" }}
+{{- end }}
+{{- $port }}
+{{- end }}
+{{- end }}
+
+{{- define "viewstream.tlsSecret" -}}
+{{ dig "existingSecret" "" (.Values.tls | default dict) }}
+{{- end }}
+
+{{- define "viewstream.caSecret" -}}
+{{- if dig "hasCa" true (.Values.tls | default dict) }}
+{{- include "viewstream.tlsSecret" . }}
+{{- end }}
+{{- end }}
+
+{{- define "viewstream.scheme" -}}
+{{ empty (include "viewstream.tlsSecret" .) | ternary "http" "https" }}
+{{- end }}
+
 {{/* `lookup` finds nothing under `helm template`, so there an existing ConfigMap's checksum is constant. */}}
 {{- define "viewstream.topologyChecksum" -}}
 {{- if eq (empty .Values.topology) (empty .Values.existingConfigMap) }}
@@ -44,6 +70,17 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- sha256sum $text }}
 {{- end }}
 
+{{/* Takes a list of the root context and a probe. A kubelet does not check the certificate, so it needs no name. */}}
+{{- define "viewstream.probe" -}}
+{{- $probe := last . | default dict | deepCopy }}
+{{- if and (include "viewstream.tlsSecret" (first .)) $probe.httpGet }}
+{{- if has (toString $probe.httpGet.port) (list "http" "8080") }}
+{{- $_ := set $probe.httpGet "scheme" "HTTPS" }}
+{{- end }}
+{{- end }}
+{{- toYaml $probe }}
+{{- end }}
+
 {{/*
 A pod with no tasks is ready at once. The delay gives it time to take some, or to fail, before a rollout
 stops the next. minReadySeconds cannot: with Parallel pods, Kubernetes ignores it before 1.34, and from
@@ -56,5 +93,5 @@ that long after every restore. A lone pod has no next, so a delay would only len
 {{- $probe = $probe | default (dict "httpGet" (dict "path" "/healthz" "port" "http")) | deepCopy }}
 {{- $_ := set $probe "initialDelaySeconds" (max 30 ($probe.initialDelaySeconds | default 0)) }}
 {{- end }}
-{{- toYaml $probe }}
+{{- include "viewstream.probe" (list . $probe) }}
 {{- end }}

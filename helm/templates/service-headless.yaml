@@ -16,3 +16,11 @@ spec:
     - name: http
       port: 8080
       targetPort: http
+      {{- if include "viewstream.tlsSecret" . }}
+      appProtocol: https
+      {{- end }}
+    {{- if include "viewstream.postgresPort" . }}
+    - name: postgres
+      port: 5432
+      targetPort: postgres
+    {{- end }}

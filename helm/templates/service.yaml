@@ -17,3 +17,11 @@ spec:
     - name: http
       port: {{ int .Values.service.port }}
       targetPort: http
+      {{- if include "viewstream.tlsSecret" . }}
+      appProtocol: https
+      {{- end }}
+    {{- with include "viewstream.postgresPort" . }}
+    - name: postgres
+      port: {{ . }}
+      targetPort: postgres
+    {{- end }}

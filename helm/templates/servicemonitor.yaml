@@ -16,6 +16,16 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.metrics.serviceMonitor.interval }}
+      {{- if include "viewstream.tlsSecret" . }}
+      scheme: https
+      tlsConfig:
+        # Pods are scraped by their addresses, which no certificate has.
+        serverName: {{ include "viewstream.fullname" . }}.{{ .Release.Namespace }}.svc
+        {{- with include "viewstream.caSecret" . }}
+        ca:
+          secret: {name: {{ quote . }}, key: ca.crt}
+        {{- end }}
+      {{- end }}
       relabelings:
         - action: replace
           targetLabel: job

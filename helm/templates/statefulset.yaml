@@ -58,7 +58,16 @@ spec:
           ports:
             - name: http
               containerPort: 8080
-          {{- range $field := list "startupProbe" "livenessProbe" "resources" "securityContext" }}
+            {{- if include "viewstream.postgresPort" . }}
+            - name: postgres
+              containerPort: 5432
+            {{- end }}
+          {{- range $field := list "startupProbe" "livenessProbe" }}
+          {{- with include "viewstream.probe" (list $ (get $.Values $field)) | fromYaml }}
+          {{- dict $field . | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}
+          {{- range $field := list "resources" "securityContext" }}
           {{- with get $.Values $field }}
           {{- dict $field . | toYaml | nindent 10 }}
           {{- end }}
@@ -91,6 +100,17 @@ spec:
               mountPath: /etc/viewstream/registry
               readOnly: true
             {{- end }}
+            {{- /* Whole directories, since a file that is mounted with subPath never changes. */}}
+            {{- if include "viewstream.tlsSecret" . }}
+            - name: tls
+              mountPath: /etc/viewstream/tls
+              readOnly: true
+            {{- end }}
+            {{- if .Values.auth.accessSecret }}
+            - name: access
+              mountPath: /etc/viewstream/access
+              readOnly: true
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -116,6 +136,18 @@ spec:
             # Such a Secret often holds a private key too.
             items:
               - {key: ca.crt, path: ca.crt}
+        {{- end }}
+        {{- with include "viewstream.tlsSecret" . }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- with .Values.auth.accessSecret }}
+        - name: access
+          secret:
+            secretName: {{ quote . }}
+            items:
+              - {key: access.yaml, path: access.yaml}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

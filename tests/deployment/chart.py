@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cluster import CORE, NAMESPACE, Cluster
 from processes import Json, eventually, request
+from ruamel.yaml import YAML
 
 TOPOLOGY = Path("tests/deployment/topology.yaml")
 TOKEN = "a-token"
@@ -28,6 +29,12 @@ REFUSED = {
     "auth.allowedHosts={views.*.com}": "/auth/allowedHosts/0",
     "auth.allowedHosts=views.example.com": "/auth/allowedHosts",
     "clusterDomain=.cluster.local": "/clusterDomain",
+    "postgres.port=0": "/postgres/port",
+    "postgres.port=8080": "must differ",
+    "query.memory=64": "/query/memory",
+    "query.timeout=soon": "/query/timeout",
+    "tls.key=text": "'key' not allowed",
+    "auth.enabled=false,auth.accessSecret=access": "auth.accessSecret needs auth.enabled",
     "replicas=3": "'replicas' not allowed",
     "metrics.prometheusRule.enabled=true,metrics.prometheusRule.overrides.Lag.for=1m": "no alert Lag",
 }
@@ -87,6 +94,61 @@ def check_values(cluster: Cluster) -> None:
         assert allowed_hosts(setting) == expected, (setting, allowed_hosts(setting))
 
 
+def objects(cluster: Cluster, setting: str) -> dict[str, Json]:
+    """By kind and name, as in `Service/shop`."""
+    settings = f"--set=fullnameOverride=shop,metrics.serviceMonitor.enabled=true,{setting}"
+    documents = YAML(typ="safe").load_all(cluster.helm("template", "helm", *VALUES["minimal"], settings))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in documents if each}
+
+
+def container_of(rendered: dict[str, Json]) -> Json:
+    [container] = rendered["StatefulSet/shop"]["spec"]["template"]["spec"]["containers"]
+    return container
+
+
+def variables_of(rendered: dict[str, Json], start: str) -> dict[str, str]:
+    """Those whose names have this start, without it."""
+    chosen = [variable for variable in container_of(rendered)["env"] if variable["name"].startswith(start)]
+    return {variable["name"].removeprefix(start): variable["value"] for variable in chosen}
+
+
+def check_sql_values(cluster: Cluster) -> None:
+    # With null, as under --reuse-values for a release that has no such values.
+    for setting, port in {"postgres.port=6000": 6000, "postgres=null": 5432, "postgres.enabled=false": None}.items():
+        rendered = objects(cluster, setting)
+        listening = 5432 if port else None
+        opened = {each["name"]: each["containerPort"] for each in container_of(rendered)["ports"]}
+        assert opened.get("postgres") == listening, setting
+        assert variables_of(rendered, "VIEWSTREAM_PG_") == ({"LISTEN": "0.0.0.0:5432"} if port else {}), setting
+        for service, expected in {"Service/shop": port, "Service/shop-headless": listening}.items():
+            offered = {each["targetPort"]: each["port"] for each in rendered[service]["spec"]["ports"]}
+            assert offered.get("postgres") == expected, (setting, service)
+    for setting, limits in {
+        "query=null": {},
+        "query.timeout=1m30s": {"TIMEOUT": "1m30s"},
+        "query.memory=1GiB": {"MEMORY": "1GiB"},
+    }.items():
+        assert variables_of(objects(cluster, setting), "VIEWSTREAM_QUERY_") == limits, setting
+
+
+def check_tls_values(cluster: Cluster) -> None:
+    for setting, files in {
+        "tls=null": set(),
+        "tls.hasCa=true": set(),
+        "tls.existingSecret=certificate": {"CERT", "KEY", "CA"},
+        "tls.existingSecret=certificate,tls.hasCa=null,readinessProbe=null": {"CERT", "KEY", "CA"},
+        "tls.existingSecret=certificate,tls.hasCa=false,livenessProbe.httpGet.port=8080": {"CERT", "KEY"},
+    }.items():
+        rendered = objects(cluster, setting)
+        assert variables_of(rendered, "VIEWSTREAM_TLS_").keys() == files, setting
+        for probe in ["startupProbe", "livenessProbe", "readinessProbe"]:
+            scheme = container_of(rendered)[probe]["httpGet"].get("scheme")
+            assert scheme == ("HTTPS" if files else None), (setting, probe)
+        [endpoint] = rendered["ServiceMonitor/shop"]["spec"]["endpoints"]
+        assert endpoint.get("scheme") == ("https" if files else None), setting
+        assert ("ca" in endpoint.get("tlsConfig", {})) == ("CA" in files), setting
+
+
 def install(cluster: Cluster) -> None:
     secrets = {
         "token": {"token": TOKEN},
@@ -95,7 +157,7 @@ def install(cluster: Cluster) -> None:
         "registry-ca": {"ca.crt": cluster.certificate.read_text()},
     }
     for name, data in secrets.items():
-        cluster.call(f"{CORE}/secrets", {"metadata": {"name": name}, "stringData": data})
+        cluster.write_secret(name, data)
     write_topology(cluster, TOPOLOGY.read_text())
     for release, values in VALUES.items():
         cluster.helm("install", release, "helm", *values)

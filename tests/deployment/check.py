@@ -15,13 +15,14 @@ from pathlib import Path
 
 import chart
 import pacing
+import security
 from cluster import NAMESPACE, Cluster
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 from kubelet import Kubelet
 from monitoring import Prometheus
 from pod import Pod
-from processes import Processes, eventually, fetch, request, run
+from processes import Processes, eventually, run
 
 PARTITIONS = 4
 STORES = 20
@@ -64,23 +65,23 @@ def check_host_names(pod: Pod) -> None:
     service, headless = pod.name.removesuffix("-0"), pod.spec["subdomain"]
     for name in [service, headless, f"{pod.name}.{headless}"]:
         for end in ["", f".{NAMESPACE}", f".{NAMESPACE}.svc", f".{NAMESPACE}.svc.cluster.local"]:
-            assert request(pod.url + ROWS, host=f"{name}{end}:8080")[0] == 200, name + end
+            assert pod.request(ROWS, host=f"{name}{end}:8080")[0] == 200, name + end
     for name in ["views.example.com", "shop.views.example.org"]:
-        assert request(pod.url + ROWS, host=name)[0] == 200, name
+        assert pod.request(ROWS, host=name)[0] == 200, name
     for name in ["other.example.com", f"{service}.{NAMESPACE}.example.com"]:
         for path in ["/healthz", "/readyz", "/metrics"]:
-            assert request(pod.url + path, host=name)[0] == 200, (name, path)
-        assert request(pod.url + ROWS, host=name)[0] == 403, f"{name} was not refused"
+            assert pod.request(path, host=name)[0] == 200, (name, path)
+        assert pod.request(ROWS, host=name)[0] == 403, f"{name} was not refused"
 
 
 def await_sharing(pods: list[Pod]) -> None:
     """Each must know the other by its advertised address, and read its rows with the token."""
 
     def is_shared(pod: Pod) -> bool:
-        status = fetch(f"{pod.url}/v1/status", token=chart.TOKEN)
+        status = pod.fetch("/v1/status", chart.TOKEN)
         assert {member["address"] for member in status["members"] if member["active"]} == {pod.url for pod in pods}
         assert sum(task["state"] == "standby" for task in status["tasks"]) == PARTITIONS, status
-        return len(fetch(pod.url + ROWS, token=chart.TOKEN)["rows"]) == STORES
+        return len(pod.fetch(ROWS, chart.TOKEN)["rows"]) == STORES
 
     for pod in pods:
         eventually(f"{pod.name} to share the tasks", lambda pod=pod: is_shared(pod))
@@ -98,7 +99,7 @@ def traffic(brokers: str, pods: list[Pod]) -> Iterator[None]:
             producer.produce("orders", "{}")
             for pod in pods:
                 with suppress(HTTPException, OSError):
-                    request(f"{pod.url}{ROWS}/0", token=chart.TOKEN)
+                    pod.request(f"{ROWS}/0", chart.TOKEN)
 
     thread = threading.Thread(target=send)
     thread.start()
@@ -117,19 +118,25 @@ def check_pods(cluster: Cluster, processes: Processes, binary: Path, hosts: dict
     with step("one pod with no token"):
         alone = Pod(cluster, processes, cluster.pods("ephemeral", 1)[0], hosts)
         start(binary, alone)
-        eventually("an empty view", lambda: fetch(alone.url + ROWS)["rows"] == [])
+        eventually("an empty view", lambda: alone.fetch(ROWS)["rows"] == [])
         check_host_names(alone)
         assert alone.stop() == 0
 
+    authority = security.Authority(processes.folder)
+    security.write_secrets(cluster, authority)
     pods = [Pod(cluster, processes, pod, hosts) for pod in cluster.pods("full", 2)]
     assert "socket.receive.buffer.bytes=2000000" in pods[0].environment["VIEWSTREAM_X"].splitlines()
     with traffic(hosts["kafka:9092"], pods):
-        with step("two pods that share the work"):
+        with step("two pods that share the work, over TLS"):
             for pod in pods:
                 start(binary, pod)
             await_sharing(pods)
-            assert request(pods[0].url + ROWS)[0] == 401
-            assert request(pods[0].url + ROWS, token=chart.TOKEN, host="other.example.com")[0] == 200
+            assert pods[0].request(ROWS)[0] == 401
+            assert pods[0].request(ROWS, chart.TOKEN, host="other.example.com")[0] == 200
+        with step("psql over TLS, and the access file"):
+            security.check_clients(binary, pods[0], STORES)
+        with step("a renewed certificate and token"):
+            security.check_renewal(cluster, authority, pods)
         with step("a rolling restart"):
             for pod in reversed(pods):
                 assert pod.stop() == 0
@@ -157,6 +164,8 @@ def check(processes: Processes, binary: Path, brokers: str, oldest: Path) -> Non
         assert old_cluster.version.startswith(f"v{allowed}"), old_cluster.version
     with step("helm lint, and values that are refused"):
         chart.check_values(cluster)
+        chart.check_sql_values(cluster)
+        chart.check_tls_values(cluster)
     with step("installs, under the restricted pod security standard"):
         chart.install(cluster)
     with step("upgrades and a rollback"):

@@ -1,5 +1,6 @@
 """A Kubernetes control plane with no nodes. Its controllers make pods, which stay pending unless a Kubelet runs them."""
 
+import base64
 import json
 import os
 import secrets
@@ -68,6 +69,14 @@ class Cluster:
 
     def call(self, path: str, body: Json = None, method: str | None = None) -> Json:
         return fetch(self.url + path, body, self.token, self.tls, method)
+
+    def secret(self, name: str) -> dict[str, str]:
+        data = self.call(f"{CORE}/secrets/{name}")["data"]
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+    def write_secret(self, name: str, data: dict[str, str]) -> None:
+        request(f"{self.url}{CORE}/secrets/{name}", token=self.token, tls=self.tls, method="DELETE")
+        self.call(f"{CORE}/secrets", {"metadata": {"name": name}, "stringData": data})
 
     def helm(self, *arguments: str | Path) -> str:
         return run("helm", "--namespace", NAMESPACE, *arguments, env=self.environment)

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from cluster import CORE, MONITORING, NAMESPACE, Cluster
 from pod import Pod
-from processes import Json, Processes, eventually, fetch, request, run
+from processes import Json, Processes, eventually, fetch, run
 
 
 class Prometheus:
@@ -16,13 +16,20 @@ class Prometheus:
         monitor = cluster.call(f"{MONITORING}/servicemonitors/{name}")["spec"]
         selector = ",".join(f"{key}={value}" for key, value in monitor["selector"]["matchLabels"].items())
         [service] = cluster.call(f"{CORE}/services?labelSelector={selector}")["items"]
-        [endpoint], [port] = monitor["endpoints"], service["spec"]["ports"]
-        assert endpoint["port"] == port["name"] and port["targetPort"] == pods[0].port["name"]
+        [endpoint] = monitor["endpoints"]
+        [port] = [port["targetPort"] for port in service["spec"]["ports"] if port["name"] == endpoint["port"]]
+        authority, reference = processes.folder / "scraped-ca.crt", endpoint["tlsConfig"]["ca"]["secret"]
+        authority.write_text(cluster.secret(reference["name"])[reference["key"]])
         job = {
             "job_name": service["metadata"]["name"],
             "metrics_path": endpoint["path"],
+            "scheme": endpoint["scheme"],
+            "tls_config": {"ca_file": str(authority), "server_name": endpoint["tlsConfig"]["serverName"]},
             "static_configs": [
-                {"targets": [pod.address], "labels": {"namespace": NAMESPACE, "__meta_kubernetes_pod_name": pod.name}}
+                {
+                    "targets": [f"127.0.0.1:{pod.ports[port]}"],
+                    "labels": {"namespace": NAMESPACE, "__meta_kubernetes_pod_name": pod.name},
+                }
                 for pod in pods
             ],
             "relabel_configs": [
@@ -45,7 +52,7 @@ class Prometheus:
 
     def check_scrapes(self) -> None:
         for pod in self.pods:
-            run("promtool", "check", "metrics", stdin=request(f"{pod.url}/metrics")[1])
+            run("promtool", "check", "metrics", stdin=pod.request("/metrics")[1])
             up = f'up{{job="{self.name}", instance="{pod.name}"}}'
             eventually(up, lambda up=up: self.values(up) == [1])
 
