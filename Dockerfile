@@ -36,6 +36,7 @@ LABEL org.opencontainers.image.title="viewstream" \
 ENV VIEWSTREAM_LISTEN=0.0.0.0:8080 \
     VIEWSTREAM_STATE_DIR=/var/lib/viewstream
 VOLUME /var/lib/viewstream
-EXPOSE 8080
+# The second is for the PostgreSQL protocol, which VIEWSTREAM_PG_LISTEN=0.0.0.0:5432 turns on.
+EXPOSE 8080 5432
 ENTRYPOINT ["viewstream"]
 CMD ["--help"]

@@ -1,5 +1,6 @@
 # The README's example, with a Kafka of its own. For trying viewstream: one broker, and no token.
 #   docker compose up --detach --wait
+#   psql -h 127.0.0.1 -p 5433 -c 'SELECT * FROM sales_by_store'
 #   curl http://127.0.0.1:8080/v1/views/sales_by_store/rows/lisbon
 name: viewstream
 
@@ -10,10 +11,12 @@ services:
     environment:
       VIEWSTREAM_BROKERS: kafka:19092
       VIEWSTREAM_ADVERTISE: viewstream:8080
+      VIEWSTREAM_PG_LISTEN: 0.0.0.0:5432
       VIEWSTREAM_NO_AUTH: "true"
       # With no token, a request for any other name but localhost gets 403. Separate more with commas.
       VIEWSTREAM_ALLOWED_HOSTS: viewstream
-    ports: ["127.0.0.1:8080:8080"]
+    # The host may have a PostgreSQL of its own on 5432.
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:5433:5432"]
     volumes:
       - ./topologies:/topologies:ro
       - state:/var/lib/viewstream

@@ -7,12 +7,20 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::commands::{run, run_on};
-use crate::harness::{App, viewstream};
+use crate::harness::{App, Instance, eventually, viewstream};
 use crate::schema::refusals;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const SOURCES: &str = include_str!("../manual.yaml");
 const ADDRESS: &str = "http://127.0.0.1:8080";
+const PSQL: &str = "psql -h 127.0.0.1 -p 5433 ";
+
+/// With none of the user's own settings. `$0` is the binary.
+const PROGRAMS: &str = r#"
+viewstream() { "$0" "$@"; }
+curl() { command curl -sS --noproxy '*' "$@"; }
+psql() { command psql --no-psqlrc "$@"; }
+"#;
 
 /// Commands of `console` blocks that are not run.
 const NOT_RUN: [&str; 2] = [
@@ -89,8 +97,7 @@ pub fn transcript(text: &str) -> Vec<(String, String)> {
 }
 
 fn shell(command: &str) -> String {
-    let script =
-        format!("viewstream() {{ \"$0\" \"$@\"; }}; curl() {{ command curl -sS --noproxy '*' \"$@\"; }}; {command}");
+    let script = format!("{PROGRAMS}{command}");
     let mut bash = Command::new("bash");
     let output = bash.args(["-c", &script]).arg(viewstream().get_program()).current_dir(ROOT).output().unwrap();
     String::from_utf8([output.stderr, output.stdout].concat()).unwrap()
@@ -142,7 +149,17 @@ fn needs_no_server(command: &str) -> bool {
 }
 
 fn is_request(command: &str) -> bool {
-    command.starts_with("curl ") && command.contains(ADDRESS)
+    let is_http = command.starts_with("curl ") && command.contains(ADDRESS);
+    is_http || command.starts_with(PSQL) || command.starts_with("viewstream sql ")
+}
+
+/// The request, to this instance in place of the demo's.
+fn redirect(command: &str, instance: &Instance) -> String {
+    let port = eventually("the PostgreSQL port", || {
+        Some(instance.log().split_once("PostgreSQL protocol at 127.0.0.1:")?.1.split_once('\n')?.0.to_owned())
+    });
+    let command = command.replace(ADDRESS, &instance.url).replace(PSQL, &format!("psql -h 127.0.0.1 -p {port} "));
+    format!("export VIEWSTREAM_URL={}; {command}", instance.url)
 }
 
 #[test]
@@ -186,8 +203,9 @@ fn requests_get_the_answers_that_are_shown() {
     let orders = include_str!("../../topologies/data/orders.jsonl");
     sales.send("orders", orders.lines().map(|order| (None, Some(order.to_owned()))));
     let bank = crate::journal::bank(1);
-    let sales_instance = sales.start("a", &[]);
-    let bank_instance = bank.start("a", &[]);
+    let flags = ["--pg-listen", "127.0.0.1:0"];
+    let sales_instance = sales.start("a", &flags);
+    let bank_instance = bank.start("a", &flags);
     assert_eq!((sales_instance.rows("sales_by_store").len(), bank_instance.rows("balances").len()), (3, 0));
 
     let mut requests = 0;
@@ -195,7 +213,7 @@ fn requests_get_the_answers_that_are_shown() {
         for (command, shown) in transcript(&block.text).iter().filter(|(command, _)| is_request(command)) {
             let is_banking = command.contains("/ledger") || command.contains("/balances");
             let (app, instance) = if is_banking { (&bank, &bank_instance) } else { (&sales, &sales_instance) };
-            let printed = shell(&command.replace(ADDRESS, &instance.url));
+            let printed = shell(&redirect(command, instance));
             assert_shown(&block.place, shown, &printed.replace(&app.topic(""), ""));
             requests += 1;
         }
