@@ -16,10 +16,10 @@ use super::token::parse_token;
 use crate::plan::Plan;
 use crate::read::service::{Peers, ReadService};
 use crate::read::sql::QueryPool;
-use crate::server::{FileError, postgres};
 use crate::server::access::Tokens;
 use crate::server::http::{Access, BLOCKING_THREADS, Server, accept};
 use crate::server::tls::{Tls, watch_authorities};
+use crate::server::{FileError, postgres};
 use crate::sql::STACK_BYTES;
 
 const HTTP_THREADS: usize = 2;

@@ -76,7 +76,11 @@ impl<'a> Stores<'a> {
     }
 
     /// The newest state of each task, whether or not they agree.
-    pub fn newest(instance: &'a Instance, relation: RelationId, scope: &Scope) -> Result<(Self, Vec<Offer>), QueryError> {
+    pub fn newest(
+        instance: &'a Instance,
+        relation: RelationId,
+        scope: &Scope,
+    ) -> Result<(Self, Vec<Offer>), QueryError> {
         Self::with_pins(instance, relation, scope, false)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use reqwest::Certificate;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{Error, ServerConfig};
@@ -46,8 +46,7 @@ fn acceptor_of(certificate: &SettingFile, key: &SettingFile) -> Result<TlsAccept
     let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| certificate.error(NO_CERTIFICATES))?;
     let private_key = PrivateKeyDer::from_pem_slice(&key.bytes)
         .map_err(|_| key.error("it must hold a whole private key, in PEM and with no passphrase"))?;
-    // Another provider is linked too, so rustls has no default.
-    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private_key));
     match config {

@@ -73,7 +73,8 @@ impl Problem {
             Some((message, (line.parse().ok()?, column.parse().ok()?)))
         });
         let message = format!("invalid SQL: {:.300}", located.map_or(text, |(message, _)| message));
-        let mut problem = Self::new(message, "put a name that is also a keyword in double quotes").with_code(sqlstate::SYNTAX);
+        let mut problem =
+            Self::new(message, "put a name that is also a keyword in double quotes").with_code(sqlstate::SYNTAX);
         if let Some((_, (line, column))) = located {
             problem.place = Place::InSql((line, column), (line, column + 1));
         } else if text.ends_with("EOF") {

@@ -27,7 +27,8 @@ const LONG_THREADS: usize = 2;
 const BROKER_THREADS: usize = 8;
 const METRICS_THREADS: usize = 2;
 const PLANNING_THREADS: usize = 2;
-pub const LANE_THREADS: usize = PLANNING_THREADS + POINT_THREADS + SHORT_THREADS + LONG_THREADS + BROKER_THREADS + METRICS_THREADS;
+pub const LANE_THREADS: usize =
+    PLANNING_THREADS + POINT_THREADS + SHORT_THREADS + LONG_THREADS + BROKER_THREADS + METRICS_THREADS;
 
 /// In the order of [`Lane`]'s variants.
 static LANES: [Semaphore; 6] = [

@@ -32,7 +32,12 @@ impl SqlError {
 
     pub(super) fn in_query(problem: Problem, sql: &str) -> Self {
         let position = problem.position(sql);
-        Self { code: problem.code, message: problem.message, hint: Some(problem.hint).filter(|hint| !hint.is_empty()), position }
+        Self {
+            code: problem.code,
+            message: problem.message,
+            hint: Some(problem.hint).filter(|hint| !hint.is_empty()),
+            position,
+        }
     }
 
     /// The state that the query or its transaction began with can no longer be read.

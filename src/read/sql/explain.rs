@@ -23,7 +23,9 @@ fn likely_domains(scan: &Scan, has_join_keys: bool) -> Domains {
             Test::JoinKey(_) if !has_join_keys => {}
             Test::OneOf(values) if values.len() == 1 => domain.only(vec![one.clone()]),
             Test::IsNull => domain.only(vec![vec![packed::NULL]]),
-            Test::OneOf(_) | Test::ElementOf(_) | Test::InSubquery(_) | Test::JoinKey(_) => domain.only(vec![one.clone(), two.clone()]),
+            Test::OneOf(_) | Test::ElementOf(_) | Test::InSubquery(_) | Test::JoinKey(_) => {
+                domain.only(vec![one.clone(), two.clone()])
+            }
             Test::Like(Scalar::Constant(pattern)) if pattern.to_string().starts_with(['%', '_', '\\']) => {}
             Test::Above { .. } | Test::Below { .. } | Test::Like(_) => domain.within(one.clone()..vec![packed::NULL]),
             Test::IsNotNull => domain.within(Vec::new()..vec![packed::NULL]),
@@ -52,7 +54,9 @@ impl Explainer<'_> {
                 };
                 (title, vec![&join.sides[0], &join.sides[1]], &join.conditions)
             }
-            Op::Lateral(join) => ("Join, running the second for each row of the first", vec![&join.left, &join.right], &join.conditions),
+            Op::Lateral(join) => {
+                ("Join, running the second for each row of the first", vec![&join.left, &join.right], &join.conditions)
+            }
             Op::Lookup(lookup) => ("Hash lookup, built once", vec![&lookup.input], &lookup.values),
             Op::Aggregate { input, .. } => ("Aggregate", vec![input], &[]),
             Op::Distinct(input, _) => ("Distinct", vec![input], &[]),
@@ -60,7 +64,9 @@ impl Explainer<'_> {
             Op::Sort { input, .. } => ("Sort, keeping the first rows", vec![input], &[]),
             Op::Limit(input, _) => ("Limit", vec![input], &[]),
             Op::Union(inputs) => ("Union", inputs.iter().map(AsRef::as_ref).collect(), &[]),
-            Op::Match { left, right, gives_matched, .. } => (if *gives_matched { "Intersect" } else { "Except" }, vec![left, right], &[]),
+            Op::Match { left, right, gives_matched, .. } => {
+                (if *gives_matched { "Intersect" } else { "Except" }, vec![left, right], &[])
+            }
             Op::Unnest { input, .. } => ("Unnest", vec![input], &[]),
             Op::Window(input, _) => ("Window", vec![input], &[]),
         };
@@ -75,7 +81,14 @@ impl Explainer<'_> {
         for scalar in scalars {
             let Scalar::Computed(computation) = scalar else { continue };
             for call in &computation.subqueries {
-                self.line(depth, if call.subquery.outer_slots.is_empty() { "Subquery, run once" } else { "Subquery, run for each row" });
+                self.line(
+                    depth,
+                    if call.subquery.outer_slots.is_empty() {
+                        "Subquery, run once"
+                    } else {
+                        "Subquery, run for each row"
+                    },
+                );
                 self.node(&call.subquery.root, depth + 1);
                 self.subqueries(call.sought.as_slice(), depth);
             }
@@ -84,7 +97,9 @@ impl Explainer<'_> {
 
     fn scan(&mut self, scan: &Scan, mut depth: usize) {
         let relation = &self.plan.relations[scan.relation];
-        let names = |columns: &[usize]| Vec::from_iter(columns.iter().map(|&column| relation.columns[column].name.as_str())).join(", ");
+        let names = |columns: &[usize]| {
+            Vec::from_iter(columns.iter().map(|&column| relation.columns[column].name.as_str())).join(", ")
+        };
         let path = |has_join_keys: bool| {
             let domains = likely_domains(scan, has_join_keys);
             let is_built = |index: &_| self.point.is_some_and(|point| point.has_built(index));
@@ -114,7 +129,10 @@ impl Explainer<'_> {
             how.push_str(", up to the limit");
         }
         self.line(depth, &format!("Scan {}: {how}", relation.name));
-        self.line(depth + 1, &format!("Columns: {}", if scan.columns.is_empty() { "none".to_owned() } else { names(&scan.columns) }));
+        self.line(
+            depth + 1,
+            &format!("Columns: {}", if scan.columns.is_empty() { "none".to_owned() } else { names(&scan.columns) }),
+        );
         self.subqueries(&scan.filters, depth + 1);
     }
 }

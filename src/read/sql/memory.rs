@@ -61,8 +61,11 @@ impl Reservation {
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
         if !self.memory.resize(self.bytes, bytes) {
             let limit = ByteSize::b(self.memory.shared.limit as u64);
-            let error = SqlError::new(sqlstate::OUT_OF_MEMORY, format!("the running queries need more than {limit} of memory"));
-            return Err(error.with_hint("select fewer rows or columns, add an index or a view, or raise --query-memory"));
+            let error =
+                SqlError::new(sqlstate::OUT_OF_MEMORY, format!("the running queries need more than {limit} of memory"));
+            return Err(
+                error.with_hint("select fewer rows or columns, add an index or a view, or raise --query-memory")
+            );
         }
         self.bytes = bytes;
         Ok(())

@@ -81,7 +81,10 @@ impl<'a> PageReader<'a> {
     /// `None` unless the selection fits the relation, as one from a peer with another topology may not.
     pub fn new(plan: &'a Plan, relation: RelationId, selection: &'a Selection) -> Option<Self> {
         let relation = &plan.relations[relation];
-        let table = relation.table.as_ref().filter(|_| selection.columns.iter().all(|&column| column < relation.columns.len()))?;
+        let table = relation
+            .table
+            .as_ref()
+            .filter(|_| selection.columns.iter().all(|&column| column < relation.columns.len()))?;
         let node = &plan.nodes[table.stored_by];
         let keyed = node.op.keyed()?;
         let index = match selection.index {
@@ -93,8 +96,14 @@ impl<'a> PageReader<'a> {
     }
 
     /// Reads up to `entries`, and fewer if they are large.
-    pub fn read(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, entries: usize) -> std::result::Result<Page, TaskError> {
-        let mut partial = PartialPage { rows: StoredRows::new(self.plan, &self.table), keys: Vec::new(), room: entries.max(1) };
+    pub fn read(
+        &self,
+        tasks: &[(u32, Arc<Pin>)],
+        mut at: Position,
+        entries: usize,
+    ) -> std::result::Result<Page, TaskError> {
+        let mut partial =
+            PartialPage { rows: StoredRows::new(self.plan, &self.table), keys: Vec::new(), room: entries.max(1) };
         let ranges = &self.selection.ranges;
         let together = if self.selection.direction.is_some() { tasks.len().max(1) } else { 1 };
         let mut page = Page::default();
@@ -107,7 +116,8 @@ impl<'a> PageReader<'a> {
                 page.next = Some(at);
                 break;
             }
-            let (range, home) = &ranges[if self.is_backward() { ranges.len() - 1 - at.ranges_done } else { at.ranges_done }];
+            let (range, home) =
+                &ranges[if self.is_backward() { ranges.len() - 1 - at.ranges_done } else { at.ranges_done }];
             at.last_key = match home {
                 Some(home) => self.read_key(group, *home, &range.start, &mut partial).map(|()| None)?,
                 None => self.read_range(group, range, at.last_key.take(), &mut partial)?,
@@ -130,14 +140,26 @@ impl<'a> PageReader<'a> {
         self.index.map_or(self.keyed.store, |index| index.store)
     }
 
-    fn read_key(&self, tasks: &[(u32, Arc<Pin>)], home: u32, key: &[u8], page: &mut PartialPage) -> std::result::Result<(), TaskError> {
+    fn read_key(
+        &self,
+        tasks: &[(u32, Arc<Pin>)],
+        home: u32,
+        key: &[u8],
+        page: &mut PartialPage,
+    ) -> std::result::Result<(), TaskError> {
         let Some((task, pin)) = tasks.iter().find(|(task, _)| *task == home) else { return Ok(()) };
         page.room -= 1;
         self.fetch_row(pin, key, key, page).map_err(|error| (*task, error))
     }
 
     /// Gives the last key that it has read, if the page is full before the range's end.
-    fn read_range(&self, tasks: &[(u32, Arc<Pin>)], range: &Range<Vec<u8>>, last_key: Option<Vec<u8>>, page: &mut PartialPage) -> std::result::Result<Option<Vec<u8>>, TaskError> {
+    fn read_range(
+        &self,
+        tasks: &[(u32, Arc<Pin>)],
+        range: &Range<Vec<u8>>,
+        last_key: Option<Vec<u8>>,
+        page: &mut PartialPage,
+    ) -> std::result::Result<Option<Vec<u8>>, TaskError> {
         let store = self.store();
         let (from, to) = match last_key {
             Some(last) if self.is_backward() => (store.key(&range.start), store.key(&last)),
@@ -166,7 +188,11 @@ impl<'a> PageReader<'a> {
 
     /// The place of the cursor whose entry is next, and that entry.
     #[inline]
-    fn next_entry<'c>(&self, tasks: &[(u32, Arc<Pin>)], cursors: &'c [Cursor]) -> std::result::Result<Option<(usize, &'c [u8], &'c [u8])>, TaskError> {
+    fn next_entry<'c>(
+        &self,
+        tasks: &[(u32, Arc<Pin>)],
+        cursors: &'c [Cursor],
+    ) -> std::result::Result<Option<(usize, &'c [u8], &'c [u8])>, TaskError> {
         let mut next: Option<(usize, &[u8], &[u8])> = None;
         for (place, cursor) in cursors.iter().enumerate() {
             if let Some((key, value)) = cursor.entry().map_err(|error| (tasks[place].0, error))?

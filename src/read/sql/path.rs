@@ -89,7 +89,13 @@ impl<'a> Path<'a> {
     }
 
     /// This one, unless a built index narrows the scan more, or as much and in the wanted order.
-    pub fn or_index(self, relation: &'a Relation, domains: &Domains, order: &[SortKey], is_built: impl Fn(&Index) -> bool) -> Self {
+    pub fn or_index(
+        self,
+        relation: &'a Relation,
+        domains: &Domains,
+        order: &[SortKey],
+        is_built: impl Fn(&Index) -> bool,
+    ) -> Self {
         let merit = |path: &Self| (path.is_by_key, path.listed, path.narrowed_by.len(), path.direction.is_some());
         let built = relation.indexes.iter().filter(|index| !self.is_by_key && is_built(index));
         let paths = Vec::from_iter(built.map(|index| Self::new(relation, Some(index), domains, order)));
@@ -105,12 +111,16 @@ impl<'a> Path<'a> {
         let mut last = Domain::default().range;
         let mut listed = 0;
         for (column, domain) in columns.iter().map_while(|column| Some((*column, domains.get(column)?))) {
-            let Some(values) = domain.values.as_ref().filter(|values| prefixes.len() * values.len() <= MAX_RANGES) else {
+            let Some(values) = domain.values.as_ref().filter(|values| prefixes.len() * values.len() <= MAX_RANGES)
+            else {
                 last = domain.range.clone();
                 narrowed_by.extend(domain.is_narrow().then_some(column));
                 break;
             };
-            prefixes = prefixes.iter().flat_map(|prefix| values.iter().map(move |value| [&prefix[..], value].concat())).collect();
+            prefixes = prefixes
+                .iter()
+                .flat_map(|prefix| values.iter().map(move |value| [&prefix[..], value].concat()))
+                .collect();
             narrowed_by.push(column);
             listed += 1;
         }
@@ -129,7 +139,8 @@ impl<'a> Path<'a> {
 
 /// How to read entries that are sorted by `columns`, so that they are in `order`.
 fn direction(columns: &[usize], is_unique: bool, domains: &Domains, order: &[SortKey]) -> Option<Direction> {
-    let mut settled = Vec::from_iter(domains.iter().filter(|(_, domain)| domain.is_single()).map(|(column, _)| *column));
+    let mut settled =
+        Vec::from_iter(domains.iter().filter(|(_, domain)| domain.is_single()).map(|(column, _)| *column));
     let mut is_descending = None;
     for key in order {
         if settled.contains(&key.column) {

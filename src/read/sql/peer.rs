@@ -65,7 +65,13 @@ fn other_topology() -> QueryError {
 }
 
 /// Also gives the pins: for each task, the one for most relations and then the one for local relations.
-pub fn hold(instance: &Instance, relation: RelationId, scope: &Scope, has_local: bool, time: Duration) -> Result<(Holdings, Vec<[HeldPin; 2]>), QueryError> {
+pub fn hold(
+    instance: &Instance,
+    relation: RelationId,
+    scope: &Scope,
+    has_local: bool,
+    time: Duration,
+) -> Result<(Holdings, Vec<[HeldPin; 2]>), QueryError> {
     let (stores, offers) = Stores::newest(instance, relation, scope)?;
     let mut holdings = Holdings { offers, backfilled_epoch: u32::MAX, as_of: stores.as_of(), ..Holdings::default() };
     let mut held = Vec::new();
@@ -73,18 +79,31 @@ pub fn hold(instance: &Instance, relation: RelationId, scope: &Scope, has_local:
     for (task, pin) in stores.pins() {
         let mut pins = instance.replicas[task as usize].pins.lock();
         let local = if has_local { pins.without_deferred(pin).ok_or(QueryError::Unshown(task))? } else { pin.clone() };
-        held.push([pin, &local].map(|pin| HeldPin { task, pin: Arc::downgrade(pin), _lease: pins.hold(pin, now, time) }));
+        held.push([pin, &local].map(|pin| HeldPin {
+            task,
+            pin: Arc::downgrade(pin),
+            _lease: pins.hold(pin, now, time),
+        }));
         drop(pins);
         holdings.local_sequences.push(local.checkpoint.sequence);
         holdings.backfilled_epoch = holdings.backfilled_epoch.min(local.checkpoint.backfilled_epoch);
         let indexes = instance.plan.relations.iter().flat_map(|relation| &relation.indexes);
-        holdings.unbuilt.extend(indexes.filter(|index| !local.checkpoint.has_built(index)).map(|index| index.id.clone()));
+        holdings
+            .unbuilt
+            .extend(indexes.filter(|index| !local.checkpoint.has_built(index)).map(|index| index.id.clone()));
     }
     Ok((holdings, held))
 }
 
 /// Has a store rebuilt if it is corrupt.
-pub fn read_page(instance: &Instance, relation: RelationId, selection: &Selection, tasks: &[(u32, Arc<Pin>)], at: Position, entries: usize) -> Result<Page, QueryError> {
+pub fn read_page(
+    instance: &Instance,
+    relation: RelationId,
+    selection: &Selection,
+    tasks: &[(u32, Arc<Pin>)],
+    at: Position,
+    entries: usize,
+) -> Result<Page, QueryError> {
     let reader = PageReader::new(&instance.plan, relation, selection).ok_or_else(other_topology)?;
     reader.read(tasks, at, entries).map_err(|(task, error)| {
         if let StateError::Corrupt(reason) = &error {
@@ -154,7 +173,8 @@ fn encode(page: &Page) -> Vec<u8> {
 }
 
 pub fn decode(plan: &Plan, relation: RelationId, selection: &Selection, mut body: &[u8]) -> Result<Page, Corrupt> {
-    let next = serde_json::from_slice(packed::take_blob(&mut body)?).map_err(|_| Corrupt("a peer's page has no position"))?;
+    let next =
+        serde_json::from_slice(packed::take_blob(&mut body)?).map_err(|_| Corrupt("a peer's page has no position"))?;
     let mut rows = PackedRows::default();
     let mut keys = Vec::new();
     while !body.is_empty() {
@@ -164,7 +184,8 @@ pub fn decode(plan: &Plan, relation: RelationId, selection: &Selection, mut body
         keys.extend(selection.has_keys.then(|| key.to_vec()));
         rows.push(copies, Some(origin), &[packed::take_blob(&mut body)?]);
     }
-    let columns = Vec::from_iter(selection.columns.iter().map(|&column| plan.relations[relation].columns[column].clone()));
+    let columns =
+        Vec::from_iter(selection.columns.iter().map(|&column| plan.relations[relation].columns[column].clone()));
     let batch = rows.finish(&columns, &Vec::from_iter(0..columns.len()))?;
     Ok(Page { batches: vec![batch], keys, next })
 }

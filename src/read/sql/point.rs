@@ -78,13 +78,18 @@ impl Point {
     }
 
     /// `least` keeps what has been waited for. `None` if the instance has another plan by now.
-    async fn try_to_take(reads: &ReadService, wanted: &Wanted<'_>, least: &mut Option<Scope>) -> std::result::Result<Option<Self>, QueryError> {
+    async fn try_to_take(
+        reads: &ReadService,
+        wanted: &Wanted<'_>,
+        least: &mut Option<Scope>,
+    ) -> std::result::Result<Option<Self>, QueryError> {
         let instance = &reads.instance()?;
         if !Arc::ptr_eq(&instance.plan, wanted.plan) {
             return Ok(None);
         }
         // Reads of this one need the most: a round if any does, and a lease if any of those does.
-        let demands = |&relation: &RelationId| (!reads_latest(instance, relation), instance.plan.shows_appends(relation));
+        let demands =
+            |&relation: &RelationId| (!reads_latest(instance, relation), instance.plan.shows_appends(relation));
         let leading = wanted.relations.iter().copied().max_by_key(demands).ok_or(QueryError::Failed)?;
         let local = wanted.relations.iter().copied().find(|&relation| reads_latest(instance, relation));
         let local = local.filter(|_| !reads_latest(instance, leading));
@@ -104,12 +109,24 @@ impl Point {
         confirmed(instance, || Self::hold(reads, instance, leading, scope, local.is_some())).await.map(Some)
     }
 
-    async fn hold(reads: &ReadService, instance: &Arc<Instance>, relation: RelationId, scope: &Scope, has_local: bool) -> std::result::Result<Self, QueryError> {
+    async fn hold(
+        reads: &ReadService,
+        instance: &Arc<Instance>,
+        relation: RelationId,
+        scope: &Scope,
+        has_local: bool,
+    ) -> std::result::Result<Self, QueryError> {
         let plan = &instance.plan;
         let mut shares = by_owner(&*assignment(instance)?, scope)?;
-        let own = shares.iter().position(|(owner, _)| owner.instance == instance.id()).map(|place| shares.remove(place).1);
+        let own =
+            shares.iter().position(|(owner, _)| owner.instance == instance.id()).map(|place| shares.remove(place).1);
         let ask = async |(owner, scope): (MemberAssignment, Scope)| {
-            let request = HoldRequest::Newest { epoch: plan.epoch, view: plan.relations[relation].name.clone(), scope, has_local };
+            let request = HoldRequest::Newest {
+                epoch: plan.epoch,
+                view: plan.relations[relation].name.clone(),
+                scope,
+                has_local,
+            };
             reads.peers.ask(&owner, HOLD_ROUTE, &request).await.map(|holdings: Holdings| (owner, holdings))
         };
         let remote = try_join_all(shares.into_iter().map(ask)).await?;
@@ -117,7 +134,11 @@ impl Point {
         let (own, local) = own.unzip();
         let all = || own.iter().chain(remote.iter().map(|(_, holdings)| holdings));
         if needs_agreement(instance, relation, scope) {
-            choose(&Vec::from_iter(all().flat_map(|holdings| holdings.offers.iter().cloned())), instance.tasks(), false)?;
+            choose(
+                &Vec::from_iter(all().flat_map(|holdings| holdings.offers.iter().cloned())),
+                instance.tasks(),
+                false,
+            )?;
         }
         Ok(Self {
             instance: Arc::downgrade(instance),
@@ -153,15 +174,25 @@ impl Point {
         local.chain((0..self.remote.len()).filter(is_needed).map(Part::Remote)).collect()
     }
 
-    pub async fn page(&self, part: &Part, relation: RelationId, selection: &Selection, at: Position, entries: usize) -> Result<Page> {
+    pub async fn page(
+        &self,
+        part: &Part,
+        relation: RelationId,
+        selection: &Selection,
+        at: Position,
+        entries: usize,
+    ) -> Result<Page> {
         let is_local = self.plan.is_local(relation);
         let place = match part {
-            Part::Local(places) => return self.local_page(&self.local[places.clone()], relation, selection, at, entries),
+            Part::Local(places) => {
+                return self.local_page(&self.local[places.clone()], relation, selection, at, entries);
+            }
             Part::Remote(place) => *place,
         };
         let (owner, holdings) = &self.remote[place];
         let commits = holdings.offers.iter().zip(&holdings.local_sequences);
-        let tasks = commits.map(|(offer, &local)| (offer.task, if is_local { local } else { offer.sequence })).collect();
+        let tasks =
+            commits.map(|(offer, &local)| (offer.task, if is_local { local } else { offer.sequence })).collect();
         let view = self.plan.relations[relation].name.clone();
         let request = PageRequest { epoch: self.plan.epoch, view, tasks, selection: selection.clone(), at, entries };
         let answer = self.peers.open_stream(owner, PAGE_ROUTE, &request).await.map_err(SqlError::point_lost)?;
@@ -169,7 +200,14 @@ impl Point {
         Ok(peer::decode(&self.plan, relation, selection, &body)?)
     }
 
-    fn local_page(&self, held: &[[HeldPin; 2]], relation: RelationId, selection: &Selection, at: Position, entries: usize) -> Result<Page> {
+    fn local_page(
+        &self,
+        held: &[[HeldPin; 2]],
+        relation: RelationId,
+        selection: &Selection,
+        at: Position,
+        entries: usize,
+    ) -> Result<Page> {
         let lost = || SqlError::point_lost("a task's state has been replaced, or the topology has changed");
         let instance = self.instance.upgrade().ok_or_else(lost)?;
         let which = usize::from(self.plan.is_local(relation));
@@ -180,16 +218,31 @@ impl Point {
 }
 
 /// Waits until every relation is as recent as it must be. The point will be one that a read of `leading` can have.
-async fn least_scope(instance: &Arc<Instance>, wanted: &Wanted<'_>, recency: &Recency, leading: RelationId) -> std::result::Result<Scope, QueryError> {
+async fn least_scope(
+    instance: &Arc<Instance>,
+    wanted: &Wanted<'_>,
+    recency: &Recency,
+    leading: RelationId,
+) -> std::result::Result<Scope, QueryError> {
     let tasks = wanted.tasks.clone().unwrap_or_else(|| (0..instance.tasks()).collect());
     let mut scope = Scope { tasks: tasks.into_iter().map(|task| (task, 0)).collect(), ..Scope::default() };
     // The query's own time is shorter.
-    let consistency = Consistency::new(recency.goal.clone(), recency.at_least.clone(), false, Some(Duration::from_secs(u32::MAX.into())));
+    let consistency = Consistency::new(
+        recency.goal.clone(),
+        recency.at_least.clone(),
+        false,
+        Some(Duration::from_secs(u32::MAX.into())),
+    );
     if !consistency.waits() {
         return Ok(scope);
     }
-    let others = wanted.relations.iter().copied().filter(|&relation| relation != leading && instance.backfill(relation).is_none());
-    let waits = [leading].into_iter().chain(others).map(|relation| consistency.scope(instance, relation, 0..instance.tasks()));
+    let others = wanted
+        .relations
+        .iter()
+        .copied()
+        .filter(|&relation| relation != leading && instance.backfill(relation).is_none());
+    let waits =
+        [leading].into_iter().chain(others).map(|relation| consistency.scope(instance, relation, 0..instance.tasks()));
     for least in try_join_all(waits).await? {
         scope.least_round = scope.least_round.max(least.least_round);
         for (task, sequence) in &mut scope.tasks {
@@ -205,7 +258,8 @@ fn renew(peers: &Arc<Peers>, remote: &[(MemberAssignment, Holdings)]) -> AbortOn
         let tasks = holdings.offers.iter().zip(&holdings.local_sequences);
         tasks.flat_map(|(offer, &local)| [(offer.task, offer.sequence), (offer.task, local)]).collect()
     };
-    let requests = Vec::from_iter(remote.iter().map(|(owner, holdings)| (owner.clone(), HoldRequest::Again(commits(holdings)))));
+    let requests =
+        Vec::from_iter(remote.iter().map(|(owner, holdings)| (owner.clone(), HoldRequest::Again(commits(holdings)))));
     let peers = peers.clone();
     AbortOnDropHandle::new(tokio::spawn(async move {
         loop {

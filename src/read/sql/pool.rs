@@ -34,7 +34,10 @@ impl QueryPool {
             .on_thread_start(lower_priority)
             .enable_all()
             .build()?;
-        Ok((Self { threads: runtime.handle().clone(), thread_count, memory: SharedMemory::new(memory), timeout }, runtime))
+        Ok((
+            Self { threads: runtime.handle().clone(), thread_count, memory: SharedMemory::new(memory), timeout },
+            runtime,
+        ))
     }
 }
 

@@ -13,8 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::error::{Result, SqlError};
 use super::executor::{Batches, Execution, RowSet};
 use super::statement::Planned;
-use crate::sql::adhoc::ResultColumn;
 use crate::read::{AsOf, QueryError};
+use crate::sql::adhoc::ResultColumn;
 use crate::sql::sqlstate;
 
 /// It holds no thread between batches. Dropping it, or the future of a batch, cancels the query.
@@ -29,12 +29,21 @@ pub struct Rows {
 }
 
 pub fn timed_out(timeout: Duration) -> SqlError {
-    let error = SqlError::new(sqlstate::CANCELLED, format!("the query did not end within {}", humantime::format_duration(timeout)));
+    let error = SqlError::new(
+        sqlstate::CANCELLED,
+        format!("the query did not end within {}", humantime::format_duration(timeout)),
+    );
     error.with_hint("EXPLAIN shows what it scans, and /v1/status what a wait is for")
 }
 
 impl Rows {
-    pub(super) fn new(batches: Batches, execution: Arc<Execution>, planned: Arc<Planned>, timeout: Duration, time_used: Duration) -> Self {
+    pub(super) fn new(
+        batches: Batches,
+        execution: Arc<Execution>,
+        planned: Arc<Planned>,
+        timeout: Duration,
+        time_used: Duration,
+    ) -> Self {
         Self { batches: Some(batches), execution, planned, timeout, time_used }
     }
 
@@ -52,7 +61,9 @@ impl Rows {
         let Some(batches) = self.batches.take() else { return Ok(None) };
         let began = Instant::now();
         let time_left = self.timeout.checked_sub(self.time_used).ok_or_else(|| timed_out(self.timeout))?;
-        let (next, batches) = tokio::time::timeout(time_left, next_of(batches, &self.execution)).await.map_err(|_| timed_out(self.timeout))??;
+        let (next, batches) = tokio::time::timeout(time_left, next_of(batches, &self.execution))
+            .await
+            .map_err(|_| timed_out(self.timeout))??;
         self.time_used += began.elapsed();
         let Some(RowSet { columns, len }) = next.transpose()? else { return Ok(None) };
         self.batches = Some(batches);

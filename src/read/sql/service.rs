@@ -64,7 +64,11 @@ impl ReadService {
         let began = Instant::now();
         let timeout = options.timeout.map_or(self.queries.timeout, |timeout| timeout.min(self.queries.timeout));
         if arguments.len() != statement.parameters().len() {
-            let message = format!("the query has {} parameters, and {} were given", statement.parameters().len(), arguments.len());
+            let message = format!(
+                "the query has {} parameters, and {} were given",
+                statement.parameters().len(),
+                arguments.len()
+            );
             return Err(SqlError::new(sqlstate::PROTOCOL_VIOLATION, message));
         }
         let instance = self.instance()?;
@@ -84,11 +88,15 @@ impl ReadService {
 
         let recency = Recency { goal: options.goal, at_least: options.at_least };
         if transaction.is_repeatable && transaction.point.is_none() {
-            let tables = plan.declared().filter(|(_, relation)| relation.table.is_some() && client.grant.may_read(&relation.name));
+            let tables = plan
+                .declared()
+                .filter(|(_, relation)| relation.table.is_some() && client.grant.may_read(&relation.name));
             let relations = Vec::from_iter(tables.map(|(index, _)| index));
             if !relations.is_empty() {
-                let point = Point::take(self, Wanted { plan: &plan, relations: &relations, tasks: None, recency: &recency });
-                transaction.point = Some(Arc::new(tokio::time::timeout(timeout, point).await.map_err(|_| timed_out(timeout))??));
+                let point =
+                    Point::take(self, Wanted { plan: &plan, relations: &relations, tasks: None, recency: &recency });
+                transaction.point =
+                    Some(Arc::new(tokio::time::timeout(timeout, point).await.map_err(|_| timed_out(timeout))??));
             }
         }
         let mut relations = planned.query.relations.clone();
@@ -98,7 +106,8 @@ impl ReadService {
         let reading = Reading { plan, relations, recency, is_one_scan: planned.query.is_one_scan, point };
         let execution = Execution::new(self.clone(), reading, options.may_block);
         let cx = Context { execution: execution.clone(), slots: Arc::new(slots), join_keys: Vec::new(), opener: open };
-        let batches = if statement.is_explained() { explained(planned.clone(), cx) } else { cx.open(&planned.query.root) };
+        let batches =
+            if statement.is_explained() { explained(planned.clone(), cx) } else { cx.open(&planned.query.root) };
         Ok(Rows::new(batches, execution, planned, timeout, began.elapsed()))
     }
 }
@@ -111,7 +120,8 @@ fn argument_values(statement: &Statement, arguments: &[Option<String>]) -> Resul
         values.push(match (ty, text.as_deref().map(str::parse::<i32>)) {
             (SqlType::Int, Some(Ok(key))) => ScalarValue::from(key),
             (SqlType::BigInt, Some(Ok(key))) => ScalarValue::from(i64::from(key)),
-            _ => evaluate_text(reader, text.as_deref()).map_err(|error| SqlError { message: format!("${number}: {error}"), ..error })?,
+            _ => evaluate_text(reader, text.as_deref())
+                .map_err(|error| SqlError { message: format!("${number}: {error}"), ..error })?,
         });
     }
     Ok(values)

@@ -51,7 +51,10 @@ impl Statement {
         let planned = |arguments| Planned::new(&parsed, &parameters, arguments, plan, client);
         // Some arguments, such as the places that `round` keeps, must be known for the query to have a type.
         let generic = || -> std::result::Result<_, Problem> {
-            Ok((planned(None)?, Some(parameters.iter().map(adhoc::argument_reader).collect::<std::result::Result<_, _>>()?)))
+            Ok((
+                planned(None)?,
+                Some(parameters.iter().map(adhoc::argument_reader).collect::<std::result::Result<_, _>>()?),
+            ))
         };
         let nulls = vec![None; parameters.len()];
         let (planned, readers) = match (!parameters.iter().any(is_typed_by_value)).then(generic) {
@@ -79,12 +82,18 @@ impl Statement {
     /// Its plan, if that can still be run.
     pub(super) fn current(&self, plan: &Arc<Plan>, client: &Client) -> Option<Arc<Planned>> {
         let planned = self.planned.lock().clone();
-        let is_current = Arc::ptr_eq(&planned.plan, plan) && planned.grant == client.grant && !planned.query.depends_on_session;
+        let is_current =
+            Arc::ptr_eq(&planned.plan, plan) && planned.grant == client.grant && !planned.query.depends_on_session;
         (is_current && self.readers.is_some()).then_some(planned)
     }
 
     /// It blocks, and needs a large stack.
-    pub(super) fn plan_again(&self, arguments: &[Option<String>], plan: &Arc<Plan>, client: &Client) -> Result<Arc<Planned>> {
+    pub(super) fn plan_again(
+        &self,
+        arguments: &[Option<String>],
+        plan: &Arc<Plan>,
+        client: &Client,
+    ) -> Result<Arc<Planned>> {
         let arguments = self.readers.is_none().then_some(arguments);
         let planned = Planned::new(&self.parsed, &self.parameters, arguments, plan, client);
         let planned = Arc::new(planned.map_err(|problem| SqlError::in_query(problem, &self.text))?);
@@ -107,7 +116,13 @@ fn with_planner<T>(plan: &Plan, client: &Client, work: impl FnOnce(&Planner) -> 
 }
 
 impl Planned {
-    fn new(parsed: &ParsedQuery, parameters: &[SqlType], arguments: Option<&[Option<String>]>, plan: &Arc<Plan>, client: &Client) -> std::result::Result<Self, Problem> {
+    fn new(
+        parsed: &ParsedQuery,
+        parameters: &[SqlType],
+        arguments: Option<&[Option<String>]>,
+        plan: &Arc<Plan>,
+        client: &Client,
+    ) -> std::result::Result<Self, Problem> {
         let query = with_planner(plan, client, |planner| planner.plan(parsed, parameters, arguments))?;
         let lines = || vec![ResultColumn { name: "QUERY PLAN".to_owned(), ty: SqlType::Text }];
         let columns = if parsed.is_explained { lines() } else { query.columns.clone() };

@@ -10,8 +10,8 @@ use super::limits::MAX_BODY_BYTES;
 use super::problem::Problem;
 use super::{Server, changes};
 use crate::read::service::{COUNTERS_ROUTE, PeerQuery, Routed, Share, TASKS_ROUTE};
-use crate::read::{AppendRequest, Counters, CursorSearch, EntityRead, Follow, LogRead, OfferSearch, Read, TaskStatus};
 use crate::read::sql::{HOLD_ROUTE, HoldRequest, Holdings, PAGE_ROUTE, PageRequest};
+use crate::read::{AppendRequest, Counters, CursorSearch, EntityRead, Follow, LogRead, OfferSearch, Read, TaskStatus};
 use crate::task::Outcome;
 
 pub fn router() -> Router<Arc<Server>> {

@@ -102,7 +102,8 @@ pub async fn budget_body(request: Request, next: Next) -> Response {
     let Ok(Ok(mut held)) = tokio::time::timeout(BODY_QUEUE_TIMEOUT, BODIES.acquire_many(size as u32)).await else {
         return Problem::unavailable("the instance is taking in too many large requests").into_response();
     };
-    let too_slow = |_| Problem::unavailable(format!("the request was not received and answered within {CLIENT_TIMEOUT:?}"));
+    let too_slow =
+        |_| Problem::unavailable(format!("the request was not received and answered within {CLIENT_TIMEOUT:?}"));
     let deadline = tokio::time::Instant::now() + CLIENT_TIMEOUT;
     let is_query = request.uri().path() == SQL_ROUTE;
     if length.is_some() && !is_query {
@@ -112,12 +113,17 @@ pub async fn budget_body(request: Request, next: Next) -> Response {
     let body = match tokio::time::timeout_at(deadline, axum::body::to_bytes(body, size)).await {
         Ok(Ok(body)) => body,
         Ok(Err(_)) => {
-            return Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut off, or has over {size} bytes")).into_response();
+            return Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut off, or has over {size} bytes"))
+                .into_response();
         }
         Err(elapsed) => return too_slow(elapsed).into_response(),
     };
     // Its length is now known, so the rest of its reservation goes back.
     drop(held.split(size - body.len()));
     let answer = next.run(Request::from_parts(head, body.into()));
-    if is_query { answer.await } else { tokio::time::timeout_at(deadline, answer).await.map_err(too_slow).into_response() }
+    if is_query {
+        answer.await
+    } else {
+        tokio::time::timeout_at(deadline, answer).await.map_err(too_slow).into_response()
+    }
 }

@@ -115,7 +115,9 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
         let mut allows_stale = false;
         for (name, value) in pairs_of(&request.uri)?.into_iter().filter(|(_, value)| !value.is_empty()) {
             match name.as_str() {
-                "from" => from = value.parse().ok().filter(|from| *from >= 0).ok_or_else(|| must_be(&name, "a version"))?,
+                "from" => {
+                    from = value.parse().ok().filter(|from| *from >= 0).ok_or_else(|| must_be(&name, "a version"))?
+                }
                 "where" => filter = Some(value),
                 "cursor" => cursor = Some(value),
                 "stale" => allows_stale = flag(&name, &value)?,

@@ -92,7 +92,12 @@ impl SqlRequest {
             Positions::Several(positions) => positions.join(","),
         });
         let fresh = self.fresh.map(|fresh| fresh.to_string());
-        let own = [("fresh", fresh), ("after", after), ("at_least", self.at_least.clone()), ("timeout", self.timeout.clone())];
+        let own = [
+            ("fresh", fresh),
+            ("after", after),
+            ("at_least", self.at_least.clone()),
+            ("timeout", self.timeout.clone()),
+        ];
         let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         let mut waiting = Waiting::default();
         for (name, value) in pairs_of(uri)?.into_iter().chain(own).filter(|(_, value)| !value.is_empty()) {

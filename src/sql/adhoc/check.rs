@@ -83,7 +83,9 @@ fn refused_function(function: &Function) -> Option<Problem> {
         None if name == "cast" => return None,
         Some(_) if is_window_function || is_aggregate => return None,
         Some(_) => Problem::unsupported(&format!("the window function `{name}`"), SEE_MANUAL),
-        None if is_window_function && !is_aggregate => Problem::new(format!("`{name}` needs OVER"), "add `OVER (ORDER BY ...)`"),
+        None if is_window_function && !is_aggregate => {
+            Problem::new(format!("`{name}` needs OVER"), "add `OVER (ORDER BY ...)`")
+        }
         None => return function_refusal(function),
     };
     Some(problem.at(function.name.span()))
@@ -104,7 +106,8 @@ impl Visitor for Checker {
         } else if let Some(with) = query.with.as_ref().filter(|with| with.recursive) {
             Some(Problem::unsupported("`WITH RECURSIVE`", SEE_MANUAL).at(with.with_token.0.span))
         } else {
-            has_other_clause.then(|| Problem::unsupported("`WITH TIES`, `PERCENT`, `SETTINGS`, `FORMAT` or `|>`", "remove it"))
+            has_other_clause
+                .then(|| Problem::unsupported("`WITH TIES`, `PERCENT`, `SETTINGS`, `FORMAT` or `|>`", "remove it"))
         };
         self.stop_at(problem)
     }
@@ -122,7 +125,8 @@ impl Visitor for Checker {
             || !select.connect_by.is_empty()
             || !select.distribute_by.is_empty();
         if has_other_clause {
-            let problem = Problem::unsupported("`WITH ROLLUP`, `PREWHERE`, `CONNECT BY` or `DISTRIBUTE BY`", SEE_MANUAL);
+            let problem =
+                Problem::unsupported("`WITH ROLLUP`, `PREWHERE`, `CONNECT BY` or `DISTRIBUTE BY`", SEE_MANUAL);
             return self.stop_at(Some(problem.at(select.select_token.0.span)));
         }
         let selects_all = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
@@ -132,11 +136,11 @@ impl Visitor for Checker {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        let problem = match factor {
-            TableFactor::Table { name, args: None, version: None, sample: None, with_hints, partitions, .. }
-                if with_hints.is_empty() && partitions.is_empty() =>
-            {
-                match &name.0[..] {
+        let problem =
+            match factor {
+                TableFactor::Table {
+                    name, args: None, version: None, sample: None, with_hints, partitions, ..
+                } if with_hints.is_empty() && partitions.is_empty() => match &name.0[..] {
                     [part] if let Some(name) = part.as_ident() => {
                         if !self.ctes.contains(name) {
                             self.tables.push(name.clone());
@@ -144,18 +148,18 @@ impl Visitor for Checker {
                         self.count_part(name)
                     }
                     _ => {
-                        let problem = Problem::new(format!("there is no table `{name}`"), "views are in the schema `public`");
+                        let problem =
+                            Problem::new(format!("there is no table `{name}`"), "views are in the schema `public`");
                         Some(problem.with_code(sqlstate::UNKNOWN_TABLE).at(name.span()))
                     }
+                },
+                TableFactor::NestedJoin { table_with_joins, .. } => refused_join(&table_with_joins.joins, true),
+                TableFactor::Derived { sample: None, .. } | TableFactor::UNNEST { .. } => None,
+                _ => {
+                    let hint = "FROM takes a name, a subquery, `unnest` or `generate_series`";
+                    Some(Problem::unsupported(&format!("`{:.60}`", factor.to_string()), hint).at(factor.span()))
                 }
-            }
-            TableFactor::NestedJoin { table_with_joins, .. } => refused_join(&table_with_joins.joins, true),
-            TableFactor::Derived { sample: None, .. } | TableFactor::UNNEST { .. } => None,
-            _ => {
-                let hint = "FROM takes a name, a subquery, `unnest` or `generate_series`";
-                Some(Problem::unsupported(&format!("`{:.60}`", factor.to_string()), hint).at(factor.span()))
-            }
-        };
+            };
         self.stop_at(problem)
     }
 

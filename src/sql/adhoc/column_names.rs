@@ -99,7 +99,9 @@ impl VisitorMut for Namer {
             };
             let (is_column, table) = match expr {
                 Expr::Identifier(_) => (!is_named, None),
-                Expr::CompoundIdentifier(path) if !is_named && path.len() == 2 => (true, Some(path[0].value.to_lowercase())),
+                Expr::CompoundIdentifier(path) if !is_named && path.len() == 2 => {
+                    (true, Some(path[0].value.to_lowercase()))
+                }
                 _ => (false, None),
             };
             let rivals = taken.entry(name.to_lowercase()).or_default();

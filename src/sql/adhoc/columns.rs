@@ -26,7 +26,11 @@ pub enum Origin {
     Parameter(usize),
     /// A slot with a column of an enclosing query.
     Outer(usize),
-    Subquery { subquery: Arc<Subquery>, captures: Vec<(ColumnId, usize)>, sought: Option<Expr> },
+    Subquery {
+        subquery: Arc<Subquery>,
+        captures: Vec<(ColumnId, usize)>,
+        sought: Option<Expr>,
+    },
 }
 
 #[derive(Default)]

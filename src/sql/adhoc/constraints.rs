@@ -28,7 +28,8 @@ pub fn packed_column(columns: &Columns, expr: &Expr) -> Option<ColumnId> {
             (from == to || places(from).is_some_and(|from| places(to) == Some(from))).then_some(id)
         }
         _ if let Some((call, [only])) = Call::of(expr) => {
-            let is_same = matches!(call.body, Body::Identity) || (call.name == SORTABLE && call.operands == [call.result.clone()]);
+            let is_same = matches!(call.body, Body::Identity)
+                || (call.name == SORTABLE && call.operands == [call.result.clone()]);
             packed_column(columns, only).filter(|_| is_same)
         }
         _ => columns.as_row_column(expr).filter(|&id| !columns.ty(id).is_nested()),

@@ -33,17 +33,34 @@ pub enum Op {
     Lateral(Lateral),
     Lookup(Lookup),
     /// The key's columns, then one for each call.
-    Aggregate { input: Arc<Node>, key: Vec<usize>, calls: Vec<AggregateCall> },
+    Aggregate {
+        input: Arc<Node>,
+        key: Vec<usize>,
+        calls: Vec<AggregateCall>,
+    },
     /// The first row for each value of these columns.
     Distinct(Arc<Node>, Vec<usize>),
     /// With a `bound`, later rows may be left out.
-    Sort { input: Arc<Node>, order: Vec<SortKey>, bound: Option<Bound> },
+    Sort {
+        input: Arc<Node>,
+        order: Vec<SortKey>,
+        bound: Option<Bound>,
+    },
     Limit(Arc<Node>, Bound),
     Union(Vec<Arc<Node>>),
     /// Each row of `right` matches one of `left`. It gives either those that are matched, or the others.
-    Match { left: Arc<Node>, right: Arc<Node>, key: Vec<usize>, gives_matched: bool },
+    Match {
+        left: Arc<Node>,
+        right: Arc<Node>,
+        key: Vec<usize>,
+        gives_matched: bool,
+    },
     /// The input's `carried` columns, then an element of each of the `arrays`.
-    Unnest { input: Arc<Node>, carried: Vec<usize>, arrays: Vec<usize> },
+    Unnest {
+        input: Arc<Node>,
+        carried: Vec<usize>,
+        arrays: Vec<usize>,
+    },
     /// The input's columns, then the call's.
     Window(Arc<Node>, Box<WindowCall>),
 }
@@ -81,8 +98,14 @@ pub enum Test {
     InSubquery(Arc<Subquery>),
     /// One of the values that the other side of a join has, if it has few. They go by this number.
     JoinKey(usize),
-    Above { value: Scalar, is_inclusive: bool },
-    Below { value: Scalar, is_inclusive: bool },
+    Above {
+        value: Scalar,
+        is_inclusive: bool,
+    },
+    Below {
+        value: Scalar,
+        is_inclusive: bool,
+    },
     Like(Scalar),
     IsNull,
     IsNotNull,
@@ -135,7 +158,12 @@ pub enum WindowFunction {
     Rank,
     DenseRank,
     /// `lag` and `lead`, with their arguments' columns.
-    Neighbour { value: usize, distance: usize, fallback: usize, is_ahead: bool },
+    Neighbour {
+        value: usize,
+        distance: usize,
+        fallback: usize,
+        is_ahead: bool,
+    },
     Aggregate(AggregateCall, Frame),
 }
 

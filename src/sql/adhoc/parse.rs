@@ -41,7 +41,8 @@ pub struct ParsedQuery {
 
 pub fn read_only() -> Problem {
     let hint = "views change only with their sources; produce to a topic, or append to a journal";
-    Problem::new("only queries can be run: nothing can be written, locked or copied", hint).with_code(sqlstate::READ_ONLY)
+    Problem::new("only queries can be run: nothing can be written, locked or copied", hint)
+        .with_code(sqlstate::READ_ONLY)
 }
 
 fn keyword(token: &TokenWithSpan) -> Keyword {
@@ -73,7 +74,9 @@ pub fn parse(text: &str) -> Result<ParsedQuery, Problem> {
     };
     let (statement, is_explained) = match statement {
         Statement::Explain { statement, analyze: false, options: None, format: None, .. } => (*statement, true),
-        Statement::Explain { .. } => return Err(Problem::unsupported("`EXPLAIN` with options", "write `EXPLAIN SELECT ...`")),
+        Statement::Explain { .. } => {
+            return Err(Problem::unsupported("`EXPLAIN` with options", "write `EXPLAIN SELECT ...`"));
+        }
         other => (other, false),
     };
     match statement {

@@ -112,7 +112,8 @@ impl Planner<'_> {
 
         let mut builder = Builder::new(self.plan, &tables, slot_count);
         let built = builder.build(&logical)?;
-        let root = Finisher { plan: self.plan, columns: &mut builder.columns }.finish(built.relation, &built.names.ids)?;
+        let root =
+            Finisher { plan: self.plan, columns: &mut builder.columns }.finish(built.relation, &built.names.ids)?;
         let mut columns = Vec::new();
         for (field, held) in logical.schema().fields().iter().zip(&root.types) {
             let spelled = names.spelling(field.name()).or(declared_names.get(field.name()).map(String::as_str));
@@ -120,7 +121,8 @@ impl Planner<'_> {
             let is_local = of_field(Default::default(), field).ty == SqlType::LocalTimestamp;
             let ty = if is_local { Some(SqlType::LocalTimestamp) } else { SqlType::holding(held) };
             let ty = ty.filter(|ty| *ty == SqlType::Interval || ty.column_type().is_some());
-            let ty = ty.ok_or_else(|| Problem::unsupported(&format!("the type of `{name}` in a result"), "cast it to text"))?;
+            let ty = ty
+                .ok_or_else(|| Problem::unsupported(&format!("the type of `{name}` in a result"), "cast it to text"))?;
             columns.push(ResultColumn { name, ty });
         }
         if columns.len() > MAX_COLUMNS {
@@ -128,7 +130,14 @@ impl Planner<'_> {
             return Err(problem.with_code(sqlstate::TOO_COMPLEX));
         }
         let is_one_scan = builder.relations.len() == 1 && builder.slot_count == slot_count;
-        Ok(Query { root, columns, relations: builder.relations, is_one_scan, slot_count: builder.slot_count, depends_on_session })
+        Ok(Query {
+            root,
+            columns,
+            relations: builder.relations,
+            is_one_scan,
+            slot_count: builder.slot_count,
+            depends_on_session,
+        })
     }
 
     fn unique_key(&self, table: &Table) -> Option<Vec<usize>> {
@@ -140,8 +149,11 @@ impl Planner<'_> {
     /// A name that the client may not read gets the same answer whether or not it exists.
     fn table(&self, name: &Ident) -> Result<(Vec<Column>, Table)> {
         let readable = self.plan.declared().filter(|(_, relation)| (self.may_read)(&relation.name));
-        let (tables, streams): (Vec<(RelationId, &Relation)>, Vec<_>) = readable.partition(|(_, relation)| relation.table.is_some());
-        let place_in = |relations: &[(RelationId, &Relation)]| find_name(relations.iter().map(|(_, relation)| relation.name.as_str()), &name.value);
+        let (tables, streams): (Vec<(RelationId, &Relation)>, Vec<_>) =
+            readable.partition(|(_, relation)| relation.table.is_some());
+        let place_in = |relations: &[(RelationId, &Relation)]| {
+            find_name(relations.iter().map(|(_, relation)| relation.name.as_str()), &name.value)
+        };
         if let Some(place) = place_in(&tables) {
             let (index, relation) = tables[place];
             return Ok((relation.columns.clone(), Table::Stored(index)));
@@ -152,7 +164,8 @@ impl Planner<'_> {
         let written = &name.value;
         let problem = if place_in(&streams).is_some() {
             let hint = "follow its changes, read its topic, or define a view that groups it";
-            Problem::new(format!("`{written}` is a stream, which is not stored"), hint).with_code(sqlstate::WRONG_OBJECT_TYPE)
+            Problem::new(format!("`{written}` is a stream, which is not stored"), hint)
+                .with_code(sqlstate::WRONG_OBJECT_TYPE)
         } else if (self.may_read)(written) {
             let hint = did_you_mean(written, tables.iter().map(|(_, relation)| &relation.name));
             Problem::new(format!("there is no view `{written}`"), hint).with_code(sqlstate::UNKNOWN_TABLE)

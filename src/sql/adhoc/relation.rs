@@ -16,20 +16,48 @@ pub struct Relation {
 /// As in [`super::node::Op`]. Columns in calls and sort keys are ids.
 pub enum Step {
     Scan(ScanStep),
-    Constant { ids: Vec<ColumnId>, columns: Vec<ArrayRef>, rows: usize },
+    Constant {
+        ids: Vec<ColumnId>,
+        columns: Vec<ArrayRef>,
+        rows: usize,
+    },
     Compute(Box<Relation>, Vec<(ColumnId, Expr)>),
     Filter(Box<Relation>, Vec<Expr>),
     /// Its inputs can be joined in any order.
     InnerJoin(Vec<Relation>, Vec<Expr>),
-    OuterJoin { left: Box<Relation>, right: Box<Relation>, conditions: Vec<Expr>, is_full: bool },
-    Lateral { left: Box<Relation>, right: Box<Relation>, captures: Vec<(ColumnId, usize)>, conditions: Vec<Expr>, is_outer: bool },
-    Aggregate { input: Box<Relation>, key: Vec<ColumnId>, calls: Vec<(ColumnId, AggregateCall)> },
+    OuterJoin {
+        left: Box<Relation>,
+        right: Box<Relation>,
+        conditions: Vec<Expr>,
+        is_full: bool,
+    },
+    Lateral {
+        left: Box<Relation>,
+        right: Box<Relation>,
+        captures: Vec<(ColumnId, usize)>,
+        conditions: Vec<Expr>,
+        is_outer: bool,
+    },
+    Aggregate {
+        input: Box<Relation>,
+        key: Vec<ColumnId>,
+        calls: Vec<(ColumnId, AggregateCall)>,
+    },
     Distinct(Box<Relation>, Vec<ColumnId>),
-    Sort { input: Box<Relation>, order: Vec<SortKey>, bound: Option<Bound> },
+    Sort {
+        input: Box<Relation>,
+        order: Vec<SortKey>,
+        bound: Option<Bound>,
+    },
     Limit(Box<Relation>, Bound),
     /// Each input with its columns, and then the output's.
     Union(Vec<(Relation, Vec<ColumnId>)>, Vec<ColumnId>),
-    Match { left: Box<Relation>, right: Box<Relation>, keys: [Vec<ColumnId>; 2], gives_matched: bool },
+    Match {
+        left: Box<Relation>,
+        right: Box<Relation>,
+        keys: [Vec<ColumnId>; 2],
+        gives_matched: bool,
+    },
     /// Each array with its element.
     Unnest(Box<Relation>, Vec<(ColumnId, ColumnId)>),
     Window(Box<Relation>, ColumnId, Box<WindowCall>),
@@ -54,9 +82,12 @@ impl ScanStep {
 
 impl Relation {
     pub fn new(step: Step) -> Self {
-        let with = |input: &Self, more: &mut dyn Iterator<Item = ColumnId>| input.ids.iter().copied().chain(more).collect();
+        let with =
+            |input: &Self, more: &mut dyn Iterator<Item = ColumnId>| input.ids.iter().copied().chain(more).collect();
         let ids = match &step {
-            Step::Scan(ScanStep { ids, .. }) | Step::Constant { ids, .. } | Step::Union(_, ids) => ids.iter().copied().collect(),
+            Step::Scan(ScanStep { ids, .. }) | Step::Constant { ids, .. } | Step::Union(_, ids) => {
+                ids.iter().copied().collect()
+            }
             Step::Compute(input, computed) => with(input, &mut computed.iter().map(|(id, _)| *id)),
             Step::Unnest(input, arrays) => with(input, &mut arrays.iter().map(|(_, element)| *element)),
             Step::Window(input, id, _) => with(input, &mut [*id].into_iter()),
@@ -150,7 +181,9 @@ impl Relation {
         let is_sorted_by = |input: &Self| order.iter().all(|key| input.ids.contains(&ColumnId(key.column)));
         match &mut self.step {
             // Only the rows that are left after a limit then need to be computed.
-            Step::Compute(input, _) | Step::Filter(input, _) if is_sorted_by(input) && input.can_sort_itself() => input.sort(order),
+            Step::Compute(input, _) | Step::Filter(input, _) if is_sorted_by(input) && input.can_sort_itself() => {
+                input.sort(order)
+            }
             Step::Scan(scan) => scan.order = order,
             _ => {
                 let input = std::mem::replace(self, Self::one_row());

@@ -14,8 +14,9 @@ use crate::sql::syntax::grammar::Grammar;
 use crate::sql::syntax::markers::NOW;
 
 static NO_TABLE: LazyLock<Box<Query>> = LazyLock::new(|| template("SELECT 1"));
-static ARRAY_OF_ROWS: LazyLock<Box<Query>> =
-    LazyLock::new(|| template(r#"SELECT coalesce(array_agg("(element)"), '{}') FROM (SELECT 1) AS "(rows)"("(element)")"#));
+static ARRAY_OF_ROWS: LazyLock<Box<Query>> = LazyLock::new(|| {
+    template(r#"SELECT coalesce(array_agg("(element)"), '{}') FROM (SELECT 1) AS "(rows)"("(element)")"#)
+});
 
 fn template(text: &str) -> Box<Query> {
     Parser::new(&Grammar).try_with_sql(text).and_then(|mut parser| parser.parse_query()).expect("it is a query")
@@ -128,7 +129,8 @@ impl VisitorMut for Rewriter {
         }
         let no_limit = || LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() };
         if query.fetch.as_ref().is_some_and(|fetch| !fetch.with_ties && !fetch.percent)
-            && let LimitClause::LimitOffset { limit: limit @ None, .. } = query.limit_clause.get_or_insert_with(no_limit)
+            && let LimitClause::LimitOffset { limit: limit @ None, .. } =
+                query.limit_clause.get_or_insert_with(no_limit)
         {
             *limit = query.fetch.take().map(|fetch| fetch.quantity.unwrap_or_else(|| number(1)));
         }
@@ -137,8 +139,12 @@ impl VisitorMut for Rewriter {
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
         let (name, given, alias) = match factor {
-            TableFactor::Table { name, args: Some(list), alias, with_ordinality: false, .. } => (name.to_string(), &list.args, alias),
-            TableFactor::Function { name, args, alias, with_ordinality: false, .. } => (name.to_string(), &*args, alias),
+            TableFactor::Table { name, args: Some(list), alias, with_ordinality: false, .. } => {
+                (name.to_string(), &list.args, alias)
+            }
+            TableFactor::Function { name, args, alias, with_ordinality: false, .. } => {
+                (name.to_string(), &*args, alias)
+            }
             TableFactor::UNNEST { alias, .. } => {
                 alias.get_or_insert_with(|| alias_named("unnest"));
                 return ControlFlow::Continue(());
@@ -153,7 +159,13 @@ impl VisitorMut for Rewriter {
             _ => return ControlFlow::Continue(()),
         };
         let alias = Some(alias.take().unwrap_or_else(|| alias_named(&name)));
-        *factor = TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_offset_alias: None, with_ordinality: false };
+        *factor = TableFactor::UNNEST {
+            alias,
+            array_exprs,
+            with_offset: false,
+            with_offset_alias: None,
+            with_ordinality: false,
+        };
         ControlFlow::Continue(())
     }
 

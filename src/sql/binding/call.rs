@@ -70,7 +70,8 @@ impl Call {
     }
 
     fn failure(&self, reason: String) -> DataFusionError {
-        let is_time = matches!(self.result, SqlType::Date | SqlType::Time | SqlType::Interval) || self.result.is_timestamp();
+        let is_time =
+            matches!(self.result, SqlType::Date | SqlType::Time | SqlType::Interval) || self.result.is_timestamp();
         let code = match (self.name, &self.operands[..]) {
             _ if reason == DIVISION_BY_ZERO => sqlstate::DIVISION_BY_ZERO,
             (CAST, [SqlType::Text]) if is_time => sqlstate::BAD_TIME_TEXT,

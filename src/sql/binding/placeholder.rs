@@ -23,7 +23,12 @@ pub struct Placeholder {
 
 impl Placeholder {
     pub fn new(index: usize, ty: Option<SqlType>, argument: Option<Option<String>>) -> Self {
-        Self { name: format!("${}", index + 1), index, ty: Arc::new(ty.map(OnceLock::from).unwrap_or_default()), argument }
+        Self {
+            name: format!("${}", index + 1),
+            index,
+            ty: Arc::new(ty.map(OnceLock::from).unwrap_or_default()),
+            argument,
+        }
     }
 
     pub fn of(expr: &Expr) -> Option<&Self> {

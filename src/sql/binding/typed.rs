@@ -118,7 +118,8 @@ pub fn mismatch(name: &str, arguments: &[Typed]) -> Problem {
         Some((only, [])) => only.clone(),
         Some((last, earlier)) => format!("{} and {last}", earlier.join(", ")),
     };
-    Problem::new(format!("`{name}` cannot take {listed}"), "`CAST(x AS type)` converts a value").with_code(sqlstate::UNKNOWN_FUNCTION)
+    Problem::new(format!("`{name}` cannot take {listed}"), "`CAST(x AS type)` converts a value")
+        .with_code(sqlstate::UNKNOWN_FUNCTION)
 }
 
 /// A call that is being made.

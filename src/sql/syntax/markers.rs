@@ -25,7 +25,8 @@ pub const RANKINGS: [&str; 2] = ["row_number", "rank"];
 /// The window functions that give another row's value.
 pub const NEIGHBOURS: [&str; 2] = ["lag", "lead"];
 /// Only an ad hoc query has all of these. It can also call an aggregate with OVER.
-pub const WINDOW_FUNCTIONS: [&str; 7] = ["row_number", "rank", "dense_rank", "lag", "lead", "first_value", "last_value"];
+pub const WINDOW_FUNCTIONS: [&str; 7] =
+    ["row_number", "rank", "dense_rank", "lag", "lead", "first_value", "last_value"];
 /// Each with the lengths that it takes.
 const WINDOWS: [(&str, &[&str]); 3] = [("tumble", &["size"]), ("hop", &["slide", "size"]), ("session", &["gap"])];
 

@@ -16,9 +16,9 @@ use super::ctes::Ctes;
 use super::dialects::WINDOW_SPELLING;
 use super::expansion::planned_size;
 use super::{as_of, forms, markers, nesting};
-use crate::sql::{Problem, sqlstate};
 use crate::sql::binding::library::LIBRARY;
 use crate::sql::functions::{aggregates, registry};
+use crate::sql::{Problem, sqlstate};
 use crate::topology::did_you_mean;
 
 const USE_RANKING: &str = "rank with `row_number() OVER (PARTITION BY ... ORDER BY ...)`, and bound that in QUALIFY";
@@ -92,84 +92,82 @@ impl Checker {
 
 pub fn join_refusal(Join { relation, join_operator, .. }: &Join, may_select_all: bool) -> Option<Problem> {
     use JoinOperator as J;
-            let is_unnest =
-                matches!(relation, TableFactor::UNNEST { .. } | TableFactor::Function { lateral: true, .. });
-            let (what, hint) = match join_operator {
-                J::CrossJoin(JoinConstraint::None) => return None,
-                _ if is_unnest => {
-                    ("this kind of `JOIN`", "write `CROSS JOIN UNNEST(...)`, and put the condition in WHERE")
-                }
-                J::Join(how)
-                | J::Inner(how)
-                | J::Left(how)
-                | J::LeftOuter(how)
-                | J::Right(how)
-                | J::RightOuter(how)
-                | J::FullOuter(how) => {
-                    // DataFusion takes a shared column from one side, even where that side is padding.
-                    let is_safe = matches!(join_operator, J::Join(_) | J::Inner(_))
-                        || !may_select_all && matches!(join_operator, J::Left(_) | J::LeftOuter(_));
-                    match how {
-                        JoinConstraint::On(_) => return None,
-                        JoinConstraint::Using(_) if is_safe => return None,
-                        JoinConstraint::Using(_) => ("`USING` in this outer join", "write the equalities after ON"),
-                        _ => ("a `JOIN` without ON", "write the equalities after ON"),
-                    }
-                }
-                _ => ("this kind of `JOIN`", "use INNER, LEFT, RIGHT or FULL JOIN, `IN` or `EXISTS`"),
-            };
+    let is_unnest = matches!(relation, TableFactor::UNNEST { .. } | TableFactor::Function { lateral: true, .. });
+    let (what, hint) = match join_operator {
+        J::CrossJoin(JoinConstraint::None) => return None,
+        _ if is_unnest => ("this kind of `JOIN`", "write `CROSS JOIN UNNEST(...)`, and put the condition in WHERE"),
+        J::Join(how)
+        | J::Inner(how)
+        | J::Left(how)
+        | J::LeftOuter(how)
+        | J::Right(how)
+        | J::RightOuter(how)
+        | J::FullOuter(how) => {
+            // DataFusion takes a shared column from one side, even where that side is padding.
+            let is_safe = matches!(join_operator, J::Join(_) | J::Inner(_))
+                || !may_select_all && matches!(join_operator, J::Left(_) | J::LeftOuter(_));
+            match how {
+                JoinConstraint::On(_) => return None,
+                JoinConstraint::Using(_) if is_safe => return None,
+                JoinConstraint::Using(_) => ("`USING` in this outer join", "write the equalities after ON"),
+                _ => ("a `JOIN` without ON", "write the equalities after ON"),
+            }
+        }
+        _ => ("this kind of `JOIN`", "use INNER, LEFT, RIGHT or FULL JOIN, `IN` or `EXISTS`"),
+    };
     Some(Problem::unsupported(what, hint).at(relation.span()))
 }
 
 pub fn function_refusal(function: &Function) -> Option<Problem> {
-        let name = function.name.to_string().trim_matches(['"', '`']).to_lowercase();
-        let span = function.name.span();
-        let is_scalar = registry::names().any(|known| known == name) || markers::scalar_named(&name).is_some();
-        let volatility = LIBRARY.get(&name).filter(|_| !is_scalar).map(|function| function.signature().volatility);
-        let is_aggregate = aggregates::find(&name).is_some();
-        let problem = if markers::RANKINGS.contains(&name.as_str()) {
-            if function.over.is_some() && function.filter.is_none() {
-                return None;
-            }
-            Problem::new(format!("`{name}` takes OVER, and no FILTER"), USE_RANKING)
-        } else if function.over.is_some() {
-            let hint = "`row_number` and `rank` are; for totals, use GROUP BY, in a window if need be";
-            Problem::unsupported(&format!("the window function `{name}(...) OVER`"), hint)
-        } else if name == "proctime" {
-            Problem::new(
-                "`proctime` has a meaning only in `FOR SYSTEM_TIME AS OF PROCTIME()`",
-                "`_timestamp` is the record's own time",
-            )
-        } else if !is_aggregate && (aggregates::is_lacking(&name) || !function.within_group.is_empty()) {
-            Problem::unsupported(
-                &format!("the aggregate `{name}`"),
-                &format!("use one of {}", aggregates::names().collect::<Vec<_>>().join(", ")),
-            )
-        } else if !function.within_group.is_empty() {
-            Problem::unsupported("`WITHIN GROUP`", "put `ORDER BY` inside the call")
-        } else if takes_all_of_a_table(function) {
-            Problem::new(format!("`{name}` cannot take all of a table's columns"), "write `count(*)`, or name a column")
-        } else if volatility == Some(Volatility::Volatile) {
-            let hint = "a view must come out the same when its input is replayed; have the producer add the value";
-            Problem::new(format!("`{name}` is volatile, so no view can use it"), hint)
-        } else if volatility == Some(Volatility::Stable) {
-            Problem::unsupported(&format!("`{name}`, which reads the clock,"), "compare a time with now() in WHERE")
-        } else if is_aggregate || name == "unnest" {
+    let name = function.name.to_string().trim_matches(['"', '`']).to_lowercase();
+    let span = function.name.span();
+    let is_scalar = registry::names().any(|known| known == name) || markers::scalar_named(&name).is_some();
+    let volatility = LIBRARY.get(&name).filter(|_| !is_scalar).map(|function| function.signature().volatility);
+    let is_aggregate = aggregates::find(&name).is_some();
+    let problem = if markers::RANKINGS.contains(&name.as_str()) {
+        if function.over.is_some() && function.filter.is_none() {
             return None;
-        } else if is_scalar {
-            if function.filter.is_none() {
-                return None;
-            }
-            Problem::new(format!("`{name}` is not an aggregate, so it takes no FILTER"), "use CASE")
-        } else if name.contains("json") {
-            Problem::unsupported(&format!("the JSON function `{name}`"), forms::NO_JSON)
-        } else if ["tumble", "hop", "session"].contains(&name.trim_end_matches("_start").trim_end_matches("_end")) {
-            Problem::new(format!("`{name}` is not a function of a row"), WINDOW_SPELLING)
-        } else {
-            let known = registry::names().chain(aggregates::names());
-            Problem::new(format!("unknown function `{name}`"), did_you_mean(&name, known)).with_code(sqlstate::UNKNOWN_FUNCTION)
-        };
-        Some(problem.at(span))
+        }
+        Problem::new(format!("`{name}` takes OVER, and no FILTER"), USE_RANKING)
+    } else if function.over.is_some() {
+        let hint = "`row_number` and `rank` are; for totals, use GROUP BY, in a window if need be";
+        Problem::unsupported(&format!("the window function `{name}(...) OVER`"), hint)
+    } else if name == "proctime" {
+        Problem::new(
+            "`proctime` has a meaning only in `FOR SYSTEM_TIME AS OF PROCTIME()`",
+            "`_timestamp` is the record's own time",
+        )
+    } else if !is_aggregate && (aggregates::is_lacking(&name) || !function.within_group.is_empty()) {
+        Problem::unsupported(
+            &format!("the aggregate `{name}`"),
+            &format!("use one of {}", aggregates::names().collect::<Vec<_>>().join(", ")),
+        )
+    } else if !function.within_group.is_empty() {
+        Problem::unsupported("`WITHIN GROUP`", "put `ORDER BY` inside the call")
+    } else if takes_all_of_a_table(function) {
+        Problem::new(format!("`{name}` cannot take all of a table's columns"), "write `count(*)`, or name a column")
+    } else if volatility == Some(Volatility::Volatile) {
+        let hint = "a view must come out the same when its input is replayed; have the producer add the value";
+        Problem::new(format!("`{name}` is volatile, so no view can use it"), hint)
+    } else if volatility == Some(Volatility::Stable) {
+        Problem::unsupported(&format!("`{name}`, which reads the clock,"), "compare a time with now() in WHERE")
+    } else if is_aggregate || name == "unnest" {
+        return None;
+    } else if is_scalar {
+        if function.filter.is_none() {
+            return None;
+        }
+        Problem::new(format!("`{name}` is not an aggregate, so it takes no FILTER"), "use CASE")
+    } else if name.contains("json") {
+        Problem::unsupported(&format!("the JSON function `{name}`"), forms::NO_JSON)
+    } else if ["tumble", "hop", "session"].contains(&name.trim_end_matches("_start").trim_end_matches("_end")) {
+        Problem::new(format!("`{name}` is not a function of a row"), WINDOW_SPELLING)
+    } else {
+        let known = registry::names().chain(aggregates::names());
+        Problem::new(format!("unknown function `{name}`"), did_you_mean(&name, known))
+            .with_code(sqlstate::UNKNOWN_FUNCTION)
+    };
+    Some(problem.at(span))
 }
 
 impl Visitor for Checker {

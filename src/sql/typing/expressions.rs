@@ -216,7 +216,8 @@ impl Scope<'_> {
         }
         let is_cast = matches!(call.name(), "CAST" | "TRY_CAST");
         // A cast can go through other types, which must not become the parameter's.
-        if is_cast && let Some(placeholder) = Placeholder::of(&arguments[0].expr).filter(|_| arguments[0].is_untyped()) {
+        if is_cast && let Some(placeholder) = Placeholder::of(&arguments[0].expr).filter(|_| arguments[0].is_untyped())
+        {
             let of_null = vec![Typed::null(SqlType::Unknown)?, arguments[1].clone()];
             placeholder.infer(&registry::bind(call.name(), of_null, scales)?.ty);
         }

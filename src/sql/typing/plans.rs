@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{DFSchema, ScalarValue};
-use datafusion_expr::{Aggregate, Distinct, DistinctOn, Expr, Filter, Join, LogicalPlan, Projection, Sort, Subquery, Union, Window};
+use datafusion_expr::{
+    Aggregate, Distinct, DistinctOn, Expr, Filter, Join, LogicalPlan, Projection, Sort, Subquery, Union, Window,
+};
 
 use super::expressions::{Scope, is_rounded, literal, meaning_of, of_field};
 use crate::sql::binding::typed::{Result, Typed};

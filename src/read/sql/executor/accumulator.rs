@@ -123,7 +123,9 @@ impl Accumulator {
             _ => key >= &held_key[..],
         };
         let mut freed = 0;
-        if call.function != Function::ArrayAgg && let Some(held) = kept.elements.first() {
+        if call.function != Function::ArrayAgg
+            && let Some(held) = kept.elements.first()
+        {
             if !replaces(held) {
                 return false;
             }
@@ -138,8 +140,12 @@ impl Accumulator {
     fn put_result(&mut self, AggregateCall { call, .. }: &AggregateCall, out: &mut Vec<u8>) -> Option<()> {
         let elements = self.kept.as_mut().map_or(&mut [][..], |kept| &mut kept.elements);
         match (call.function, elements) {
-            (Function::Min | Function::Max | Function::First | Function::Last | Function::ArrayAgg, []) => packed::put_null(out),
-            (Function::Min | Function::Max | Function::First | Function::Last, [(_, value), ..]) => out.extend_from_slice(value),
+            (Function::Min | Function::Max | Function::First | Function::Last | Function::ArrayAgg, []) => {
+                packed::put_null(out)
+            }
+            (Function::Min | Function::Max | Function::First | Function::Last, [(_, value), ..]) => {
+                out.extend_from_slice(value)
+            }
             (Function::ArrayAgg, elements) => {
                 if elements.iter().map(|(_, value)| value.len()).sum::<usize>() > MAX_VALUE_BYTES {
                     return None;
@@ -166,7 +172,12 @@ impl<'a> Results<'a> {
 
     pub fn push(&mut self, accumulator: &mut Accumulator) -> Result<()> {
         let result = &self.call.call.result;
-        let too_large = || SqlError::new(sqlstate::OUT_OF_RANGE, format!("the result of `{}` is too large for {}", result.name, result.ty));
+        let too_large = || {
+            SqlError::new(
+                sqlstate::OUT_OF_RANGE,
+                format!("the result of `{}` is too large for {}", result.name, result.ty),
+            )
+        };
         self.values.try_push(1, None, |out| accumulator.put_result(self.call, out).ok_or_else(too_large))
     }
 

@@ -49,7 +49,14 @@ pub fn aggregate<'a>(
 impl<'a> Groups<'a> {
     fn new(key: &'a [usize], calls: &'a [AggregateCall], cx: &Context) -> Result<Self> {
         let accumulators = calls.iter().map(|_| Vec::new()).collect();
-        let mut groups = Self { key, calls, numbers: KeyNumbers::default(), keys: Vec::new(), accumulators, memory: cx.reservation() };
+        let mut groups = Self {
+            key,
+            calls,
+            numbers: KeyNumbers::default(),
+            keys: Vec::new(),
+            accumulators,
+            memory: cx.reservation(),
+        };
         // With no key there is one group, even of no rows.
         if key.is_empty() {
             groups.add_groups(RowSet::one_row())?;

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
-use futures_util::stream::BoxStream;
 use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -52,7 +52,14 @@ pub struct Execution {
 impl Execution {
     pub fn new(reads: Arc<ReadService>, reading: Reading, may_block: bool) -> Arc<Self> {
         let memory = QueryMemory::new(&reads.queries.memory);
-        Arc::new(Self { reads, reading, memory, memos: Mutex::default(), rows_in_turn: AtomicUsize::new(0), is_long: AtomicBool::new(!may_block) })
+        Arc::new(Self {
+            reads,
+            reading,
+            memory,
+            memos: Mutex::default(),
+            rows_in_turn: AtomicUsize::new(0),
+            is_long: AtomicBool::new(!may_block),
+        })
     }
 
     /// Whether it belongs on the query threads.
@@ -87,7 +94,12 @@ impl Context {
         for &(column, slot) in captures {
             slots[slot] = ScalarValue::try_from_array(&rows.columns[column], row)?;
         }
-        Ok(Self { execution: self.execution.clone(), slots: Arc::new(slots), join_keys: Vec::new(), opener: self.opener })
+        Ok(Self {
+            execution: self.execution.clone(),
+            slots: Arc::new(slots),
+            join_keys: Vec::new(),
+            opener: self.opener,
+        })
     }
 
     /// All of a node's rows. `memory` grows by their size.

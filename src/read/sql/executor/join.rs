@@ -123,7 +123,15 @@ impl<'a> Table<'a> {
         let [Side { read, mut memory, .. }, streamed] = sides;
         let rows = cx.concat(read, &join.sides[side].types)?;
         let index = RowIndex::new(&rows, &join.keys[side], &mut memory)?;
-        let table = Self { join, side, widest_row: rows.widest_row(), is_matched: vec![false; rows.len], rows, index, _memory: memory };
+        let table = Self {
+            join,
+            side,
+            widest_row: rows.widest_row(),
+            is_matched: vec![false; rows.len],
+            rows,
+            index,
+            _memory: memory,
+        };
         Ok((table, streamed.into_batches()))
     }
 
@@ -144,7 +152,13 @@ impl<'a> Table<'a> {
     }
 
     /// The pairs that meet the conditions too. It notes which rows have a match.
-    async fn matches(&mut self, rows: &RowSet, [streamed, kept]: [Vec<u32>; 2], is_matched: &mut [bool], cx: &Context) -> Result<RowSet> {
+    async fn matches(
+        &mut self,
+        rows: &RowSet,
+        [streamed, kept]: [Vec<u32>; 2],
+        is_matched: &mut [bool],
+        cx: &Context,
+    ) -> Result<RowSet> {
         let mut joined = in_order(self.rows.take(&kept)?, self.side, rows.take(&streamed)?);
         // The pairs' places go through the conditions with them.
         joined.columns.extend([streamed, kept].map(|places| Arc::new(UInt32Array::from(places)) as ArrayRef));
@@ -160,7 +174,8 @@ impl<'a> Table<'a> {
 
     /// Those of one side's rows that have no match, with NULL for the other side.
     fn padded(&self, rows: RowSet, side: usize, is_matched: &[bool]) -> Result<RowSet> {
-        let unmatched = rows.filter(&BooleanArray::from(Vec::from_iter(is_matched.iter().map(|is_matched| !is_matched))))?;
+        let unmatched =
+            rows.filter(&BooleanArray::from(Vec::from_iter(is_matched.iter().map(|is_matched| !is_matched))))?;
         let nulls = RowSet::nulls(&self.join.sides[1 - side].types, unmatched.len);
         Ok(in_order(unmatched, side, nulls))
     }

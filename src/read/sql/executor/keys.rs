@@ -32,9 +32,11 @@ pub fn packed_values(column: &ArrayRef) -> impl Iterator<Item = Option<Vec<u8>>>
 
 fn comparable(column: &ArrayRef) -> Result<ArrayRef> {
     Ok(match column.data_type() {
-        DataType::Interval(_) => {
-            Arc::new(column.as_primitive::<IntervalMonthDayNanoType>().unary::<_, Decimal128Type>(|value| interval_of(value).span()))
-        }
+        DataType::Interval(_) => Arc::new(
+            column
+                .as_primitive::<IntervalMonthDayNanoType>()
+                .unary::<_, Decimal128Type>(|value| interval_of(value).span()),
+        ),
         ty if !ty.is_nested() => column.clone(),
         ty if Type::holding(ty).is_some() => Arc::new(BinaryArray::from_iter(packed_values(column))),
         _ => return Err(SqlError::new(sqlstate::UNSUPPORTED, "arrays of intervals cannot be sorted or grouped")),
@@ -63,12 +65,17 @@ pub fn keys(rows: &RowSet, columns: &[usize]) -> Result<Rows> {
 }
 
 pub fn sort_keys(rows: &RowSet, order: &[SortKey]) -> Result<Rows> {
-    encode(rows, order.iter().map(|key| (key.column, SortOptions { descending: key.descending, nulls_first: key.nulls_first })))
+    encode(
+        rows,
+        order.iter().map(|key| (key.column, SortOptions { descending: key.descending, nulls_first: key.nulls_first })),
+    )
 }
 
 /// Which rows have no NULL in these columns, unless all have none.
 pub fn without_null(rows: &RowSet, columns: &[usize]) -> Option<NullBuffer> {
-    columns.iter().fold(None, |all, &column| NullBuffer::union(all.as_ref(), rows.columns[column].logical_nulls().as_ref()))
+    columns
+        .iter()
+        .fold(None, |all, &column| NullBuffer::union(all.as_ref(), rows.columns[column].logical_nulls().as_ref()))
 }
 
 /// Numbers keys, from 0, in the order in which they first come.
@@ -114,7 +121,8 @@ pub struct RowIndex {
 impl RowIndex {
     pub fn new(rows: &RowSet, columns: &[usize], memory: &mut Reservation) -> Result<Self> {
         memory.grow(rows.len * 2 * size_of::<Option<u32>>())?;
-        let mut index = Self { numbers: KeyNumbers::default(), first_rows: Vec::new(), next_rows: vec![None; rows.len] };
+        let mut index =
+            Self { numbers: KeyNumbers::default(), first_rows: Vec::new(), next_rows: vec![None; rows.len] };
         // From the last, so that a key's rows are found in their order.
         for start in (0..rows.len).step_by(BATCH_ROWS).rev() {
             let part = rows.slice(start..rows.len.min(start + BATCH_ROWS));

@@ -44,7 +44,10 @@ impl RowSet {
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
-        Self { columns: self.columns.iter().map(|column| column.slice(rows.start, rows.len())).collect(), len: rows.len() }
+        Self {
+            columns: self.columns.iter().map(|column| column.slice(rows.start, rows.len())).collect(),
+            len: rows.len(),
+        }
     }
 
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
@@ -66,7 +69,8 @@ impl RowSet {
 
     pub fn bytes(&self) -> usize {
         let of_column = |column: &ArrayRef| {
-            self.len * column.data_type().primitive_width().unwrap_or(size_of::<i32>()) + content_bytes(column, 0..self.len)
+            self.len * column.data_type().primitive_width().unwrap_or(size_of::<i32>())
+                + content_bytes(column, 0..self.len)
         };
         self.columns.iter().map(of_column).sum()
     }

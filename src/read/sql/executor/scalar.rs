@@ -10,8 +10,8 @@ use datafusion_common::ScalarValue;
 use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion_physical_expr::PhysicalExpr;
 use datafusion_physical_expr::expressions::{Column, Literal};
-use futures_util::future::BoxFuture;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use super::context::Context;
 use super::keys::{RowIndex, keys};
@@ -36,7 +36,8 @@ pub struct ValueSet {
 /// For an expression of one text column and nothing else.
 pub fn evaluate_text(scalar: &Scalar, text: Option<&str>) -> Result<ScalarValue> {
     let Scalar::Computed(computation) = scalar else { return Ok(ScalarValue::from(text)) };
-    let values = plan::evaluate(&computation.physical, &computation.schema, &[Arc::new(StringArray::from(vec![text]))], 1)?;
+    let values =
+        plan::evaluate(&computation.physical, &computation.schema, &[Arc::new(StringArray::from(vec![text]))], 1)?;
     Ok(ScalarValue::try_from_array(&conformed(values, &computation.result)?, 0)?)
 }
 
@@ -103,7 +104,10 @@ impl Context {
                 self.end_turn().await;
             }
             let part = if step < input.len { &input.slice(start..input.len.min(start + step)) } else { &input };
-            let values = conformed(plan::evaluate(&physical, &computation.schema, &part.columns, part.len)?, &computation.result)?;
+            let values = conformed(
+                plan::evaluate(&physical, &computation.schema, &part.columns, part.len)?,
+                &computation.result,
+            )?;
             if step >= input.len {
                 return Ok(values);
             }
@@ -120,7 +124,9 @@ impl Context {
         let first_slot = computation.schema.fields().len();
         let replaced = computation.physical.clone().transform_up(|part| {
             Ok(match part.downcast_ref::<Column>().and_then(|column| column.index().checked_sub(first_slot)) {
-                Some(place) => Transformed::yes(Arc::new(Literal::new(self.slots[computation.slots[place]].clone())) as _),
+                Some(place) => {
+                    Transformed::yes(Arc::new(Literal::new(self.slots[computation.slots[place]].clone())) as _)
+                }
                 None => Transformed::no(part),
             })
         });
@@ -172,7 +178,12 @@ impl Context {
             _ if subquery.kind == SubqueryKind::Exists => ScalarValue::from(rows.len > 0),
             0 => ScalarValue::try_new_null(&subquery.root.types[0])?,
             1 => ScalarValue::try_from_array(&rows.columns[0], 0)?,
-            _ => return Err(SqlError::new(sqlstate::TOO_MANY_ROWS, "a subquery that is used as a value has more than one row")),
+            _ => {
+                return Err(SqlError::new(
+                    sqlstate::TOO_MANY_ROWS,
+                    "a subquery that is used as a value has more than one row",
+                ));
+            }
         };
         if is_constant {
             self.remember(subquery.id, value.clone());

@@ -81,12 +81,15 @@ impl Source {
         let relation = &plan.relations[scan.relation];
         let domains = domains(&scan.constraints, cx).await?;
         let path = Path::by_key(relation, &domains, &scan.order);
-        let instance = cx.execution.reads.any_instance().ok_or_else(|| QueryError::unavailable("the topology is changing"))?;
+        let instance =
+            cx.execution.reads.any_instance().ok_or_else(|| QueryError::unavailable("the topology is changing"))?;
         let keyed = relation.table.as_ref().and_then(|table| plan.nodes[table.stored_by].op.keyed());
         let mut homes = None;
         if let Some(keyed) = keyed.filter(|_| path.is_by_key) {
             // A key that cannot be placed is one that no row has, so any task can say so.
-            let home = |range: &std::ops::Range<Vec<u8>>| instance.partitioner.of(keyed, &range.start, &mut Vec::new()).unwrap_or(0);
+            let home = |range: &std::ops::Range<Vec<u8>>| {
+                instance.partitioner.of(keyed, &range.start, &mut Vec::new()).unwrap_or(0)
+            };
             homes = Some(Vec::from_iter(path.ranges.iter().map(home)));
         }
         let point = cx.point(homes.clone().map(distinct)).await?.clone();
@@ -96,8 +99,10 @@ impl Source {
             instance.metrics.index_reads.with_label_values(&[&index.name]).inc();
         }
         // Only a scan that can be long is worth several threads.
-        let is_shared_out = path.direction.is_none() && path.narrowed_by.is_empty() && needed.is_none_or(|_| !scan.order.is_empty());
-        let parts = point.parts(if is_shared_out { cx.execution.reads.queries.thread_count } else { 1 }, homes.as_deref());
+        let is_shared_out =
+            path.direction.is_none() && path.narrowed_by.is_empty() && needed.is_none_or(|_| !scan.order.is_empty());
+        let parts =
+            point.parts(if is_shared_out { cx.execution.reads.queries.thread_count } else { 1 }, homes.as_deref());
         let homes = homes.into_iter().flatten().map(Some).chain(std::iter::repeat(None));
         let selection = Selection {
             columns: scan.columns.clone(),
@@ -108,7 +113,10 @@ impl Source {
         };
         let is_cut_short = selection.direction.is_some() || scan.order.is_empty();
         let first_entries = needed.filter(|_| is_cut_short).unwrap_or(usize::MAX).clamp(1, FIRST_PAGE_ENTRIES);
-        Ok((Self { cx: cx.clone(), point, relation: scan.relation, selection: Arc::new(selection), first_entries }, parts))
+        Ok((
+            Self { cx: cx.clone(), point, relation: scan.relation, selection: Arc::new(selection), first_entries },
+            parts,
+        ))
     }
 
     fn types(&self) -> Vec<DataType> {
@@ -177,7 +185,12 @@ impl Source {
                 && bytes < BYTES_AHEAD
                 && let Some(page) = source.next_page(&mut progress).await?
             {
-                bytes += page.batches.iter().flat_map(|batch| &batch.columns).map(|column| column.get_buffer_memory_size()).sum::<usize>();
+                bytes += page
+                    .batches
+                    .iter()
+                    .flat_map(|batch| &batch.columns)
+                    .map(|column| column.get_buffer_memory_size())
+                    .sum::<usize>();
                 pages.push(page);
             }
             Ok((pages, progress))
@@ -202,7 +215,8 @@ impl Source {
     /// Takes the rows before which no part has any more.
     fn merge(&self, sides: &mut [MergeSide]) -> Result<Option<(RowSet, Vec<Weight>)>> {
         let is_backward = self.selection.direction == Some(Direction::Backward);
-        let starts = Vec::from_iter(sides.iter().scan(0, |end, side| Some(std::mem::replace(end, *end + side.rows.len))));
+        let starts =
+            Vec::from_iter(sides.iter().scan(0, |end, side| Some(std::mem::replace(end, *end + side.rows.len))));
         let mut order = Vec::new();
         let mut weights = Vec::new();
         loop {
@@ -262,7 +276,9 @@ impl MergeSide {
 }
 
 fn rows_of(page: Page) -> impl Iterator<Item = Result<RowSet>> {
-    page.batches.into_iter().flat_map(|batch| with_copies(RowSet { len: batch.len(), columns: batch.columns }, batch.weights))
+    page.batches
+        .into_iter()
+        .flat_map(|batch| with_copies(RowSet { len: batch.len(), columns: batch.columns }, batch.weights))
 }
 
 /// Each row as often as its weight says, a batch at a time.

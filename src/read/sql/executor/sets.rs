@@ -12,7 +12,11 @@ use super::row_set::RowSet;
 use crate::read::sql::error::Result;
 use crate::sql::adhoc::Node;
 
-pub fn distinct<'a>(input: &'a Arc<Node>, key: &'a [usize], cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
+pub fn distinct<'a>(
+    input: &'a Arc<Node>,
+    key: &'a [usize],
+    cx: &'a Context,
+) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
         let mut input = cx.open(input);
         let mut seen = KeyNumbers::default();

@@ -40,7 +40,12 @@ pub fn limit<'a>(input: &'a Arc<Node>, bound: &'a Bound, cx: &'a Context) -> imp
 }
 
 /// Several arrays are read side by side, and the shorter ones padded with NULL.
-pub fn unnest<'a>(input: &'a Arc<Node>, carried: &'a [usize], arrays: &'a [usize], cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
+pub fn unnest<'a>(
+    input: &'a Arc<Node>,
+    carried: &'a [usize],
+    arrays: &'a [usize],
+    cx: &'a Context,
+) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
         let mut input = cx.open(input);
         while let Some(rows) = input.try_next().await? {
@@ -68,7 +73,9 @@ fn length(list: &ListArray, row: usize) -> usize {
 fn elements(rows: &RowSet, lists: &[&ListArray], places: &[(usize, usize)]) -> Result<RowSet> {
     let mut output = rows.take(&Vec::from_iter(places.iter().map(|&(row, _)| row as u32)))?;
     for list in lists {
-        let offset = |&(row, place): &(usize, usize)| (place < length(list, row)).then(|| list.value_offsets()[row] as u32 + place as u32);
+        let offset = |&(row, place): &(usize, usize)| {
+            (place < length(list, row)).then(|| list.value_offsets()[row] as u32 + place as u32)
+        };
         output.columns.push(take(list.values(), &UInt32Array::from_iter(places.iter().map(offset)), None)?);
     }
     Ok(output)

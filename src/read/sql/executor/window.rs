@@ -27,7 +27,11 @@ struct Place {
     peers: Range<usize>,
 }
 
-pub fn window<'a>(input: &'a Arc<Node>, call: &'a WindowCall, cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
+pub fn window<'a>(
+    input: &'a Arc<Node>,
+    call: &'a WindowCall,
+    cx: &'a Context,
+) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
         let mut memory = cx.reservation();
         let rows = with_results(input, call, &mut memory, cx).await?;
@@ -101,13 +105,22 @@ fn neighbours(arguments: &RowSet, places: &[Place], is_ahead: bool) -> Result<Ar
 
 fn frame_of(frame: Frame, row: usize, Place { partition, peers }: &Place) -> Range<usize> {
     let own = if frame.has_peers { peers.clone() } else { row..row + 1 };
-    let moved = |from: usize, distance: i64| from.saturating_add_signed(distance as isize).clamp(partition.start, partition.end);
+    let moved = |from: usize, distance: i64| {
+        from.saturating_add_signed(distance as isize).clamp(partition.start, partition.end)
+    };
     let start = frame.start.map_or(partition.start, |distance| moved(own.start, distance));
     start..frame.end.map_or(partition.end, |distance| moved(own.end, distance)).max(start)
 }
 
 /// A frame that has the start of the one before it only adds to that. Any other is aggregated anew.
-async fn aggregated(rows: &RowSet, places: &[Place], call: &AggregateCall, frame: Frame, memory: &mut Reservation, cx: &Context) -> Result<ArrayRef> {
+async fn aggregated(
+    rows: &RowSet,
+    places: &[Place],
+    call: &AggregateCall,
+    frame: Frame,
+    memory: &mut Reservation,
+    cx: &Context,
+) -> Result<ArrayRef> {
     let mut arguments = Arguments::new(call, rows)?;
     let mut results = Results::new(call);
     let mut accumulator = Accumulator::default();

@@ -17,7 +17,8 @@ use crate::sql::functions::aggregates;
 use crate::sql::graph::column_reference;
 
 fn column_type(ty: &DataType, name: &str) -> Result<Type> {
-    Type::holding(ty).ok_or_else(|| Problem::unsupported(&format!("`{name}` of an interval"), "use `extract(epoch FROM x)`"))
+    Type::holding(ty)
+        .ok_or_else(|| Problem::unsupported(&format!("`{name}` of an interval"), "use `extract(epoch FROM x)`"))
 }
 
 fn frame(written: &WindowFrame) -> Result<Frame> {
@@ -25,20 +26,31 @@ fn frame(written: &WindowFrame) -> Result<Frame> {
     let distance = |bound: &WindowFrameBound| match bound {
         WindowFrameBound::CurrentRow => Ok(Some(0)),
         _ if bound.is_unbounded() => Ok(None),
-        WindowFrameBound::Preceding(ScalarValue::UInt64(Some(rows))) if !has_peers => Ok(Some(0_i64.saturating_sub_unsigned(*rows))),
-        WindowFrameBound::Following(ScalarValue::UInt64(Some(rows))) if !has_peers => Ok(Some(0_i64.saturating_add_unsigned(*rows))),
+        WindowFrameBound::Preceding(ScalarValue::UInt64(Some(rows))) if !has_peers => {
+            Ok(Some(0_i64.saturating_sub_unsigned(*rows)))
+        }
+        WindowFrameBound::Following(ScalarValue::UInt64(Some(rows))) if !has_peers => {
+            Ok(Some(0_i64.saturating_add_unsigned(*rows)))
+        }
         _ => Err(Problem::unsupported("a distance in a `RANGE` or `GROUPS` frame", "use `ROWS`")),
     };
     Ok(Frame { start: distance(&written.start_bound)?, end: distance(&written.end_bound)?, has_peers })
 }
 
 impl Builder<'_> {
-    pub(super) fn aggregate(&mut self, aggregate: &datafusion_expr::Aggregate, mut input: Built) -> Result<(Relation, Vec<ColumnId>)> {
+    pub(super) fn aggregate(
+        &mut self,
+        aggregate: &datafusion_expr::Aggregate,
+        mut input: Built,
+    ) -> Result<(Relation, Vec<ColumnId>)> {
         let key = self.values(&aggregate.group_expr, &mut input)?;
         let mut calls = Vec::new();
         for expr in &aggregate.aggr_expr {
             let Expr::AggregateFunction(written) = expr.clone().unalias_nested().data else {
-                return Err(Problem::unsupported(&format!("the aggregate `{expr}`"), "see docs/sql.md for the aggregates"));
+                return Err(Problem::unsupported(
+                    &format!("the aggregate `{expr}`"),
+                    "see docs/sql.md for the aggregates",
+                ));
             };
             let result = expr.get_type(&input.names.schema)?;
             calls.push(self.aggregate_call(written.func.name(), &written.params, &result, &mut input)?);
@@ -64,12 +76,20 @@ impl Builder<'_> {
         Ok(input.limited(Bound { skip: None, fetch: Some(self.columns.compile(&lit(1_i64), &[])?) }))
     }
 
-    fn aggregate_call(&mut self, name: &str, params: &AggregateFunctionParams, result: &DataType, input: &mut Built) -> Result<(ColumnId, AggregateCall)> {
+    fn aggregate_call(
+        &mut self,
+        name: &str,
+        params: &AggregateFunctionParams,
+        result: &DataType,
+        input: &mut Built,
+    ) -> Result<(ColumnId, AggregateCall)> {
         let (Some(function), [written]) = (aggregates::find(name), &params.args[..]) else {
             return Err(Problem::new(format!("`{name}` takes one argument"), "see docs/sql.md for the aggregates"));
         };
         let guard = params.filter.as_deref();
-        let counts_rows = function == Function::Count && !params.distinct && matches!(written, Expr::Literal(value, _) if !value.is_null());
+        let counts_rows = function == Function::Count
+            && !params.distinct
+            && matches!(written, Expr::Literal(value, _) if !value.is_null());
         // What FILTER rules out must not be evaluated: `sum(1 / x) FILTER (WHERE x <> 0)`.
         let guarded = match guard {
             Some(condition) if !matches!(written, Expr::Column(_) | Expr::Literal(..)) => {
@@ -110,12 +130,16 @@ impl Builder<'_> {
                     order_by: Vec::new(),
                     null_treatment: params.null_treatment,
                 };
-                let (id, call) = self.aggregate_call(name, &as_aggregate, &expr.get_type(&input.names.schema)?, input)?;
+                let (id, call) =
+                    self.aggregate_call(name, &as_aggregate, &expr.get_type(&input.names.schema)?, input)?;
                 let function = WindowFunction::Aggregate(call, frame(&params.window_frame)?);
                 return Ok((id, WindowCall { function, partition, order }));
             }
             name if params.filter.is_some() || params.null_treatment.is_some() => {
-                return Err(Problem::unsupported(&format!("`{name}` with FILTER or IGNORE NULLS"), "filter in a subquery"));
+                return Err(Problem::unsupported(
+                    &format!("`{name}` with FILTER or IGNORE NULLS"),
+                    "filter in a subquery",
+                ));
             }
             "row_number" => WindowFunction::RowNumber,
             "rank" => WindowFunction::Rank,
@@ -123,7 +147,12 @@ impl Builder<'_> {
             name => {
                 let ids = self.values(&params.args, input)?;
                 ty = self.columns.ty(ids[0]).clone();
-                WindowFunction::Neighbour { value: ids[0].0, distance: ids[1].0, fallback: ids[2].0, is_ahead: name == "lead" }
+                WindowFunction::Neighbour {
+                    value: ids[0].0,
+                    distance: ids[1].0,
+                    fallback: ids[2].0,
+                    is_ahead: name == "lead",
+                }
             }
         };
         Ok((self.columns.add(ty, Origin::Row), WindowCall { function, partition, order }))

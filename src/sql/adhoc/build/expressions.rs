@@ -94,11 +94,19 @@ impl Builder<'_> {
         Ok(inner_id)
     }
 
-    fn subquery(&mut self, kind: SubqueryKind, written: &datafusion_expr::Subquery, sought: Option<Expr>, names: &Scope) -> Result<ColumnId> {
+    fn subquery(
+        &mut self,
+        kind: SubqueryKind,
+        written: &datafusion_expr::Subquery,
+        sought: Option<Expr>,
+        names: &Scope,
+    ) -> Result<ColumnId> {
         let (Built { mut relation, names: inner }, enclosing) = self.build_within(names, false, &written.subquery)?;
         let output = if kind == SubqueryKind::Exists { &[][..] } else { &inner.ids[..] };
         // A second row is all that it takes to tell that a value has too many.
-        if let Some(rows) = [(SubqueryKind::Exists, 1_i64), (SubqueryKind::Value, 2)].iter().find(|(known, _)| *known == kind) {
+        if let Some(rows) =
+            [(SubqueryKind::Exists, 1_i64), (SubqueryKind::Value, 2)].iter().find(|(known, _)| *known == kind)
+        {
             let fetch: Scalar = self.columns.compile(&lit(rows.1), &[])?;
             relation = relation.limited(Bound { skip: None, fetch: Some(fetch) });
         }
@@ -123,7 +131,11 @@ impl Builder<'_> {
 
     pub(super) fn order(&mut self, written: &[SortExpr], input: &mut Built) -> Result<Vec<SortKey>> {
         let ids = self.values(&Vec::from_iter(written.iter().map(|key| key.expr.clone())), input)?;
-        let key = |(key, id): (&SortExpr, ColumnId)| SortKey { column: id.0, descending: !key.asc, nulls_first: key.nulls_first };
+        let key = |(key, id): (&SortExpr, ColumnId)| SortKey {
+            column: id.0,
+            descending: !key.asc,
+            nulls_first: key.nulls_first,
+        };
         Ok(written.iter().zip(ids).map(key).collect())
     }
 }

@@ -69,7 +69,9 @@ fn only_unnests(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::EmptyRelation(empty) => empty.produce_one_row,
         LogicalPlan::Subquery(subquery) => only_unnests(&subquery.subquery),
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Projection(_) | LogicalPlan::Unnest(_) => only_unnests(plan.inputs()[0]),
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Projection(_) | LogicalPlan::Unnest(_) => {
+            only_unnests(plan.inputs()[0])
+        }
         _ => false,
     }
 }
@@ -77,7 +79,16 @@ fn only_unnests(plan: &LogicalPlan) -> bool {
 impl<'a> Builder<'a> {
     /// `slot_count` slots are taken by `now()` and the parameters.
     pub fn new(plan: &'a Plan, tables: &'a BTreeMap<String, Table>, slot_count: usize) -> Self {
-        Self { plan, tables, columns: Columns::default(), enclosing: Vec::new(), outer_slots: BTreeMap::new(), slot_count, relations: Vec::new(), unnested: None }
+        Self {
+            plan,
+            tables,
+            columns: Columns::default(),
+            enclosing: Vec::new(),
+            outer_slots: BTreeMap::new(),
+            slot_count,
+            relations: Vec::new(),
+            unnested: None,
+        }
     }
 
     pub fn build(&mut self, plan: &LogicalPlan) -> Result<Built> {
@@ -120,10 +131,13 @@ impl<'a> Builder<'a> {
                 input.relation
             }
             LogicalPlan::Limit(limit) => {
-                let bound = Bound { skip: self.count(limit.skip.as_deref())?, fetch: self.count(limit.fetch.as_deref())? };
+                let bound =
+                    Bound { skip: self.count(limit.skip.as_deref())?, fetch: self.count(limit.fetch.as_deref())? };
                 input.relation.limited(bound)
             }
-            LogicalPlan::Distinct(Distinct::All(_)) => Relation::new(Step::Distinct(Box::new(input.relation), ids.clone())),
+            LogicalPlan::Distinct(Distinct::All(_)) => {
+                Relation::new(Step::Distinct(Box::new(input.relation), ids.clone()))
+            }
             LogicalPlan::Distinct(Distinct::On(distinct)) => {
                 let key = self.values(&distinct.on_expr, &mut input)?;
                 if let Some(order) = &distinct.sort_expr {
@@ -214,7 +228,12 @@ impl<'a> Builder<'a> {
 
     /// Builds a query that can read the columns of `names`. Also gives what it has read of the queries around it.
     fn build_within(&mut self, names: &Scope, is_shared: bool, plan: &LogicalPlan) -> Result<(Built, Enclosing)> {
-        self.enclosing.push(Enclosing { names: names.clone(), is_shared, captures: BTreeSet::new(), slots: BTreeSet::new() });
+        self.enclosing.push(Enclosing {
+            names: names.clone(),
+            is_shared,
+            captures: BTreeSet::new(),
+            slots: BTreeSet::new(),
+        });
         let built = self.build(plan);
         let enclosing = self.enclosing.pop().expect("it has just been pushed");
         Ok((built?, enclosing))

@@ -17,18 +17,26 @@ impl Finisher<'_> {
             let read = self.columns.read_by(expr);
             !read.is_empty() && read.is_subset(side)
         };
-        let fitting = [[left, right], [right, left]].into_iter().find(|[first, second]| is_of(first, sides[0]) && is_of(second, sides[1]));
+        let fitting = [[left, right], [right, left]]
+            .into_iter()
+            .find(|[first, second]| is_of(first, sides[0]) && is_of(second, sides[1]));
         fitting.map(|exprs| exprs.map(Expr::clone))
     }
 
     /// Joins the smallest input first, and then always the smallest that shares a key with those before it.
-    pub(super) fn inner_join(&mut self, mut inputs: Vec<Relation>, conditions: Vec<Expr>, needed: &Ids) -> Result<Finished> {
+    pub(super) fn inner_join(
+        &mut self,
+        mut inputs: Vec<Relation>,
+        conditions: Vec<Expr>,
+        needed: &Ids,
+    ) -> Result<Finished> {
         let mut ordered = Vec::new();
         let mut joined = Ids::new();
         while !inputs.is_empty() {
             let rank = |&place: &usize| {
                 let input: &Relation = &inputs[place];
-                let is_linked = conditions.iter().any(|condition| self.join_key(condition, [&joined, &input.ids]).is_some());
+                let is_linked =
+                    conditions.iter().any(|condition| self.join_key(condition, [&joined, &input.ids]).is_some());
                 (!is_linked, self.size(input))
             };
             let next = inputs.remove((0..inputs.len()).min_by_key(rank).unwrap_or(0));
@@ -37,12 +45,20 @@ impl Finisher<'_> {
         }
         let last = ordered.pop().expect("a join has two inputs or more");
         let is_earlier = |condition: &Expr| self.columns.read_by(condition).is_disjoint(&last.ids);
-        let (earlier, own): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| ordered.len() > 1 && is_earlier(condition));
-        let first = if ordered.len() > 1 { Relation::new(Step::InnerJoin(ordered, earlier)) } else { ordered.remove(0) };
+        let (earlier, own): (Vec<_>, Vec<_>) =
+            conditions.into_iter().partition(|condition| ordered.len() > 1 && is_earlier(condition));
+        let first =
+            if ordered.len() > 1 { Relation::new(Step::InnerJoin(ordered, earlier)) } else { ordered.remove(0) };
         self.join([first, last], own, [false, false], needed)
     }
 
-    pub(super) fn join(&mut self, mut sides: [Relation; 2], conditions: Vec<Expr>, is_preserved: [bool; 2], needed: &Ids) -> Result<Finished> {
+    pub(super) fn join(
+        &mut self,
+        mut sides: [Relation; 2],
+        conditions: Vec<Expr>,
+        is_preserved: [bool; 2],
+        needed: &Ids,
+    ) -> Result<Finished> {
         let mut keys = [Vec::new(), Vec::new()];
         let mut computed = [Vec::new(), Vec::new()];
         let mut passed_keys = Vec::new();

@@ -61,7 +61,12 @@ impl Finisher<'_> {
     }
 
     /// As [`Self::input`], for an operator that also reads the ids in `read`. Those become positions.
-    fn input_reading(&mut self, relation: Relation, needed: &Ids, read: Vec<&mut usize>) -> Result<(Arc<Node>, Vec<ColumnId>)> {
+    fn input_reading(
+        &mut self,
+        relation: Relation,
+        needed: &Ids,
+        read: Vec<&mut usize>,
+    ) -> Result<(Arc<Node>, Vec<ColumnId>)> {
         let needed = needed.iter().copied().chain(read.iter().map(|id| ColumnId(**id))).collect();
         let (node, layout) = self.input(relation, &needed)?;
         for id in read {
@@ -89,7 +94,9 @@ impl Finisher<'_> {
                 (Op::Filter(input, self.columns.compile_all(&conditions, &layout)?), layout)
             }
             Step::InnerJoin(inputs, conditions) => self.inner_join(inputs, conditions, needed)?,
-            Step::OuterJoin { left, right, conditions, is_full } => self.join([*left, *right], conditions, [true, is_full], needed)?,
+            Step::OuterJoin { left, right, conditions, is_full } => {
+                self.join([*left, *right], conditions, [true, is_full], needed)?
+            }
             Step::Lateral { left, right, captures, conditions, is_outer } => {
                 let captured = Vec::from_iter(captures.iter().map(|&(id, _)| id));
                 let needed = &and(&captured) | &self.columns.read_by_all(&conditions);
@@ -137,7 +144,8 @@ impl Finisher<'_> {
                 let (arrays, elements): (Vec<_>, Vec<_>) = arrays.into_iter().unzip();
                 let (input, layout) = self.input(*input, &and(&arrays))?;
                 let carried = Vec::from_iter(layout.iter().copied().filter(|id| needed.contains(id)));
-                let op = Op::Unnest { input, carried: positions(&layout, &carried), arrays: positions(&layout, &arrays) };
+                let op =
+                    Op::Unnest { input, carried: positions(&layout, &carried), arrays: positions(&layout, &arrays) };
                 (op, [carried, elements].concat())
             }
             Step::Window(input, id, _) if !needed.contains(&id) => self.operator(*input, needed)?,

@@ -98,7 +98,9 @@ impl Finisher<'_> {
     fn lookup_key(&self, condition: &Expr) -> Option<(Expr, Expr)> {
         let [left, right] = equality(condition)?;
         let fits = |&(own, outer): &(&Expr, &Expr)| {
-            !self.columns.is_correlated(own) && self.columns.read_by(outer).is_empty() && self.columns.is_correlated(outer)
+            !self.columns.is_correlated(own)
+                && self.columns.read_by(outer).is_empty()
+                && self.columns.is_correlated(outer)
         };
         [(left, right), (right, left)].into_iter().find(fits).map(|(own, outer)| (own.clone(), outer.clone()))
     }
@@ -125,7 +127,8 @@ impl Finisher<'_> {
         read.extend(&key);
         let (input, layout) = self.input(Relation::new(Step::Scan(scan)).computing(computed), &read)?;
         let values = self.columns.compile_all(&values, &[])?;
-        let lookup = Op::Lookup(Lookup { id: self.columns.next_number(), input, key: positions(&layout, &key), values });
+        let lookup =
+            Op::Lookup(Lookup { id: self.columns.next_number(), input, key: positions(&layout, &key), values });
         if others.is_empty() {
             return Ok((lookup, layout));
         }
