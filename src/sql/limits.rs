@@ -20,11 +20,15 @@ pub fn reset_constant_bytes() {
     CONSTANT_BYTES.set(0);
 }
 
+pub fn constant_bytes() -> usize {
+    CONSTANT_BYTES.get()
+}
+
 /// Counts the bytes by which a computed constant is larger than its operands.
 pub fn add_constant_bytes(bytes: usize) -> Result<(), Problem> {
     let total = CONSTANT_BYTES.get() + bytes;
     if total > MAX_CONSTANT_BYTES {
-        let message = format!("the topology's computed constants come to over {} MiB", MAX_CONSTANT_BYTES >> 20);
+        let message = format!("the computed constants come to over {} MiB", MAX_CONSTANT_BYTES >> 20);
         return Err(Problem::new(message, "make them smaller, or read them from a source"));
     }
     CONSTANT_BYTES.set(total);

@@ -42,6 +42,15 @@ fn is_typed_by_value(ty: &SqlType) -> bool {
     *ty.element().unwrap_or(ty) == SqlType::Numeric
 }
 
+/// Whether clients are told of the two as one type.
+fn is_described_alike(old: &SqlType, new: &SqlType) -> bool {
+    match (old, new) {
+        (SqlType::Decimal { .. }, SqlType::Decimal { .. }) | (SqlType::Composite(_), SqlType::Composite(_)) => true,
+        (SqlType::Array(old), SqlType::Array(new)) => is_described_alike(old, new),
+        _ => old == new,
+    }
+}
+
 impl Statement {
     /// It blocks, and needs a large stack.
     pub(super) fn new(text: String, declared: &[Option<SqlType>], plan: &Arc<Plan>, client: &Client) -> Result<Self> {
@@ -57,10 +66,16 @@ impl Statement {
             ))
         };
         let nulls = vec![None; parameters.len()];
+        let name = |(number, ty): (usize, &SqlType)| (*ty == SqlType::Text).then(|| number.to_string());
+        let names = Vec::from_iter(parameters.iter().enumerate().map(name));
         let (planned, readers) = match (!parameters.iter().any(is_typed_by_value)).then(generic) {
             Some(Ok(generic)) => generic,
             Some(Err(problem)) if parameters.is_empty() => return Err(in_text(problem)),
-            _ => (planned(Some(&nulls)).map_err(in_text)?, None),
+            // A struct's field cannot be named NULL.
+            _ => (
+                planned(Some(&nulls)).or_else(|problem| planned(Some(&names)).or(Err(problem))).map_err(in_text)?,
+                None,
+            ),
         };
         let columns = planned.columns.clone();
         Ok(Self { text, parsed, parameters, readers, columns, planned: Mutex::new(Arc::new(planned)) })
@@ -70,9 +85,19 @@ impl Statement {
         &self.parameters
     }
 
-    /// A decimal's precision and scale can differ from these when an argument decides them.
+    /// The number of the last that its text names. A client can declare more.
+    pub fn named_parameters(&self) -> usize {
+        self.parsed.parameter_count
+    }
+
+    /// A result's own can differ from these in a decimal's digits or a struct's fields, which arguments can decide.
     pub fn columns(&self) -> &[ResultColumn] {
         &self.columns
+    }
+
+    /// What its plan keeps, beyond its text.
+    pub fn constant_bytes(&self) -> usize {
+        self.planned.lock().query.constant_bytes
     }
 
     pub(super) fn is_explained(&self) -> bool {
@@ -97,10 +122,7 @@ impl Statement {
         let arguments = self.readers.is_none().then_some(arguments);
         let planned = Planned::new(&self.parsed, &self.parameters, arguments, plan, client);
         let planned = Arc::new(planned.map_err(|problem| SqlError::in_query(problem, &self.text))?);
-        let is_alike = |(old, new): (&ResultColumn, &ResultColumn)| {
-            let is_decimal = |ty: &SqlType| matches!(ty.element().unwrap_or(ty), SqlType::Decimal { .. });
-            old.ty == new.ty || (is_decimal(&old.ty) && is_decimal(&new.ty) && old.ty.is_number() == new.ty.is_number())
-        };
+        let is_alike = |(old, new): (&ResultColumn, &ResultColumn)| is_described_alike(&old.ty, &new.ty);
         let columns = &planned.columns;
         if columns.len() != self.columns.len() || !self.columns.iter().zip(columns).all(is_alike) {
             // These are PostgreSQL's own words, by which drivers know to prepare the statement again.

@@ -153,6 +153,10 @@ pub async fn query(
     let application = server.reads.instance()?.plan.application.clone();
     let client = Client { grant, session: Arc::new(Session { database: application, ..Session::default() }) };
     let statement = server.reads.prepare(&request.sql, declared, &client).await?;
+    let (named, given) = (statement.named_parameters(), request.parameters.len());
+    if named != given {
+        return Err(Problem::invalid(format!("the query has {named} parameters, and `parameters` has {given}")));
+    }
     let rows = server.reads.execute(&statement, arguments, &client, options, &mut Transaction::new(false)).await?;
     let mut writer = ResultWriter::new(rows);
     let has_more = writer.fill(HELD_BYTES).await?;

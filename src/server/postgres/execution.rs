@@ -15,7 +15,7 @@ use super::setting_rules::display_name;
 use super::values::{Formats, PgType, write_rows};
 use super::wire::{FLUSH_BYTES, Failure, Wire};
 use crate::read::Grant;
-use crate::read::sql::{ResultColumn, SqlError, Transaction};
+use crate::read::sql::{ResultColumn, Rows, SqlError, Statement, Transaction};
 use crate::sql::SqlType;
 
 /// A message counts them in 16 bits.
@@ -54,6 +54,7 @@ impl Connection {
             Command::Show(None) => Vec::from(["name", "setting", "description"].map(text_column)),
             _ => Vec::new(),
         };
+        let bytes = bytes + statement.as_deref().map_or(0, Statement::constant_bytes);
         Ok(Prepared { command, statement, parameters, shown, bytes })
     }
 
@@ -301,6 +302,7 @@ async fn send_rows(
         };
         let wanted = usize::try_from(limit - sent).unwrap_or(usize::MAX);
         let rows = cursor.next_row..batch.num_rows().min(cursor.next_row.saturating_add(wanted));
+        let columns = cursor.rows.as_ref().map_or(columns, Rows::columns);
         let count = match formats {
             Some(formats) => write_rows(columns, formats, batch, rows, FLUSH_BYTES, &mut wire.output)?,
             None => rows.len(),

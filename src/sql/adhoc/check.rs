@@ -3,15 +3,15 @@
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    Expr, Function, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, Query, Select, SelectItem, SetExpr,
-    Spanned, TableFactor, Visit, Visitor,
+    Expr, Function, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, Query, Select, SetExpr, Spanned,
+    TableFactor, Visit, Visitor,
 };
 
 use super::parse::read_only;
 use crate::sql::functions::aggregates;
 use crate::sql::syntax::ctes::Ctes;
 use crate::sql::syntax::expansion::planned_size;
-use crate::sql::syntax::supported::{function_refusal, join_refusal};
+use crate::sql::syntax::supported::function_refusal;
 use crate::sql::syntax::{forms, markers, nesting};
 use crate::sql::{Problem, sqlstate};
 
@@ -65,12 +65,22 @@ fn only_reads(body: &SetExpr) -> bool {
     }
 }
 
-fn refused_join(joins: &[Join], may_select_all: bool) -> Option<Problem> {
+fn refused_join(joins: &[Join]) -> Option<Problem> {
     use JoinOperator as J;
-    joins.iter().find_map(|join| match &join.join_operator {
-        J::Join(how) | J::Inner(how) | J::Left(how) | J::LeftOuter(how) if matches!(how, JoinConstraint::On(_)) => None,
-        _ => join_refusal(join, may_select_all),
-    })
+    let is_supported = |join: &&Join| match &join.join_operator {
+        J::CrossJoin(how) => *how == JoinConstraint::None,
+        J::Join(how)
+        | J::Inner(how)
+        | J::Left(how)
+        | J::LeftOuter(how)
+        | J::Right(how)
+        | J::RightOuter(how)
+        | J::FullOuter(how) => *how != JoinConstraint::None,
+        _ => false,
+    };
+    let refused = joins.iter().find(|join| !is_supported(join))?;
+    let hint = "use CROSS JOIN, or INNER, LEFT, RIGHT or FULL JOIN with ON or USING";
+    Some(Problem::unsupported("this kind of `JOIN`", hint).at(refused.relation.span()))
 }
 
 fn refused_function(function: &Function) -> Option<Problem> {
@@ -129,8 +139,7 @@ impl Visitor for Checker {
                 Problem::unsupported("`WITH ROLLUP`, `PREWHERE`, `CONNECT BY` or `DISTRIBUTE BY`", SEE_MANUAL);
             return self.stop_at(Some(problem.at(select.select_token.0.span)));
         }
-        let selects_all = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
-        let problem = select.from.iter().find_map(|from| refused_join(&from.joins, selects_all));
+        let problem = select.from.iter().find_map(|from| refused_join(&from.joins));
         let problem = problem.or_else(|| self.count_part(&Ident::new("")));
         self.stop_at(problem)
     }
@@ -153,7 +162,7 @@ impl Visitor for Checker {
                         Some(problem.with_code(sqlstate::UNKNOWN_TABLE).at(name.span()))
                     }
                 },
-                TableFactor::NestedJoin { table_with_joins, .. } => refused_join(&table_with_joins.joins, true),
+                TableFactor::NestedJoin { table_with_joins, .. } => refused_join(&table_with_joins.joins),
                 TableFactor::Derived { sample: None, .. } | TableFactor::UNNEST { .. } => None,
                 _ => {
                     let hint = "FROM takes a name, a subquery, `unnest` or `generate_series`";
@@ -166,10 +175,6 @@ impl Visitor for Checker {
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
         let problem = match expr {
             Expr::Function(function) => refused_function(function),
-            Expr::InSubquery { expr, subquery, .. } if matches!(**expr, Expr::Tuple(_)) => {
-                let hint = "use `EXISTS`, with an equality for each column";
-                Some(Problem::unsupported("`(a, b) IN (SELECT ...)`", hint).at(subquery.span()))
-            }
             Expr::GroupingSets(_) | Expr::Cube(_) | Expr::Rollup(_) => {
                 Some(Problem::unsupported("`GROUPING SETS`, `CUBE` or `ROLLUP`", "use UNION ALL").at(expr.span()))
             }

@@ -134,7 +134,7 @@ pub struct Lateral {
     pub is_outer: bool,
 }
 
-/// The rows whose key has these values. It is for a correlated subquery, and reads its input only the first time.
+/// The rows whose key has these values. It is for a correlated subquery, and keeps its input between runs.
 pub struct Lookup {
     pub id: usize,
     pub input: Arc<Node>,

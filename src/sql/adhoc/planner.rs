@@ -1,5 +1,6 @@
 //! Takes a parsed query through each stage, to the nodes that run.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed};
 use crate::sql::graph::column_reference;
 use crate::sql::syntax::names::Names;
+use crate::sql::syntax::using;
 use crate::sql::typing::catalog::{Catalog, schema_of};
 use crate::sql::typing::expressions::of_field;
 use crate::sql::{Problem, limits, sqlstate};
@@ -41,6 +43,8 @@ pub struct Query {
     /// Whether it has just one scan, which runs once.
     pub is_one_scan: bool,
     pub slot_count: usize,
+    /// What its computed constants take, beyond its text.
+    pub constant_bytes: usize,
     /// Whether it holds what the session's settings were.
     pub depends_on_session: bool,
 }
@@ -94,9 +98,17 @@ impl Planner<'_> {
         let mut names = Names::default();
         let mut found = BTreeMap::new();
         for name in check::check(&query)? {
-            if let std::collections::btree_map::Entry::Vacant(entry) = found.entry(name.value.to_lowercase()) {
+            if let Entry::Vacant(entry) = found.entry(name.value.to_lowercase()) {
                 names.declare(&entry.insert(self.table(&name)?).0);
             }
+        }
+        let columns_of = |table: &str| {
+            let columns = found.get(&table.to_lowercase()).into_iter().flat_map(|(columns, _)| columns);
+            columns.map(|column| column.name.clone()).collect()
+        };
+        if using::rewrite(&mut query, &columns_of)? {
+            column_names::assign(&mut query);
+            check::check(&query)?;
         }
         let slot_count = NOW_SLOT + 1 + placeholders.len();
         let mut catalog = Catalog::ad_hoc(placeholders);
@@ -135,6 +147,7 @@ impl Planner<'_> {
             columns,
             relations: builder.relations,
             is_one_scan,
+            constant_bytes: limits::constant_bytes(),
             slot_count: builder.slot_count,
             depends_on_session,
         })

@@ -4,16 +4,17 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArguments, Ident, LimitClause, ObjectName, Query, SelectItem, SetExpr,
-    TableAlias, TableFactor, Value, Values, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Function, FunctionArguments, Ident, LimitClause, ObjectName, Query, Select, SelectItem,
+    SetExpr, TableAlias, TableAliasColumnDef, TableFactor, Value, Values, VisitMut, VisitorMut,
 };
 use datafusion_sql::sqlparser::parser::Parser;
 
-use crate::sql::syntax::build::{arguments, binary, call, number, plain_arguments, text};
+use crate::sql::syntax::build::{arguments, binary, call, negated_if, null, number, plain_arguments, text};
 use crate::sql::syntax::grammar::Grammar;
 use crate::sql::syntax::markers::NOW;
 
 static NO_TABLE: LazyLock<Box<Query>> = LazyLock::new(|| template("SELECT 1"));
+static SOME_ROWS: LazyLock<Box<Query>> = LazyLock::new(|| template(r#"SELECT 1 FROM (SELECT 1) AS "(rows)""#));
 static ARRAY_OF_ROWS: LazyLock<Box<Query>> = LazyLock::new(|| {
     template(r#"SELECT coalesce(array_agg("(element)"), '{}') FROM (SELECT 1) AS "(rows)"("(element)")"#)
 });
@@ -24,6 +25,58 @@ fn template(text: &str) -> Box<Query> {
 
 pub fn rewrite(query: &mut Query) {
     _ = query.visit(&mut Rewriter);
+    let SetExpr::Select(select) = &mut *query.body else { return };
+    // We hold a literal as a `bigint`, which some drivers give as text. `SELECT 1` is how programs try a connection.
+    for item in &mut select.projection {
+        if let SelectItem::ExprWithAlias { expr: expr @ Expr::Value(_), .. } = item
+            && expr.to_string().parse::<i32>().is_ok()
+        {
+            *expr = call("CAST", [expr.clone(), text("int")]);
+        }
+    }
+}
+
+/// Whether a subquery has a row whose comparison with `fields` meets `test`.
+fn has_row(fields: &[Expr], rows: &Query, test: impl Fn(Expr) -> Expr) -> Expr {
+    let names = Vec::from_iter((1..=fields.len()).map(|place| Ident::with_quote('"', format!("(field {place})"))));
+    let equalities = names
+        .iter()
+        .zip(fields)
+        .map(|(name, field)| binary(Expr::Identifier(name.clone()), BinaryOperator::Eq, field.clone()));
+    let mut query = SOME_ROWS.clone();
+    if let SetExpr::Select(select) = &mut *query.body
+        && let TableFactor::Derived { subquery, alias: Some(alias), .. } = &mut select.from[0].relation
+    {
+        **subquery = rows.clone();
+        select.selection = equalities.reduce(|all, next| binary(all, BinaryOperator::And, next)).map(test);
+        alias.columns = names.into_iter().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
+    }
+    Expr::Exists { subquery: query, negated: false }
+}
+
+/// `(a, b) IN (SELECT ...)` is NULL if no row is equal, and a NULL leaves that open for one.
+fn row_in(fields: &[Expr], rows: &Query) -> Expr {
+    let is_open = has_row(fields, rows, |comparison| Expr::IsUnknown(Box::new(comparison)));
+    binary(
+        has_row(fields, rows, |comparison| comparison),
+        BinaryOperator::Or,
+        binary(is_open, BinaryOperator::And, null()),
+    )
+}
+
+/// Where NULL counts as false, the search for a row that leaves it open can be spared.
+fn rewrite_row_conditions(condition: &mut Expr) {
+    match condition {
+        Expr::Nested(inner) => rewrite_row_conditions(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, right } => {
+            rewrite_row_conditions(left);
+            rewrite_row_conditions(right);
+        }
+        Expr::InSubquery { expr, subquery, negated: false } if let Expr::Tuple(fields) = &**expr => {
+            *condition = has_row(fields, subquery, |comparison| comparison);
+        }
+        _ => {}
+    }
 }
 
 /// `ARRAY(query)`.
@@ -103,6 +156,9 @@ fn replacement(expr: &mut Expr) -> Option<Expr> {
     let is_any = matches!(expr, Expr::AnyOp { .. });
     match expr {
         Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => Some(call(name, [])),
+        Expr::InSubquery { expr, subquery, negated } if let Expr::Tuple(fields) = &**expr => {
+            Some(negated_if(*negated, row_in(fields, subquery)))
+        }
         Expr::Function(function) => function_replacement(function),
         Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } => {
             let Expr::Subquery(subquery) = &**right else { return None };
@@ -133,6 +189,13 @@ impl VisitorMut for Rewriter {
                 query.limit_clause.get_or_insert_with(no_limit)
         {
             *limit = query.fetch.take().map(|fetch| fetch.quantity.unwrap_or_else(|| number(1)));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        if let Some(condition) = &mut select.selection {
+            rewrite_row_conditions(condition);
         }
         ControlFlow::Continue(())
     }

@@ -71,8 +71,10 @@ impl ScalarUDFImpl for Placeholder {
 
     /// Only the planner asks, which knows no `Numeric`.
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        let any_number = SqlType::decimal(Type::MAX_PRECISION, 0);
         Ok(match self.ty() {
-            SqlType::Numeric => DataType::Decimal128(Type::MAX_PRECISION, 0),
+            SqlType::Numeric => any_number.arrow(),
+            SqlType::Array(element) if *element == SqlType::Numeric => SqlType::array_of(any_number).arrow(),
             ty => ty.arrow(),
         })
     }

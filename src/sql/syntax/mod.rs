@@ -14,3 +14,4 @@ pub mod nesting;
 pub mod parse;
 pub mod spelling;
 pub mod supported;
+pub mod using;

@@ -90,7 +90,7 @@ impl Checker {
     }
 }
 
-pub fn join_refusal(Join { relation, join_operator, .. }: &Join, may_select_all: bool) -> Option<Problem> {
+fn join_refusal(Join { relation, join_operator, .. }: &Join, may_select_all: bool) -> Option<Problem> {
     use JoinOperator as J;
     let is_unnest = matches!(relation, TableFactor::UNNEST { .. } | TableFactor::Function { lateral: true, .. });
     let (what, hint) = match join_operator {

@@ -10,7 +10,6 @@ use datafusion_expr::{Expr, ExprSchemable, SortExpr, Subquery, lit};
 use datafusion_sql::sqlparser::tokenizer::{Location, Span};
 
 use super::unbound::Unbound;
-use crate::sql::Problem;
 use crate::sql::binding::casts::stored_type;
 use crate::sql::binding::placeholder::Placeholder;
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
@@ -18,6 +17,8 @@ use crate::sql::binding::typed::{Result, Typed, mismatch};
 use crate::sql::binding::unify::{Scales, literal_beside, unified};
 use crate::sql::functions::{aggregates, registry};
 use crate::sql::syntax::markers;
+use crate::sql::values::text::parse_array;
+use crate::sql::{Problem, sqlstate};
 
 /// A field's metadata says, under this key, what its Arrow type does not.
 const MEANING: &str = "meaning";
@@ -100,14 +101,27 @@ pub fn literal(value: &ScalarValue) -> Result<Typed> {
 
 fn parameter(written: &Expr, placeholder: &Placeholder) -> Result<Typed> {
     let ty = placeholder.ty();
-    match &placeholder.argument {
-        None => Ok(Typed::new(written.clone(), ty)),
-        Some(None) => Typed::null(SqlType::Unknown)?.cast(&ty),
-        Some(Some(text)) => {
-            let literal = Typed::new(lit(text), SqlType::Unknown);
-            if ty == SqlType::Numeric { literal_beside(literal, &SqlType::decimal(1, 0)) } else { literal.cast(&ty) }
-        }
+    let Some(argument) = &placeholder.argument else { return Ok(Typed::new(written.clone(), ty)) };
+    if ty.element() != Some(&SqlType::Numeric) {
+        return argument_as(argument.as_deref(), &ty);
     }
+    // Its elements' digits decide its type, as those of `ARRAY[1.5, 2.25]` do.
+    let elements = argument.as_deref().map(parse_array).transpose();
+    let elements =
+        elements.map_err(|reason| Problem::new(reason, "").with_code(sqlstate::BAD_TEXT))?.unwrap_or_default();
+    if elements.iter().all(Option::is_none) {
+        return argument_as(argument.as_deref(), &SqlType::array_of(stored_type(&SqlType::Numeric)));
+    }
+    let element = |text: &Option<String>| {
+        text.as_deref().map_or_else(|| Typed::null(SqlType::Unknown), |text| argument_as(Some(text), &SqlType::Numeric))
+    };
+    registry::bind("make_array", elements.iter().map(element).collect::<Result<_>>()?, Scales::Padded)
+}
+
+fn argument_as(text: Option<&str>, ty: &SqlType) -> Result<Typed> {
+    let Some(text) = text else { return Typed::null(SqlType::Unknown)?.cast(ty) };
+    let literal = Typed::new(lit(text), SqlType::Unknown);
+    if *ty == SqlType::Numeric { literal_beside(literal, &SqlType::decimal(1, 0)) } else { literal.cast(ty) }
 }
 
 /// Where the first of its columns is in the SQL. The planner keeps no other place.

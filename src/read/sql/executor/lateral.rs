@@ -1,5 +1,8 @@
 //! What runs once for each row of another query.
 
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
 use async_stream::try_stream;
 use futures_util::{Stream, TryStreamExt};
 
@@ -11,6 +14,7 @@ use crate::read::sql::error::Result;
 use crate::read::sql::memory::Reservation;
 use crate::row::BATCH_ROWS;
 use crate::sql::adhoc::{Lateral, Lookup};
+use crate::sql::sqlstate;
 
 pub fn lateral<'a>(lateral: &'a Lateral, cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
@@ -44,19 +48,35 @@ struct Table {
     _memory: Reservation,
 }
 
+/// What the earlier runs of a lookup have left.
+enum Memo {
+    /// A subquery that runs only once needs no table.
+    HasRun,
+    TooLarge,
+    Table(Table),
+}
+
 pub fn lookup<'a>(lookup: &'a Lookup, cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
-        let table = match cx.memo::<Table>(lookup.id) {
-            Some(table) => table,
-            None => cx.remember(lookup.id, read_table(lookup, cx).await?),
-        };
         let mut sought = RowSet::one_row();
         for value in &lookup.values {
             sought.columns.push(cx.evaluate(value, &RowSet::one_row()).await?);
         }
-        let first = table.index.first(keys(&sought, &Vec::from_iter(0..lookup.key.len()))?.row(0).data());
-        let mut found = std::iter::successors(first, |&row| table.index.next(row));
-        // The first row is all that `EXISTS` needs.
+        if sought.columns.iter().any(|value| value.is_null(0)) {
+            return;
+        }
+        let sought = keys(&sought, &Vec::from_iter(0..lookup.key.len()))?;
+        let memo = memo(lookup, cx).await?;
+        let Memo::Table(table) = &*memo else {
+            let mut input = cx.open(&lookup.input);
+            while let Some(rows) = input.try_next().await? {
+                let is_sought = Vec::from_iter(keys(&rows, &lookup.key)?.iter().map(|key| key == sought.row(0)));
+                yield rows.filter(&BooleanArray::from(is_sought))?;
+            }
+            return;
+        };
+        let mut found = std::iter::successors(table.index.first(sought.row(0).data()), |&row| table.index.next(row));
+        // The first rows are all that `EXISTS` or a value needs.
         let mut step = 2;
         loop {
             let places = Vec::from_iter(found.by_ref().take(step));
@@ -68,6 +88,18 @@ pub fn lookup<'a>(lookup: &'a Lookup, cx: &'a Context) -> impl Stream<Item = Res
             step = BATCH_ROWS;
         }
     }
+}
+
+async fn memo(lookup: &Lookup, cx: &Context) -> Result<Arc<Memo>> {
+    let next = match cx.memo::<Memo>(lookup.id) {
+        None => Memo::HasRun,
+        Some(memo) if !matches!(*memo, Memo::HasRun) => return Ok(memo),
+        Some(_) => match read_table(lookup, cx).await {
+            Err(error) if error.code == sqlstate::OUT_OF_MEMORY => Memo::TooLarge,
+            table => Memo::Table(table?),
+        },
+    };
+    Ok(cx.remember(lookup.id, next))
 }
 
 async fn read_table(lookup: &Lookup, cx: &Context) -> Result<Table> {

@@ -16,6 +16,10 @@ use crate::sql::binding::typed::Result;
 use crate::sql::functions::aggregates;
 use crate::sql::graph::column_reference;
 
+fn unaliased(expr: &Expr) -> &Expr {
+    if let Expr::Alias(alias) = expr { unaliased(&alias.expr) } else { expr }
+}
+
 fn column_type(ty: &DataType, name: &str) -> Result<Type> {
     Type::holding(ty)
         .ok_or_else(|| Problem::unsupported(&format!("`{name}` of an interval"), "use `extract(epoch FROM x)`"))
@@ -46,7 +50,7 @@ impl Builder<'_> {
         let key = self.values(&aggregate.group_expr, &mut input)?;
         let mut calls = Vec::new();
         for expr in &aggregate.aggr_expr {
-            let Expr::AggregateFunction(written) = expr.clone().unalias_nested().data else {
+            let Expr::AggregateFunction(written) = unaliased(expr).clone() else {
                 return Err(Problem::unsupported(
                     &format!("the aggregate `{expr}`"),
                     "see docs/sql.md for the aggregates",
@@ -114,7 +118,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn window_call(&mut self, expr: &Expr, input: &mut Built) -> Result<(ColumnId, WindowCall)> {
-        let Expr::WindowFunction(written) = expr.clone().unalias_nested().data else {
+        let Expr::WindowFunction(written) = unaliased(expr).clone() else {
             return Err(Problem::unsupported(&format!("the window function `{expr}`"), "see docs/queries.md"));
         };
         let params = written.params;

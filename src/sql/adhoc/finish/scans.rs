@@ -68,8 +68,11 @@ impl Finisher<'_> {
 
     pub(super) fn scan(&mut self, scan: ScanStep, needed: &Ids) -> Result<Finished> {
         let correlated = Vec::from_iter(scan.filters.iter().filter(|filter| self.columns.is_correlated(filter)));
+        let mut narrowing = correlated.iter().flat_map(|filter| implied(self.columns, filter));
         let has_lookup_key = correlated.iter().any(|filter| self.lookup_key(filter).is_some());
-        if has_lookup_key && !self.equated(correlated).into_iter().any(|id| self.leads_an_order(&scan, id)) {
+        let is_direct =
+            narrowing.any(|(id, test)| self.leads_an_order(&scan, id) && (test.is_equality() || !has_lookup_key));
+        if !correlated.is_empty() && !is_direct {
             return self.lookup(scan, needed);
         }
         let mut read = needed | &self.columns.read_by_all(&scan.filters);
