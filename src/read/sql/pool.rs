@@ -13,7 +13,7 @@ use tokio::runtime::{Handle, Runtime};
 use super::memory::SharedMemory;
 use crate::sql::STACK_BYTES;
 
-/// From 0 to 99. On Linux this is a niceness of 5, which gets a third of a worker's share of a busy core.
+/// From 0 to 99. On Linux this is a niceness of 4, which gets two fifths of a worker's share of a busy core.
 const PRIORITY: u8 = 36;
 
 pub struct QueryPool {

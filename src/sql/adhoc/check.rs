@@ -88,9 +88,8 @@ fn refused_function(function: &Function) -> Option<Problem> {
     let is_window_function = markers::WINDOW_FUNCTIONS.contains(&name.as_str());
     let is_aggregate = aggregates::find(&name).is_some();
     let problem = match &function.over {
-        // These are our own rewrites'.
+        // A parameter.
         _ if name.starts_with('$') => return None,
-        None if name == "cast" => return None,
         Some(_) if is_window_function || is_aggregate => return None,
         Some(_) => Problem::unsupported(&format!("the window function `{name}`"), SEE_MANUAL),
         None if is_window_function && !is_aggregate => {

@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArguments, Ident, LimitClause, ObjectName, Query, Select, SelectItem,
-    SetExpr, TableAlias, TableAliasColumnDef, TableFactor, Value, Values, VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArguments, Ident, LimitClause, ObjectName, Query,
+    Select, SelectItem, SetExpr, TableAlias, TableAliasColumnDef, TableFactor, TimezoneInfo, Value, Values, VisitMut,
+    VisitorMut,
 };
 use datafusion_sql::sqlparser::parser::Parser;
 
@@ -31,7 +32,7 @@ pub fn rewrite(query: &mut Query) {
         if let SelectItem::ExprWithAlias { expr: expr @ Expr::Value(_), .. } = item
             && expr.to_string().parse::<i32>().is_ok()
         {
-            *expr = call("CAST", [expr.clone(), text("int")]);
+            *expr = cast(expr.clone(), DataType::Int(None));
         }
     }
 }
@@ -77,6 +78,10 @@ fn rewrite_row_conditions(condition: &mut Expr) {
         }
         _ => {}
     }
+}
+
+fn cast(value: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(value), data_type, format: None }
 }
 
 /// `ARRAY(query)`.
@@ -135,7 +140,7 @@ fn string_agg(function: &Function) -> Option<Expr> {
 }
 
 fn function_replacement(function: &Function) -> Option<Expr> {
-    let now_as = |ty: &str| call("CAST", [call(NOW, []), text(ty)]);
+    let now_as = |ty: DataType| cast(call(NOW, []), ty);
     let has_no_arguments = match &function.args {
         FunctionArguments::None => true,
         FunctionArguments::List(list) => list.args.is_empty(),
@@ -145,9 +150,9 @@ fn function_replacement(function: &Function) -> Option<Expr> {
         ("array", FunctionArguments::Subquery(rows)) => array_of(rows.clone()),
         ("string_agg", _) => string_agg(function)?,
         ("transaction_timestamp", _) if has_no_arguments => call(NOW, []),
-        ("current_date", _) if has_no_arguments => now_as("date"),
-        ("localtime", _) if has_no_arguments => now_as("time"),
-        ("localtimestamp", _) if has_no_arguments => now_as("timestamp"),
+        ("current_date", _) if has_no_arguments => now_as(DataType::Date),
+        ("localtime", _) if has_no_arguments => now_as(DataType::Time(None, TimezoneInfo::None)),
+        ("localtimestamp", _) if has_no_arguments => now_as(DataType::Timestamp(None, TimezoneInfo::None)),
         _ => return None,
     })
 }
