@@ -33,7 +33,7 @@ pub struct ServingFlags {
     /// The address for the PostgreSQL protocol [default: none]
     #[arg(long, value_name = "ADDRESS", env = "VIEWSTREAM_PG_LISTEN")]
     pg_listen: Option<String>,
-    /// What the running ad hoc queries may hold together, on top of --memory [default: a quarter of that]
+    /// What the running ad hoc queries may hold together [default: a quarter of --memory]
     #[arg(long, value_name = "SIZE", env = "VIEWSTREAM_QUERY_MEMORY")]
     query_memory: Option<ByteSize>,
     /// How long an ad hoc query may take

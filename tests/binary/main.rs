@@ -20,6 +20,7 @@ mod relay;
 mod requests;
 mod schema;
 mod secured;
+mod sql;
 mod stopping;
 mod three_brokers;
 mod time;
