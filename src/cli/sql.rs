@@ -66,8 +66,8 @@ impl Sql {
         // The first line ends where the rows begin.
         let Head { columns } = serde_json::from_str(&format!("{}]}}", lines.next().await?))?;
         let mut out = match self.output {
-            Format::Table => Destination::Printer(Printer::new(Output::Table, None)),
-            Format::Jsonl => Destination::Printer(Printer::new(Output::Jsonl, None)),
+            Format::Table => Destination::Printer(Box::new(Printer::new(Output::Table, None))),
+            Format::Jsonl => Destination::Printer(Box::new(Printer::new(Output::Jsonl, None))),
             Format::Csv => Destination::csv(columns)?,
         };
         loop {
@@ -106,7 +106,7 @@ impl Lines {
 }
 
 enum Destination {
-    Printer(Printer),
+    Printer(Box<Printer>),
     Csv(Box<csv::Writer<Stdout>>, Vec<Column>),
 }
 

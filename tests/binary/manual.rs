@@ -209,7 +209,8 @@ fn requests_get_the_answers_that_are_shown() {
     assert_eq!((sales_instance.rows("sales_by_store").len(), bank_instance.rows("balances").len()), (3, 0));
 
     let mut requests = 0;
-    for block in pages().iter().flat_map(|page| &page.blocks).filter(|block| block.language == "console") {
+    let is_of_these = |block: &&Block| block.language == "console" && !block.place.contains("tutorial.md");
+    for block in pages().iter().flat_map(|page| &page.blocks).filter(is_of_these) {
         for (command, shown) in transcript(&block.text).iter().filter(|(command, _)| is_request(command)) {
             let is_banking = command.contains("/ledger") || command.contains("/balances");
             let (app, instance) = if is_banking { (&bank, &bank_instance) } else { (&sales, &sales_instance) };

@@ -46,8 +46,10 @@ pub struct Page {
     pub next: Option<Position>,
 }
 
-/// A failure, with the task whose store it is from.
-pub type TaskError = (u32, StateError);
+/// A failure comes with the task whose store it is from.
+type TaskResult<T> = std::result::Result<T, (u32, StateError)>;
+/// The place of its cursor, its key and its value.
+type Entry<'a> = (usize, &'a [u8], &'a [u8]);
 
 pub struct PageReader<'a> {
     plan: &'a Plan,
@@ -96,12 +98,7 @@ impl<'a> PageReader<'a> {
     }
 
     /// Reads up to `entries`, and fewer if they are large.
-    pub fn read(
-        &self,
-        tasks: &[(u32, Arc<Pin>)],
-        mut at: Position,
-        entries: usize,
-    ) -> std::result::Result<Page, TaskError> {
+    pub fn read(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, entries: usize) -> TaskResult<Page> {
         let mut partial =
             PartialPage { rows: StoredRows::new(self.plan, &self.table), keys: Vec::new(), room: entries.max(1) };
         let ranges = &self.selection.ranges;
@@ -140,13 +137,7 @@ impl<'a> PageReader<'a> {
         self.index.map_or(self.keyed.store, |index| index.store)
     }
 
-    fn read_key(
-        &self,
-        tasks: &[(u32, Arc<Pin>)],
-        home: u32,
-        key: &[u8],
-        page: &mut PartialPage,
-    ) -> std::result::Result<(), TaskError> {
+    fn read_key(&self, tasks: &[(u32, Arc<Pin>)], home: u32, key: &[u8], page: &mut PartialPage) -> TaskResult<()> {
         let Some((task, pin)) = tasks.iter().find(|(task, _)| *task == home) else { return Ok(()) };
         page.room -= 1;
         self.fetch_row(pin, key, key, page).map_err(|error| (*task, error))
@@ -159,7 +150,7 @@ impl<'a> PageReader<'a> {
         range: &Range<Vec<u8>>,
         last_key: Option<Vec<u8>>,
         page: &mut PartialPage,
-    ) -> std::result::Result<Option<Vec<u8>>, TaskError> {
+    ) -> TaskResult<Option<Vec<u8>>> {
         let store = self.store();
         let (from, to) = match last_key {
             Some(last) if self.is_backward() => (store.key(&range.start), store.key(&last)),
@@ -186,14 +177,9 @@ impl<'a> PageReader<'a> {
         Ok(None)
     }
 
-    /// The place of the cursor whose entry is next, and that entry.
     #[inline]
-    fn next_entry<'c>(
-        &self,
-        tasks: &[(u32, Arc<Pin>)],
-        cursors: &'c [Cursor],
-    ) -> std::result::Result<Option<(usize, &'c [u8], &'c [u8])>, TaskError> {
-        let mut next: Option<(usize, &[u8], &[u8])> = None;
+    fn next_entry<'c>(&self, tasks: &[(u32, Arc<Pin>)], cursors: &'c [Cursor]) -> TaskResult<Option<Entry<'c>>> {
+        let mut next: Option<Entry> = None;
         for (place, cursor) in cursors.iter().enumerate() {
             if let Some((key, value)) = cursor.entry().map_err(|error| (tasks[place].0, error))?
                 && next.is_none_or(|(_, best, _)| (key < best) != self.is_backward())

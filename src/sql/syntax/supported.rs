@@ -151,12 +151,9 @@ pub fn function_refusal(function: &Function) -> Option<Problem> {
         Problem::new(format!("`{name}` is volatile, so no view can use it"), hint)
     } else if volatility == Some(Volatility::Stable) {
         Problem::unsupported(&format!("`{name}`, which reads the clock,"), "compare a time with now() in WHERE")
-    } else if is_aggregate || name == "unnest" {
+    } else if is_aggregate || name == "unnest" || (is_scalar && function.filter.is_none()) {
         return None;
     } else if is_scalar {
-        if function.filter.is_none() {
-            return None;
-        }
         Problem::new(format!("`{name}` is not an aggregate, so it takes no FILTER"), "use CASE")
     } else if name.contains("json") {
         Problem::unsupported(&format!("the JSON function `{name}`"), forms::NO_JSON)

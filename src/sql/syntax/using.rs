@@ -88,10 +88,13 @@ fn renamed(mut names: Vec<String>, alias: Option<&TableAlias>) -> Vec<String> {
     names
 }
 
+/// Its name, and its columns.
+type Cte = (String, Vec<String>);
+
 struct Tables<'a> {
     columns_of: ColumnsOf<'a>,
-    /// The innermost last, each with its columns.
-    ctes: Vec<(String, Vec<String>)>,
+    /// The innermost last.
+    ctes: Vec<Cte>,
 }
 
 impl Tables<'_> {
@@ -307,7 +310,7 @@ impl VisitorMut for Substitution<'_, '_> {
 struct Rewriter<'a> {
     tables: Tables<'a>,
     /// For each query that it is in: how many CTEs there were before it, and those of its own that are yet to be visited.
-    scopes: Vec<(usize, std::vec::IntoIter<(String, Vec<String>)>)>,
+    scopes: Vec<(usize, std::vec::IntoIter<Cte>)>,
     problem: Option<Problem>,
 }
 

@@ -47,6 +47,8 @@ struct Progress {
     entries: usize,
 }
 
+type ReadAhead = AbortOnDropHandle<Result<(Vec<Page>, Progress)>>;
+
 pub fn scan<'a>(scan: &'a Scan, cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
         let needed = cx.needed_rows(&scan.bound).await?;
@@ -175,7 +177,7 @@ impl Source {
     }
 
     /// Reads a part's next pages on another thread, unless it has ended.
-    fn read_ahead(&self, mut progress: Progress) -> Option<AbortOnDropHandle<Result<(Vec<Page>, Progress)>>> {
+    fn read_ahead(&self, mut progress: Progress) -> Option<ReadAhead> {
         progress.at.as_ref()?;
         let source = self.clone();
         let reading = async move {
