@@ -1,8 +1,10 @@
-//! Limits on what binding makes of a short text: the size of its types, and of the constants that it computes.
+//! Limits on what a short text can cost: the size of its types and of the values that it computes, and the time to plan it.
 
 use std::cell::Cell;
 
-use super::Problem;
+use std::time::{Duration, Instant};
+
+use super::{Problem, sqlstate};
 use crate::row::Type;
 
 const MAX_TYPE_PARTS: usize = 10_000;
@@ -13,6 +15,53 @@ const MAX_CONSTANT_BYTES: usize = 64 << 20;
 thread_local! {
     /// DataFusion's planner binds calls too, and has no way to pass a budget on to them.
     static CONSTANT_BYTES: Cell<usize> = const { Cell::new(0) };
+    static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// What the functions of the expression that is being evaluated may still make, if that is limited.
+    static VALUE_BYTES_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Planning on this thread fails after some time, for as long as this lives.
+pub struct Deadline;
+
+#[expect(clippy::disallowed_methods, reason = "only ad hoc queries have a deadline, and it is in real time")]
+fn now() -> Instant {
+    Instant::now()
+}
+
+impl Deadline {
+    pub fn after(time: Duration) -> Self {
+        DEADLINE.set(Some(now() + time));
+        Self
+    }
+}
+
+impl Drop for Deadline {
+    fn drop(&mut self) {
+        DEADLINE.set(None);
+    }
+}
+
+pub fn check_deadline() -> Result<(), Problem> {
+    if DEADLINE.get().is_some_and(|deadline| now() > deadline) {
+        return Err(Problem::new("the query takes too long to plan", "split it up").with_code(sqlstate::TOO_COMPLEX));
+    }
+    Ok(())
+}
+
+/// A function fails in `evaluate` once they have made over `bytes` together.
+pub fn with_value_bytes<T>(bytes: usize, evaluate: impl FnOnce() -> T) -> T {
+    VALUE_BYTES_LEFT.set(Some(bytes));
+    let result = evaluate();
+    VALUE_BYTES_LEFT.set(None);
+    result
+}
+
+/// Says whether there was room.
+pub fn add_value_bytes(bytes: impl FnOnce() -> usize) -> bool {
+    let Some(left) = VALUE_BYTES_LEFT.get() else { return true };
+    let left = left.checked_sub(bytes());
+    VALUE_BYTES_LEFT.set(left.or(Some(0)));
+    left.is_some()
 }
 
 /// Starts the count of constants for one topology, or one filter.

@@ -23,6 +23,7 @@ pub use adhoc::Session;
 pub use binding::parameters::interval_of;
 pub use binding::sql_type::SqlType;
 pub use compile::relations::Streams;
+pub use limits::with_value_bytes;
 pub use problem::Problem;
 pub use row_filter::{Comparison, RowFilter};
 pub use values::datetime::Interval;

@@ -129,7 +129,7 @@ fn the_limits_hold_on_every_route_and_through_a_peer() {
     assert_eq!(get(&mut near, READER, "views/counts/rows/99").1["detail"], "there is no row with this key");
 
     let log = near.log();
-    assert!(log.contains("line 2: the topology has no view or source named `planned`") && !log.contains("sesame"));
+    assert!(log.contains("line 2: a name is that of no view or source") && !log.contains("sesame"));
 }
 
 #[test]

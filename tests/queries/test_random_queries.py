@@ -1,17 +1,14 @@
 """Random queries give what PostgreSQL gives over the same rows, whichever instance is asked."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import psycopg
 import pytest
 from application import Application
+from comparison import Rows, difference
 from queries import Query, generate
 
-Rows = list[tuple[Any, ...]]
 Connections = Callable[[int], psycopg.Connection]
-SHOWN_ROWS = 5
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -37,21 +34,6 @@ def connections(shop: Application) -> Iterator[Connections]:
 def answer(connection: psycopg.Connection, query: Query, binary: bool) -> Rows:
     with psycopg.RawCursor(connection) as cursor:
         return cursor.execute(query.sql, query.arguments, binary=binary).fetchall()
-
-
-def difference(actual: Rows, expected: Rows, is_ordered: bool) -> str:
-    """Numbers are compared by value, since the types of sums differ on purpose."""
-    missing, extra = Counter(expected) - Counter(actual), Counter(actual) - Counter(expected)
-    if missing or extra:
-        lines = [f"viewstream gave {len(actual)} rows, and PostgreSQL {len(expected)}"]
-        lines += [f"  missing: {row}" for row in list(missing.elements())[:SHOWN_ROWS]]
-        lines += [f"  extra:   {row}" for row in list(extra.elements())[:SHOWN_ROWS]]
-        return "\n".join(lines)
-    if is_ordered and actual != expected:
-        pairs = enumerate(zip(actual, expected, strict=True))
-        lines = [f"  row {place} is {ours}, not {theirs}" for place, (ours, theirs) in pairs if ours != theirs]
-        return "\n".join(["the order differs", *lines[:SHOWN_ROWS]])
-    return ""
 
 
 def test_random_query(

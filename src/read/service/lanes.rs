@@ -26,7 +26,7 @@ const SHORT_THREADS: usize = 4;
 const LONG_THREADS: usize = 2;
 const BROKER_THREADS: usize = 8;
 const METRICS_THREADS: usize = 2;
-const PLANNING_THREADS: usize = 2;
+const PLANNING_THREADS: usize = 4;
 pub const LANE_THREADS: usize =
     PLANNING_THREADS + POINT_THREADS + SHORT_THREADS + LONG_THREADS + BROKER_THREADS + METRICS_THREADS;
 

@@ -30,6 +30,11 @@ impl SqlError {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// Whether it comes of a value, as SQLSTATE's classes 21 and 22 do.
+    pub(super) fn is_of_data(&self) -> bool {
+        self.code.starts_with("21") || self.code.starts_with("22")
+    }
+
     pub(super) fn in_query(problem: Problem, sql: &str) -> Self {
         let position = problem.position(sql);
         Self {

@@ -9,8 +9,10 @@ use parking_lot::Mutex;
 use super::error::{Result, SqlError};
 use crate::sql::sqlstate;
 
-/// A query has this much by itself, so that large ones cannot make small ones fail.
-const OWN_BYTES: usize = 256 << 10;
+/// A query that holds no more than this may exceed the limit, so that large ones cannot make small ones fail.
+const SMALL_QUERY_BYTES: usize = 256 << 10;
+/// By how much all small queries together may exceed it.
+const MAX_EXCESS_BYTES: usize = 32 << 20;
 
 pub struct SharedMemory {
     limit: usize,
@@ -41,9 +43,10 @@ impl QueryMemory {
     fn resize(&self, before: usize, after: usize) -> bool {
         let mut used = self.used.lock();
         let total = *used - before + after;
-        let [charged, due] = [*used, total].map(|bytes| bytes.saturating_sub(OWN_BYTES));
-        let recharged = |all: usize| Some(all - charged + due).filter(|all| due < charged || *all <= self.shared.limit);
-        if charged != due && self.shared.used.try_update(Ordering::Relaxed, Ordering::Relaxed, recharged).is_err() {
+        let excess = if total <= SMALL_QUERY_BYTES { MAX_EXCESS_BYTES } else { 0 };
+        let limit = self.shared.limit.saturating_add(excess);
+        let resized = |all: usize| Some(all - before + after).filter(|all| after < before || *all <= limit);
+        if before != after && self.shared.used.try_update(Ordering::Relaxed, Ordering::Relaxed, resized).is_err() {
             return false;
         }
         *used = total;
@@ -79,5 +82,25 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.memory.resize(self.bytes, 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_queries_go_on_beside_a_large_one_but_not_without_limit() {
+        let shared = SharedMemory::new(1 << 20);
+        let reserve = |bytes| {
+            let mut reservation = QueryMemory::new(&shared).reservation();
+            reservation.resize(bytes).map(|()| reservation).ok()
+        };
+        let large = reserve(1 << 20).unwrap();
+        assert!(reserve(SMALL_QUERY_BYTES + 1).is_none());
+        let small = Vec::from_iter(std::iter::from_fn(|| reserve(SMALL_QUERY_BYTES)).take(1000));
+        assert_eq!(small.len(), MAX_EXCESS_BYTES / SMALL_QUERY_BYTES);
+        drop((large, small));
+        assert!(reserve(1 << 20).is_some());
     }
 }

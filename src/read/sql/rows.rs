@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::error::{Result, SqlError};
 use super::executor::{Batches, Execution, RowSet};
+use super::memory::Reservation;
 use super::statement::Planned;
 use crate::read::{AsOf, QueryError};
 use crate::sql::adhoc::ResultColumn;
@@ -23,6 +24,8 @@ pub struct Rows {
     batches: Option<Batches>,
     execution: Arc<Execution>,
     planned: Arc<Planned>,
+    /// For the batch last given, which its caller keeps until it asks for the next.
+    given: Reservation,
     timeout: Duration,
     /// The time that a client takes between batches does not count.
     time_used: Duration,
@@ -44,7 +47,8 @@ impl Rows {
         timeout: Duration,
         time_used: Duration,
     ) -> Self {
-        Self { batches: Some(batches), execution, planned, timeout, time_used }
+        let given = execution.reservation();
+        Self { batches: Some(batches), execution, planned, given, timeout, time_used }
     }
 
     pub fn columns(&self) -> &[ResultColumn] {
@@ -59,13 +63,16 @@ impl Rows {
     /// No batch is empty.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let Some(batches) = self.batches.take() else { return Ok(None) };
+        self.given.resize(0)?;
         let began = Instant::now();
         let time_left = self.timeout.checked_sub(self.time_used).ok_or_else(|| timed_out(self.timeout))?;
         let (next, batches) = tokio::time::timeout(time_left, next_of(batches, &self.execution))
             .await
             .map_err(|_| timed_out(self.timeout))??;
         self.time_used += began.elapsed();
-        let Some(RowSet { columns, len }) = next.transpose()? else { return Ok(None) };
+        let Some(rows) = next.transpose()? else { return Ok(None) };
+        self.given.resize(rows.bytes())?;
+        let RowSet { columns, len } = rows;
         self.batches = Some(batches);
         let options = RecordBatchOptions::new().with_row_count(Some(len));
         Ok(Some(RecordBatch::try_new_with_options(self.planned.schema.clone(), columns, &options)?))

@@ -15,6 +15,7 @@ use super::explain::Explainer;
 use super::point::{Point, Recency, Wanted};
 use super::rows::{Rows, timed_out};
 use super::statement::{Client, Planned, Statement};
+use crate::plan::RelationId;
 use crate::read::service::{Lane, ReadService};
 use crate::read::{AsOf, Goal};
 use crate::row::UTC;
@@ -76,22 +77,33 @@ impl ReadService {
         let mut slots = argument_values(statement, &arguments)?;
         slots.insert(NOW_SLOT, ScalarValue::TimestampMicrosecond(Some(now_micros), Some(UTC.into())));
         let plan = transaction.point.as_ref().map_or(&instance.plan, |point| &point.plan).clone();
+        let is_first_of_several = transaction.is_repeatable && transaction.point.is_none();
+        let is_backfilling = |&relation: &RelationId| instance.backfill(relation).is_some();
+        let backfilling = if is_first_of_several {
+            plan.declared().map(|(relation, _)| relation).filter(is_backfilling).collect()
+        } else {
+            Vec::new()
+        };
         drop(instance);
         let planned = match statement.current(&plan, client) {
             Some(planned) => planned,
             None => {
                 let (statement, plan, client) = (statement.clone(), plan.clone(), client.clone());
-                Lane::Planning.run(move || statement.plan_again(&arguments, &plan, &client)).await??
+                let planning = Lane::Planning.run(move || statement.plan_again(&arguments, &plan, &client));
+                tokio::time::timeout(timeout, planning).await.map_err(|_| timed_out(timeout))???
             }
         };
         slots.resize(planned.query.slot_count, ScalarValue::Null);
 
         let recency = Recency { goal: options.goal, at_least: options.at_least };
-        if transaction.is_repeatable && transaction.point.is_none() {
+        if is_first_of_several {
             let tables = plan
                 .declared()
                 .filter(|(_, relation)| relation.table.is_some() && client.grant.may_read(&relation.name));
-            let relations = Vec::from_iter(tables.map(|(index, _)| index));
+            // Only a query that reads a backfilling view has to wait for it.
+            let is_wanted =
+                |index: &RelationId| !backfilling.contains(index) || planned.query.relations.contains(index);
+            let relations = Vec::from_iter(tables.map(|(index, _)| index).filter(is_wanted));
             if !relations.is_empty() {
                 let point =
                     Point::take(self, Wanted { plan: &plan, relations: &relations, tasks: None, recency: &recency });

@@ -128,7 +128,10 @@ impl Statement {
             // These are PostgreSQL's own words, by which drivers know to prepare the statement again.
             return Err(SqlError::new(sqlstate::UNSUPPORTED, "cached plan must not change result type"));
         }
-        *self.planned.lock() = planned.clone();
+        // A plan with the arguments in it serves no other run.
+        if self.readers.is_some() {
+            *self.planned.lock() = planned.clone();
+        }
         Ok(planned)
     }
 }

@@ -150,7 +150,8 @@ impl Reader<'_> {
             if name != "*" && !known.iter().any(|other| other.eq_ignore_ascii_case(name)) {
                 let line = self.line_of(item.span().start);
                 let hint = did_you_mean(name, known);
-                self.warnings.push(format!("line {line}: the topology has no {kind} named `{name:.100}`; {hint}"));
+                // The name is not shown, since a slip can put a token there.
+                self.warnings.push(format!("line {line}: a name is that of no {kind} of the topology; {hint}"));
             }
             names.push(name.to_owned());
         }

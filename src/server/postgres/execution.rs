@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use pgwire::messages::extendedquery::PortalSuspended;
 use pgwire::messages::response::EmptyQueryResponse;
+use tokio::time::Instant;
 
 use super::command::{Command, Sql};
 use super::connection::Connection;
@@ -136,7 +137,8 @@ impl Connection {
             (Command::Show(key), _) => (None, Some(self.show(key.as_deref())?)),
             _ => return Err(cannot_run(&portal.name)),
         };
-        portal.progress = Progress::Open(Cursor { rows, batch, next_row: 0, grant: grant.clone() });
+        let cursor = Cursor { rows, batch, next_row: 0, grant: grant.clone(), last_read: Instant::now() };
+        portal.progress = Progress::Open(cursor);
         Ok(())
     }
 
@@ -314,5 +316,6 @@ async fn send_rows(
             wire.check_cancel()?;
         }
     }
+    cursor.last_read = Instant::now();
     Ok(sent)
 }

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use tokio::time::Instant;
 
 use super::command::Command;
-use super::limits::{MAX_HELD_BYTES, MAX_PORTALS, MAX_STATEMENTS};
+use super::limits::{MAX_HELD_BYTES, MAX_PORTALS, MAX_STATEMENTS, SNAPSHOT_IDLE_TIMEOUT};
 use super::messages::with_hint;
 use super::values::{Formats, PgType};
 use crate::read::Grant;
@@ -83,6 +84,7 @@ pub struct Cursor {
     pub next_row: usize,
     /// What the query was allowed to read.
     pub grant: Arc<Grant>,
+    pub last_read: Instant,
 }
 
 pub enum Progress {
@@ -180,6 +182,14 @@ impl Portals {
     /// Closes all but the first `made`.
     pub fn close_after(&mut self, made: u64) {
         self.open.retain(|portal| portal.number <= made);
+    }
+
+    /// A pool's health checks keep a connection busy, so a cursor that was left open in it would keep its snapshot.
+    pub fn close_idle(&mut self) {
+        self.open.retain(|portal| match &portal.progress {
+            Progress::Open(cursor) => cursor.rows.is_none() || cursor.last_read.elapsed() < SNAPSHOT_IDLE_TIMEOUT,
+            _ => true,
+        });
     }
 
     pub fn keep_a_snapshot(&self) -> bool {

@@ -61,6 +61,7 @@ impl Connection {
             if skips_to_sync && kind != SYNC {
                 continue;
             }
+            self.portals.close_idle();
             let has_failed = match self.answer(frame).await {
                 Ok(()) => false,
                 Err(Failure::Error(error)) => {

@@ -20,8 +20,14 @@ const MAX_PLANNED_SIZE: usize = 200_000;
 const MAX_PARTS: usize = 1200;
 const SEE_MANUAL: &str = "see docs/queries.md for what a query can use";
 
-/// Gives the names of the tables read, other than CTEs.
-pub fn check(query: &Query) -> Result<Vec<Ident>, Problem> {
+pub struct Checked {
+    /// Other than CTEs.
+    pub tables: Vec<Ident>,
+    /// Whether a subquery has a CTE, which can then read the queries around it.
+    pub has_inner_cte: bool,
+}
+
+pub fn check(query: &Query) -> Result<Checked, Problem> {
     nesting::check(query)?;
     let mut checker = Checker::default();
     _ = query.visit(&mut checker);
@@ -31,7 +37,7 @@ pub fn check(query: &Query) -> Result<Vec<Ident>, Problem> {
     if planned_size(query) > MAX_PLANNED_SIZE {
         return Err(too_complex(format!("the expressions come to more than {MAX_PLANNED_SIZE} parts")));
     }
-    Ok(checker.tables)
+    Ok(Checked { tables: checker.tables, has_inner_cte: checker.with_count > usize::from(query.with.is_some()) })
 }
 
 fn too_complex(message: String) -> Problem {
@@ -43,6 +49,7 @@ struct Checker {
     problem: Option<Problem>,
     tables: Vec<Ident>,
     ctes: Ctes,
+    with_count: usize,
 }
 
 impl Checker {
@@ -105,6 +112,7 @@ impl Visitor for Checker {
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
         self.ctes.enter(query);
+        self.with_count += usize::from(query.with.is_some());
         let has_other_clause = query.fetch.is_some()
             || query.settings.is_some()
             || query.for_clause.is_some()
@@ -174,6 +182,11 @@ impl Visitor for Checker {
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
         let problem = match expr {
             Expr::Function(function) => refused_function(function),
+            Expr::Subquery(subquery) | Expr::InSubquery { subquery, .. }
+                if subquery.body.as_select().is_some_and(|select| select.projection.is_empty()) =>
+            {
+                Some(Problem::new("the subquery has no column", "select one").with_code(sqlstate::SYNTAX))
+            }
             Expr::GroupingSets(_) | Expr::Cube(_) | Expr::Rollup(_) => {
                 Some(Problem::unsupported("`GROUPING SETS`, `CUBE` or `ROLLUP`", "use UNION ALL").at(expr.span()))
             }

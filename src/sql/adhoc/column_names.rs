@@ -3,14 +3,19 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{AccessExpr, DataType, Expr, Ident, Select, SelectItem, VisitMut, VisitorMut};
+use datafusion_sql::sqlparser::ast::{
+    AccessExpr, DataType, Expr, Ident, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut,
+};
 
 /// What follows it in a name only tells the name from an equal one.
 const DISTINGUISHER: char = '\u{1}';
 const UNNAMED: &str = "?column?";
 
-pub fn assign(tree: &mut impl VisitMut) {
-    _ = tree.visit(&mut Namer);
+/// Gives the quoted names that differ from another of their SELECT only in case.
+pub fn assign(tree: &mut impl VisitMut) -> Vec<String> {
+    let mut namer = Namer::default();
+    _ = tree.visit(&mut namer);
+    namer.contested
 }
 
 /// A name as the client gets it.
@@ -81,14 +86,39 @@ fn type_name(ty: &DataType) -> String {
     name.to_owned()
 }
 
-struct Namer;
+#[derive(Default)]
+struct Namer {
+    /// For each query that it is in: whether that is a set operation, whose sides are matched by their plain names.
+    queries: Vec<bool>,
+    contested: Vec<String>,
+}
 
 impl VisitorMut for Namer {
     type Break = ();
 
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        self.queries.push(matches!(*query.body, SetExpr::SetOperation { .. }));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.queries.pop();
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
         let is_wildcard = |item: &_| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-        let has_wildcard = select.projection.iter().any(is_wildcard);
+        // A subquery's columns must keep the names by which they are read.
+        let has_wildcard = self.queries.len() == 1 && select.projection.iter().any(is_wildcard);
+        let is_operand = self.queries.last() == Some(&true);
+        let quoted = Vec::from_iter(select.projection.iter().filter_map(|item| match item {
+            SelectItem::ExprWithAlias { alias, .. } if alias.quote_style.is_some() => Some(alias.value.clone()),
+            _ => None,
+        }));
+        let is_contested =
+            |name: &&String| quoted.iter().any(|other| other != *name && other.eq_ignore_ascii_case(name));
+        let contested = Vec::from_iter(quoted.iter().filter(is_contested));
+        self.contested.extend(contested.iter().copied().cloned());
         // By each name in lower case: the tables of the qualified columns that have it, or `None` for any other.
         let mut taken: HashMap<String, Vec<Option<String>>> = HashMap::new();
         for (place, item) in select.projection.iter_mut().enumerate() {
@@ -104,8 +134,10 @@ impl VisitorMut for Namer {
                 }
                 _ => (false, None),
             };
-            let rivals = taken.entry(name.to_lowercase()).or_default();
-            let is_told_apart = |rival: &Option<String>| rival.is_some() && table.is_some() && *rival != table;
+            let rivals =
+                taken.entry(if contested.contains(&&name) { name.clone() } else { name.to_lowercase() }).or_default();
+            let is_told_apart =
+                |rival: &Option<String>| !is_operand && rival.is_some() && table.is_some() && *rival != table;
             if !rivals.iter().all(is_told_apart) || (has_wildcard && !is_named) {
                 name = format!("{name}{DISTINGUISHER}{place}");
             } else {

@@ -8,6 +8,7 @@ use datafusion_common::DFSchema;
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_expr::{Expr, ExprSchemable};
 
+use super::guards::guarded;
 use super::node::{Computation, Scalar, Subquery, SubqueryCall};
 use crate::plan::ColumnId;
 use crate::sql::binding::call::{CAST, SORTABLE};
@@ -15,6 +16,7 @@ use crate::sql::binding::executable;
 use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::Result;
 use crate::sql::graph::{column_id, position};
+use crate::sql::limits;
 
 pub type Ids = BTreeSet<ColumnId>;
 
@@ -103,6 +105,10 @@ impl Columns {
         exprs.into_iter().flat_map(|expr| self.read_by(expr)).collect()
     }
 
+    pub fn has_subquery(&self, expr: &Expr) -> bool {
+        named_in(expr).into_iter().any(|id| matches!(self.origin(id), Origin::Subquery { .. }))
+    }
+
     /// Whether it depends on a row of an enclosing query.
     pub fn is_correlated(&self, expr: &Expr) -> bool {
         named_in(expr).into_iter().any(|id| match self.origin(id) {
@@ -127,23 +133,21 @@ impl Columns {
 
     /// `layout` has its input's columns, in their order.
     pub fn compile(&self, expr: &Expr, layout: &[ColumnId]) -> Result<Scalar> {
+        limits::check_deadline()?;
         if let Expr::Literal(value, _) = expr {
             return Ok(Scalar::Constant(value.cast_to(&self.type_of(expr)?)?));
         }
         let mut columns = Vec::new();
-        let mut subqueries = Vec::new();
         let mut slots = Vec::new();
+        let mut has_subqueries = false;
         for id in named_in(expr) {
             match self.origin(id) {
-                Origin::Row => columns.push((id, position(layout, id))),
                 Origin::Parameter(slot) | Origin::Outer(slot) => slots.push((id, *slot)),
-                Origin::Subquery { subquery, captures, sought } => {
-                    let captures = captures.iter().map(|&(id, slot)| (position(layout, id), slot)).collect();
-                    let sought = sought.as_ref().map(|sought| self.compile(sought, layout)).transpose()?;
-                    subqueries.push((id, SubqueryCall { subquery: subquery.clone(), captures, sought }));
-                }
+                Origin::Subquery { .. } if !layout.contains(&id) => has_subqueries = true,
+                Origin::Row | Origin::Subquery { .. } => columns.push((id, position(layout, id))),
             }
         }
+        let subqueries = if has_subqueries { self.subquery_calls(expr, layout)? } else { Vec::new() };
         match (expr, &columns[..], &slots[..]) {
             (Expr::Column(_), [(_, column)], _) => return Ok(Scalar::Column(*column)),
             (Expr::Column(_), _, [(_, slot)]) => return Ok(Scalar::Slot(*slot)),
@@ -169,12 +173,32 @@ impl Columns {
             physical: executable::create(expr.clone(), &with_slots)?,
             schema: Arc::new(self.schema(ids)),
             columns,
+            width: layout.len(),
             subqueries,
             slots,
             result: self.type_of(expr)?,
             literal_bytes,
             is_cheap,
         })))
+    }
+
+    /// Those whose results are not in `layout` yet.
+    fn subquery_calls(&self, expr: &Expr, layout: &[ColumnId]) -> Result<Vec<(ColumnId, SubqueryCall)>> {
+        let is_wanted = |id| matches!(self.origin(id), Origin::Subquery { .. }) && !layout.contains(&id);
+        let mut layout = layout.to_vec();
+        let mut calls = Vec::new();
+        for (id, guards) in guarded(expr, &is_wanted) {
+            let Origin::Subquery { subquery, captures, sought } = self.origin(id) else { continue };
+            let call = SubqueryCall {
+                subquery: subquery.clone(),
+                captures: captures.iter().map(|&(id, slot)| (position(&layout, id), slot)).collect(),
+                sought: sought.as_ref().map(|sought| self.compile(sought, &layout)).transpose()?,
+                guards: self.compile_all(&guards, &layout)?,
+            };
+            calls.push((id, call));
+            layout.push(id);
+        }
+        Ok(calls)
     }
 
     pub fn compile_all(&self, exprs: &[Expr], layout: &[ColumnId]) -> Result<Vec<Scalar>> {

@@ -70,6 +70,14 @@ pub enum Op {
 pub struct Bound {
     pub skip: Option<Scalar>,
     pub fetch: Option<Scalar>,
+    /// Whether it also gives the rows before the offset, for a later limit to skip.
+    pub keeps_skipped: bool,
+}
+
+impl Bound {
+    pub fn first(rows: i64) -> Self {
+        Self { skip: None, fetch: Some(Scalar::Constant(rows.into())), keeps_skipped: false }
+    }
 }
 
 pub struct Scan {
@@ -189,6 +197,9 @@ pub struct Computation {
     /// Has the `columns`, and then the `subqueries`. What `physical` reads beyond that are the `slots`.
     pub schema: SchemaRef,
     pub columns: Vec<usize>,
+    /// How many columns it knows its input to have. Its subqueries find each other's results after those.
+    pub width: usize,
+    /// In the order in which they are run.
     pub subqueries: Vec<SubqueryCall>,
     pub slots: Vec<usize>,
     pub result: DataType,
@@ -204,6 +215,8 @@ pub struct SubqueryCall {
     pub captures: Vec<(usize, usize)>,
     /// For `IN`.
     pub sought: Option<Scalar>,
+    /// It is run only for the rows that meet these. They read the input's columns, and then the earlier subqueries'.
+    pub guards: Vec<Scalar>,
 }
 
 pub struct Subquery {

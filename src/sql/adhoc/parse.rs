@@ -15,7 +15,7 @@ use crate::sql::{Problem, sqlstate};
 const MAX_BYTES: usize = 1 << 20;
 /// The parser builds a chain of these in a loop, and all that comes after it recurses.
 const MAX_SET_OPERATIONS: usize = 500;
-const MAX_NESTED_REPEATS: usize = 5;
+const MAX_NESTED_REPEATS: usize = 4;
 const MAX_PARAMETERS: usize = 10_000;
 
 const WRITES: [Keyword; 14] = [
@@ -70,6 +70,7 @@ pub fn parse(text: &str) -> Result<ParsedQuery, Problem> {
         }
         _ => {}
     }
+    drop_parentheses_of_fetch(&mut tokens);
     let parameter_count = count_parameters(&tokens)?;
     let statements = Parser::new(&Grammar).with_tokens_with_locations(tokens).parse_statements();
     let Ok([statement]) = <[Statement; 1]>::try_from(statements.map_err(|error| Problem::syntax(&error))?) else {
@@ -91,6 +92,19 @@ pub fn parse(text: &str) -> Result<ParsedQuery, Problem> {
         }
         Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_) => Err(read_only()),
         _ => Err(Problem::unsupported("this kind of statement", "write a SELECT")),
+    }
+}
+
+/// The parser lacks `FETCH FIRST ($1) ROWS`.
+fn drop_parentheses_of_fetch(tokens: &mut Vec<TokenWithSpan>) {
+    let is_such = |five: &[TokenWithSpan]| {
+        keyword(&five[0]) == Keyword::FETCH && five[2].token == Token::LParen && five[4].token == Token::RParen
+    };
+    let starts =
+        Vec::from_iter(tokens.windows(5).enumerate().filter(|(_, five)| is_such(five)).map(|(start, _)| start));
+    for start in starts.into_iter().rev() {
+        tokens.remove(start + 4);
+        tokens.remove(start + 2);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion_sql::sqlparser::ast::Ident;
 
@@ -12,9 +13,9 @@ use super::finish::Finisher;
 use super::node::{NOW_SLOT, Node, Scalar};
 use super::parse::ParsedQuery;
 use super::session::Session;
-use super::{check, column_names, spelling, system};
+use super::{check, column_names, ordering, spelling, system};
 use crate::plan::{Plan, Relation, RelationId};
-use crate::row::{Column, find_name};
+use crate::row::{Column, Type, find_name};
 use crate::sql::binding::placeholder::Placeholder;
 use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed};
@@ -28,6 +29,8 @@ use crate::topology::did_you_mean;
 
 /// The protocol counts a row's values in two bytes, and PostgreSQL's clients expect no more than this.
 const MAX_COLUMNS: usize = 1664;
+/// Planning cannot be cancelled, and others wait for its threads.
+const PLANNING_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResultColumn {
@@ -90,14 +93,17 @@ impl Planner<'_> {
 
     fn plan_with(&self, parsed: &ParsedQuery, placeholders: Vec<Placeholder>) -> Result<Query> {
         limits::reset_constant_bytes();
+        let _in_time = limits::Deadline::after(PLANNING_TIMEOUT);
         let mut query = parsed.query.clone();
-        column_names::assign(&mut query);
+        let contested = column_names::assign(&mut query);
         let depends_on_session = system::expand(&mut query, self.session)?;
         spelling::rewrite(&mut query);
 
         let mut names = Names::default();
+        names.declare(&Vec::from_iter(contested.into_iter().map(|name| Column::new(name, Type::Text))));
+        let checked = check::check(&query)?;
         let mut found = BTreeMap::new();
-        for name in check::check(&query)? {
+        for name in checked.tables {
             if let Entry::Vacant(entry) = found.entry(name.value.to_lowercase()) {
                 names.declare(&entry.insert(self.table(&name)?).0);
             }
@@ -110,6 +116,8 @@ impl Planner<'_> {
             column_names::assign(&mut query);
             check::check(&query)?;
         }
+        spelling::number_subqueries(&mut query);
+        ordering::rewrite(&mut query);
         let slot_count = NOW_SLOT + 1 + placeholders.len();
         let mut catalog = Catalog::ad_hoc(placeholders);
         let mut tables = BTreeMap::new();
@@ -120,9 +128,11 @@ impl Planner<'_> {
             tables.insert(name, table);
         }
         names.rewrite(&mut query);
-        let logical = catalog.plan_query(query).map_err(|mut problems| problems.remove(0))?;
+        let logical = catalog
+            .plan_query(query)
+            .map_err(|mut problems| limits::check_deadline().err().unwrap_or_else(|| problems.remove(0)))?;
 
-        let mut builder = Builder::new(self.plan, &tables, slot_count);
+        let mut builder = Builder::new(self.plan, &tables, slot_count, checked.has_inner_cte);
         let built = builder.build(&logical)?;
         let root =
             Finisher { plan: self.plan, columns: &mut builder.columns }.finish(built.relation, &built.names.ids)?;

@@ -1,11 +1,14 @@
 //! A query's operators while conditions, orders and limits are still moved towards its scans.
 
 use arrow::array::ArrayRef;
+use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_expr::Expr;
 
 use super::columns::{Columns, Ids};
+use super::constraints::implied;
 use super::node::{AggregateCall, Bound, WindowCall};
 use crate::plan::{ColumnId, RelationId, SortKey};
+use crate::sql::graph::{column_id, column_reference};
 
 pub struct Relation {
     pub step: Step,
@@ -25,12 +28,15 @@ pub enum Step {
     Filter(Box<Relation>, Vec<Expr>),
     /// Its inputs can be joined in any order.
     InnerJoin(Vec<Relation>, Vec<Expr>),
-    OuterJoin {
+    /// For each side: whether its rows stay when they have no match. The right's do only if the left's do.
+    Join {
         left: Box<Relation>,
         right: Box<Relation>,
         conditions: Vec<Expr>,
-        is_full: bool,
+        is_preserved: [bool; 2],
     },
+    /// Its conditions are correlated, and its input is not.
+    Lookup(Box<Relation>, Vec<Expr>),
     Lateral {
         left: Box<Relation>,
         right: Box<Relation>,
@@ -92,12 +98,13 @@ impl Relation {
             Step::Unnest(input, arrays) => with(input, &mut arrays.iter().map(|(_, element)| *element)),
             Step::Window(input, id, _) => with(input, &mut [*id].into_iter()),
             Step::Filter(input, _)
+            | Step::Lookup(input, _)
             | Step::Distinct(input, _)
             | Step::Sort { input, .. }
             | Step::Limit(input, _)
             | Step::Match { left: input, .. } => input.ids.clone(),
             Step::InnerJoin(inputs, _) => inputs.iter().flat_map(|input| &input.ids).copied().collect(),
-            Step::OuterJoin { left, right, .. } | Step::Lateral { left, right, .. } => &left.ids | &right.ids,
+            Step::Join { left, right, .. } | Step::Lateral { left, right, .. } => &left.ids | &right.ids,
             Step::Aggregate { key, calls, .. } => key.iter().chain(calls.iter().map(|(id, _)| id)).copied().collect(),
         };
         Self { step, ids }
@@ -132,7 +139,7 @@ impl Relation {
             Step::Compute(input, _)
             | Step::Unnest(input, _)
             | Step::Sort { input, bound: None, .. }
-            | Step::OuterJoin { left: input, is_full: false, .. }
+            | Step::Join { left: input, is_preserved: [_, false], .. }
             | Step::Lateral { left: input, .. } => input,
             Step::Aggregate { input, key, .. } | Step::Distinct(input, key) if is_within(key) => input,
             Step::Window(input, _, call) if read.iter().all(|id| call.partition.contains(&id.0)) => input,
@@ -145,10 +152,34 @@ impl Relation {
 
     /// Applies a condition as early as it can be.
     pub fn filter(&mut self, condition: Expr, columns: &Columns) {
-        self.filter_reading(condition.clone(), &columns.read_by(&condition));
+        let read = columns.read_by(&condition);
+        self.filter_reading(condition, &read, columns);
     }
 
-    fn filter_reading(&mut self, condition: Expr, read: &Ids) {
+    /// A left join is an inner one, if a condition rules out the rows that it pads.
+    fn drop_padding(&mut self, condition: &Expr, columns: &Columns) {
+        let Step::Join { right, is_preserved: [true, false], .. } = &self.step else { return };
+        if !implied(columns, condition).iter().any(|(id, test)| right.ids.contains(id) && test.rules_out_null()) {
+            return;
+        }
+        if let Step::Join { left, right, conditions, .. } = std::mem::replace(self, Self::one_row()).step {
+            *self = left.inner_join(*right);
+            for condition in conditions {
+                self.filter(condition, columns);
+            }
+        }
+    }
+
+    fn filter_reading(&mut self, condition: Expr, read: &Ids, columns: &Columns) {
+        self.drop_padding(&condition, columns);
+        if let Step::Union(inputs, ids) = &mut self.step
+            && !columns.has_subquery(&condition)
+        {
+            for (input, own) in inputs {
+                input.filter(renamed(condition.clone(), ids, own), columns);
+            }
+            return;
+        }
         // Beneath a filter that cannot itself go further down, it would run before the conditions that guard it.
         if let Step::Filter(input, conditions) = &mut self.step
             && input.input_for(read).is_none()
@@ -156,7 +187,7 @@ impl Relation {
             return conditions.push(condition);
         }
         if let Some(input) = self.input_for(read) {
-            return input.filter_reading(condition, read);
+            return input.filter_reading(condition, read, columns);
         }
         if let Step::Scan(ScanStep { filters: conditions, .. }) | Step::InnerJoin(_, conditions) = &mut self.step {
             return conditions.push(condition);
@@ -207,8 +238,37 @@ impl Relation {
     fn pass_bound(&mut self, passed: &Bound) {
         match &mut self.step {
             Step::Compute(input, _) => input.pass_bound(passed),
-            Step::Scan(ScanStep { bound, .. }) | Step::Sort { bound, .. } => *bound = Some(passed.clone()),
+            Step::Scan(scan) => scan.bound = Some(passed.clone()),
+            Step::Sort { input, order, bound } => {
+                *bound = Some(passed.clone());
+                input.limit_left_side(order, passed);
+            }
             _ => {}
         }
     }
+
+    /// Each row of a left join's left side gives at least one, so its first rows give all the first of the join's.
+    fn limit_left_side(&mut self, order: &[SortKey], bound: &Bound) {
+        let is_sorted_by = |input: &Self| order.iter().all(|key| input.ids.contains(&ColumnId(key.column)));
+        match &mut self.step {
+            Step::Compute(input, _) => input.limit_left_side(order, bound),
+            Step::Join { left, is_preserved: [true, false], .. } if bound.fetch.is_some() && is_sorted_by(left) => {
+                left.sort(order.to_vec());
+                **left = std::mem::replace(&mut **left, Self::one_row())
+                    .limited(Bound { keeps_skipped: true, ..bound.clone() });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// With each of the ids in `from` replaced by the one at its place in `to`.
+fn renamed(expr: Expr, from: &[ColumnId], to: &[ColumnId]) -> Expr {
+    let rename = |part: Expr| {
+        Ok(match column_id(&part).and_then(|id| from.iter().position(|&own| own == id)) {
+            Some(place) => Transformed::yes(column_reference(to[place])),
+            None => Transformed::no(part),
+        })
+    };
+    expr.transform_up(rename).expect("renaming cannot fail").data
 }

@@ -6,21 +6,30 @@ use std::sync::LazyLock;
 use datafusion_sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArguments, Ident, LimitClause, ObjectName, Query,
     Select, SelectItem, SetExpr, TableAlias, TableAliasColumnDef, TableFactor, TimezoneInfo, Value, Values, VisitMut,
-    VisitorMut,
+    VisitorMut, visit_expressions_mut,
 };
 use datafusion_sql::sqlparser::parser::Parser;
+use indexmap::IndexSet;
 
+use crate::sql::functions::registry::BESIDE;
 use crate::sql::syntax::build::{arguments, binary, call, negated_if, null, number, plain_arguments, text};
 use crate::sql::syntax::grammar::Grammar;
 use crate::sql::syntax::markers::NOW;
 
 static NO_TABLE: LazyLock<Box<Query>> = LazyLock::new(|| template("SELECT 1"));
 static SOME_ROWS: LazyLock<Box<Query>> = LazyLock::new(|| template(r#"SELECT 1 FROM (SELECT 1) AS "(rows)""#));
+/// Any comparison with these has the result that it has with all the rows.
+static EXTREMES: LazyLock<Box<Query>> = LazyLock::new(|| {
+    template(
+        r#"SELECT unnest(ARRAY[min(v), max(v), CASE WHEN count(v) = count(*) THEN min(v) END]) AS v
+           FROM (SELECT 1) AS "(rows)"(v) HAVING count(*) > 0"#,
+    )
+});
 static ARRAY_OF_ROWS: LazyLock<Box<Query>> = LazyLock::new(|| {
     template(r#"SELECT coalesce(array_agg("(element)"), '{}') FROM (SELECT 1) AS "(rows)"("(element)")"#)
 });
 
-fn template(text: &str) -> Box<Query> {
+pub fn template(text: &str) -> Box<Query> {
     Parser::new(&Grammar).try_with_sql(text).and_then(|mut parser| parser.parse_query()).expect("it is a query")
 }
 
@@ -37,31 +46,41 @@ pub fn rewrite(query: &mut Query) {
     }
 }
 
-/// Whether a subquery has a row whose comparison with `fields` meets `test`.
-fn has_row(fields: &[Expr], rows: &Query, test: impl Fn(Expr) -> Expr) -> Expr {
+/// Whether a subquery has a row that meets `test`. That is given the row's comparison with `fields`, and whether it has a NULL.
+fn has_row(fields: &[Expr], rows: &Query, test: impl Fn(Expr, Expr) -> Expr) -> Expr {
     let names = Vec::from_iter((1..=fields.len()).map(|place| Ident::with_quote('"', format!("(field {place})"))));
-    let equalities = names
-        .iter()
-        .zip(fields)
-        .map(|(name, field)| binary(Expr::Identifier(name.clone()), BinaryOperator::Eq, field.clone()));
-    let mut query = SOME_ROWS.clone();
+    let columns = Vec::from_iter(names.iter().cloned().map(Expr::Identifier));
+    let equalities =
+        columns.iter().zip(fields).map(|(column, field)| binary(column.clone(), BinaryOperator::Eq, field.clone()));
+    let mut query = over(&SOME_ROWS, Box::new(rows.clone()));
     if let SetExpr::Select(select) = &mut *query.body
-        && let TableFactor::Derived { subquery, alias: Some(alias), .. } = &mut select.from[0].relation
+        && let TableFactor::Derived { alias: Some(alias), .. } = &mut select.from[0].relation
     {
-        **subquery = rows.clone();
-        select.selection = equalities.reduce(|all, next| binary(all, BinaryOperator::And, next)).map(test);
+        select.selection = Some(test(joined(equalities, &BinaryOperator::And), has_null(&columns)));
         alias.columns = names.into_iter().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
     }
     Expr::Exists { subquery: query, negated: false }
 }
 
+fn joined(conditions: impl Iterator<Item = Expr>, op: &BinaryOperator) -> Expr {
+    conditions.reduce(|all, next| binary(all, op.clone(), next)).unwrap_or_else(null)
+}
+
+fn has_null(values: &[Expr]) -> Expr {
+    joined(values.iter().map(|value| Expr::IsNull(Box::new(value.clone()))), &BinaryOperator::Or)
+}
+
 /// `(a, b) IN (SELECT ...)` is NULL if no row is equal, and a NULL leaves that open for one.
 fn row_in(fields: &[Expr], rows: &Query) -> Expr {
-    let is_open = has_row(fields, rows, |comparison| Expr::IsUnknown(Box::new(comparison)));
+    use BinaryOperator::{And, Or};
+    let is_open = |comparison: Expr| Expr::IsUnknown(Box::new(comparison));
+    // The first searches only the rows that have a NULL. The second searches all, but only for fields that have one.
+    let by_its_null = has_row(fields, rows, |comparison, has_null| binary(has_null, And, is_open(comparison)));
+    let by_our_null = binary(has_null(fields), And, has_row(fields, rows, |comparison, _| is_open(comparison)));
     binary(
-        has_row(fields, rows, |comparison| comparison),
-        BinaryOperator::Or,
-        binary(is_open, BinaryOperator::And, null()),
+        has_row(fields, rows, |comparison, _| comparison),
+        Or,
+        binary(binary(by_its_null, Or, by_our_null), And, null()),
     )
 }
 
@@ -74,25 +93,37 @@ fn rewrite_row_conditions(condition: &mut Expr) {
             rewrite_row_conditions(right);
         }
         Expr::InSubquery { expr, subquery, negated: false } if let Expr::Tuple(fields) = &**expr => {
-            *condition = has_row(fields, subquery, |comparison| comparison);
+            *condition = has_row(fields, subquery, |comparison, _| comparison);
         }
         _ => {}
     }
+}
+
+/// The planner takes two aggregates, or two keys, for one if they differ only in their subqueries. A number tells them apart.
+pub fn number_subqueries(query: &mut Query) {
+    let mut texts = IndexSet::new();
+    _ = visit_expressions_mut(query, |expr| {
+        if let Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } = expr {
+            let (place, _) = texts.insert_full(expr.to_string());
+            *expr = call(BESIDE, [std::mem::replace(expr, null()), number(place as i32)]);
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 fn cast(value: Expr, data_type: DataType) -> Expr {
     Expr::Cast { kind: CastKind::Cast, expr: Box::new(value), data_type, format: None }
 }
 
-/// `ARRAY(query)`.
-fn array_of(rows: Box<Query>) -> Expr {
-    let mut query = ARRAY_OF_ROWS.clone();
+/// A template, with `rows` for the subquery in its FROM.
+fn over(template: &Query, rows: Box<Query>) -> Box<Query> {
+    let mut query = Box::new(template.clone());
     if let SetExpr::Select(select) = &mut *query.body
         && let TableFactor::Derived { subquery, .. } = &mut select.from[0].relation
     {
         *subquery = rows;
     }
-    Expr::Subquery(query)
+    query
 }
 
 /// Each column becomes an array, so that its values get one type by our rules and not by DataFusion's.
@@ -147,7 +178,7 @@ fn function_replacement(function: &Function) -> Option<Expr> {
         FunctionArguments::Subquery(_) => false,
     };
     Some(match (function.name.to_string().to_lowercase().as_str(), &function.args) {
-        ("array", FunctionArguments::Subquery(rows)) => array_of(rows.clone()),
+        ("array", FunctionArguments::Subquery(rows)) => Expr::Subquery(over(&ARRAY_OF_ROWS, rows.clone())),
         ("string_agg", _) => string_agg(function)?,
         ("transaction_timestamp", _) if has_no_arguments => call(NOW, []),
         ("current_date", _) if has_no_arguments => now_as(DataType::Date),
@@ -171,7 +202,7 @@ fn replacement(expr: &mut Expr) -> Option<Expr> {
             if *compare_op == if is_any { BinaryOperator::Eq } else { BinaryOperator::NotEq } {
                 return Some(Expr::InSubquery { expr: left.clone(), subquery, negated: !is_any });
             }
-            **right = array_of(subquery);
+            **right = Expr::Subquery(over(&ARRAY_OF_ROWS, over(&EXTREMES, subquery)));
             None
         }
         _ => None,
@@ -234,6 +265,16 @@ impl VisitorMut for Rewriter {
             with_offset_alias: None,
             with_ordinality: false,
         };
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } = expr
+            && let Expr::Function(Function { name, args: FunctionArguments::Subquery(rows), .. }) = &**right
+            && name.to_string().eq_ignore_ascii_case("array")
+        {
+            **right = Expr::Subquery(rows.clone());
+        }
         ControlFlow::Continue(())
     }
 

@@ -15,6 +15,8 @@ use datafusion_physical_expr::PhysicalExpr;
 use super::kernel::{Invocation, Kernel, Operand};
 use super::sql_type::SqlType;
 use crate::plan::{Correction, DIVISION_BY_ZERO, Effect};
+use crate::row::content_bytes;
+use crate::sql::limits;
 use crate::sql::sqlstate::{self, RowFailure};
 
 pub const CAST: &str = "cast";
@@ -142,7 +144,12 @@ impl ScalarUDFImpl for Call {
         if operands.iter().all(|operand| operand.is_constant) {
             return ScalarValue::try_from_array(&self.run(&operands, 1)?, 0).map(ColumnarValue::Scalar);
         }
-        self.run(&operands, call.number_rows).map(ColumnarValue::Array)
+        let values = self.run(&operands, call.number_rows)?;
+        if !limits::add_value_bytes(|| content_bytes(&values, 0..values.len())) {
+            let reason = "an expression needs too much memory for one row".to_owned();
+            return Err(DataFusionError::External(Box::new(RowFailure { code: sqlstate::OUT_OF_MEMORY, reason })));
+        }
+        Ok(ColumnarValue::Array(values))
     }
 }
 

@@ -42,7 +42,11 @@ impl Placeholder {
 
     /// A number that meets a decimal keeps all its places.
     pub fn infer(&self, ty: &SqlType) {
-        _ = self.ty.set(if matches!(ty, SqlType::Decimal { .. }) { SqlType::Numeric } else { ty.clone() });
+        match ty {
+            SqlType::Unknown => {}
+            SqlType::Decimal { .. } => _ = self.ty.set(SqlType::Numeric),
+            _ => _ = self.ty.set(ty.clone()),
+        }
     }
 }
 

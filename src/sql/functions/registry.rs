@@ -19,7 +19,7 @@ use crate::sql::{Problem, limits};
 /// It marks a test of rows that has been written out field by field. The last release took them for structs.
 pub const BY_FIELDS: &str = "(by fields)";
 
-/// It gives its first argument. The second is an UNNEST, for the planner to see.
+/// It gives its first argument. The second, such as an UNNEST, is only for the planner to see.
 pub const BESIDE: &str = "(beside)";
 
 const ALIASES: [(&str, &str); 15] = [

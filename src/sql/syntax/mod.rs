@@ -12,6 +12,7 @@ pub mod markers;
 pub mod names;
 pub mod nesting;
 pub mod parse;
+pub mod search;
 pub mod spelling;
 pub mod supported;
 pub mod using;

@@ -6,12 +6,13 @@ use std::ops::ControlFlow;
 use datafusion_sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion_sql::sqlparser::ast::{
     AccessExpr, ArrayElemTypeDef, BinaryOperator, CaseWhen, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Select, SelectItem, Subscript, TableAliasColumnDef, TableFactor, Visit, VisitMut,
-    VisitorMut, visit_expressions,
+    FunctionArguments, Ident, Select, SelectItem, Subscript, TableAliasColumnDef, TableFactor, VisitMut, VisitorMut,
+    visit_expressions,
 };
 
 use super::build::{arguments, arguments_of, binary, call, negated_if, number, plain_arguments, text};
 use super::grammar::symmetric_bound;
+use super::search::find_own;
 use crate::sql::functions::registry::{BESIDE, BY_FIELDS};
 
 const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
@@ -178,21 +179,11 @@ fn complete_accesses(root: &Expr, accesses: &mut [AccessExpr]) {
     }
 }
 
-/// The visit does not break with what it finds: unoptimized, each of its frames would hold hundreds of copies of a `T`.
-fn find_in<T>(tree: &impl Visit, find: impl Fn(&Expr) -> Option<T>) -> Option<T> {
-    let mut found = None;
-    _ = visit_expressions(tree, |part| {
-        found = find(part);
-        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    found
-}
-
 /// The planner computes the other columns before an UNNEST, where an alias can clash with the column that it was made from.
 /// It computes afterwards what has the UNNEST in it.
 fn compute_clashing_aliases_later(projection: &mut Vec<SelectItem>) {
-    let unnest_in = |part: &Expr| arguments_of(part, "unnest").map(|_| part.clone());
-    let Some(unnest) = find_in(projection, unnest_in) else { return };
+    let is_unnest = |part: &Expr| arguments_of(part, "unnest").is_some();
+    let Some(unnest) = find_own(projection, is_unnest) else { return };
     let mut columns = HashSet::new();
     _ = visit_expressions(projection, |part| {
         match part {
@@ -205,7 +196,7 @@ fn compute_clashing_aliases_later(projection: &mut Vec<SelectItem>) {
     for item in projection {
         if let SelectItem::ExprWithAlias { expr, alias } = item
             && columns.contains(&alias.value.to_lowercase())
-            && find_in(expr, unnest_in).is_none()
+            && find_own(expr, is_unnest).is_none()
         {
             *expr = call(BESIDE, [expr.clone(), unnest.clone()]);
         }

@@ -4,13 +4,15 @@
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, OrderByKind, Query, Select, SelectItem,
+    BinaryOperator, Distinct, Expr, Ident, Join, JoinConstraint, JoinOperator, OrderByKind, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, SetExpr, Spanned, TableAlias, TableFactor, TableWithJoins, Value, VisitMut,
     VisitorMut,
 };
 
-use super::build::{binary, call};
-use crate::sql::{Problem, sqlstate};
+use super::build::{arguments_of, binary, call};
+use crate::sql::{Problem, limits, sqlstate};
+
+const MAX_COLUMNS: usize = 10_000;
 
 /// A table's columns, by its name.
 pub type ColumnsOf<'a> = &'a dyn Fn(&str) -> Vec<String>;
@@ -20,7 +22,11 @@ pub fn rewrite(query: &mut Query, columns_of: ColumnsOf) -> Result<bool, Problem
     if query.visit(&mut Search).is_continue() {
         return Ok(false);
     }
-    let mut rewriter = Rewriter { tables: Tables { columns_of, ctes: Vec::new() }, scopes: Vec::new(), problem: None };
+    let mut rewriter = Rewriter {
+        tables: Tables { columns_of, ctes: Vec::new(), is_substituting: true },
+        scopes: Vec::new(),
+        problem: None,
+    };
     _ = query.visit(&mut rewriter);
     rewriter.problem.map_or(Ok(true), Err)
 }
@@ -95,6 +101,7 @@ struct Tables<'a> {
     columns_of: ColumnsOf<'a>,
     /// The innermost last.
     ctes: Vec<Cte>,
+    is_substituting: bool,
 }
 
 impl Tables<'_> {
@@ -140,23 +147,38 @@ impl Tables<'_> {
                     });
                     let is_own = |column: &Shown| matches!(&column.value, Expr::CompoundIdentifier(path) if is_named(&path[0].value, table.to_string().trim_matches('"')));
                     for factor in factors {
-                        let columns = self.factor(&mut factor.clone()).unwrap_or_default();
+                        let columns = self.without_substituting(|tables| tables.factor(&mut factor.clone()));
                         names.extend(columns.into_iter().filter(is_own).map(|column| column.name));
                     }
                 }
                 other => names.push(other.to_string()),
             }
+            // Each level of `*, *` doubles them. The planner refuses what is cut off here.
+            names.truncate(MAX_COLUMNS);
         }
         names
     }
 
     /// What is wrong with its joins shows when they themselves are rewritten.
     fn shown_by(&mut self, select: &Select) -> Vec<Shown> {
-        select.from.iter().flat_map(|from| self.joined(&mut from.clone()).unwrap_or_default()).collect()
+        select
+            .from
+            .iter()
+            .flat_map(|from| self.without_substituting(|tables| tables.joined(&mut from.clone())))
+            .collect()
+    }
+
+    /// For the names alone. Substituting asks for the names of subqueries, so it would repeat the work at each level.
+    fn without_substituting(&mut self, find: impl FnOnce(&mut Self) -> Result<Vec<Shown>, Problem>) -> Vec<Shown> {
+        let was_substituting = std::mem::replace(&mut self.is_substituting, false);
+        let columns = find(self).unwrap_or_default();
+        self.is_substituting = was_substituting;
+        columns
     }
 
     /// A subquery gets a name, if it has none.
     fn factor(&mut self, factor: &mut TableFactor) -> Result<Vec<Shown>, Problem> {
+        limits::check_deadline()?;
         let start = factor.span().start;
         let (names, table, alias) = match factor {
             TableFactor::Table { name, alias, .. } => {
@@ -200,9 +222,7 @@ impl Tables<'_> {
     fn joined(&mut self, from: &mut TableWithJoins) -> Result<Vec<Shown>, Problem> {
         let mut left = self.factor(&mut from.relation)?;
         for join in &mut from.joins {
-            if let TableFactor::Derived { lateral: true, .. } | TableFactor::UNNEST { .. } = join.relation {
-                self.substitute(&mut join.relation, &left);
-            }
+            self.substitute_if_lateral(&mut join.relation, &left);
             let mut right = self.factor(&mut join.relation)?;
             let operator = join.join_operator.clone();
             let span = join.relation.span();
@@ -230,7 +250,10 @@ impl Tables<'_> {
                 equalities.push(binary(first.value.clone(), BinaryOperator::Eq, second.value.clone()));
                 let value = match operator {
                     JoinOperator::Right(_) | JoinOperator::RightOuter(_) => second.value,
-                    JoinOperator::FullOuter(_) => call("coalesce", [first.value, second.value]),
+                    JoinOperator::FullOuter(_) => {
+                        let earlier = arguments_of(&first.value, "coalesce").unwrap_or_else(|| vec![&first.value]);
+                        call("coalesce", earlier.into_iter().cloned().chain([second.value]))
+                    }
                     _ => first.value,
                 };
                 shared.push(Shown { name: first.name, value, is_shared: true });
@@ -244,12 +267,18 @@ impl Tables<'_> {
         Ok(left)
     }
 
+    fn substitute_if_lateral(&mut self, factor: &mut TableFactor, earlier: &[Shown]) {
+        if let TableFactor::Derived { lateral: true, .. } | TableFactor::UNNEST { .. } = factor {
+            self.substitute(factor, earlier);
+        }
+    }
+
     /// Replaces each plain name of a shared column.
     fn substitute(&mut self, tree: &mut impl VisitMut, columns: &[Shown]) {
         let is_unique =
             |column: &&Shown| columns.iter().filter(|other| is_named(&other.name, &column.name)).count() == 1;
         let shared = Vec::from_iter(columns.iter().filter(|column| column.is_shared).filter(is_unique));
-        if !shared.is_empty() {
+        if self.is_substituting && !shared.is_empty() {
             _ = tree.visit(&mut Substitution { tables: self, shared, subqueries: Vec::new() });
         }
     }
@@ -333,6 +362,7 @@ impl Rewriter<'_> {
         let mut from = std::mem::take(&mut select.from);
         let mut shown = Vec::new();
         for item in &mut from {
+            self.tables.substitute_if_lateral(&mut item.relation, &shown);
             shown.extend(self.tables.joined(item)?);
         }
         let named = |expr: Expr, name: &str| SelectItem::ExprWithAlias { expr, alias: Ident::with_quote('"', name) };
@@ -358,15 +388,18 @@ impl Rewriter<'_> {
                 other => select.projection.push(other),
             }
         }
+        let mut distinct = select.distinct.take();
         self.tables.substitute(select, &shown);
         select.from = from;
-        for key in order {
+        let distinct_on = if let Some(Distinct::On(keys)) = &mut distinct { &mut keys[..] } else { &mut [] };
+        for key in distinct_on.iter_mut().chain(order.iter_mut().map(|key| &mut **key)) {
             let is_output =
                 matches!(key, Expr::Identifier(name) if outputs.iter().any(|output| is_named(output, &name.value)));
             if !is_output {
-                self.tables.substitute(&mut **key, &shown);
+                self.tables.substitute(key, &shown);
             }
         }
+        select.distinct = distinct;
         Ok(())
     }
 }

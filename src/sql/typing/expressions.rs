@@ -18,7 +18,7 @@ use crate::sql::binding::unify::{Scales, literal_beside, unified};
 use crate::sql::functions::{aggregates, registry};
 use crate::sql::syntax::markers;
 use crate::sql::values::text::parse_array;
-use crate::sql::{Problem, sqlstate};
+use crate::sql::{Problem, limits, sqlstate};
 
 /// A field's metadata says, under this key, what its Arrow type does not.
 const MEANING: &str = "meaning";
@@ -166,6 +166,7 @@ impl Scope<'_> {
     }
 
     fn bind_with(&self, expr: &Expr, scales: Scales) -> Result<Typed> {
+        limits::check_deadline()?;
         match expr {
             Expr::Column(column) => Ok(of_field(expr.clone(), self.schema.qualified_field_from_column(column)?.1)),
             Expr::OuterReferenceColumn(planned, column) => Ok(self.outer_column(planned, column)),

@@ -9,6 +9,8 @@ use datafusion_expr::{
 };
 
 use super::expressions::{Scope, is_rounded, literal, meaning_of, of_field};
+use crate::sql::binding::placeholder::Placeholder;
+use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed};
 use crate::sql::binding::unify::{Scales, comparable, unified, with_typed_null_fields};
 use crate::sql::functions::registry::condition;
@@ -68,10 +70,20 @@ fn named_as(written: &Expr, value: Typed) -> Result<Expr> {
     Ok(value.expr.alias_qualified_with_metadata(table, name, Some(meaning)))
 }
 
+/// Whether the planner has marked a join's right side as one that names the left's columns. It leaves out one that
+/// does so only in a subquery, so they are still tried last.
+pub fn reads_left_side(right: &LogicalPlan) -> bool {
+    match right {
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Projection(_) => reads_left_side(right.inputs()[0]),
+        _ => matches!(right, LogicalPlan::Subquery(_)),
+    }
+}
+
 fn bind_join(join: &Join, outer: &[&DFSchema]) -> Result<LogicalPlan> {
     let left = Arc::new(bind(&join.left, outer)?);
-    // An UNNEST on the right reads the left side's columns.
-    let right = Arc::new(bind(&join.right, &[outer, &[left.schema().as_ref()]].concat())?);
+    let beside = [left.schema().as_ref()];
+    let scopes = if reads_left_side(&join.right) { [outer, &beside] } else { [&beside, outer] };
+    let right = Arc::new(bind(&join.right, &scopes.concat())?);
     let mut on = Vec::new();
     for (left_key, right_key) in &join.on {
         let keys = vec![scope(left.schema(), outer).bind(left_key)?, scope(right.schema(), outer).bind(right_key)?];
@@ -108,7 +120,27 @@ fn selected_expr(plan: &LogicalPlan, place: usize) -> Expr {
     }
 }
 
+/// A parameter that one side selects as it is takes the type of the other side's column.
+fn infer_parameters(union: &Union, outer: &[&DFSchema]) -> Result<()> {
+    let [left, right] = &union.inputs[..] else { return Ok(()) };
+    for (own, other) in [(right, left), (left, right)] {
+        let selected =
+            Vec::from_iter((0..own.schema().fields().len()).map(|place| selected_expr(own, place).unalias()));
+        let placeholders =
+            selected.iter().enumerate().filter_map(|(place, expr)| Some((place, Placeholder::of(expr)?)));
+        let untyped = Vec::from_iter(placeholders.filter(|(_, placeholder)| placeholder.ty() == SqlType::Unknown));
+        if !untyped.is_empty() {
+            let other = bind(other, outer)?;
+            for (place, placeholder) in untyped {
+                placeholder.infer(&output_column(&other, place).ty);
+            }
+        }
+    }
+    Ok(())
+}
+
 fn bind_union(union: &Union, outer: &[&DFSchema]) -> Result<LogicalPlan> {
+    infer_parameters(union, outer)?;
     let inputs = union.inputs.iter().map(|input| bind(input, outer)).collect::<Result<Vec<_>>>()?;
     let mut conformed = vec![Vec::new(); inputs.len()];
     for place in 0..union.schema.fields().len() {

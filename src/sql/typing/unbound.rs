@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion_common::{Column, DFSchema, Result, ScalarValue, TableReference, internal_err};
+use datafusion_common::{Column, DFSchema, DataFusionError, Result, ScalarValue, TableReference, internal_err};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
 use datafusion_expr::{
     ColumnarValue, Expr, GetFieldAccess, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, lit,
@@ -14,6 +14,7 @@ use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::Typed;
 use crate::sql::binding::unify::Scales;
 use crate::sql::functions::registry;
+use crate::sql::limits;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Unbound(String);
@@ -51,6 +52,7 @@ impl ScalarUDFImpl for Unbound {
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        limits::check_deadline().map_err(|problem| DataFusionError::Plan(problem.message))?;
         Ok(Arc::new(Field::new(&self.0, self.likely_type(&arguments).unwrap_or(DataType::Null), true)))
     }
 

@@ -62,6 +62,10 @@ impl Execution {
         })
     }
 
+    pub fn reservation(&self) -> Reservation {
+        self.memory.reservation()
+    }
+
     /// Whether it belongs on the query threads.
     pub fn is_long(&self) -> bool {
         self.is_long.load(Ordering::Relaxed)
@@ -85,7 +89,7 @@ impl Context {
     }
 
     pub fn reservation(&self) -> Reservation {
-        self.execution.memory.reservation()
+        self.execution.reservation()
     }
 
     /// For a subquery, with the values that it takes from this row. `captures` has each column with its slot.

@@ -16,7 +16,11 @@ pub const MAX_SOUGHT_VALUES: usize = 10_000;
 pub async fn domains(constraints: &[Constraint], cx: &Context) -> Result<Domains> {
     let mut domains = Domains::new();
     for Constraint { column, test } in constraints {
-        narrow(domains.entry(*column).or_default(), test, cx).await?;
+        match narrow(domains.entry(*column).or_default(), test, cx).await {
+            // An earlier condition may rule the value out. If not, the filter fails on it.
+            Err(error) if error.is_of_data() => {}
+            outcome => outcome?,
+        }
     }
     Ok(domains)
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, new_empty_array};
-use arrow::compute::concat;
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, UInt32Array, new_empty_array};
+use arrow::compute::{concat, take};
+use arrow::datatypes::{DataType, UInt32Type};
 use datafusion_common::ScalarValue;
 use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion_physical_expr::PhysicalExpr;
@@ -19,12 +19,15 @@ use super::row_set::{RowSet, batch_rows};
 use crate::plan::{self, conformed};
 use crate::read::sql::error::{Result, SqlError};
 use crate::read::sql::memory::Reservation;
-use crate::row::content_bytes;
+use crate::row::{MAX_VALUE_BYTES, content_bytes};
 use crate::sql::adhoc::{Bound, Computation, Scalar, Subquery, SubqueryCall, SubqueryKind};
-use crate::sql::sqlstate;
+use crate::sql::{sqlstate, with_value_bytes};
 
 /// What starting a subquery's operators counts for, in rows of work.
 pub const RUN_ROWS: usize = 32;
+
+/// What the functions of one expression may make at a time.
+const MAX_COMPUTED_BYTES: usize = 2 * MAX_VALUE_BYTES;
 
 /// The rows of a subquery after `IN`.
 pub struct ValueSet {
@@ -71,7 +74,9 @@ impl Context {
     /// How many rows to skip, and the most to give then.
     pub async fn bound(&self, bound: &Bound) -> Result<(usize, Option<usize>)> {
         let skip = self.count(&bound.skip, "OFFSET", sqlstate::NEGATIVE_OFFSET).await?;
-        Ok((skip.unwrap_or(0), self.count(&bound.fetch, "LIMIT", sqlstate::NEGATIVE_LIMIT).await?))
+        let skip = skip.unwrap_or(0);
+        let fetch = self.count(&bound.fetch, "LIMIT", sqlstate::NEGATIVE_LIMIT).await?;
+        Ok(if bound.keeps_skipped { (0, fetch.map(|fetch| fetch.saturating_add(skip))) } else { (skip, fetch) })
     }
 
     /// How many of the first rows are needed, if not all are.
@@ -90,29 +95,39 @@ impl Context {
 
     async fn compute(&self, computation: &Computation, rows: &RowSet) -> Result<ArrayRef> {
         let mut input = rows.select(&computation.columns);
-        for call in &computation.subqueries {
-            input.columns.push(self.call(call, rows).await?);
+        if !computation.subqueries.is_empty() {
+            let known = RowSet { columns: rows.columns[..computation.width].to_vec(), len: rows.len };
+            input.columns.extend(self.subqueries(&computation.subqueries, known).await?);
         }
         let physical = self.with_slots(computation)?;
         // Each row can get a copy of a constant, so with a large one they go a few at a time.
         let slot_bytes = computation.slots.iter().map(|&slot| self.slots[slot].size());
-        let step = batch_rows(slot_bytes.fold(computation.literal_bytes, usize::max));
+        let mut step = batch_rows(slot_bytes.fold(computation.literal_bytes, usize::max));
         let mut memory = self.reservation();
         let mut parts = Vec::new();
-        for start in (0..input.len.max(1)).step_by(step) {
-            if !computation.is_cheap && (input.len > 1 || !self.execution.is_long()) || start > 0 {
+        let mut start = 0;
+        while start < input.len || parts.is_empty() {
+            if start > 0 || (!computation.is_cheap && (input.len > 1 || !self.execution.is_long())) {
                 self.end_turn().await;
             }
             let part = if step < input.len { &input.slice(start..input.len.min(start + step)) } else { &input };
-            let values = conformed(
-                plan::evaluate(&physical, &computation.schema, &part.columns, part.len)?,
-                &computation.result,
-            )?;
-            if step >= input.len {
+            let values = with_value_bytes(MAX_COMPUTED_BYTES, || {
+                plan::evaluate(&physical, &computation.schema, &part.columns, part.len)
+            });
+            let values = match values {
+                // They may only be too large together.
+                Err(_) if part.len > 1 => {
+                    step = part.len / 2;
+                    continue;
+                }
+                values => conformed(values?, &computation.result)?,
+            };
+            if part.len == input.len {
                 return Ok(values);
             }
             memory.grow(2 * content_bytes(&values, 0..part.len))?;
             parts.push(values);
+            start += part.len;
         }
         Ok(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
     }
@@ -133,13 +148,28 @@ impl Context {
         Ok(replaced.data()?)
     }
 
-    /// It is boxed because expressions and subqueries hold each other.
-    fn call<'a>(&'a self, call: &'a SubqueryCall, rows: &'a RowSet) -> BoxFuture<'a, Result<ArrayRef>> {
+    /// A column for each. It is boxed because expressions and subqueries hold each other.
+    fn subqueries<'a>(&'a self, calls: &'a [SubqueryCall], mut rows: RowSet) -> BoxFuture<'a, Result<Vec<ArrayRef>>> {
         async move {
-            match &call.sought {
-                Some(sought) => self.membership(call, &self.evaluate(sought, rows).await?, rows).await,
-                None => self.values(call, rows).await,
+            let width = rows.columns.len();
+            for call in calls {
+                // The rows' places go through the guards with them.
+                let mut guarded = rows.clone();
+                guarded.columns.push(Arc::new(UInt32Array::from_iter_values(0..rows.len as u32)));
+                let guarded = self.filter(&call.guards, guarded).await?;
+                let values = match &call.sought {
+                    Some(sought) => self.membership(call, &self.evaluate(sought, &guarded).await?, &guarded).await?,
+                    None => self.values(call, &guarded).await?,
+                };
+                let mut sources = vec![None; rows.len];
+                for (source, &place) in
+                    (0_u32..).zip(guarded.columns[rows.columns.len()].as_primitive::<UInt32Type>().values())
+                {
+                    sources[place as usize] = Some(source);
+                }
+                rows.columns.push(take(&values, &UInt32Array::from(sources), None)?);
             }
+            Ok(rows.columns.split_off(width))
         }
         .boxed()
     }

@@ -16,6 +16,7 @@ use super::sort::sorted;
 use crate::plan::{RelationId, SortKey};
 use crate::read::QueryError;
 use crate::read::sql::error::Result;
+use crate::read::sql::memory::Reservation;
 use crate::read::sql::page::{Page, Position, Selection};
 use crate::read::sql::path::{Direction, Path};
 use crate::read::sql::point::{Part, Point};
@@ -47,7 +48,7 @@ struct Progress {
     entries: usize,
 }
 
-type ReadAhead = AbortOnDropHandle<Result<(Vec<Page>, Progress)>>;
+type ReadAhead = AbortOnDropHandle<Result<(Vec<Page>, Reservation, Progress)>>;
 
 pub fn scan<'a>(scan: &'a Scan, cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
@@ -163,6 +164,7 @@ impl Source {
             let first_pages = try_join_all(all.iter_mut().map(|progress| self.next_page(progress))).await?;
             let mut pages = Vec::from_iter(first_pages.into_iter().flatten());
             let mut turns = VecDeque::new();
+            let mut _memory;
             loop {
                 for rows in pages.drain(..).flat_map(rows_of) {
                     yield rows?;
@@ -170,7 +172,7 @@ impl Source {
                 turns.extend(all.drain(..).filter_map(|progress| self.read_ahead(progress)));
                 let Some(reading) = turns.pop_front() else { break };
                 let progress;
-                (pages, progress) = reading.await.map_err(|_| QueryError::Failed)??;
+                (pages, _memory, progress) = reading.await.map_err(|_| QueryError::Failed)??;
                 turns.extend(self.read_ahead(progress));
             }
         }
@@ -195,7 +197,9 @@ impl Source {
                     .sum::<usize>();
                 pages.push(page);
             }
-            Ok((pages, progress))
+            let mut memory = source.cx.reservation();
+            memory.resize(bytes)?;
+            Ok((pages, memory, progress))
         };
         Some(AbortOnDropHandle::new(self.cx.execution.reads.queries.threads.spawn(reading)))
     }

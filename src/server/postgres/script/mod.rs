@@ -349,6 +349,9 @@ impl<'a> Parser<'a> {
         } else {
             1
         };
+        if count == 0 && !is_move {
+            return Err(SqlError::new("55000", "a cursor can only scan forward, and FETCH 0 asks for a row again"));
+        }
         self.take_any(&["from", "in"]);
         Ok(Command::Fetch { name: self.name()?, count, is_move })
     }

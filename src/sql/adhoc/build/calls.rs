@@ -77,7 +77,7 @@ impl Builder<'_> {
         let descending = call.function == Function::Max;
         input.filter(column_reference(ColumnId(column)).is_not_null(), &self.columns);
         input.sort(vec![SortKey { column, descending, nulls_first: descending }]);
-        Ok(input.limited(Bound { skip: None, fetch: Some(self.columns.compile(&lit(1_i64), &[])?) }))
+        Ok(input.limited(Bound::first(1)))
     }
 
     fn aggregate_call(
@@ -91,6 +91,12 @@ impl Builder<'_> {
             return Err(Problem::new(format!("`{name}` takes one argument"), "see docs/sql.md for the aggregates"));
         };
         let guard = params.filter.as_deref();
+        // In SQL it would belong to the enclosing query.
+        if written.contains_outer() && !written.any_column_refs() && guard.is_none_or(|guard| !guard.any_column_refs())
+        {
+            let what = format!("`{name}` of an enclosing query's columns");
+            return Err(Problem::unsupported(&what, "compute it in a subquery in FROM"));
+        }
         let counts_rows = function == Function::Count
             && !params.distinct
             && matches!(written, Expr::Literal(value, _) if !value.is_null());

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{Column, DataFusionError};
-use datafusion_expr::{Expr, SortExpr, lit};
+use datafusion_expr::{Expr, SortExpr};
 
-use super::{Builder, Built, Scope};
+use super::{Builder, Built, Nesting, Scope};
 use crate::plan::{ColumnId, SortKey};
 use crate::row::Type;
 use crate::sql::adhoc::columns::Origin;
 use crate::sql::adhoc::finish::Finisher;
-use crate::sql::adhoc::node::{Bound, NOW_SLOT, Scalar, Subquery, SubqueryKind};
+use crate::sql::adhoc::node::{Bound, NOW_SLOT, Subquery, SubqueryKind};
 use crate::sql::adhoc::relation::Relation;
 use crate::sql::binding::placeholder::Placeholder;
 use crate::sql::binding::typed::Result;
@@ -61,22 +61,34 @@ impl Builder<'_> {
             }
             _ if let Some(placeholder) = Placeholder::of(&part) => {
                 let ty = Some(placeholder.ty().arrow()).filter(|ty| !ty.is_null()).unwrap_or(DataType::Utf8);
-                self.columns.add(ty, Origin::Parameter(NOW_SLOT + 1 + placeholder.index))
+                self.parameter(NOW_SLOT + 1 + placeholder.index, ty)
             }
-            _ if markers::arguments(&part, markers::NOW).is_some() => {
-                self.columns.add(Type::Timestamp.arrow(), Origin::Parameter(NOW_SLOT))
-            }
+            _ if markers::arguments(&part, markers::NOW).is_some() => self.parameter(NOW_SLOT, Type::Timestamp.arrow()),
             other => return Ok(other),
         };
         Ok(column_reference(id))
     }
 
+    fn parameter(&mut self, slot: usize, ty: DataType) -> ColumnId {
+        *self.parameters.entry(slot).or_insert_with(|| self.columns.add(ty, Origin::Parameter(slot)))
+    }
+
     fn outer_column(&mut self, column: &Column) -> Result<ColumnId> {
-        let mut queries = self.enclosing.iter().enumerate().rev();
-        let found = queries.find_map(|(depth, query)| Some((depth, query.names.find(column)?)));
-        let (mut depth, id) = found.ok_or_else(|| unknown(column))?;
+        let queries = self.enclosing.iter().enumerate().rev();
+        let found = queries.filter_map(|(depth, query)| Some((depth, query.names.find(column)?)));
+        let (beside, around): (Vec<_>, Vec<_>) =
+            found.partition(|&(depth, _)| self.enclosing[depth].kind == Nesting::Beside);
+        // A CTE is planned where it is used, and so could mean a query that is further out.
+        if self.has_inner_cte && around.len() > 1 {
+            let problem = Problem::new(
+                format!("`{column}` is a column of two enclosing queries"),
+                "give their tables different aliases",
+            );
+            return Err(problem.with_code(sqlstate::AMBIGUOUS_COLUMN));
+        }
+        let (mut depth, id) = *around.first().or(beside.first()).ok_or_else(|| unknown(column))?;
         // A query that shares these rows has them as its own, so a subquery of that one captures them there.
-        while self.enclosing.get(depth).is_some_and(|query| query.is_shared) {
+        while self.enclosing.get(depth).is_some_and(|query| query.kind == Nesting::Shared) {
             depth += 1;
         }
         if depth == self.enclosing.len() {
@@ -87,6 +99,7 @@ impl Builder<'_> {
             self.slot_count += 1;
             (slot, self.columns.add(self.columns.ty(id).clone(), Origin::Outer(slot)))
         });
+        self.outer_reads.push(depth);
         self.enclosing[depth].captures.insert((id, slot));
         for query in &mut self.enclosing[depth..] {
             query.slots.insert(slot);
@@ -101,14 +114,14 @@ impl Builder<'_> {
         sought: Option<Expr>,
         names: &Scope,
     ) -> Result<ColumnId> {
-        let (Built { mut relation, names: inner }, enclosing) = self.build_within(names, false, &written.subquery)?;
+        let (Built { mut relation, names: inner }, enclosing) =
+            self.build_within(names, Nesting::Correlated, &written.subquery)?;
         let output = if kind == SubqueryKind::Exists { &[][..] } else { &inner.ids[..] };
-        // A second row is all that it takes to tell that a value has too many.
-        if let Some(rows) =
-            [(SubqueryKind::Exists, 1_i64), (SubqueryKind::Value, 2)].iter().find(|(known, _)| *known == kind)
-        {
-            let fetch: Scalar = self.columns.compile(&lit(rows.1), &[])?;
-            relation = relation.limited(Bound { skip: None, fetch: Some(fetch) });
+        match kind {
+            SubqueryKind::Exists => relation = relation.limited(Bound::first(1)),
+            // A second row is all that it takes to tell that there are too many.
+            SubqueryKind::Value => relation = relation.limited(Bound::first(2)),
+            SubqueryKind::In => {}
         }
         let root = Finisher { plan: self.plan, columns: &mut self.columns }.finish(relation, output)?;
         let ty = if kind == SubqueryKind::Value { root.types[0].clone() } else { DataType::Boolean };

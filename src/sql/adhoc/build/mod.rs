@@ -12,13 +12,14 @@ use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
 use super::columns::{Columns, Origin};
-use super::node::Bound;
+use super::finish::Finisher;
+use super::node::{Bound, Scalar};
 use super::relation::{Relation, ScanStep, Step};
 use crate::plan::{ColumnId, Plan, RelationId};
 use crate::sql::Problem;
 use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::Result;
-use crate::sql::typing::plans::scope;
+use crate::sql::typing::plans::{reads_left_side, scope};
 
 pub enum Table {
     Stored(RelationId),
@@ -39,6 +40,11 @@ pub struct Builder<'a> {
     pub relations: Vec<RelationId>,
     /// The rows on which an `UNNEST` in FROM runs.
     unnested: Option<Relation>,
+    has_inner_cte: bool,
+    /// By their slots.
+    parameters: BTreeMap<usize, ColumnId>,
+    /// For each time that an outer column has been named: the place of its query among the enclosing ones.
+    outer_reads: Vec<usize>,
 }
 
 /// A relation with the columns of its logical plan.
@@ -54,10 +60,20 @@ pub struct Scope {
     pub ids: Vec<ColumnId>,
 }
 
+/// How a query is inside another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Nesting {
+    /// As a subquery, or a lateral one.
+    Correlated,
+    /// It runs on the other's very rows, and so needs no slots.
+    Shared,
+    /// As a join's right side, which is not known to name the left's columns.
+    Beside,
+}
+
 struct Enclosing {
     names: Scope,
-    /// Whether the inner query runs on its very rows, and so needs no slots.
-    is_shared: bool,
+    kind: Nesting,
     /// Its columns that the inner query reads, with their slots.
     captures: BTreeSet<(ColumnId, usize)>,
     /// Those slots, and those of the queries further out that the inner query reads.
@@ -78,7 +94,7 @@ fn only_unnests(plan: &LogicalPlan) -> bool {
 
 impl<'a> Builder<'a> {
     /// `slot_count` slots are taken by `now()` and the parameters.
-    pub fn new(plan: &'a Plan, tables: &'a BTreeMap<String, Table>, slot_count: usize) -> Self {
+    pub fn new(plan: &'a Plan, tables: &'a BTreeMap<String, Table>, slot_count: usize, has_inner_cte: bool) -> Self {
         Self {
             plan,
             tables,
@@ -88,6 +104,9 @@ impl<'a> Builder<'a> {
             slot_count,
             relations: Vec::new(),
             unnested: None,
+            has_inner_cte,
+            parameters: BTreeMap::new(),
+            outer_reads: Vec::new(),
         }
     }
 
@@ -100,6 +119,7 @@ impl<'a> Builder<'a> {
             LogicalPlan::Subquery(subquery) => return self.build(&subquery.subquery),
             LogicalPlan::Join(join) => self.join(join)?,
             LogicalPlan::Union(union) => self.union(union)?,
+            LogicalPlan::Filter(filter) => self.filter(filter)?,
             _ => match plan.inputs()[..] {
                 [input] => {
                     let input = self.build(input)?;
@@ -119,20 +139,17 @@ impl<'a> Builder<'a> {
                 ids = self.values(&projection.expr, &mut input)?;
                 input.relation
             }
-            LogicalPlan::Filter(filter) => {
-                for condition in self.conditions(Some(&filter.predicate), &input.names)? {
-                    input.relation.filter(condition, &self.columns);
-                }
-                input.relation
-            }
             LogicalPlan::Sort(sort) => {
                 let order = self.order(&sort.expr, &mut input)?;
                 input.relation.sort(order);
                 input.relation
             }
             LogicalPlan::Limit(limit) => {
-                let bound =
-                    Bound { skip: self.count(limit.skip.as_deref())?, fetch: self.count(limit.fetch.as_deref())? };
+                let bound = Bound {
+                    skip: self.count(limit.skip.as_deref())?,
+                    fetch: self.count(limit.fetch.as_deref())?,
+                    keeps_skipped: false,
+                };
                 input.relation.limited(bound)
             }
             LogicalPlan::Distinct(Distinct::All(_)) => {
@@ -163,6 +180,24 @@ impl<'a> Builder<'a> {
         Ok((relation, ids))
     }
 
+    fn filter(&mut self, filter: &datafusion_expr::Filter) -> Result<(Relation, Vec<ColumnId>)> {
+        let earlier_reads = self.outer_reads.len();
+        let Built { mut relation, names } = self.build(&filter.input)?;
+        let is_constant = self.outer_reads[earlier_reads..].iter().all(|&depth| depth >= self.enclosing.len());
+        let mut conditions = self.conditions(Some(&filter.predicate), &names)?;
+        let finisher = Finisher { plan: self.plan, columns: &mut self.columns };
+        let is_kept = is_constant && finisher.is_worth_keeping(&mut relation, &conditions);
+        let correlated =
+            Vec::from_iter(conditions.extract_if(.., |condition| is_kept && self.columns.is_correlated(condition)));
+        for condition in conditions {
+            relation.filter(condition, &self.columns);
+        }
+        if !correlated.is_empty() {
+            relation = Relation::new(Step::Lookup(Box::new(relation), correlated));
+        }
+        Ok((relation, names.ids))
+    }
+
     fn fresh_ids(&mut self, schema: &DFSchema) -> Vec<ColumnId> {
         let held = |ty: &DataType| SqlType::holding(ty).map_or_else(|| ty.clone(), |ty| ty.arrow());
         schema.fields().iter().map(|field| self.columns.add(held(field.data_type()), Origin::Row)).collect()
@@ -184,7 +219,7 @@ impl<'a> Builder<'a> {
     }
 
     /// For `LIMIT` or `OFFSET`.
-    fn count(&mut self, written: Option<&Expr>) -> Result<Option<super::node::Scalar>> {
+    fn count(&mut self, written: Option<&Expr>) -> Result<Option<Scalar>> {
         let Some(written) = written else { return Ok(None) };
         let names = Scope { schema: DFSchema::empty().into(), ids: Vec::new() };
         let outer = Vec::from_iter(self.enclosing.iter().map(|query| query.names.schema.as_ref()));
@@ -227,10 +262,10 @@ impl<'a> Builder<'a> {
     }
 
     /// Builds a query that can read the columns of `names`. Also gives what it has read of the queries around it.
-    fn build_within(&mut self, names: &Scope, is_shared: bool, plan: &LogicalPlan) -> Result<(Built, Enclosing)> {
+    fn build_within(&mut self, names: &Scope, kind: Nesting, plan: &LogicalPlan) -> Result<(Built, Enclosing)> {
         self.enclosing.push(Enclosing {
             names: names.clone(),
-            is_shared,
+            kind,
             captures: BTreeSet::new(),
             slots: BTreeSet::new(),
         });
@@ -248,7 +283,12 @@ impl<'a> Builder<'a> {
         if is_shared {
             self.unnested = Some(std::mem::replace(&mut left.relation, Relation::one_row()));
         }
-        let (right, Enclosing { captures, .. }) = self.build_within(&left.names, is_shared, &join.right)?;
+        let nesting = match reads_left_side(&join.right) {
+            _ if is_shared => Nesting::Shared,
+            true => Nesting::Correlated,
+            false => Nesting::Beside,
+        };
+        let (right, Enclosing { captures, .. }) = self.build_within(&left.names, nesting, &join.right)?;
         let ids = [&left.names.ids[..], &right.names.ids].concat();
         let both = Scope { schema: left.names.schema.join(&right.names.schema)?.into(), ids: ids.clone() };
         let mut conditions = Vec::new();
@@ -279,7 +319,7 @@ impl<'a> Builder<'a> {
         }
         let (left, right) = (Box::new(left), Box::new(right));
         let step = if captures.is_empty() {
-            Step::OuterJoin { left, right, conditions, is_full }
+            Step::Join { left, right, conditions, is_preserved: [true, is_full] }
         } else {
             Step::Lateral { left, right, captures: Vec::from_iter(captures), conditions, is_outer: !is_inner }
         };

@@ -2,12 +2,14 @@
 
 use datafusion_expr::Expr;
 
+use super::scans::Size;
 use super::{Finished, Finisher, positions};
 use crate::sql::adhoc::columns::Ids;
 use crate::sql::adhoc::constraints::{equality, packed_column};
 use crate::sql::adhoc::node::{Join, Op};
 use crate::sql::adhoc::relation::{Relation, Step};
 use crate::sql::binding::typed::Result;
+use crate::sql::limits;
 
 impl Finisher<'_> {
     /// For an equality between two sides: the expression of each.
@@ -24,32 +26,35 @@ impl Finisher<'_> {
     }
 
     /// Joins the smallest input first, and then always the smallest that shares a key with those before it.
-    pub(super) fn inner_join(
-        &mut self,
-        mut inputs: Vec<Relation>,
-        conditions: Vec<Expr>,
-        needed: &Ids,
-    ) -> Result<Finished> {
-        let mut ordered = Vec::new();
-        let mut joined = Ids::new();
-        while !inputs.is_empty() {
-            let rank = |&place: &usize| {
-                let input: &Relation = &inputs[place];
-                let is_linked =
-                    conditions.iter().any(|condition| self.join_key(condition, [&joined, &input.ids]).is_some());
-                (!is_linked, self.size(input))
-            };
-            let next = inputs.remove((0..inputs.len()).min_by_key(rank).unwrap_or(0));
-            joined.extend(&next.ids);
-            ordered.push(next);
+    pub(super) fn ordered(&self, inputs: Vec<Relation>, conditions: Vec<Expr>) -> Result<Relation> {
+        let mut inputs = Vec::from_iter(inputs.into_iter().map(|input| (self.size(&input), input)));
+        let links = Vec::from_iter(
+            conditions.iter().filter_map(equality).map(|sides| sides.map(|side| self.columns.read_by(side))),
+        );
+        let mut conditions =
+            Vec::from_iter(conditions.into_iter().map(|condition| (self.columns.read_by(&condition), condition)));
+        let mut take_next = |joined: &Ids| {
+            let is_of = |read: &Ids, ids: &Ids| !read.is_empty() && read.is_subset(ids);
+            let ways = links.iter().flat_map(|[first, second]| [(first, second), (second, first)]);
+            let open = Vec::from_iter(ways.filter(|(near, _)| is_of(near, joined)).map(|(_, far)| far));
+            let rank = |(size, input): &(Size, Relation)| (!open.iter().any(|far| is_of(far, &input.ids)), *size);
+            let place = (0..inputs.len()).min_by_key(|&place| rank(&inputs[place]))?;
+            Some(inputs.remove(place).1)
+        };
+        let mut joined = take_next(&Ids::new()).expect("a join has inputs");
+        while let Some(next) = take_next(&joined.ids) {
+            limits::check_deadline()?;
+            let ids = &joined.ids | &next.ids;
+            let own =
+                conditions.extract_if(.., |(read, _)| read.is_subset(&ids)).map(|(_, condition)| condition).collect();
+            joined = Relation::new(Step::Join {
+                left: Box::new(joined),
+                right: Box::new(next),
+                conditions: own,
+                is_preserved: [false; 2],
+            });
         }
-        let last = ordered.pop().expect("a join has two inputs or more");
-        let is_earlier = |condition: &Expr| self.columns.read_by(condition).is_disjoint(&last.ids);
-        let (earlier, own): (Vec<_>, Vec<_>) =
-            conditions.into_iter().partition(|condition| ordered.len() > 1 && is_earlier(condition));
-        let first =
-            if ordered.len() > 1 { Relation::new(Step::InnerJoin(ordered, earlier)) } else { ordered.remove(0) };
-        self.join([first, last], own, [false, false], needed)
+        Ok(joined)
     }
 
     pub(super) fn join(

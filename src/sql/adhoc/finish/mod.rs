@@ -93,10 +93,11 @@ impl Finisher<'_> {
                 let (input, layout) = self.input(*input, &(needed | &self.columns.read_by_all(&conditions)))?;
                 (Op::Filter(input, self.columns.compile_all(&conditions, &layout)?), layout)
             }
-            Step::InnerJoin(inputs, conditions) => self.inner_join(inputs, conditions, needed)?,
-            Step::OuterJoin { left, right, conditions, is_full } => {
-                self.join([*left, *right], conditions, [true, is_full], needed)?
+            Step::InnerJoin(inputs, conditions) => self.operator(self.ordered(inputs, conditions)?, needed)?,
+            Step::Join { left, right, conditions, is_preserved } => {
+                self.join([*left, *right], conditions, is_preserved, needed)?
             }
+            Step::Lookup(input, conditions) => self.lookup(*input, conditions, needed)?,
             Step::Lateral { left, right, captures, conditions, is_outer } => {
                 let captured = Vec::from_iter(captures.iter().map(|&(id, _)| id));
                 let needed = &and(&captured) | &self.columns.read_by_all(&conditions);

@@ -52,6 +52,7 @@ impl Finisher<'_> {
             }
             Step::Constant { .. } | Step::Limit(..) => Size::FewRows,
             Step::Aggregate { key, .. } if key.is_empty() => Size::FewRows,
+            Step::Lookup(input, _) => self.size(input).min(Size::LookedUp),
             Step::Filter(input, _) | Step::Aggregate { input, .. } => self.size(input).min(Size::Filtered),
             Step::InnerJoin(inputs, _) => inputs.iter().map(|input| self.size(input)).min().unwrap_or(Size::Whole),
             Step::Union(inputs, _) => inputs.iter().map(|(input, _)| self.size(input)).max().unwrap_or(Size::Whole),
@@ -60,20 +61,24 @@ impl Finisher<'_> {
             | Step::Sort { input, .. }
             | Step::Unnest(input, _)
             | Step::Window(input, ..)
-            | Step::OuterJoin { left: input, .. }
+            | Step::Join { left: input, .. }
             | Step::Lateral { left: input, .. }
             | Step::Match { left: input, .. } => self.size(input),
         }
     }
 
-    pub(super) fn scan(&mut self, scan: ScanStep, needed: &Ids) -> Result<Finished> {
+    pub(super) fn scan(&mut self, mut scan: ScanStep, needed: &Ids) -> Result<Finished> {
         let correlated = Vec::from_iter(scan.filters.iter().filter(|filter| self.columns.is_correlated(filter)));
         let mut narrowing = correlated.iter().flat_map(|filter| implied(self.columns, filter));
         let has_lookup_key = correlated.iter().any(|filter| self.lookup_key(filter).is_some());
         let is_direct =
             narrowing.any(|(id, test)| self.leads_an_order(&scan, id) && (test.is_equality() || !has_lookup_key));
         if !correlated.is_empty() && !is_direct {
-            return self.lookup(scan, needed);
+            let correlated = Vec::from_iter(scan.filters.extract_if(.., |filter| self.columns.is_correlated(filter)));
+            // Its rows serve every run, whatever the first one needs.
+            scan.join_keys.clear();
+            scan.bound = None;
+            return self.lookup(Relation::new(Step::Scan(scan)), correlated, needed);
         }
         let mut read = needed | &self.columns.read_by_all(&scan.filters);
         read.extend(scan.order.iter().map(|key| ColumnId(key.column)));
@@ -97,6 +102,15 @@ impl Finisher<'_> {
         Ok((op, layout))
     }
 
+    /// Whether a correlated subquery should compute this relation once, and not run it with these conditions for each row.
+    /// A scan decides that for itself, and so does each scan of a join.
+    pub fn is_worth_keeping(&self, relation: &mut Relation, conditions: &[Expr]) -> bool {
+        let equated = self.equated(conditions.iter().filter(|condition| self.columns.is_correlated(condition)));
+        let is_direct =
+            equated.into_iter().any(|id| relation.scan_of(id).is_some_and(|scan| self.leads_an_order(scan, id)));
+        !is_direct && !matches!(relation.step, Step::Scan(_) | Step::InnerJoin(..) | Step::Join { .. })
+    }
+
     /// For `a = b`, where `a` is of the row alone and `b` of the enclosing queries alone: those two.
     fn lookup_key(&self, condition: &Expr) -> Option<(Expr, Expr)> {
         let [left, right] = equality(condition)?;
@@ -109,12 +123,12 @@ impl Finisher<'_> {
     }
 
     /// Without a key or an index to go by, a correlated subquery would scan the table for each outer row.
-    fn lookup(&mut self, mut scan: ScanStep, needed: &Ids) -> Result<Finished> {
+    pub(super) fn lookup(&mut self, input: Relation, conditions: Vec<Expr>, needed: &Ids) -> Result<Finished> {
         let mut key = Vec::new();
         let mut values = Vec::new();
         let mut computed = Vec::new();
         let mut others = Vec::new();
-        for filter in Vec::from_iter(scan.filters.extract_if(.., |filter| self.columns.is_correlated(filter))) {
+        for filter in conditions {
             match self.lookup_key(&filter) {
                 Some((own, outer)) => {
                     key.push(self.columns.column_for(own, &mut computed)?);
@@ -123,12 +137,9 @@ impl Finisher<'_> {
                 None => others.push(filter),
             }
         }
-        // Its rows serve every run, whatever the first one needs.
-        scan.join_keys.clear();
-        scan.bound = None;
         let mut read = needed | &self.columns.read_by_all(&others);
         read.extend(&key);
-        let (input, layout) = self.input(Relation::new(Step::Scan(scan)).computing(computed), &read)?;
+        let (input, layout) = self.input(input.computing(computed), &read)?;
         let values = self.columns.compile_all(&values, &[])?;
         let lookup =
             Op::Lookup(Lookup { id: self.columns.next_number(), input, key: positions(&layout, &key), values });

@@ -32,6 +32,7 @@ CREATE FUNCTION current_setting(setting, missing_ok) RETURN current_setting(sett
 CREATE FUNCTION pg_client_encoding() RETURN 'UTF8'::text;
 CREATE FUNCTION pg_encoding_to_char(id) RETURN 'UTF8'::text;
 CREATE FUNCTION pg_get_userbyid(id) RETURN current_user;
+CREATE FUNCTION pg_advisory_unlock_all() RETURN ''::text;
 CREATE FUNCTION pg_is_in_recovery() RETURN false;
 CREATE FUNCTION pg_my_temp_schema() RETURN 0::bigint;
 CREATE FUNCTION pg_is_other_temp_schema(id) RETURN false;
