@@ -42,7 +42,7 @@ SELECT * FROM orders NATURAL JOIN items
 SELECT * FROM orders FULL JOIN customers USING (customer) FULL JOIN totals USING (customer)
 
 -- What is pushed down keeps the answer.
-SELECT id, totals.total FROM orders o LEFT JOIN totals USING (customer) ORDER BY o.id LIMIT 10 OFFSET 3;
+SELECT id, name FROM orders o LEFT JOIN customers USING (customer) ORDER BY o.id LIMIT 10 OFFSET 3;
 SELECT id FROM orders WHERE (customer, id) > (5, 3) ORDER BY customer, id LIMIT 10;
 SELECT id FROM orders WHERE customer > 5 OR (customer = 5 AND id > 3) ORDER BY customer, id LIMIT 10;
 SELECT id, line FROM items WHERE (id, line) IN ((1, 1), (2, 2), (3, 1))
