@@ -3,6 +3,8 @@
 //! The product is the binary, so this library offers only its entry point. Each module imports only
 //! those declared above it; `docs/architecture.md` has the map.
 
+mod values;
+
 mod row;
 
 mod topology;

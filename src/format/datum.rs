@@ -173,7 +173,7 @@ impl<'a> Datum<'a> {
         Ok(String::from_utf8_lossy(&out).into_owned().into())
     }
 
-    fn write_json(&self, out: &mut Vec<u8>) -> Result<(), Malformed> {
+    pub(super) fn write_json(&self, out: &mut Vec<u8>) -> Result<(), Malformed> {
         match self {
             Self::Null => out.extend_from_slice(b"null"),
             Self::Json(json) => out.extend_from_slice(json.as_bytes()),

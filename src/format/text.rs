@@ -11,8 +11,10 @@ use super::calendar::DAY_MICROS;
 use super::{Malformed, calendar};
 use crate::row::packed;
 use crate::row::packed::{Value, WRONG_TYPE};
-use crate::row::{Corrupt, Type};
+use crate::row::{Corrupt, Type, arrow_interval, put_interval, unpack_interval};
 use crate::topology::TimestampUnit;
+use crate::values::datetime::Interval;
+use crate::values::json::Json;
 
 /// The years 1 to 9999.
 const DAYS: Range<i64> = -719_162..2_932_897;
@@ -37,6 +39,10 @@ pub(super) fn read_in(ty: &Type, text: &str, unit: Option<TimestampUnit>, out: &
         Type::Int if let Ok(value) = text.parse::<i32>() => packed::put_integer(out, value),
         Type::BigInt if let Ok(value) = text.parse::<i64>() => packed::put_integer(out, value),
         Type::Timestamp if let Some(micros) = plain_millis(text, unit) => packed::put_integer(out, micros),
+        Type::Json => {
+            let document = Json::parse(text).map_err(|why| refusal(ty, text, &why))?;
+            packed::put_bytes(out, document.to_string().as_bytes());
+        }
         _ => read_trimmed(ty, text.trim(), unit, out).map_err(|why| refusal(ty, text, why))?,
     }
     Ok(())
@@ -127,7 +133,19 @@ fn read_trimmed(ty: &Type, text: &str, unit: Option<TimestampUnit>, out: &mut Ve
             packed::put_bytes(out, &bytes.map_err(|_| "it is not base64")?);
             return Ok(());
         }
-        Type::Text | Type::Array(_) | Type::Map(_) | Type::Struct(_) => return Err("it is a single value"),
+        Type::Interval => {
+            if text.parse::<f64>().is_ok() {
+                return Err("a number has no unit; declare it as one, and multiply in SQL");
+            }
+            let length =
+                Interval::parse(text, None, None).map_err(|_| "it is not like `1 day 02:30:00` or `P1DT2H30M`")?;
+            arrow_interval(length)?;
+            put_interval(out, length);
+            return Ok(());
+        }
+        Type::Text | Type::Json | Type::Array(_) | Type::Map(_) | Type::Struct(_) => {
+            return Err("it is a single value");
+        }
     };
     packed::put_integer(out, value);
     Ok(())
@@ -234,7 +252,8 @@ fn time(text: &str, unit: TimestampUnit) -> Result<i64, &'static str> {
 /// Writes a scalar that is not NULL, without quotes.
 pub fn write(ty: &Type, value: &Value, out: &mut Vec<u8>) -> Result<(), Corrupt> {
     match (ty, value) {
-        (Type::Text, Value::Bytes(text)) => out.extend_from_slice(text),
+        (Type::Text | Type::Json, Value::Bytes(text)) => out.extend_from_slice(text),
+        (Type::Interval, Value::Nested(parts)) => out.extend(unpack_interval(parts)?.to_string().bytes()),
         (Type::Bytes, Value::Bytes(bytes)) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
         (Type::Boolean, Value::Integer(value)) => out.extend_from_slice(if *value == 0 { b"false" } else { b"true" }),
         (Type::Double, Value::Double(f64::INFINITY)) => out.extend_from_slice(b"Infinity"),

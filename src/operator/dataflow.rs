@@ -10,7 +10,6 @@ use super::backfill::scan::Scanner;
 use super::context::{Context, Flushed, Operator, Wiring};
 use super::effects::{CommitState, OperatorOutput};
 use super::first::KeepFirst;
-use super::join;
 use super::output::index::IndexWriter;
 use super::output::materialize::Materialize;
 use super::output::notify::Notify;
@@ -24,6 +23,7 @@ use super::time::delay::Delayer;
 use super::time::window::TrackEventTime;
 use super::top_n::Ranker;
 use super::unnest::Unnest;
+use super::{join, over};
 use crate::plan::{NodeId, Op, Plan, RelationId};
 use crate::row::{Corrupt, PackedRows, Watermark};
 use crate::state::{Overlay, Result, StoreId};
@@ -181,6 +181,7 @@ fn operator_for(plan: &Plan, id: NodeId) -> Box<dyn Operator> {
         Op::Delay(delay) => Box::new(Delayer::new(delay, node)),
         Op::Join(plan) => join::operator(plan),
         Op::TopN(top) => Box::new(Ranker::new(top)),
+        Op::Over(plan) => over::operator(plan),
         Op::First(first) => Box::new(KeepFirst::new(first)),
         Op::Materialize { keyed, row } => Box::new(Materialize::new(keyed, row, plan, node.owner)),
         Op::Publish(publish) if publish.is_table => Box::new(TablePublisher::new(publish, plan, node.owner)),

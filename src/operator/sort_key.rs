@@ -7,11 +7,11 @@ use crate::row::{Batch, ColumnPacker, packed};
 const SORTS_FIRST: u8 = 2;
 const SORTS_LAST: u8 = 3;
 
-pub struct SortKeys<'a>(Vec<(&'a SortKey, ColumnPacker<'a>)>);
+pub struct SortKeys<'a>(Vec<(SortKey, ColumnPacker<'a>)>);
 
 impl<'a> SortKeys<'a> {
-    pub fn new(order: &'a [SortKey], rows: &'a Batch) -> Self {
-        Self(order.iter().map(|key| (key, ColumnPacker::new(&rows.columns[key.column]))).collect())
+    pub fn new(order: &[SortKey], rows: &'a Batch) -> Self {
+        Self(order.iter().map(|&key| (key, ColumnPacker::new(&rows.columns[key.column]))).collect())
     }
 
     /// Writes one row's into `out`, in place of what it held.

@@ -76,6 +76,7 @@ pub(super) fn run(node: &Node, input: &Batch, each: &mut dyn FnMut(&Batch) -> Re
         | Op::Delay(_)
         | Op::Join(_)
         | Op::TopN(_)
+        | Op::Over(_)
         | Op::First(_)
         | Op::Unnest(_)
         | Op::Union(_)

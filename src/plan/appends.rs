@@ -40,6 +40,7 @@ impl Plan {
             | Op::Delay(_)
             | Op::Join(_)
             | Op::TopN(_)
+            | Op::Over(_)
             | Op::Scan(_)
             | Op::Prune(_) => false,
         }

@@ -9,8 +9,8 @@ use datafusion_physical_expr::utils::collect_columns;
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::{
-    Aggregate, Clock, Correction, Effect, Expression, Join, LEFT, Method, Node, NodeId, Op, Plan, PublishedKey, RIGHT,
-    RelationId, Side, Timing,
+    Aggregate, Clock, Correction, Effect, Expression, Join, LEFT, Method, Node, NodeId, Op, OverMode, Plan,
+    PublishedKey, RIGHT, RelationId, Side, Timing,
 };
 
 /// One correction, as an expression uses it.
@@ -126,6 +126,7 @@ pub fn corrections_of(op: &Op) -> Vec<&Correction> {
         | Op::Session(..)
         | Op::Delay(_)
         | Op::TopN(_)
+        | Op::Over(_)
         | Op::First(_)
         | Op::Unnest(_)
         | Op::Union(_)
@@ -178,7 +179,10 @@ fn output_of(op: &Op, inputs: &[&Output], own: Own<'_>) -> Output {
         Op::TrackEventTime(time) => passed_on(input.of_columns([*time])),
         Op::Window(windowing) => {
             let prior = windowing.lateness.and_then(|lateness| lateness.prior);
-            passed_on(input.of_columns(prior.into_iter().chain([windowing.time])))
+            passed_on(
+                input
+                    .of_columns(prior.into_iter().chain([windowing.time]).chain(windowing.given.into_iter().flatten())),
+            )
         }
         Op::Unnest(columns) | Op::Scan(columns) => passed_on(input.of_columns(columns.iter().copied())),
         Op::Union(places) => output_of_union(places, inputs),
@@ -197,6 +201,7 @@ fn output_of(op: &Op, inputs: &[&Output], own: Own<'_>) -> Output {
             let order = top.order.iter().map(|key| key.column);
             made_from(top.keyed.key.iter().chain(&top.log_order).chain(&top.row).copied().chain(order).collect())
         }
+        Op::Over(over) => made_from(over.clone().columns_mut().map(|column| *column).collect()),
         Op::Materialize { keyed, row } => made_from(keyed.key.iter().chain(row).copied().collect()),
         Op::Index(indexing) => made_from(indexing.entry.clone()),
         Op::Publish(publish) => {
@@ -282,6 +287,7 @@ fn tests_pairs_again(join: &Join, inputs_only_add: bool) -> bool {
 fn only_adds_rows(node: &Node, inputs_only_add: bool) -> bool {
     match &node.op {
         Op::Source => true,
+        Op::Over(over) => matches!(over.mode, OverMode::Final { .. }),
         Op::Latest(_) | Op::Aggregate(_) | Op::Session(..) | Op::TopN(_) | Op::Materialize { .. } | Op::Scan(_) => {
             false
         }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::dependencies::corrections_of;
-use super::{Effect, Indexing, Join, Method, Node, NodeId, Op, Plan, PublishedKey, RelationId, Shape, Windowing};
+use super::kept_state::describe_state;
+use super::{
+    Effect, Indexing, Join, Method, Node, NodeId, Op, OverMode, Plan, PublishedKey, RelationId, Shape, Windowing,
+};
 use crate::row::Column;
 use crate::topology::SourceKind;
 
@@ -56,13 +59,14 @@ fn describe(plan: &Plan, node: &Node) -> String {
             format!("keep the index {} on ({})", index.name, names(columns))
         }
         Op::Notify(_) => "pass new rows to followers".to_owned(),
-        Op::Window(Windowing { time, shape, lateness }) => {
+        Op::Window(Windowing { time, shape, lateness, .. }) => {
             let windows = match *shape {
                 Shape::Fixed { size, slide, .. } if size == slide => format!("windows of {}", duration_text(size)),
                 Shape::Fixed { size, slide, .. } => {
                     format!("windows of {} every {}", duration_text(size), duration_text(slide))
                 }
                 Shape::Session { gap } => format!("sessions with a gap of {}", duration_text(gap)),
+                Shape::Given { .. } => "calendar windows".to_owned(),
                 Shape::Instant => "time the rows".to_owned(),
             };
             let grace = lateness.map(|lateness| format!(", with a grace of {}", duration_text(lateness.grace)));
@@ -80,13 +84,20 @@ fn describe(plan: &Plan, node: &Node) -> String {
         }
         Op::Join(join) => describe_join(join),
         Op::TopN(top) => format!("keep the top {} by ({})", top.limit, names(&top.keyed.key_columns)),
+        Op::Over(over) => format!(
+            "compute [{}] over the rows of each ({}), in order of ({}){}",
+            names(over.calls.iter().map(|call| &call.call.result)),
+            names(&over.keyed.key_columns),
+            names(over.order.iter().map(|key| input(&key.column))),
+            if matches!(over.mode, OverMode::Final { .. }) { ", once for each row" } else { "" },
+        ),
         Op::First(first) => format!("keep the first row by ({})", names(&first.keyed.key_columns)),
         Op::Compute(expressions) => {
             format!("compute {}", expressions.iter().map(|e| e.text.as_str()).collect::<Vec<_>>().join(", "))
         }
         Op::Filter(predicate) => format!("filter {}", predicate.text),
         Op::Unnest(arrays) => format!("unnest {}", names(arrays.iter().map(input))),
-        Op::Union(inputs) => if inputs.len() == 1 { "read again" } else { "union all" }.to_owned(),
+        Op::Union(inputs) => ["no rows", "read again", "union all"][inputs.len().min(2)].to_owned(),
         Op::Aggregate(aggregate) => format!(
             "aggregate [{}] by ({}), over {}",
             names(aggregate.calls.iter().map(|call| &call.result)),
@@ -168,6 +179,7 @@ fn explain_relation(plan: &Plan, index: RelationId, lines: &mut Vec<String>) {
         let store = describe_store(plan, node);
         let expires = if node.expiries.is_empty() { "" } else { " [expires]" };
         lines.push(format!("  #{id} {}{store}{expires}{inputs}", describe(plan, node)));
+        lines.extend(describe_state(plan, node).map(|state| format!("      keeps {state}")));
     }
 }
 

@@ -11,8 +11,7 @@ use datafusion_common::{DataFusionError, exec_err};
 use datafusion_physical_expr::PhysicalExpr;
 
 use crate::row::{in_our_words, with_normal_doubles};
-
-pub const DIVISION_BY_ZERO: &str = "division by zero";
+use crate::values::DIVISION_BY_ZERO;
 
 #[derive(Clone, Debug)]
 pub struct Expression {

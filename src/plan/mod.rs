@@ -10,6 +10,7 @@ mod explain;
 mod expression;
 mod ids;
 mod index;
+mod kept_state;
 mod keys;
 mod layout;
 mod node;
@@ -26,17 +27,19 @@ use typed_index_collections::{TiSlice, TiVec, ti_vec};
 pub use dependencies::Dependency;
 pub use evolution::action::DeployAction;
 pub use evolution::lineage::{
-    BackfillSource, Build, Definition, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX, TopicStart,
+    BackfillSource, Build, Definition, JoinOrder, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX, TopicStart,
 };
 pub use explain::{explain_mermaid, explain_text};
-pub use expression::{Correction, DIVISION_BY_ZERO, Effect, Expression, conformed, evaluate, failure_reason};
+pub use expression::{Correction, Effect, Expression, conformed, evaluate, failure_reason};
 pub use ids::{ColumnId, NodeId, RelationId};
 pub use index::{INDEX_INFIX, Index, Indexing};
 pub use keys::{Keyed, Placement, SortKey};
 pub use layout::{FunctionVersions, Layout};
-pub use node::{Aggregate, Call, Function, Node, Op, Prune, Publish, PublishedKey};
+pub use node::{Node, Op, Prune, Publish, PublishedKey};
+pub use ops::aggregate::{Aggregate, Call, Function, Percentile};
 pub use ops::join::{First, Grace, Join, LEFT, Method, RIGHT, Side, TopN, matching_time};
 pub use ops::journal::{Event, Journal};
+pub use ops::over::{Edge, Frame, FrameCall, FrameFunction, Over, OverMode};
 pub use ops::time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
 pub use topics::InternalTopics;
 
@@ -87,6 +90,10 @@ pub struct Relation {
     pub added_columns: Vec<usize>,
     /// For a source: see [`Lineage::is_stricter`].
     pub is_stricter: bool,
+    /// For a view: see [`Build::join_orders`].
+    pub join_orders: Option<Vec<JoinOrder>>,
+    /// Whether only the planner finds its key, so that its state of format 1 has none.
+    pub has_planned_key: bool,
 }
 
 impl Relation {
@@ -139,6 +146,14 @@ impl Plan {
 
     pub fn declared(&self) -> impl Iterator<Item = (RelationId, &Relation)> + Clone {
         self.relations.iter_enumerated().filter(|(_, relation)| relation.is_declared())
+    }
+
+    /// Whether compiling its definition under this lineage would give the same plan.
+    pub fn follows(&self, lineage: &Lineage) -> bool {
+        let has_its_joins = |relation: &Relation| {
+            lineage.builds.get(&relation.id).is_none_or(|build| build.join_orders == relation.join_orders)
+        };
+        lineage.epoch == 0 && self.relations.iter().all(has_its_joins)
     }
 
     pub fn is_source(&self, relation: RelationId) -> bool {
@@ -249,7 +264,7 @@ impl Plan {
         while let Some(id) = nodes.pop_last() {
             let node = &self.nodes[id];
             nodes.extend(&node.inputs);
-            if node.inputs.is_empty() {
+            if matches!(node.op, Op::Source) {
                 sources.insert(node.owner);
             }
         }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{
-    Delay, Expression, First, Hop, Indexing, Join, Journal, Keyed, Latest, NodeId, RelationId, Sessions, SortKey,
+    Aggregate, Delay, Expression, First, Indexing, Join, Journal, Keyed, Latest, NodeId, Over, RelationId, Sessions,
     Timing, TopN, Windowing,
 };
 use crate::format::{KeyWriter, ValueWriter};
-use crate::row::{Column, Type};
-use crate::state::{Expiry, StoreId};
+use crate::row::Column;
+use crate::state::Expiry;
 
 #[derive(Debug)]
 pub struct Node {
@@ -48,6 +48,7 @@ pub enum Op {
     Join(Box<Join>),
     TopN(TopN),
     First(First),
+    Over(Over),
     /// The input's columns, then one for each expression.
     Compute(Vec<Expression>),
     Filter(Expression),
@@ -79,6 +80,7 @@ impl Op {
             | Self::Aggregate(Aggregate { keyed, .. })
             | Self::Session(Aggregate { keyed, .. }, _)
             | Self::TopN(TopN { keyed, .. })
+            | Self::Over(Over { keyed, .. })
             | Self::Prune(Prune { keyed, .. })
             | Self::First(First { keyed, .. }) => Some(keyed),
             Self::Join(join) => Some(&join.keyed),
@@ -97,48 +99,6 @@ impl Op {
             | Self::Index(_) => None,
         }
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Aggregate {
-    pub keyed: Keyed,
-    /// Holds the members of per-group collections, an entry each.
-    pub elements: StoreId,
-    pub calls: Vec<Call>,
-    /// Whether the input never retracts a row.
-    pub append_only: bool,
-    pub hop: Option<Hop>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub function: Function,
-    /// `None` for `count(*)`.
-    pub argument: Option<usize>,
-    pub argument_type: Type,
-    pub distinct: bool,
-    pub filter: Option<usize>,
-    /// The call's `ORDER BY`, then log order.
-    pub order: Vec<SortKey>,
-    /// Whether `order` depends on nothing but the argument.
-    pub ordered_by_argument: bool,
-    pub result: Column,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Function {
-    Count,
-    Sum,
-    Avg,
-    Min,
-    Max,
-    Variance { sample: bool },
-    Stddev { sample: bool },
-    BoolAnd,
-    BoolOr,
-    ArrayAgg,
-    First,
-    Last,
 }
 
 #[derive(Clone, Debug)]

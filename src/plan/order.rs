@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Clock, LEFT, Node, Op, Plan, RIGHT, RelationId, RelationRole};
+use super::{Clock, LEFT, Node, Op, OverMode, Plan, RIGHT, RelationId, RelationRole};
 
 /// Source topics that are read together.
 #[derive(Default)]
@@ -107,6 +107,7 @@ impl Plan {
         let mut timed = self.timings().map(|(node, _)| &self.nodes[node]).filter(|node| upstream.contains(&node.owner));
         timed.any(|node| match &node.op {
             Op::Latest(latest) => latest.ttl.is_some(),
+            Op::Over(over) => matches!(over.mode, OverMode::Final { .. }),
             Op::Delay(_) | Op::Join(_) | Op::Session(..) | Op::First(_) | Op::Scan(_) => true,
             Op::Source
             | Op::TrackEventTime(_)

@@ -6,7 +6,8 @@
 use std::fmt;
 
 use super::{
-    Aggregate, Call, Function, Indexing, Join, Journal, Keyed, LEFT, Method, Node, Op, Plan, RIGHT, RelationId, SortKey,
+    Aggregate, Call, Edge, Frame, FrameCall, FrameFunction, Function, Indexing, Join, Journal, Keyed, LEFT, Method,
+    Node, Op, Over, OverMode, Plan, RIGHT, RelationId, SortKey,
 };
 use crate::row::Column;
 use crate::state::{Expiry, StoreId, TimeField};
@@ -85,6 +86,7 @@ impl NodeStores<'_> {
                 self.add_keyed(kind, &top.keyed, value.concat());
                 self.add_backlog(top.backlog);
             }
+            Op::Over(over) => self.add_over(over),
             Op::First(first) => self.add_keyed("seen keys", &first.keyed, Vec::new()),
             Op::Materialize { keyed, row } => self.add_keyed("rows", keyed, self.columns(row)),
             Op::Prune(prune) => self.add_keyed("published keys", &prune.keyed, Vec::new()),
@@ -116,6 +118,39 @@ impl NodeStores<'_> {
         calls.push(input.to_owned());
         self.add_keyed(kind, &aggregate.keyed, calls);
         self.add_beside("elements", aggregate.elements, &aggregate.keyed, Vec::new());
+    }
+
+    fn add_over(&mut self, over: &Over) {
+        let calls = over.calls.iter().map(|call| format!("{} over {}", self.frame_call(call), self.frame(&call.frame)));
+        let value = [self.order(&over.order), self.columns(&over.log_order), self.columns(&over.row), calls.collect()];
+        self.add_keyed("ordered rows", &over.keyed, value.concat());
+        match over.mode {
+            OverMode::Revised { stale, backlog } => {
+                self.add_beside("stale rows", stale, &over.keyed, Vec::new());
+                self.add_backlog(backlog);
+            }
+            OverMode::Final { timers, .. } => self.add_beside("timers", timers, &over.keyed, Vec::new()),
+        }
+    }
+
+    fn frame_call(&self, FrameCall { function, call, .. }: &FrameCall) -> String {
+        match function {
+            FrameFunction::Aggregate => self.call(call),
+            FrameFunction::RowNumber => "row_number".to_owned(),
+            FrameFunction::Rank => "rank".to_owned(),
+            FrameFunction::DenseRank => "dense_rank".to_owned(),
+            FrameFunction::Nth(place) => format!("value {place} of {}", self.call(call)),
+        }
+    }
+
+    fn frame(&self, frame: &Frame<usize>) -> String {
+        let edges = [&frame.start, &frame.end].map(|edge| match edge {
+            Edge::Unbounded => "unbounded".to_owned(),
+            Edge::Rows(distance) => format!("row {distance}"),
+            Edge::Groups(distance) => format!("group {distance}"),
+            Edge::Value { value, .. } => self.column(0, *value),
+        });
+        edges.join(" to ")
     }
 
     fn add_join(&mut self, join: &Join) {
@@ -243,6 +278,9 @@ fn function_name(function: Function) -> &'static str {
         Function::ArrayAgg => "array_agg",
         Function::First => "first_value",
         Function::Last => "last_value",
+        Function::Covariance { .. } => "covariance",
+        Function::Percentile(_) => "percentile",
+        Function::Mode { .. } => "mode",
     }
 }
 

@@ -4,6 +4,7 @@
 //! [`packed`] bytes.
 
 mod batch;
+mod interval;
 mod list;
 mod pack;
 pub mod packed;
@@ -13,6 +14,7 @@ mod unpack;
 mod watermark;
 
 pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Origin, PackedRows, Weight, copies_of};
+pub use interval::{arrow_interval, interval_of, put_interval, unpack_interval};
 pub use list::{ChangeList, Chunk, RowChange};
 pub use pack::{ColumnPacker, RowPacker};
 pub use packed::Corrupt;

@@ -1,12 +1,13 @@
 //! Arrow columns to packed values.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, LargeStringArray, StringArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
-    TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
 };
 
+use super::interval::{interval_of, put_interval};
 use super::packed;
 
 /// One column, downcast once so that each row costs only a match.
@@ -23,6 +24,8 @@ enum Values<'a> {
     Double(&'a [f64]),
     Text(&'a StringArray),
     Bytes(&'a BinaryArray),
+    Json(&'a LargeStringArray),
+    Interval(&'a [IntervalMonthDayNano]),
     Array { offsets: &'a [i32], elements: RowPacker<'a> },
     Map { offsets: &'a [i32], keys: &'a StringArray, entries: RowPacker<'a> },
     Struct(RowPacker<'a>),
@@ -41,6 +44,8 @@ impl<'a> ColumnPacker<'a> {
             DataType::Float64 => Values::Double(array.as_primitive::<Float64Type>().values()),
             DataType::Utf8 => Values::Text(array.as_string()),
             DataType::Binary => Values::Bytes(array.as_binary()),
+            DataType::LargeUtf8 => Values::Json(array.as_string()),
+            DataType::Interval(_) => Values::Interval(array.as_primitive::<IntervalMonthDayNanoType>().values()),
             DataType::List(_) => {
                 let list = array.as_list::<i32>();
                 Values::Array { offsets: list.value_offsets(), elements: RowPacker::new([list.values()]) }
@@ -101,6 +106,8 @@ impl<'a> ColumnPacker<'a> {
             Values::Double(values) => packed::put_double(out, values[row]),
             Values::Text(values) => packed::put_bytes(out, values.value(row).as_bytes()),
             Values::Bytes(values) => packed::put_bytes(out, values.value(row)),
+            Values::Json(values) => packed::put_bytes(out, values.value(row).as_bytes()),
+            Values::Interval(values) => put_interval(out, interval_of(values[row])),
             // Sorted by key, so that equal maps get equal bytes.
             Values::Map { offsets, keys, entries } => packed::put_nested(out, |out| {
                 let mut order: Vec<usize> = (offsets[row] as usize..offsets[row + 1] as usize).collect();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type, IntervalUnit, TimeUnit};
 
 pub const UTC: &str = "+00:00";
 
@@ -23,6 +23,9 @@ pub enum Type {
     Date,
     Time,
     Timestamp,
+    Interval,
+    /// Held as the text that PostgreSQL gives a `jsonb`.
+    Json,
     Array(Box<Type>),
     /// Keys are always text.
     Map(Box<Type>),
@@ -87,6 +90,8 @@ impl Type {
             Self::Date => DataType::Date32,
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
+            Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::Json => DataType::LargeUtf8,
             Self::Array(element) => DataType::List(element.element_field()),
             Self::Map(value) => DataType::Map(value.entries_field(), false),
             Self::Struct(fields) => DataType::Struct(fields.iter().map(Column::field).collect()),
@@ -107,7 +112,9 @@ impl Type {
                 let precision = (whole_digits + i16::from(scale)).clamp(1, Self::MAX_PRECISION.into());
                 Self::Decimal { precision: precision as u8, scale }
             }
-            A::Null | A::Utf8 | A::LargeUtf8 | A::Utf8View => Self::Text,
+            A::Null | A::Utf8 | A::Utf8View => Self::Text,
+            A::LargeUtf8 => Self::Json,
+            A::Interval(_) => Self::Interval,
             A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => Self::Bytes,
             A::Date32 | A::Date64 => Self::Date,
             A::Time32(_) | A::Time64(_) => Self::Time,
@@ -167,6 +174,8 @@ impl fmt::Display for Type {
             Self::Date => f.write_str("date"),
             Self::Time => f.write_str("time"),
             Self::Timestamp => f.write_str("timestamp"),
+            Self::Interval => f.write_str("interval"),
+            Self::Json => f.write_str("json"),
             Self::Array(element) => write!(f, "array<{element}>"),
             Self::Map(value) => write!(f, "map<text,{value}>"),
             Self::Struct(fields) => {

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryBuilder, BooleanArray, Float64Builder, ListArray, MapArray,
-    NullBufferBuilder, PrimitiveBuilder, StringArray, StructArray,
+    ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryBuilder, BooleanArray, Float64Builder, IntervalMonthDayNanoArray,
+    ListArray, MapArray, NullBufferBuilder, PrimitiveBuilder, StringArray, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::cast;
 use arrow::datatypes::{
-    Date32Type, Decimal128Type, Int32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
+    Date32Type, Decimal128Type, Int32Type, Int64Type, IntervalMonthDayNano, Time64MicrosecondType,
+    TimestampMicrosecondType,
 };
 use arrow::error::ArrowError;
 
+use super::interval::{arrow_interval, unpack_interval};
 use super::packed;
 use super::packed::{Corrupt, Value, WRONG_TYPE};
 use super::{Column, Type};
@@ -32,6 +35,8 @@ pub fn column(ty: &Type, rows: &mut [&[u8]]) -> Result<ArrayRef, Corrupt> {
         Type::Double => doubles(rows)?,
         Type::Text => Arc::new(StringArray::try_from_binary(bytes(rows)?).map_err(invalid)?),
         Type::Bytes => Arc::new(bytes(rows)?),
+        Type::Json => cast(&column(&Type::Text, rows)?, &ty.arrow()).map_err(invalid)?,
+        Type::Interval => Arc::new(rows.iter_mut().map(interval).collect::<Result<IntervalMonthDayNanoArray, _>>()?),
         Type::Array(element) => {
             let Repeated { offsets, mut elements, nulls } = repeated(rows, 1)?;
             let values = column(element, &mut elements)?;
@@ -66,6 +71,11 @@ fn nested<'a>(row: &mut &'a [u8]) -> Result<Option<&'a [u8]>, Corrupt> {
         Value::Nested(values) => Ok(Some(values)),
         _ => Err(WRONG_TYPE),
     }
+}
+
+fn interval(row: &mut &[u8]) -> Result<Option<IntervalMonthDayNano>, Corrupt> {
+    let Some(parts) = nested(row)? else { return Ok(None) };
+    arrow_interval(unpack_interval(parts)?).map(Some).map_err(|_| WRONG_TYPE)
 }
 
 fn integers<T>(ty: &Type, rows: &mut [&[u8]]) -> Result<ArrayRef, Corrupt>

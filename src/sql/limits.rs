@@ -13,7 +13,7 @@ const MAX_TYPE_DEPTH: usize = 64;
 const MAX_CONSTANT_BYTES: usize = 64 << 20;
 
 thread_local! {
-    /// DataFusion's planner binds calls too, and has no way to pass a budget on to them.
+    /// Every function that is bound can add to it, so it is not passed to each.
     static CONSTANT_BYTES: Cell<usize> = const { Cell::new(0) };
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
     /// What the functions of the expression that is being evaluated may still make, if that is limited.

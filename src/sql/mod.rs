@@ -1,33 +1,32 @@
-//! SQL to a [`Plan`]. DataFusion parses the queries and finds their columns. The types, the values and what is stored
-//! are ours to decide.
+//! SQL to a [`Plan`]: `syntax` parses it, `binder` gives it a meaning, `planner` improves it, and `lower` chooses
+//! what is stored.
 
 pub mod adhoc;
+mod binder;
 mod binding;
 mod compile;
 mod functions;
 mod graph;
 mod limits;
+mod logical;
 mod lower;
+mod planner;
 mod problem;
 mod row_filter;
 pub mod sqlstate;
 mod syntax;
 #[cfg(test)]
 mod tests;
-mod typing;
-mod values;
 
 use std::collections::HashSet;
 
 pub use adhoc::Session;
-pub use binding::parameters::interval_of;
+
 pub use binding::sql_type::SqlType;
 pub use compile::relations::Streams;
 pub use limits::with_value_bytes;
 pub use problem::Problem;
 pub use row_filter::{Comparison, RowFilter};
-pub use values::datetime::Interval;
-pub use values::numeric::double_text;
 
 use self::compile::relations::Relations;
 use self::compile::whole_plan;

@@ -1,11 +1,11 @@
 //! What is wrong with a piece of SQL, and where.
 
-use datafusion_common::{DataFusionError, SchemaError};
-use datafusion_sql::sqlparser::tokenizer::Span as SqlSpan;
+use datafusion_common::DataFusionError;
+use sqlparser::tokenizer::Span as SqlSpan;
 
 use super::sqlstate;
 use crate::row::in_our_words;
-use crate::topology::{Diagnostics, Scalar, Span, did_you_mean};
+use crate::topology::{Diagnostics, Scalar, Span};
 
 /// A line and a column of the SQL text, both from 1.
 type Location = (u64, u64);
@@ -59,6 +59,11 @@ impl Problem {
         self
     }
 
+    /// The same, unless it has a place already.
+    pub fn or_at(self, span: impl Into<Option<SqlSpan>>) -> Self {
+        if matches!(self.place, Place::Unknown) { self.at(span) } else { self }
+    }
+
     pub fn in_file(mut self, span: &Span) -> Self {
         self.place = Place::InFile(span.clone());
         self
@@ -83,11 +88,6 @@ impl Problem {
         problem
     }
 
-    /// One for each of the errors that DataFusion gathered.
-    pub fn all_of(error: &DataFusionError) -> Vec<Self> {
-        error.iter().map(Self::from).collect()
-    }
-
     pub fn report(self, sql: &Scalar, file: &str, diagnostics: &mut Diagnostics) {
         let offset = |(line, column): Location| {
             let start: usize = sql.text.split_inclusive('\n').take(line as usize - 1).map(str::len).sum();
@@ -107,7 +107,7 @@ impl Problem {
     }
 }
 
-/// DataFusion gives no place for an error in a call. If the function is called only once, that is the place.
+/// A logical plan has no places. If the function that a message names is called only once, that is the place.
 /// The same goes for a quoted phrase, such as `ORDER BY`, that starts the message.
 fn call_named_in(message: &str, sql: &str) -> Option<Span> {
     let name = &message.split(['\'', '`']).nth(1)?.to_ascii_lowercase();
@@ -123,51 +123,9 @@ fn call_named_in(message: &str, sql: &str) -> Option<Span> {
     is_only.then_some(first..first + name.len())
 }
 
-impl From<&DataFusionError> for Problem {
-    fn from(error: &DataFusionError) -> Self {
-        let diagnostic = error.diagnostic();
-        let root = error.find_root();
-        let text = match diagnostic {
-            Some(diagnostic) => diagnostic.message.clone(),
-            None => root.message().into_owned(),
-        };
-        let first_line = format!("{:.400}", in_our_words(text.lines().next().unwrap_or_default()));
-        let mut problem = Self::new(first_line, "check the names and types here; `CAST(x AS type)` converts a value");
-        if let Some(diagnostic) = diagnostic {
-            let notes = diagnostic.notes.iter().map(|note| &note.message);
-            let hints: Vec<&str> =
-                notes.chain(diagnostic.helps.iter().map(|help| &help.message)).map(String::as_str).collect();
-            if !hints.is_empty() {
-                problem.hint = in_our_words(&hints.join("; ")).replace("ANY_VALUE", "first_value");
-            }
-            let place = diagnostic.span.or_else(|| diagnostic.notes.iter().find_map(|note| note.span));
-            if let Some(span) = place.filter(|span| span.start.line > 0) {
-                problem.place = Place::InSql((span.start.line, span.start.column), (span.end.line, span.end.column));
-            }
-        }
-        problem.code = match root {
-            DataFusionError::NotImplemented(_) => sqlstate::UNSUPPORTED,
-            DataFusionError::SchemaError(error, _) => match **error {
-                SchemaError::FieldNotFound { .. } => sqlstate::UNKNOWN_COLUMN,
-                _ => sqlstate::AMBIGUOUS_COLUMN,
-            },
-            _ => sqlstate::INVALID_QUERY,
-        };
-        if let DataFusionError::SchemaError(schema_error, _) = root
-            && let SchemaError::FieldNotFound { field, valid_fields } = &**schema_error
-        {
-            problem.message = format!("unknown column `{}`", field.flat_name());
-            let mut known: Vec<&str> = valid_fields.iter().map(|column| column.name.as_str()).collect();
-            known.sort_unstable();
-            known.dedup();
-            problem.hint = did_you_mean(&field.name, known);
-        }
-        problem
-    }
-}
-
 impl From<DataFusionError> for Problem {
     fn from(error: DataFusionError) -> Self {
-        Self::from(&error)
+        let message = in_our_words(error.find_root().message().lines().next().unwrap_or_default());
+        Self::new(format!("{message:.400}"), "check the names and types here; `CAST(x AS type)` converts a value")
     }
 }

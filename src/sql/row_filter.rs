@@ -2,14 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use datafusion_common::DFSchema;
-use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value, visit_expressions};
+use arrow::datatypes::Schema;
+use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value, visit_expressions};
 
+use super::binder::bind_expression;
+use super::binding::physical;
+use super::logical::Variable;
 use super::syntax::expansion::planned_size;
-use super::syntax::names::Names;
-use super::syntax::parse;
-use super::typing::catalog::{Catalog, schema_of};
-use super::typing::physical;
+use super::syntax::{parse, simplify};
 use super::{Problem, limits};
 use crate::plan::Expression;
 use crate::row::{Column, Type, find_name};
@@ -57,16 +57,15 @@ impl RowFilter {
         gather(&expr, columns, &mut implied);
 
         limits::reset_constant_bytes();
-        let mut names = Names::default();
-        names.declare(columns);
-        names.rewrite(&mut expr);
+        simplify(&mut expr);
         let plan = || -> Result<Expression, Problem> {
-            let schema = DFSchema::try_from(schema_of(columns, &names))?;
-            let logical = Catalog::default().plan_expression(expr, &schema)?;
+            let logical = bind_expression(&expr, columns)?;
             if logical.ty != Type::Boolean.into() {
                 return Err(Problem::new("it is not a condition", "compare a column with a value"));
             }
-            physical::compile(logical.expr, "where", schema.as_arrow().clone(), &Type::Boolean)
+            let fields =
+                columns.iter().enumerate().map(|(place, column)| column.field().with_name(Variable(place).name()));
+            physical::compile(logical.expr, "where", Schema::new(Vec::from_iter(fields)), &Type::Boolean)
         };
         Ok(Self { predicate: plan().map_err(|problem| explain(vec![problem]))?, implied })
     }

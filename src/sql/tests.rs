@@ -113,7 +113,7 @@ fn refusals_speak_of_what_was_written() {
     assert_refused(&select("array_concat(ss, 1)"), "`array_concat` cannot take");
     assert_refused(&select("MAP {1: 2}"), "keys must be text");
     assert_refused(&select("range(0, 5, 0)"), "step can't be 0");
-    assert_refused("SELECT count(*) AS c FROM t GROUP BY at - st.ts", "`at - st.ts` is an interval");
+    assert_refused("SELECT count(*) AS c, at - st.ts AS late FROM t GROUP BY n", "`at` must appear in GROUP BY");
 }
 
 #[test]

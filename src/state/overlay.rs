@@ -218,8 +218,15 @@ impl Overlay {
     }
 }
 
-impl Scan for Overlay {
-    fn scan(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()> {
+impl Overlay {
+    /// As [`Scan::scan`], from the last key to the first.
+    pub fn scan_back(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()> {
+        self.merge(from, to, true, visit)
+    }
+
+    /// Visits the stored entries and the writes together, in key order. A write hides the stored entry with its key.
+    #[inline]
+    fn merge(&self, from: &[u8], to: &[u8], is_backward: bool, visit: &mut Visit) -> Result<()> {
         let unwritten = Written::default();
         let Written { ids, scanned, .. } = self.written.get(&StoreId::of(from)).unwrap_or(&unwritten);
         let unindexed = &ids[scanned.borrow().len()..];
@@ -227,12 +234,17 @@ impl Scan for Overlay {
             scanned.borrow_mut().extend(unindexed.iter().map(|&id| (self.cache.key(id).to_vec(), id)));
         }
         let scanned = scanned.borrow();
-        let mut written = scanned.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to))).peekable();
-        let mut cursor = if self.is_past_the_end(from)? { Cursor::empty() } else { self.store.cursor(from, to) };
+        let mut range = scanned.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to)));
+        let mut written = std::iter::from_fn(|| if is_backward { range.next_back() } else { range.next() }).peekable();
+        let mut cursor = match is_backward {
+            _ if self.is_past_the_end(from)? => Cursor::empty(),
+            true => self.store.reverse_cursor(from, to),
+            false => self.store.cursor(from, to),
+        };
+        let is_no_later = |key: &[u8], stored: &[u8]| if is_backward { key >= stored } else { key <= stored };
         loop {
-            // Merges the two in key order. A write hides the stored entry with its key.
             let stored = cursor.entry()?;
-            let write = written.next_if(|(key, _)| stored.is_none_or(|(stored, _)| key.as_slice() <= stored));
+            let write = written.next_if(|(key, _)| stored.is_none_or(|(stored, _)| is_no_later(key, stored)));
             let (key, value) = match (write, stored) {
                 (Some((key, &id)), _) => (key.as_slice(), self.cache.value(id)),
                 (None, Some((key, value))) => (key, Some(value)),
@@ -247,5 +259,11 @@ impl Scan for Overlay {
                 cursor.advance();
             }
         }
+    }
+}
+
+impl Scan for Overlay {
+    fn scan(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()> {
+        self.merge(from, to, false, visit)
     }
 }

@@ -308,11 +308,21 @@ impl Store {
     pub(super) fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
         Cursor::at(self.db.raw_iterator_opt(ending_at(to)), from)
     }
+
+    pub(super) fn reverse_cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
+        Cursor::at_last(self.db.raw_iterator_opt(between(from, to)))
+    }
 }
 
 fn ending_at(to: &[u8]) -> ReadOptions {
     let mut options = ReadOptions::default();
     options.set_iterate_upper_bound(to);
+    options
+}
+
+fn between(from: &[u8], to: &[u8]) -> ReadOptions {
+    let mut options = ending_at(to);
+    options.set_iterate_lower_bound(from);
     options
 }
 
@@ -330,11 +340,7 @@ impl Snapshot<'_> {
 
     /// From the last key in `from..to` to the first.
     pub fn reverse_cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
-        let mut options = ending_at(to);
-        options.set_iterate_lower_bound(from);
-        let mut iterator = self.0.raw_iterator_opt(options);
-        iterator.seek_to_last();
-        Cursor::Reverse(iterator)
+        Cursor::at_last(self.0.raw_iterator_opt(between(from, to)))
     }
 
     /// Over one key. Unlike a range, that can pass over the files whose filters lack it.
@@ -384,6 +390,11 @@ impl<'a> Cursor<'a> {
     fn at(mut iterator: DBRawIterator<'a>, from: &[u8]) -> Self {
         iterator.seek(from);
         Self::Range(iterator)
+    }
+
+    fn at_last(mut iterator: DBRawIterator<'a>) -> Self {
+        iterator.seek_to_last();
+        Self::Reverse(iterator)
     }
 
     pub fn entry(&self) -> Result<Option<(&[u8], &[u8])>> {

@@ -4,7 +4,7 @@ use super::did_you_mean;
 use crate::row::{Column, Type};
 
 const MAX_DEPTH: usize = 32;
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 15] = [
     "boolean",
     "int",
     "bigint",
@@ -15,6 +15,8 @@ const NAMES: [&str; 13] = [
     "date",
     "time",
     "timestamp",
+    "interval",
+    "json",
     "array",
     "map",
     "struct",
@@ -105,6 +107,8 @@ impl<'a> Parser<'a> {
             "text" | "string" | "varchar" | "char" | "character" => self.skip_modifiers(Type::Text)?,
             "bytes" | "bytea" | "binary" | "varbinary" | "blob" => self.skip_modifiers(Type::Bytes)?,
             "date" => Type::Date,
+            "interval" => Type::Interval,
+            "json" | "jsonb" => Type::Json,
             "time" => self.skip_modifiers(Type::Time)?,
             "timestamp" | "timestamptz" | "timestamp_ltz" | "datetime" => self.skip_modifiers(Type::Timestamp)?,
             "array" | "list" => self.enclosed(|parser| Ok(Type::Array(Box::new(parser.ty(depth + 1)?))))?,

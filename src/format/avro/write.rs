@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::row::packed;
 use crate::row::packed::{Value, WRONG_TYPE};
-use crate::row::{Column, Corrupt, Type};
+use crate::row::{Column, Corrupt, Type, unpack_interval};
 
 /// Starts the registry's header, before the schema's id.
 const MAGIC_BYTE: u8 = 0;
@@ -62,7 +62,7 @@ fn schema(path: &str, ty: &Type) -> Result<serde_json::Value, String> {
         Type::Decimal { precision, scale } => {
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         }
-        Type::Text => json!("string"),
+        Type::Text | Type::Json | Type::Interval => json!("string"),
         Type::Bytes => json!("bytes"),
         Type::Date => json!({"type": "int", "logicalType": "date"}),
         Type::Time => json!({"type": "long", "logicalType": "time-micros"}),
@@ -115,6 +115,7 @@ fn write(ty: &Type, input: &mut &[u8], out: &mut Vec<u8>) -> Result<(), Corrupt>
         (_, Value::Integer(value)) => put_long(value.try_into().map_err(|_| WRONG_TYPE)?, out),
         (_, Value::Double(value)) => out.extend(value.to_le_bytes()),
         (_, Value::Bytes(bytes)) => put_bytes(&bytes, out),
+        (Type::Interval, Value::Nested(parts)) => put_bytes(unpack_interval(parts)?.to_string().as_bytes(), out),
         (Type::Array(element), Value::Nested(elements)) => {
             put_block(elements, out, |item, out| write(element, item, out))?
         }

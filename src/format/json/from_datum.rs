@@ -59,6 +59,11 @@ impl ValueReader {
                 self.read_string(text, out)?;
             }
             (_, _, Datum::Text(text)) => self.read_string(text, out)?,
+            (Type::Json, ..) => {
+                let mut json = Vec::new();
+                datum.write_json(&mut json)?;
+                self.read_text(&String::from_utf8_lossy(&json), out)?;
+            }
             (Type::Bytes, ..) => {
                 return Err(text::refusal(&self.ty, &datum.text()?, "it is neither bytes nor a string"));
             }

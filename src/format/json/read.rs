@@ -137,6 +137,9 @@ impl ValueReader {
     /// Reads what a string holds.
     #[inline]
     pub(super) fn read_string(&mut self, text: &str, out: &mut Vec<u8>) -> Result<(), Malformed> {
+        if self.ty == Type::Json {
+            return self.read_string_as_json(text, out);
+        }
         text::refuse_compact(&self.ty, text)?;
         if !matches!(self.inside, Inside::Nothing) && !text.trim().is_empty() {
             let is_json = text.trim_start().starts_with(['{', '[']) || text.trim() == "null";
@@ -145,6 +148,15 @@ impl ValueReader {
             }
         }
         self.read_field(text, out)
+    }
+
+    /// Producers often put a document in a string, and Debezium always does.
+    fn read_string_as_json(&mut self, text: &str, out: &mut Vec<u8>) -> Result<(), Malformed> {
+        let may_be_document = self.conventions.debezium.is_some() || text.trim_start().starts_with(['{', '[']);
+        if may_be_document && serde_json::from_str::<&RawValue>(text).is_ok() {
+            return self.read_text(text, out);
+        }
+        self.read_text(&serde_json::to_string(text).map_err(invalid)?, out)
     }
 
     #[cold]

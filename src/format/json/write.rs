@@ -103,7 +103,7 @@ fn write_any(ty: &Type, input: &mut &[u8], out: &mut Vec<u8>) -> Result<(), Corr
             // JSON has no NaN and no infinity, so those go as strings.
             let is_bare = match value {
                 Value::Double(value) => value.is_finite(),
-                _ => ty.is_number() || *ty == Type::Boolean,
+                _ => ty.is_number() || matches!(ty, Type::Boolean | Type::Json),
             };
             if is_bare {
                 text::write(ty, &value, out)?;

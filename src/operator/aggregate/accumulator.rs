@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::moments::Moments;
+use super::percentile::Position;
 use crate::operator::Pending;
 use crate::plan::{Call, Function};
 use crate::row::{Corrupt, Weight, packed};
@@ -26,6 +27,10 @@ pub enum Strategy {
     List,
     /// An entry for each value, holding where it first came: `array_agg(DISTINCT x)` on a stream.
     FirstSeen,
+    /// An entry for each value, and the place among them of the one that is wanted.
+    Percentile,
+    /// An entry for each value, another for it by its count, and the least of those.
+    Mode,
 }
 
 impl Strategy {
@@ -35,6 +40,8 @@ impl Strategy {
             Function::Min | Function::Max | Function::First | Function::Last => Self::RetractableLeast,
             Function::ArrayAgg if call.distinct && append_only && !call.ordered_by_argument => Self::FirstSeen,
             Function::ArrayAgg => Self::List,
+            Function::Percentile(_) => Self::Percentile,
+            Function::Mode { .. } => Self::Mode,
             _ if call.distinct => Self::DistinctMoments,
             Function::Count => Self::Count,
             _ => Self::Moments,
@@ -47,7 +54,9 @@ impl Strategy {
 
     pub fn empty_delta(self) -> Accumulator {
         match self {
-            Self::DistinctMoments | Self::RetractableLeast | Self::List => Accumulator::Weights(Box::default()),
+            Self::DistinctMoments | Self::RetractableLeast | Self::List | Self::Percentile | Self::Mode => {
+                Accumulator::Weights(Box::default())
+            }
             Self::FirstSeen => Accumulator::FirstSeen(BTreeMap::new()),
             Self::Count | Self::Moments | Self::Least => self.empty_state(),
         }
@@ -57,7 +66,8 @@ impl Strategy {
         match self {
             Self::Count | Self::List | Self::FirstSeen => Accumulator::Count(0),
             Self::Moments | Self::DistinctMoments => Accumulator::Moments(Moments::default()),
-            Self::Least | Self::RetractableLeast => Accumulator::Least(Vec::new()),
+            Self::Least | Self::RetractableLeast | Self::Mode => Accumulator::Least(Vec::new()),
+            Self::Percentile => Accumulator::Position(Box::default()),
         }
     }
 }
@@ -72,6 +82,7 @@ pub enum Accumulator {
     Weights(Box<Pending<Weight>>),
     /// Each value's least sort key.
     FirstSeen(BTreeMap<Vec<u8>, Vec<u8>>),
+    Position(Box<Position>),
 }
 
 pub fn keep_least(least: &mut Vec<u8>, element: &[u8]) {
@@ -112,6 +123,7 @@ impl Accumulator {
         match self {
             Self::Count(count) => packed::put_integer(out, *count),
             Self::Moments(moments) => moments.put(out),
+            Self::Position(position) => position.put(out),
             Self::Least(element) => packed::put_blob(out, element),
             Self::Weights(weights) => {
                 let changed = weights.iter().filter(|(_, weight)| **weight != 0);
@@ -136,6 +148,7 @@ impl Accumulator {
         match self {
             Self::Count(count) => *count = packed::take_integer(input)?,
             Self::Moments(moments) => *moments = Moments::read(input)?,
+            Self::Position(position) => **position = Position::read(input)?,
             Self::Least(element) => *element = packed::take_blob(input)?.to_vec(),
             Self::Weights(weights) => {
                 for _ in 0..packed::take_integer::<u64>(input)? {
@@ -157,7 +170,7 @@ impl Accumulator {
 
     pub fn heap_bytes(&self) -> usize {
         match self {
-            Self::Count(_) | Self::Moments(_) => 0,
+            Self::Count(_) | Self::Moments(_) | Self::Position(_) => 0,
             Self::Least(element) => element.len(),
             Self::Weights(weights) => weights.keys().map(|element| element.len() + ELEMENT_OVERHEAD).sum(),
             Self::FirstSeen(seen) => {

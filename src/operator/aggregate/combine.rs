@@ -109,7 +109,7 @@ impl Combiner {
 fn add_rows(call: &Call, changes: &Batch, slots: &[usize], deltas: &mut [Accumulator]) -> usize {
     let filter = call.filter.map(|column| changes.columns[column].as_boolean());
     let argument = call.argument.map(|column| ColumnPacker::new(&changes.columns[column]));
-    let is_ordered = matches!(call.function, Function::ArrayAgg | Function::First | Function::Last);
+    let is_ordered = call.function.is_ordered();
     let order = SortKeys::new(&call.order, changes);
     let mut element = Vec::new();
     let mut sort_key = Vec::new();
@@ -126,9 +126,7 @@ fn add_rows(call: &Call, changes: &Batch, slots: &[usize], deltas: &mut [Accumul
         match (&mut deltas[slot], &argument) {
             (Accumulator::Count(count), _) => *count += weight,
             (Accumulator::Moments(moments), Some(argument)) => {
-                let number =
-                    argument.integer(row).map(Number::Integer).or_else(|| argument.double(row).map(Number::Double));
-                moments.add(number, weight, call.function);
+                moments.add(Number::at(argument, row, call.function), weight, call.function);
             }
             (Accumulator::FirstSeen(seen), Some(argument)) => {
                 element.clear();
@@ -153,7 +151,7 @@ fn add_rows(call: &Call, changes: &Batch, slots: &[usize], deltas: &mut [Accumul
                 }
                 let value_start = element.len();
                 argument.put(row, &mut element);
-                if matches!(call.function, Function::Max | Function::Last) {
+                if call.function.is_descending() {
                     packed::invert(&mut element[value_start..]);
                 }
                 added_bytes += add_element(delta, &element, weight);
@@ -166,12 +164,12 @@ fn add_rows(call: &Call, changes: &Batch, slots: &[usize], deltas: &mut [Accumul
 
 /// The packed value that an element stands for.
 pub fn put_value_of(function: Function, mut element: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    if matches!(function, Function::ArrayAgg | Function::First | Function::Last) {
+    if function.is_ordered() {
         packed::take(&mut element)?;
     }
     let start = out.len();
     out.extend_from_slice(element);
-    if matches!(function, Function::Max | Function::Last) {
+    if function.is_descending() {
         packed::invert(&mut out[start..]);
     }
     Ok(())

@@ -6,12 +6,13 @@ use smallvec::SmallVec;
 
 use super::accumulator::{Accumulator, Strategy, keep_least, put_state};
 use super::combine::put_value_of;
+use super::elements::{Elements, in_order};
 use super::moments::Number;
 use crate::operator::Pending;
-use crate::operator::weights::add_stored;
-use crate::plan::{Aggregate, Call};
+use crate::operator::weights::{add_stored, packed_weight};
+use crate::plan::{Aggregate, Call, Function};
 use crate::row::{Corrupt, MAX_VALUE_BYTES, Weight, packed};
-use crate::state::{Overlay, Result, Scan, sort_by_key};
+use crate::state::{Overlay, Result, Scan};
 
 pub struct Groups {
     pub(super) plan: Aggregate,
@@ -30,66 +31,6 @@ impl GroupState {
         put_state(self.rows, &self.accumulators, buffer);
         buffer
     }
-}
-
-/// The keys of one call's elements in one group.
-struct Elements {
-    prefix: Vec<u8>,
-}
-
-impl Elements {
-    fn key(&self, element: &[u8]) -> Vec<u8> {
-        [&self.prefix, element].concat()
-    }
-
-    /// Visits the elements from `first` on, each with its entry's value.
-    fn scan(&self, state: &dyn Scan, first: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result<()> {
-        state.scan(&self.key(first), &self.key(&[packed::AFTER]), &mut |key, value| {
-            visit(&key[self.prefix.len()..], value)
-        })
-    }
-
-    /// Applies the weights, and tells `on_change` of each element that came (1) or went (-1).
-    fn add(
-        &self,
-        weights: &Pending<Weight>,
-        state: &mut Overlay,
-        mut on_change: impl FnMut(&[u8], Weight) -> Result<()>,
-    ) -> Result<()> {
-        for (element, weight) in in_order(weights) {
-            let before = add_stored(state, &self.key(element), weight)?;
-            if before == 0 || before + weight == 0 {
-                on_change(element, weight.signum())?;
-            }
-        }
-        Ok(())
-    }
-
-    /// As [`Self::add`], where nothing is retracted. Copies then do not matter, so a known element needs no write.
-    fn add_new(
-        &self,
-        weights: &Pending<Weight>,
-        state: &mut Overlay,
-        mut on_change: impl FnMut(&[u8], Weight) -> Result<()>,
-    ) -> Result<()> {
-        let once = packed::integer(1);
-        for (element, _) in in_order(weights) {
-            let key = self.key(element);
-            if state.get(&key)?.is_none() {
-                state.put(&key, &once);
-                on_change(element, 1)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The elements whose weights change.
-fn in_order(weights: &Pending<Weight>) -> Vec<(&[u8], Weight)> {
-    let changed = weights.iter().filter(|(_, weight)| **weight != 0);
-    let mut changed = Vec::from_iter(changed.map(|(element, &weight)| (element.as_slice(), weight)));
-    sort_by_key(&mut changed, |&(element, _)| element);
-    changed
 }
 
 impl Groups {
@@ -119,6 +60,11 @@ impl Groups {
         Elements { prefix }
     }
 
+    /// For `mode`. They are under the number of a call that there is not.
+    fn elements_by_count(&self, key: &[u8], call: usize) -> Elements {
+        self.elements(key, self.strategies.len() + call)
+    }
+
     /// Moves `deltas` into a group's state and its elements.
     pub(super) fn merge(
         &self,
@@ -137,6 +83,17 @@ impl Groups {
                         moments.add(Number::of(&packed::take(&mut value)?), sign, self.plan.calls[call].function);
                         Ok(())
                     })?;
+                }
+                (Accumulator::Position(position), Accumulator::Weights(weights))
+                    if let Function::Percentile(percentile) = self.plan.calls[call].function =>
+                {
+                    position.merge(percentile, &weights, &self.elements(key, call), state)?;
+                }
+                (Accumulator::Least(least), Accumulator::Weights(weights))
+                    if self.strategies[call] == Strategy::Mode =>
+                {
+                    let by_count = add_counted(&weights, &self.elements(key, call), state)?;
+                    merge_least(least, &by_count, &self.elements_by_count(key, call), state)?;
                 }
                 (Accumulator::Least(least), Accumulator::Weights(weights)) => {
                     merge_least(least, &weights, &self.elements(key, call), state)?;
@@ -186,6 +143,13 @@ impl Groups {
                 }
                 Ok(true)
             })?;
+            if *strategy == Strategy::Mode {
+                let by_count = self.elements_by_count(key, call);
+                by_count.scan(state, &[], |element, _| {
+                    keys.push(by_count.key(element));
+                    Ok(true)
+                })?;
+            }
             for key in keys {
                 state.delete(&key);
             }
@@ -216,6 +180,14 @@ impl Groups {
                     Ok(count) => packed::put_integer(out, count),
                     Err(_) => return Ok(Err(overflow(call))),
                 },
+                (_, Accumulator::Position(position)) if let Function::Percentile(percentile) = call.function => {
+                    position.put_result(percentile, out)?;
+                }
+                (Strategy::Mode, Accumulator::Least(counted)) if !counted.is_empty() => {
+                    let mut element = counted.as_slice();
+                    packed::skip(&mut element)?;
+                    put_value_of(call.function, element, out)?;
+                }
                 (_, Accumulator::Least(element)) if !element.is_empty() => put_value_of(call.function, element, out)?,
                 (_, Accumulator::Moments(moments)) => {
                     if moments.put_result(call, out).is_none() {
@@ -273,6 +245,20 @@ impl Groups {
 
 fn overflow(call: &Call) -> String {
     format!("{}: the result overflows {}", call.result.name, call.result.ty)
+}
+
+/// Applies the weights. Gives the changes to the same elements with their counts before them, negated.
+fn add_counted(weights: &Pending<Weight>, elements: &Elements, state: &mut Overlay) -> Result<Pending<Weight>> {
+    let mut by_count = Pending::default();
+    for (element, weight) in in_order(weights) {
+        let before = add_stored(state, &elements.key(element), weight)?;
+        for (count, sign) in [(before, -1), (before + weight, 1)] {
+            if count > 0 {
+                by_count.insert([&packed_weight(-count), element].concat().into(), sign);
+            }
+        }
+    }
+    Ok(by_count)
 }
 
 fn merge_least(least: &mut Vec<u8>, weights: &Pending<Weight>, elements: &Elements, state: &mut Overlay) -> Result<()> {

@@ -11,15 +11,18 @@
 
 mod accumulator;
 mod combine;
+mod elements;
 mod exact;
 mod groups;
 mod hop;
 mod moments;
+mod percentile;
 mod session;
 
 pub use self::groups::Groups;
 pub use self::hop::Hopping;
 pub use self::moments::{Moments, Number};
+pub use self::percentile::put_percentile;
 pub use self::session::Sessionizer;
 
 use self::combine::Combiner;

@@ -106,7 +106,8 @@ pub fn pack_changes(
     };
     let keys = rows.packer(&own.key);
     let entries = rows.packer(&[own.time.as_slice(), header, &own.row].concat());
-    let nulls: Vec<_> = own.key.iter().chain(&own.time).filter_map(|&column| rows.columns[column].nulls()).collect();
+    let nulls: Vec<_> =
+        own.key[plan.null_safe..].iter().chain(&own.time).filter_map(|&column| rows.columns[column].nulls()).collect();
     let mut output = Output::new(plan);
     let only_row = rows.packer(&own.row);
     let mut bytes = Vec::new();

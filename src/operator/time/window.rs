@@ -146,6 +146,19 @@ impl Operator for Windowing {
             let prior = priors.filter(|priors| priors.is_valid(row)).map(|priors| priors.value(row));
             let watermark = closed.max(prior);
             let cutoff = self.lateness.zip(watermark).map(|(lateness, at)| at.saturating_sub(lateness.grace));
+            if let Some([start, end]) = self.given.map(|columns| columns.map(|column| input.times(column).value(row))) {
+                if Some(end) <= cutoff {
+                    refused.push(Refusal::late(
+                        row,
+                        time,
+                        watermark,
+                        &format!(" for the window that ends at {}", shown(end)),
+                    ));
+                } else {
+                    windows.push(row, start, end);
+                }
+                continue;
+            }
             let Shape::Fixed { size, slide, is_spread } = self.shape else {
                 if Some(time) < cutoff {
                     refused.push(Refusal::late(row, time, watermark, ""))

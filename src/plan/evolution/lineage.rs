@@ -74,6 +74,9 @@ pub struct TopicStart {
     pub offsets: Vec<i64>,
 }
 
+/// Places among a join's inputs, as they are written. Each pair is joined, and the result takes the place of the first.
+pub type JoinOrder = Vec<(usize, usize)>;
+
 /// One build of a source's or view's state, from its backfill until it is rebuilt.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Build {
@@ -100,6 +103,9 @@ pub struct Build {
     /// The epoch that added each of a table's indexes, by the index's signature.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub indexes: BTreeMap<String, u32>,
+    /// For a view: one for each of its inner joins. `None` for state of format 1, whose joins are as they are written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub join_orders: Option<Vec<JoinOrder>>,
     /// Why this binary builds it again, though its definition is the same.
     #[serde(skip)]
     pub stale_reason: Option<String>,

@@ -133,6 +133,7 @@ fn build(plan: &Plan, index: RelationId, epoch: u32) -> Build {
         first_epoch: None,
         starts: None,
         indexes: relation.indexes.iter().map(|index| (index.signature.clone(), epoch)).collect(),
+        join_orders: relation.join_orders.clone(),
         stale_reason: None,
     }
 }
@@ -193,6 +194,7 @@ impl Needs {
             | Op::Delay(_)
             | Op::Join(_)
             | Op::First(_)
+            | Op::Over(_)
             | Op::Compute(_)
             | Op::Filter(_)
             | Op::Unnest(_)
@@ -206,7 +208,8 @@ impl Needs {
         // Such a store shows its readers only one row of each key.
         let hides_rows = matches!(store.op, Op::Materialize { .. }) && (table.key.is_none() || table.may_collide);
         let is_expiring_view = !is_source && !store.expiries.is_empty();
-        if lacks_columns || hides_rows || is_expiring_view {
+        let lacks_key = relation.has_planned_key && build.join_orders.is_none();
+        if lacks_columns || lacks_key || hides_rows || is_expiring_view {
             BackfillSource::Copy
         } else if is_source && self.nodes.contains(&store.inputs[0]) {
             BackfillSource::ScanAndRecords

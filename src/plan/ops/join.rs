@@ -12,6 +12,8 @@ pub struct Join {
     /// Its `key` is the left side's.
     pub keyed: Keyed,
     pub sides: [Side; 2],
+    /// How many of the key's columns, from the first, match where both are NULL.
+    pub null_safe: usize,
     /// Gives each left row once, with only whether it has a match: `IN` and `EXISTS`.
     pub is_mark: bool,
     /// What a pair must meet besides equal keys, and the node's columns that it reads.

@@ -43,6 +43,7 @@ impl Clock {
 pub struct Windowing {
     pub time: usize,
     pub shape: Shape,
+    pub given: Option<[usize; 2]>,
     pub lateness: Option<Lateness>,
 }
 
@@ -53,6 +54,13 @@ pub enum Shape {
         slide: i64,
         /// Otherwise a row comes once, with the start of its first window and the end of its last.
         is_spread: bool,
+    },
+    /// Each row comes with its bounds, in the columns of [`Windowing::given`].
+    Given {
+        /// No window is longer.
+        longest: i64,
+        /// Otherwise several windows have one start, as cumulating ones do.
+        has_distinct_starts: bool,
     },
     /// Both bounds are the row's own time, until an aggregate makes sessions of them.
     Session { gap: i64 },

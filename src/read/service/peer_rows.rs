@@ -69,10 +69,12 @@ fn read_value(ty: &Type, json: &str, out: &mut Vec<u8>) -> Option<()> {
         Type::Struct(columns) => packed::put_nested(out, |out| read_row(columns, json, out))?,
         Type::Decimal { scale, .. } => packed::put_integer(out, unscaled(json, *scale)?),
         Type::Date | Type::Time | Type::Timestamp => packed::put_integer(out, read_count(ty, &string()?)?),
-        Type::Text | Type::Bytes => text::read(ty, &string()?, TimestampUnit::Micros, out).ok()?,
+        Type::Text | Type::Bytes | Type::Interval => text::read(ty, &string()?, TimestampUnit::Micros, out).ok()?,
         // NaN and the infinities are in quotes.
         Type::Double => packed::put_double(out, json.trim_matches('"').parse().ok()?),
-        Type::Boolean | Type::Int | Type::BigInt => text::read(ty, json, TimestampUnit::Micros, out).ok()?,
+        Type::Boolean | Type::Int | Type::BigInt | Type::Json => {
+            text::read(ty, json, TimestampUnit::Micros, out).ok()?
+        }
     }
     Some(())
 }

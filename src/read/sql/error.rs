@@ -7,6 +7,7 @@ use crate::plan::failure_reason;
 use crate::read::QueryError;
 use crate::row::Corrupt;
 use crate::sql::{Problem, sqlstate};
+use crate::state::StateError;
 
 pub type Result<T> = std::result::Result<T, SqlError>;
 
@@ -68,6 +69,12 @@ impl From<QueryError> for SqlError {
             | QueryError::UnknownOutcome(_) => sqlstate::UNAVAILABLE,
         };
         Self::new(code, error.to_string())
+    }
+}
+
+impl From<StateError> for SqlError {
+    fn from(error: StateError) -> Self {
+        QueryError::from(error).into()
     }
 }
 

@@ -64,9 +64,6 @@ impl Explainer<'_> {
             Op::Sort { input, .. } => ("Sort, keeping the first rows", vec![input], &[]),
             Op::Limit(input, _) => ("Limit", vec![input], &[]),
             Op::Union(inputs) => ("Union", inputs.iter().map(AsRef::as_ref).collect(), &[]),
-            Op::Match { left, right, gives_matched, .. } => {
-                (if *gives_matched { "Intersect" } else { "Except" }, vec![left, right], &[])
-            }
             Op::Unnest { input, .. } => ("Unnest", vec![input], &[]),
             Op::Window(input, _) => ("Window", vec![input], &[]),
         };

@@ -21,7 +21,7 @@ impl Recorded {
     pub fn compile(definition: &Definition, lineage: &Lineage, own: &Plan) -> Result<Self, Failure> {
         if *definition == own.definition {
             let mut plan = None;
-            if lineage.epoch > 0 {
+            if !own.follows(lineage) {
                 plan = Some(sql::recompile(definition, lineage, own).map_err(Failure::Fatal)?);
             }
             return Ok(Self { plan, has_errors: false, fingerprints: fingerprints(own) });
@@ -29,7 +29,7 @@ impl Recorded {
         // Fingerprints are those of a plan with no lineage.
         let first = sql::recompile_partly(definition, &Lineage::default(), own, &[]).map_err(Failure::Fatal)?;
         let fingerprints = fingerprints(&first.plan);
-        if lineage.epoch == 0 {
+        if first.plan.follows(lineage) {
             return Ok(Self { plan: Some(first.plan), has_errors: first.has_errors, fingerprints });
         }
         let running = sql::recompile_partly(definition, lineage, own, &first.left_out).map_err(Failure::Fatal)?;

@@ -126,7 +126,7 @@ fn running_plan(manifest: &Manifest, own: &Arc<Plan>) -> Result<Arc<Plan>, Failu
     let Some(definition) = &manifest.definition else {
         return Err(Failure::Retry("a view has just been reset".to_owned()));
     };
-    if manifest.lineage.epoch == 0 && *definition == own.definition {
+    if *definition == own.definition && own.follows(&manifest.lineage) {
         return Ok(own.clone());
     }
     let plan = sql::recompile(definition, &manifest.lineage, own).map_err(Failure::Fatal)?;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
-use arrow::datatypes::IntervalMonthDayNanoType;
+use arrow::array::RecordBatch;
+
 use async_stream::stream;
 use axum::Extension;
 use axum::body::Body;
@@ -25,7 +25,7 @@ use crate::format::RowWriter;
 use crate::read::Grant;
 use crate::read::sql::{Client, Options, ResultColumn, Rows, SqlError, Transaction};
 use crate::row::{Column, RowPacker, Type};
-use crate::sql::{Session, SqlType, interval_of, sqlstate};
+use crate::sql::{Session, SqlType, sqlstate};
 
 /// A result is held back until it has this much, so that most failures still get a status of their own.
 const HELD_BYTES: usize = 1 << 20;
@@ -227,8 +227,7 @@ impl ResultWriter {
     }
 
     fn write(&mut self, batch: &RecordBatch) -> Result<(), SqlError> {
-        let columns = Vec::from_iter(batch.columns().iter().map(with_intervals_as_text));
-        let packer = RowPacker::new(&columns);
+        let packer = RowPacker::new(batch.columns());
         let mut buffer = Vec::new();
         for row in 0..batch.num_rows() {
             self.text.extend_from_slice(if self.has_rows { b",\n" } else { b"\n" });
@@ -237,9 +236,4 @@ impl ResultWriter {
         }
         Ok(())
     }
-}
-
-fn with_intervals_as_text(column: &ArrayRef) -> ArrayRef {
-    let Some(intervals) = column.as_primitive_opt::<IntervalMonthDayNanoType>() else { return column.clone() };
-    Arc::new(StringArray::from_iter(intervals.iter().map(|value| value.map(|value| interval_of(value).to_string()))))
 }

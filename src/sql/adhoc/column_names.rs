@@ -1,26 +1,13 @@
-//! Names a query's columns as PostgreSQL does. Those names can repeat, which DataFusion's cannot.
+//! Names a query's columns as PostgreSQL does, before its expressions are rewritten.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{
-    AccessExpr, DataType, Expr, Ident, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut,
-};
+use sqlparser::ast::{AccessExpr, DataType, Expr, Ident, Select, SelectItem, VisitMut, VisitorMut};
 
-/// What follows it in a name only tells the name from an equal one.
-const DISTINGUISHER: char = '\u{1}';
 const UNNAMED: &str = "?column?";
 
-/// Gives the quoted names that differ from another of their SELECT only in case.
-pub fn assign(tree: &mut impl VisitMut) -> Vec<String> {
-    let mut namer = Namer::default();
-    _ = tree.visit(&mut namer);
-    namer.contested
-}
-
-/// A name as the client gets it.
-pub fn shown(name: &str) -> &str {
-    name.split(DISTINGUISHER).next().unwrap_or(name)
+pub fn assign(tree: &mut impl VisitMut) {
+    _ = tree.visit(&mut Namer);
 }
 
 fn spelling(name: &Ident) -> String {
@@ -43,7 +30,7 @@ fn name_of(expr: &Expr) -> Option<String> {
         Expr::Cast { expr, data_type, .. } => name_of(expr).unwrap_or_else(|| type_name(data_type)),
         Expr::TypedString(typed) => type_name(&typed.data_type),
         Expr::Subquery(query) => match query.body.as_select()?.projection.first()? {
-            SelectItem::ExprWithAlias { alias, .. } => shown(&alias.value).to_owned(),
+            SelectItem::ExprWithAlias { alias, .. } => spelling(alias),
             SelectItem::UnnamedExpr(expr) => name_of(expr)?,
             _ => return None,
         },
@@ -86,67 +73,23 @@ fn type_name(ty: &DataType) -> String {
     name.to_owned()
 }
 
-#[derive(Default)]
-struct Namer {
-    /// For each query that it is in: whether that is a set operation, whose sides are matched by their plain names.
-    queries: Vec<bool>,
-    contested: Vec<String>,
-}
+struct Namer;
 
 impl VisitorMut for Namer {
     type Break = ();
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        self.queries.push(matches!(*query.body, SetExpr::SetOperation { .. }));
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.queries.pop();
-        ControlFlow::Continue(())
-    }
-
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        let is_wildcard = |item: &_| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-        // A subquery's columns must keep the names by which they are read.
-        let has_wildcard = self.queries.len() == 1 && select.projection.iter().any(is_wildcard);
-        let is_operand = self.queries.last() == Some(&true);
-        let quoted = Vec::from_iter(select.projection.iter().filter_map(|item| match item {
-            SelectItem::ExprWithAlias { alias, .. } if alias.quote_style.is_some() => Some(alias.value.clone()),
-            _ => None,
-        }));
-        let is_contested =
-            |name: &&String| quoted.iter().any(|other| other != *name && other.eq_ignore_ascii_case(name));
-        let contested = Vec::from_iter(quoted.iter().filter(is_contested));
-        self.contested.extend(contested.iter().copied().cloned());
-        // By each name in lower case: the tables of the qualified columns that have it, or `None` for any other.
-        let mut taken: HashMap<String, Vec<Option<String>>> = HashMap::new();
-        for (place, item) in select.projection.iter_mut().enumerate() {
-            let (expr, mut name, is_named) = match &*item {
-                SelectItem::UnnamedExpr(expr) => (expr, name_of(expr).unwrap_or_else(|| UNNAMED.to_owned()), false),
-                SelectItem::ExprWithAlias { expr, alias } => (expr, spelling(alias), true),
-                _ => continue,
-            };
-            let (is_column, table) = match expr {
-                Expr::Identifier(_) => (!is_named, None),
-                Expr::CompoundIdentifier(path) if !is_named && path.len() == 2 => {
-                    (true, Some(path[0].value.to_lowercase()))
+        for item in &mut select.projection {
+            match item {
+                SelectItem::ExprWithAlias { alias, .. } => alias.value = spelling(alias),
+                // A column keeps the spelling that it was declared with.
+                SelectItem::UnnamedExpr(Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => {}
+                SelectItem::UnnamedExpr(expr) => {
+                    let alias = Ident::with_quote('"', name_of(expr).unwrap_or_else(|| UNNAMED.to_owned()));
+                    *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
                 }
-                _ => (false, None),
-            };
-            let rivals =
-                taken.entry(if contested.contains(&&name) { name.clone() } else { name.to_lowercase() }).or_default();
-            let is_told_apart =
-                |rival: &Option<String>| !is_operand && rival.is_some() && table.is_some() && *rival != table;
-            if !rivals.iter().all(is_told_apart) || (has_wildcard && !is_named) {
-                name = format!("{name}{DISTINGUISHER}{place}");
-            } else {
-                rivals.push(table);
-                if is_column {
-                    continue;
-                }
+                _ => {}
             }
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
         }
         ControlFlow::Continue(())
     }

@@ -1,6 +1,6 @@
 //! Ad hoc SQL to a tree of [`Node`]s, which `read::sql` runs once over stored rows.
 //!
-//! A query is parsed, bound and given its values exactly as a view's is. Only its relational operators are its own.
+//! A query is parsed and bound exactly as a view's is. Only its relational operators are its own.
 
 mod build;
 mod check;
@@ -10,7 +10,7 @@ mod constraints;
 mod finish;
 mod guards;
 mod node;
-mod ordering;
+
 mod parse;
 mod planner;
 mod relation;
@@ -19,8 +19,8 @@ mod spelling;
 mod system;
 
 pub use self::node::{
-    AggregateCall, Bound, Computation, Constraint, Frame, Join, Lateral, Lookup, NOW_SLOT, Node, Op, Scalar, Scan,
-    Subquery, SubqueryCall, SubqueryKind, Test, WindowCall, WindowFunction,
+    Bound, Computation, Constraint, Join, Lateral, Lookup, NOW_SLOT, Node, Op, Scalar, Scan, Subquery, SubqueryCall,
+    SubqueryKind, Test, WindowCalls,
 };
 pub use self::parse::{ParsedQuery, parse};
 pub use self::planner::{Planner, Query, ResultColumn, argument_reader};

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion_common::ScalarValue;
 use datafusion_physical_expr::PhysicalExpr;
 
-use crate::plan::{Call, RelationId, SortKey};
+use crate::plan::{Call, FrameCall, RelationId, SortKey};
 
 /// The parameters' slots follow it.
 pub const NOW_SLOT: usize = 0;
@@ -36,7 +36,7 @@ pub enum Op {
     Aggregate {
         input: Arc<Node>,
         key: Vec<usize>,
-        calls: Vec<AggregateCall>,
+        calls: Vec<Call>,
     },
     /// The first row for each value of these columns.
     Distinct(Arc<Node>, Vec<usize>),
@@ -48,21 +48,14 @@ pub enum Op {
     },
     Limit(Arc<Node>, Bound),
     Union(Vec<Arc<Node>>),
-    /// Each row of `right` matches one of `left`. It gives either those that are matched, or the others.
-    Match {
-        left: Arc<Node>,
-        right: Arc<Node>,
-        key: Vec<usize>,
-        gives_matched: bool,
-    },
     /// The input's `carried` columns, then an element of each of the `arrays`.
     Unnest {
         input: Arc<Node>,
         carried: Vec<usize>,
         arrays: Vec<usize>,
     },
-    /// The input's columns, then the call's.
-    Window(Arc<Node>, Box<WindowCall>),
+    /// The input's columns, then one for each call.
+    Window(Arc<Node>, Box<WindowCalls>),
 }
 
 /// `OFFSET` and `LIMIT`.
@@ -150,38 +143,10 @@ pub struct Lookup {
     pub values: Vec<Scalar>,
 }
 
-pub struct AggregateCall {
-    pub call: Call,
-    pub ignores_nulls: bool,
-}
-
-pub struct WindowCall {
-    pub function: WindowFunction,
+pub struct WindowCalls {
     pub partition: Vec<usize>,
     pub order: Vec<SortKey>,
-}
-
-pub enum WindowFunction {
-    RowNumber,
-    Rank,
-    DenseRank,
-    /// `lag` and `lead`, with their arguments' columns.
-    Neighbour {
-        value: usize,
-        distance: usize,
-        fallback: usize,
-        is_ahead: bool,
-    },
-    Aggregate(AggregateCall, Frame),
-}
-
-/// Its ends are distances from the current row, or `None` for the partition's own.
-#[derive(Clone, Copy)]
-pub struct Frame {
-    pub start: Option<i64>,
-    pub end: Option<i64>,
-    /// Whether the current row stands for all that sort as it does.
-    pub has_peers: bool,
+    pub calls: Vec<FrameCall>,
 }
 
 #[derive(Clone)]

@@ -1,11 +1,9 @@
 //! The text of an ad hoc statement to a syntax tree, if it only reads.
 
-use std::ops::ControlFlow;
-
-use datafusion_sql::sqlparser::ast::{Expr, Query, Statement, visit_expressions};
-use datafusion_sql::sqlparser::keywords::Keyword;
-use datafusion_sql::sqlparser::parser::Parser;
-use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::ast::{Query, Statement};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::sql::syntax::grammar::Grammar;
 use crate::sql::syntax::nesting;
@@ -15,7 +13,7 @@ use crate::sql::{Problem, sqlstate};
 const MAX_BYTES: usize = 1 << 20;
 /// The parser builds a chain of these in a loop, and all that comes after it recurses.
 const MAX_SET_OPERATIONS: usize = 500;
-const MAX_NESTED_REPEATS: usize = 4;
+
 const MAX_PARAMETERS: usize = 10_000;
 
 const WRITES: [Keyword; 14] = [
@@ -87,7 +85,7 @@ pub fn parse(text: &str) -> Result<ParsedQuery, Problem> {
     match statement {
         Statement::Query(query) => {
             nesting::check(&query)?;
-            check_repeats(&query)?;
+
             Ok(ParsedQuery { query, is_explained, parameter_count })
         }
         Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_) => Err(read_only()),
@@ -106,36 +104,6 @@ fn drop_parentheses_of_fetch(tokens: &mut Vec<TokenWithSpan>) {
         tokens.remove(start + 4);
         tokens.remove(start + 2);
     }
-}
-
-/// Rewriting these copies their operands, so each one inside another doubles the query.
-fn check_repeats(query: &Query) -> Result<(), Problem> {
-    let is_repeating = |expr: &Expr| match expr {
-        Expr::InSubquery { expr, .. } => matches!(**expr, Expr::Tuple(_)),
-        Expr::Function(call) => call.name.to_string().to_lowercase().ends_with("string_agg"),
-        _ => false,
-    };
-    let count_in = |expr: &Expr| {
-        let mut count = 0;
-        _ = visit_expressions(expr, |part| {
-            count += usize::from(is_repeating(part));
-            ControlFlow::<()>::Continue(())
-        });
-        count
-    };
-    let found = visit_expressions(query, |expr| {
-        if is_repeating(expr) && count_in(expr) > MAX_NESTED_REPEATS {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    });
-    if found.is_continue() {
-        return Ok(());
-    }
-    let message =
-        format!("over {MAX_NESTED_REPEATS} uses of `string_agg` and `(a, b) IN (SELECT ...)` are inside each other");
-    Err(Problem::new(message, "split the query up").with_code(sqlstate::TOO_COMPLEX))
 }
 
 fn count_parameters(tokens: &[TokenWithSpan]) -> Result<usize, Problem> {

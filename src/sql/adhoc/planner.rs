@@ -1,11 +1,11 @@
 //! Takes a parsed query through each stage, to the nodes that run.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion_sql::sqlparser::ast::Ident;
+use sqlparser::ast::Ident;
 
 use super::build::{Builder, Table};
 use super::columns::{Columns, Origin};
@@ -13,18 +13,15 @@ use super::finish::Finisher;
 use super::node::{NOW_SLOT, Node, Scalar};
 use super::parse::ParsedQuery;
 use super::session::Session;
-use super::{check, column_names, ordering, spelling, system};
+use super::{check, column_names, spelling, system};
 use crate::plan::{Plan, Relation, RelationId};
-use crate::row::{Column, Type, find_name};
+use crate::row::{Column, find_name};
+use crate::sql::binder::{self, Binder, Catalog, Purpose};
 use crate::sql::binding::placeholder::Placeholder;
 use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed};
 use crate::sql::graph::column_reference;
-use crate::sql::syntax::names::Names;
-use crate::sql::syntax::using;
-use crate::sql::typing::catalog::{Catalog, schema_of};
-use crate::sql::typing::expressions::of_field;
-use crate::sql::{Problem, limits, sqlstate};
+use crate::sql::{Problem, limits, sqlstate, syntax};
 use crate::topology::did_you_mean;
 
 /// The protocol counts a row's values in two bytes, and PostgreSQL's clients expect no more than this.
@@ -95,58 +92,30 @@ impl Planner<'_> {
         limits::reset_constant_bytes();
         let _in_time = limits::Deadline::after(PLANNING_TIMEOUT);
         let mut query = parsed.query.clone();
-        let contested = column_names::assign(&mut query);
+        column_names::assign(&mut query);
         let depends_on_session = system::expand(&mut query, self.session)?;
         spelling::rewrite(&mut query);
-
-        let mut names = Names::default();
-        names.declare(&Vec::from_iter(contested.into_iter().map(|name| Column::new(name, Type::Text))));
-        let checked = check::check(&query)?;
-        let mut found = BTreeMap::new();
-        for name in checked.tables {
-            if let Entry::Vacant(entry) = found.entry(name.value.to_lowercase()) {
-                names.declare(&entry.insert(self.table(&name)?).0);
+        let mut catalog = Catalog::new();
+        let mut tables = BTreeMap::new();
+        for name in check::check(&query)? {
+            if let Entry::Vacant(entry) = tables.entry(name.value.to_lowercase()) {
+                let (columns, table) = self.table(&name)?;
+                let key = self.unique_key(&table).unwrap_or_default();
+                catalog.insert(entry.key().clone(), binder::Table { columns, key, ..binder::Table::default() });
+                entry.insert(table);
             }
         }
-        let columns_of = |table: &str| {
-            let columns = found.get(&table.to_lowercase()).into_iter().flat_map(|(columns, _)| columns);
-            columns.map(|column| column.name.clone()).collect()
-        };
-        if using::rewrite(&mut query, &columns_of)? {
-            column_names::assign(&mut query);
-            check::check(&query)?;
-        }
-        spelling::number_subqueries(&mut query);
-        ordering::rewrite(&mut query);
-        let slot_count = NOW_SLOT + 1 + placeholders.len();
-        let mut catalog = Catalog::ad_hoc(placeholders);
-        let mut tables = BTreeMap::new();
-        let mut declared_names = HashMap::new();
-        for (name, (columns, table)) in found {
-            catalog.add_table(&name, schema_of(&columns, &names), self.unique_key(&table));
-            declared_names.extend(columns.into_iter().map(|column| (names.folded(&column.name), column.name)));
-            tables.insert(name, table);
-        }
-        names.rewrite(&mut query);
-        let logical = catalog
-            .plan_query(query)
-            .map_err(|mut problems| limits::check_deadline().err().unwrap_or_else(|| problems.remove(0)))?;
+        syntax::simplify(&mut query);
+        let mut binder = Binder::new(&catalog, Purpose::AdHoc, &placeholders);
+        let rows = binder.query(&query)?;
 
-        let mut builder = Builder::new(self.plan, &tables, slot_count, checked.has_inner_cte);
-        let built = builder.build(&logical)?;
-        let root =
-            Finisher { plan: self.plan, columns: &mut builder.columns }.finish(built.relation, &built.names.ids)?;
-        let mut columns = Vec::new();
-        for (field, held) in logical.schema().fields().iter().zip(&root.types) {
-            let spelled = names.spelling(field.name()).or(declared_names.get(field.name()).map(String::as_str));
-            let name = column_names::shown(spelled.unwrap_or(field.name())).to_owned();
-            let is_local = of_field(Default::default(), field).ty == SqlType::LocalTimestamp;
-            let ty = if is_local { Some(SqlType::LocalTimestamp) } else { SqlType::holding(held) };
-            let ty = ty.filter(|ty| *ty == SqlType::Interval || ty.column_type().is_some());
-            let ty = ty
-                .ok_or_else(|| Problem::unsupported(&format!("the type of `{name}` in a result"), "cast it to text"))?;
-            columns.push(ResultColumn { name, ty });
-        }
+        let slot_count = NOW_SLOT + 1 + placeholders.len();
+        let mut builder = Builder::new(self.plan, &tables, &binder.variables, slot_count);
+        let relation = builder.build(&rows.plan)?;
+        let output = Vec::from_iter(rows.outputs.iter().map(|&(_, variable)| builder.id_of(variable)));
+        let root = Finisher { plan: self.plan, columns: &mut builder.columns }.finish(relation, &output)?;
+        let column = |(name, variable)| ResultColumn { name, ty: binder.variables.ty(variable).clone() };
+        let columns = Vec::from_iter(rows.outputs.into_iter().map(column));
         if columns.len() > MAX_COLUMNS {
             let problem = Problem::new(format!("the result has over {MAX_COLUMNS} columns"), "select fewer");
             return Err(problem.with_code(sqlstate::TOO_COMPLEX));

@@ -6,8 +6,8 @@ use datafusion_expr::Expr;
 
 use super::columns::{Columns, Ids};
 use super::constraints::implied;
-use super::node::{AggregateCall, Bound, WindowCall};
-use crate::plan::{ColumnId, RelationId, SortKey};
+use super::node::{Bound, WindowCalls};
+use crate::plan::{Call, ColumnId, RelationId, SortKey};
 use crate::sql::graph::{column_id, column_reference};
 
 pub struct Relation {
@@ -47,7 +47,7 @@ pub enum Step {
     Aggregate {
         input: Box<Relation>,
         key: Vec<ColumnId>,
-        calls: Vec<(ColumnId, AggregateCall)>,
+        calls: Vec<(ColumnId, Call)>,
     },
     Distinct(Box<Relation>, Vec<ColumnId>),
     Sort {
@@ -58,15 +58,9 @@ pub enum Step {
     Limit(Box<Relation>, Bound),
     /// Each input with its columns, and then the output's.
     Union(Vec<(Relation, Vec<ColumnId>)>, Vec<ColumnId>),
-    Match {
-        left: Box<Relation>,
-        right: Box<Relation>,
-        keys: [Vec<ColumnId>; 2],
-        gives_matched: bool,
-    },
     /// Each array with its element.
     Unnest(Box<Relation>, Vec<(ColumnId, ColumnId)>),
-    Window(Box<Relation>, ColumnId, Box<WindowCall>),
+    Window(Box<Relation>, Vec<ColumnId>, Box<WindowCalls>),
 }
 
 pub struct ScanStep {
@@ -96,13 +90,12 @@ impl Relation {
             }
             Step::Compute(input, computed) => with(input, &mut computed.iter().map(|(id, _)| *id)),
             Step::Unnest(input, arrays) => with(input, &mut arrays.iter().map(|(_, element)| *element)),
-            Step::Window(input, id, _) => with(input, &mut [*id].into_iter()),
+            Step::Window(input, ids, _) => with(input, &mut ids.iter().copied()),
             Step::Filter(input, _)
             | Step::Lookup(input, _)
             | Step::Distinct(input, _)
             | Step::Sort { input, .. }
-            | Step::Limit(input, _)
-            | Step::Match { left: input, .. } => input.ids.clone(),
+            | Step::Limit(input, _) => input.ids.clone(),
             Step::InnerJoin(inputs, _) => inputs.iter().flat_map(|input| &input.ids).copied().collect(),
             Step::Join { left, right, .. } | Step::Lateral { left, right, .. } => &left.ids | &right.ids,
             Step::Aggregate { key, calls, .. } => key.iter().chain(calls.iter().map(|(id, _)| id)).copied().collect(),

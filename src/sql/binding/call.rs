@@ -14,16 +14,20 @@ use datafusion_physical_expr::PhysicalExpr;
 
 use super::kernel::{Invocation, Kernel, Operand};
 use super::sql_type::SqlType;
-use crate::plan::{Correction, DIVISION_BY_ZERO, Effect};
+use crate::plan::{Correction, Effect};
 use crate::row::content_bytes;
 use crate::sql::limits;
 use crate::sql::sqlstate::{self, RowFailure};
+use crate::values::DIVISION_BY_ZERO;
 
 pub const CAST: &str = "cast";
 /// It gives what values are compared by, where that is not the values themselves.
 pub const SORTABLE: &str = "sortable";
 pub const COALESCE: &str = "coalesce";
 pub const NVL: &str = "nvl";
+/// It gives a subquery's value, or fails for the reason below.
+pub const SINGLE_ROW: &str = "single_row";
+pub const SEVERAL_ROWS: &str = "a subquery that is used as a value has more than one row";
 
 /// The correction of an interval such as `INTERVAL '1.5' HOUR`, whose unit cuts its fraction off.
 pub const CUT_FRACTION: &str = "an interval with a unit and a fraction";

@@ -11,7 +11,7 @@ use super::call::{Body, CAST, corrections_in};
 use super::executable;
 use super::kernel::{self, Invocation, Kernel, kernel};
 use super::parameters::{
-    BigInt, Boolean, Bytes, Date, Decimal, Double, Int, Interval, Numeric, Text, TextArray, Time, Timestamp,
+    BigInt, Boolean, Bytes, Date, Decimal, Double, Int, Interval, Json, Numeric, Text, TextArray, Time, Timestamp,
 };
 use super::placeholder::Placeholder;
 use super::sql_type::{NumberKind, SqlType};
@@ -19,9 +19,9 @@ use super::typed::{Application, Result, Typed, apply};
 use crate::plan::Effect::{self, Failures, Type as Retyped, Values};
 use crate::row::{self, Type};
 use crate::sql::Problem;
-use crate::sql::values::datetime::{self, DAY_MICROS};
-use crate::sql::values::numeric::{self, Rounding};
-use crate::sql::values::text;
+use crate::values::datetime::{self, DAY_MICROS};
+use crate::values::numeric::{self, Rounding};
+use crate::values::{json, text};
 
 /// A column holds a `Numeric` with this many places, which leaves room for any `bigint` before them.
 const STORED_SCALE: u8 = 18;
@@ -59,7 +59,7 @@ impl Typed {
     }
 
     fn is_column(&self) -> bool {
-        matches!(self.expr, Expr::Column(_) | Expr::OuterReferenceColumn(..))
+        matches!(self.expr, Expr::Column(_))
     }
 
     /// Under a cast that changes nothing. Keys and stores then tell it from the value itself.
@@ -154,6 +154,7 @@ pub fn convert(value: Typed, to: &SqlType, on_failure: OnFailure) -> Result<Type
             let unsigned_zero = Typed::computed(value.expr + lit(0.0), T::Double)?;
             convert(Typed { is_approximate: value.is_approximate, ..unsigned_zero.with_kind(None) }, to, on_failure)
         }
+        (T::Json, T::Int | T::BigInt | T::Double | T::Decimal { .. }) => through(value, &T::Numeric),
         (T::Decimal { .. } | T::Numeric | T::Double | T::Text, T::Int) => through(value, &T::BigInt),
         (T::Numeric, T::BigInt) => through(value, &T::decimal(Type::MAX_PRECISION, 0)),
         _ => match kernel_of(&from, to) {
@@ -262,6 +263,12 @@ fn kernel_of(from: &SqlType, to: &SqlType) -> Option<(Kernel, Option<Effect>)> {
         }
         (T::Time, T::Interval) => (kernel!((micros: Time) -> Interval, Interval { months: 0, days: 0, micros }), None),
         (T::Interval, T::Time) => (kernel!((length: Interval) -> Time, length.add_to_time(0)), None),
+        (T::Json, T::Numeric) => {
+            (kernel!((json: Json) -> Numeric, scalar_of(json, "number")?.parse::<Numeric>()?), None)
+        }
+        (T::Json, T::Boolean) => (kernel!((json: Json) -> Boolean, scalar_of(json, "boolean")? == "true"), None),
+        (T::Json, T::Text) => (kernel!((json: Json) -> Text, json), None),
+        (T::Text, T::Json) => (kernel!((text: Text) -> Json, json::Json::parse(text)?.to_string().as_str()), None),
         (T::Text, _) => return kernel_from_text(to),
         (_, T::Text) => return kernel_to_text(from),
         _ => return None,
@@ -333,11 +340,19 @@ fn refusal(from: &SqlType, to: &SqlType) -> Problem {
         (SqlType::Composite(_), SqlType::Composite(_)) => {
             "fields are matched by name; write `{'a': x.b}` to rename one"
         }
+        (_, SqlType::Json) => "write `to_json(x)`",
         (SqlType::Boolean, _) if to.is_number() => "cast it to `int` first",
         (_, SqlType::Boolean) if from.is_number() => "write `x <> 0`",
         _ => "see docs/expressions.md for the casts",
     };
     Problem::new(format!("{from} cannot be cast to {to}"), hint)
+}
+
+fn scalar_of<'a>(document: &'a str, wanted: &str) -> kernel::Result<&'a str> {
+    match json::type_name(document) {
+        found if found == wanted => Ok(document),
+        found => Err(format!("the JSON is of type {found}, and not {wanted}; `->>` gives text, which can be cast")),
+    }
 }
 
 pub fn scale_of(ty: &SqlType) -> u8 {

@@ -9,6 +9,7 @@ pub mod library;
 pub mod outputs;
 pub mod overloads;
 pub mod parameters;
+pub mod physical;
 pub mod placeholder;
 pub mod readable;
 pub mod sql_type;

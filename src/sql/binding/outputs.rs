@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryBuilder, BooleanBuilder, Decimal128Builder, LargeBinaryBuilder, ListBuilder, PrimitiveBuilder,
-    StringBuilder,
+    ArrayRef, BinaryBuilder, BooleanBuilder, Decimal128Builder, LargeBinaryBuilder, LargeStringBuilder, ListBuilder,
+    PrimitiveBuilder, StringBuilder,
 };
 use arrow::datatypes::{
-    Date32Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
-    Time64MicrosecondType, TimestampMicrosecondType,
+    Date32Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNanoType, Time64MicrosecondType,
+    TimestampMicrosecondType,
 };
 
 use super::kernel::{Invocation, Output, Result};
 use super::parameters::{
-    BigInt, Boolean, Bytes, Date, Decimal, Double, Elements, Int, Interval, LocalTimestamp, Numeric, Packed, Text,
-    TextArray, Time, Timestamp,
+    BigInt, Boolean, Bytes, Date, Decimal, Double, Elements, Int, Interval, Json, LocalTimestamp, Numeric, Packed,
+    Text, TextArray, Time, Timestamp,
 };
 use super::sql_type::SqlType;
-use crate::row::{Column, PackedRows, Type, packed};
-use crate::sql::values::datetime::{check_date, check_timestamp};
+use crate::row::{Column, PackedRows, Type, arrow_interval, packed};
+use crate::values::datetime::{check_date, check_timestamp};
 
 /// What an array takes for each element, beside its bytes.
 const ELEMENT_BYTES: usize = 4;
@@ -58,12 +58,7 @@ primitive_output!(Date, Date32Type, i32, |days| check_date(days.into()));
 primitive_output!(Time, Time64MicrosecondType, i64, Ok);
 primitive_output!(Timestamp, TimestampMicrosecondType, i64, check_timestamp);
 primitive_output!(LocalTimestamp, TimestampMicrosecondType, i64, check_timestamp);
-primitive_output!(Interval, IntervalMonthDayNanoType, Interval, arrow_interval);
-
-pub fn arrow_interval(Interval { months, days, micros }: Interval) -> Result<IntervalMonthDayNano> {
-    let nanoseconds = micros.checked_mul(1000).ok_or("an interval's hours come to over 292 years; count it in days")?;
-    Ok(IntervalMonthDayNano { months, days, nanoseconds })
-}
+primitive_output!(Interval, IntervalMonthDayNanoType, Interval, |length| Ok(arrow_interval(length)?));
 
 macro_rules! plain_output {
     ($name:ident, $builder:ty, $value:ty, $bytes:expr) => {
@@ -98,6 +93,7 @@ macro_rules! plain_output {
 
 plain_output!(Boolean, BooleanBuilder, bool, |_| 0);
 plain_output!(Text, StringBuilder, &'a str, |builder: &StringBuilder| builder.values_slice().len());
+plain_output!(Json, LargeStringBuilder, &'a str, |builder: &LargeStringBuilder| builder.values_slice().len());
 plain_output!(Bytes, BinaryBuilder, &'a [u8], |builder: &BinaryBuilder| builder.values_slice().len());
 
 impl Output for Numeric {

@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::str::FromStr;
 
-use arrow::array::{Array, AsArray, BinaryArray, BooleanArray, LargeBinaryArray, ListArray, StringArray};
+use arrow::array::{
+    Array, AsArray, BinaryArray, BooleanArray, LargeBinaryArray, LargeStringArray, ListArray, StringArray,
+};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
@@ -12,10 +14,10 @@ use arrow::datatypes::{
 
 use super::kernel::{Operand, Parameter, Result};
 use super::sql_type::SqlType;
-use crate::row::{ColumnPacker, packed};
-pub use crate::sql::values::datetime::Interval;
-pub use crate::sql::values::numeric::Numeric;
-use crate::sql::values::pattern::Pattern;
+use crate::row::{ColumnPacker, interval_of, packed};
+pub use crate::values::datetime::Interval;
+pub use crate::values::numeric::Numeric;
+use crate::values::pattern::Pattern;
 
 pub struct Boolean;
 pub struct Int;
@@ -25,6 +27,8 @@ pub struct Double;
 pub struct Decimal;
 pub struct Text;
 pub struct Bytes;
+/// A document's text.
+pub struct Json;
 pub struct Date;
 pub struct Time;
 pub struct Timestamp;
@@ -109,6 +113,11 @@ parameter!(Text, SqlType::Text, |operand| -> &'a StringArray { operand.array.as_
  -> &'a str {
     array.value(index)
 });
+parameter!(Json, SqlType::Json, |operand| -> &'a LargeStringArray { operand.array.as_string() }, |array,
+                                                                                                  index|
+ -> &'a str {
+    array.value(index)
+});
 parameter!(Bytes, SqlType::Bytes, |operand| -> &'a BinaryArray { operand.array.as_binary() }, |array,
                                                                                                index|
  -> &'a [u8] {
@@ -170,10 +179,6 @@ parameter!(Elements, SqlType::Unknown, |operand| -> PackedColumn { PackedColumn:
  -> Vec<&'a [u8]> {
     column.elements(index)
 });
-
-pub fn interval_of(value: IntervalMonthDayNano) -> Interval {
-    Interval { months: value.months, days: value.days, micros: value.nanoseconds / 1000 }
-}
 
 fn constant_text(operand: &Operand) -> Option<&str> {
     let is_text = operand.is_constant && !operand.is_null(0) && *operand.array.data_type() == DataType::Utf8;

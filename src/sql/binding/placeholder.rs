@@ -73,7 +73,7 @@ impl ScalarUDFImpl for Placeholder {
         &ANY_ARGUMENTS
     }
 
-    /// Only the planner asks, which knows no `Numeric`.
+    /// A `Numeric` parameter always has its argument, so this is only for its description.
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         let any_number = SqlType::decimal(Type::MAX_PRECISION, 0);
         Ok(match self.ty() {

@@ -4,10 +4,10 @@ use datafusion_common::ScalarValue;
 use datafusion_expr::{Expr, Operator};
 
 use super::call::{Body, CAST, Call, SORTABLE};
-use super::parameters::{Numeric, interval_of};
+use super::parameters::Numeric;
 use super::sql_type::SqlType;
-use crate::row::Type;
-use crate::sql::values::datetime::{time_text, timestamp_text};
+use crate::row::{Type, interval_of};
+use crate::values::datetime::{time_text, timestamp_text};
 
 /// `name_of` gives a column's name. Conversions between exact numbers that lose nothing are left out.
 pub fn readable(expr: &Expr, name_of: &dyn Fn(&Expr) -> Option<String>) -> String {
@@ -127,7 +127,9 @@ impl Writer<'_> {
 fn literal(value: &ScalarValue) -> String {
     match *value {
         _ if value.is_null() => "NULL".to_owned(),
-        ScalarValue::Utf8(Some(ref text)) => format!("'{:.200}'", text.replace('\'', "''")),
+        ScalarValue::Utf8(Some(ref text)) | ScalarValue::LargeUtf8(Some(ref text)) => {
+            format!("'{:.200}'", text.replace('\'', "''"))
+        }
         ScalarValue::Decimal128(Some(digits), _, scale) => Numeric::from_decimal(digits, scale as u8).to_string(),
         ScalarValue::LargeBinary(Some(ref bytes)) => Numeric::decode(bytes).to_string(),
         ScalarValue::IntervalMonthDayNano(Some(length)) => format!("INTERVAL '{}'", interval_of(length)),

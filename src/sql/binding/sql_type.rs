@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, IntervalUnit};
+use arrow::datatypes::{DataType, Field};
 
 use crate::row::Type;
 
@@ -30,6 +30,7 @@ pub enum SqlType {
     /// A date and time with no zone. It is held as that time in UTC.
     LocalTimestamp,
     Interval,
+    Json,
     Array(Box<SqlType>),
     /// A map or a struct.
     Composite(Type),
@@ -60,7 +61,7 @@ impl SqlType {
     pub fn holding(arrow: &DataType) -> Option<Self> {
         match arrow {
             DataType::Null => Some(Self::Unknown),
-            DataType::Interval(_) => Some(Self::Interval),
+
             DataType::List(element) => Self::holding(element.data_type()).map(Self::array_of),
             _ => Type::holding(arrow).map(Self::from),
         }
@@ -70,7 +71,7 @@ impl SqlType {
         match self {
             Self::Unknown => DataType::Null,
             Self::Numeric => DataType::LargeBinary,
-            Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+
             Self::Array(element) => DataType::List(Arc::new(Field::new_list_field(element.arrow(), true))),
             _ => self.column_type().map_or(DataType::Null, |ty| ty.arrow()),
         }
@@ -79,7 +80,9 @@ impl SqlType {
     /// The type of a column that holds it as it is.
     pub fn column_type(&self) -> Option<Type> {
         Some(match self {
-            Self::Unknown | Self::Numeric | Self::Interval => return None,
+            Self::Unknown | Self::Numeric => return None,
+            Self::Interval => Type::Interval,
+            Self::Json => Type::Json,
             Self::Boolean => Type::Boolean,
             Self::Int => Type::Int,
             Self::BigInt => Type::BigInt,
@@ -145,6 +148,8 @@ impl From<Type> for SqlType {
             Type::Date => Self::Date,
             Type::Time => Self::Time,
             Type::Timestamp => Self::Timestamp,
+            Type::Interval => Self::Interval,
+            Type::Json => Self::Json,
             Type::Array(element) => Self::array_of(Self::from(*element)),
             Type::Map(_) | Type::Struct(_) => Self::Composite(ty),
         }
@@ -158,7 +163,7 @@ impl fmt::Display for SqlType {
             (Self::Array(element), _) => write!(f, "array<{element}>"),
             (_, Some(ty)) => write!(f, "{ty}"),
             (Self::Numeric, _) => f.write_str("numeric"),
-            (Self::Interval, _) => f.write_str("interval"),
+
             _ => f.write_str("a literal"),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::new_empty_array;
+use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::Schema;
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, DataFusionError, ScalarValue};
@@ -82,10 +82,14 @@ impl Typed {
             return Ok(Self::new(expr, ty));
         }
         let metadata = as_metadata(&corrections_in(&expr));
-        let physical = executable::create(expr, &DFSchema::empty()).map_err(fails_always)?;
-        let values = evaluate(&physical, &Arc::new(Schema::empty()), &[], 1).map_err(fails_always)?;
+        let values = value_of(expr)?;
         limits::add_constant_bytes(content_bytes(&values, 0..1).saturating_sub(operand_bytes))?;
         Ok(Self::new(Expr::Literal(ScalarValue::try_from_array(&values, 0)?, metadata), ty))
+    }
+
+    /// For one that reads no column.
+    pub fn evaluated(&self) -> Result<ScalarValue> {
+        Ok(ScalarValue::try_from_array(&value_of(self.expr.clone())?, 0)?)
     }
 
     /// Says that the last release gave another result. `function` has its arguments' types in it.
@@ -95,6 +99,11 @@ impl Typed {
         call.0.correction = Some(correction(function, effect));
         Ok(Self { kind, is_approximate, ..call.to(vec![self])? })
     }
+}
+
+fn value_of(constant: Expr) -> Result<ArrayRef> {
+    let physical = executable::create(constant, &DFSchema::empty()).map_err(fails_always)?;
+    evaluate(&physical, &Arc::new(Schema::empty()), &[], 1).map_err(fails_always)
 }
 
 fn fails_always(error: DataFusionError) -> Problem {

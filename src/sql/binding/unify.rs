@@ -9,11 +9,12 @@ use datafusion_expr::{Expr, cast};
 use super::call::{Body, COALESCE, NVL, SORTABLE};
 use super::casts::shared_fields;
 use super::kernel::{Invocation, kernel};
-use super::parameters::{Bytes, Decimal, Interval, Numeric, Packed};
+use super::parameters::{Bytes, Decimal, Interval, Json, Numeric, Packed};
 use super::sql_type::{NumberKind, SqlType};
 use super::typed::{Application, Result, Typed, apply, mismatch, signature, types};
 use crate::plan::Effect;
 use crate::row::{Type, with_normal_doubles};
+use crate::values::json;
 
 /// What becomes of decimals with different scales.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -278,6 +279,10 @@ pub fn sortable(value: Typed) -> Result<Typed> {
             apply(SORTABLE, SqlType::decimal(Type::MAX_PRECISION, 0), span)
                 .changed(Effect::Values)
                 .unfolded(vec![value])
+        }
+        SqlType::Json => {
+            let key = kernel!((document: Json) -> Bytes, json::Json::parse(document)?.sort_key().as_slice());
+            apply(SORTABLE, SqlType::Bytes, key).to(vec![value])
         }
         _ => Ok(value),
     }

@@ -6,8 +6,8 @@ use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::graph::Draft;
 use crate::sql::graph::flow::Flow;
-use crate::sql::lower::Lowering;
-use crate::sql::syntax::names::Names;
+use crate::sql::lower::{Lowering, Query};
+
 use crate::sql::syntax::parse;
 use crate::state::Namespace;
 use crate::topology::Source;
@@ -64,7 +64,7 @@ impl Relations<'_> {
     /// It reads the table after its store, so that a row's changes pass it at the task that has the row.
     fn add_scan(&mut self, index: RelationId, epoch: u32) -> Result<(), Vec<Problem>> {
         let original = &self.relations[index];
-        let names = Names::default();
+        let query = Query::default();
         let not_stored = || vec![Problem::new(format!("`{}` is no longer a table", original.name), "reset it")];
         let table = original.table.as_ref().ok_or_else(not_stored)?;
         let name = original.name.to_lowercase();
@@ -75,7 +75,7 @@ impl Relations<'_> {
         let input = *table.steps.last().unwrap_or(&table.stored_by);
         let clock = Clock::Local(vec![table.stored_by]);
         let tables = self.tables.entry(epoch).or_default();
-        let mut lowering = Lowering::new(&mut self.graph, tables, &names, self.relations.next_key(), &scan.id);
+        let mut lowering = Lowering::new(&mut self.graph, tables, &query, self.relations.next_key(), &scan.id);
         let step = lowering.add_timed(Draft::Op(Op::Scan(key)), vec![input], Vec::new(), clock, 0);
         tables.flows.insert(name, Flow { step, clock: step, ..flow });
         self.relations.push(scan);

@@ -1,8 +1,8 @@
 //! What a relation's own definition means, as a hash. It is stored, so it is made only of text that we control:
 //! the words of the SQL, the settings, and the declarations of columns.
 
-use datafusion_sql::sqlparser::tokenizer::Token;
 use sha2::{Digest, Sha256};
+use sqlparser::tokenizer::Token;
 
 use crate::plan::Relation;
 use crate::sql::syntax::parse;

@@ -3,5 +3,6 @@
 pub mod backfill_sources;
 pub mod fingerprint;
 mod indexes;
+mod query;
 pub mod relations;
 pub mod whole_plan;

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion_sql::sqlparser::ast::Ident;
-use datafusion_sql::sqlparser::tokenizer::Token;
+use sqlparser::ast::Ident;
+use sqlparser::tokenizer::Token;
 use typed_index_collections::TiVec;
 
 use super::fingerprint;
 use super::indexes::{DeclaredIndex, add_indexes, indexes_of_view};
+use super::query::{self, Planned};
 use crate::plan::{
     Definition, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Relation, RelationId, RelationRole,
     SCAN_SUFFIX, Usage,
@@ -20,11 +21,11 @@ use crate::sql::graph::flow::Flow;
 use crate::sql::graph::{Graph, position};
 use crate::sql::lower::output::complete;
 use crate::sql::lower::source::LoweredSource;
-use crate::sql::lower::{Lowering, Tables};
+use crate::sql::lower::{Lowering, Query, Tables};
 use crate::sql::syntax::forms;
-use crate::sql::syntax::names::{Names, alias_outputs};
+
+use crate::sql::binder::{self, Catalog};
 use crate::sql::syntax::parse::Parsed;
-use crate::sql::typing::catalog::{Catalog, schema_of};
 use crate::topology::{Action, OnError, Source, Topology, View, did_you_mean};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +80,8 @@ pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> R
         on_error: OnError::DeadLetter,
         added_columns: Vec::new(),
         is_stricter: false,
+        join_orders: None,
+        has_planned_key: false,
     }
 }
 
@@ -117,10 +120,10 @@ impl<'a> Relations<'a> {
 
     pub fn lower_source(&mut self, source: &Source, mut relation: Relation, is_stored: bool) -> Vec<Problem> {
         let owner = self.relations.next_key();
-        let names = Names::default();
+        let query = Query::default();
         let name = source.name.to_lowercase();
         let tables = self.tables.entry(relation.epoch).or_default();
-        let mut lowering = Lowering::new(&mut self.graph, tables, &names, owner, &relation.id);
+        let mut lowering = Lowering::new(&mut self.graph, tables, &query, owner, &relation.id);
         let lowered =
             lowering.source(source, is_stored).expect("a source has few stores, and its `time` has been checked");
         let LoweredSource { flow, table, history, versioned, problems } = lowered;
@@ -160,20 +163,25 @@ impl<'a> Relations<'a> {
         }
     }
 
-    /// A relation's columns as SQL sees them: for a source, with the built-in ones that the query mentions.
-    fn visible_columns(&self, relation: RelationId, names: &Names) -> Vec<Column> {
-        let name = self.relations[relation].name.to_lowercase();
-        let tables = &self.tables[&self.relations[relation].epoch];
-        let flow = tables.versioned.get(&name).unwrap_or(&tables.flows[&name]);
-        let built_in = names.built_in.get(&name).map_or(&[][..], Vec::as_slice);
-        let declared = self.relations[relation].columns.len();
-        let mut visible = Vec::new();
+    /// A relation as SQL sees it: for a source, with the built-in columns that the query mentions.
+    fn visible_table(&self, relation: RelationId, tokens: &[Token]) -> binder::Table {
+        let Relation { name, epoch, columns: declared, table, .. } = &self.relations[relation];
+        let tables = &self.tables[epoch];
+        let flow = tables.versioned.get(&name.to_lowercase()).unwrap_or(&tables.flows[&name.to_lowercase()]);
+        let is_mentioned = |name: &str| {
+            tokens.iter().any(|token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)))
+        };
+        let built_in =
+            Vec::from_iter(self.topology.sources.get(relation.0).into_iter().flat_map(Source::built_in_columns));
+        let mut columns = Vec::new();
         for (place, (id, name)) in flow.columns.iter().enumerate() {
-            if place < declared || built_in.contains(&name.as_str()) {
-                visible.push(Column::new(name, self.graph.columns[*id].ty.clone()));
+            if place < declared.len() || (built_in.contains(&name.as_str()) && is_mentioned(name)) {
+                columns.push(Column::new(name, self.graph.columns[*id].ty.clone()));
             }
         }
-        visible
+        let key =
+            table.as_ref().filter(|table| !table.may_collide).and_then(|table| table.key.clone()).unwrap_or_default();
+        binder::Table { built_in: columns.len() - declared.len(), columns, key, is_stream: flow.is_stream() }
     }
 
     /// Gives its warnings.
@@ -199,22 +207,27 @@ impl<'a> Relations<'a> {
         Parsed { mut query, tables, tokens }: Parsed,
     ) -> Result<Vec<Problem>, Vec<Problem>> {
         let reads = self.resolve_tables(&tables)?;
-        let mut names = self.names_in_scope(&reads, &tokens);
-        let catalog = self.catalog(&reads, &names);
+        let name_of = |read: RelationId| self.relations[read].name.to_lowercase();
+        let catalog = Catalog::from_iter(reads.iter().map(|&read| (name_of(read), self.visible_table(read, &tokens))));
         let mut warnings = forms::warnings(&query);
-        alias_outputs(&mut query);
-        names.rewrite(&mut query);
-        let logical = catalog.plan_query(query)?;
-
+        query::prepare(&mut query);
+        let build = self.lineage.builds.get(&view.name.to_lowercase());
+        let join_orders = build.map_or(Some(Vec::new()), |build| build.join_orders.clone());
+        let planned = query::plan(&query, catalog.clone(), view, join_orders).map_err(|problem| vec![problem])?;
         let mut inputs = Vec::new();
         for &read in &reads {
             inputs.extend(self.supply(read, relation.epoch)?);
         }
+        let as_written = planned.may_have_other_keys.then(|| query::plan(&query, catalog, view, None).ok()).flatten();
+        let written_keys = as_written.and_then(|as_written| self.selected_keys(view, &relation, &as_written));
         let is_checked = self.is_publishing_checked(view);
         let owner = self.relations.next_key();
         let tables = self.tables.entry(relation.epoch).or_default();
-        let mut lowering = Lowering::new(&mut self.graph, tables, &names, owner, &relation.id).with_settings(view);
-        let mut flow = lowering.lower(&logical).map_err(|problem| vec![problem])?;
+        let mut lowering =
+            Lowering::new(&mut self.graph, tables, &planned.query, owner, &relation.id).with_settings(view);
+        let mut flow = lowering.lower(&planned.plan).map_err(|problem| vec![problem])?;
+        let ids = flow.ids();
+        flow.keys.splice(..0, written_keys.iter().flatten().map(|key| key.iter().map(|&place| ids[place]).collect()));
         let is_copy = !relation.is_declared();
         let is_captured = self.streams == Streams::Captured && (flow.is_stream() || is_checked);
         let topic: Option<Arc<str>> = match &view.topic {
@@ -228,6 +241,8 @@ impl<'a> Relations<'a> {
         let indexes = if is_copy { Vec::new() } else { indexes_of_view(view, &columns, table.as_ref())? };
         warnings.extend(lowering.warnings);
         let kinds = lowering.stores.kinds;
+        let join_orders = planned.query.join_orders.as_ref().map(|_| lowering.join_orders);
+        let has_key = table.as_ref().is_some_and(|table| table.key.is_some());
         let usage = usage(&flow);
         tables.flows.insert(view.name.to_lowercase(), flow);
         self.add_changelogs(owner, &relation.id, kinds);
@@ -245,6 +260,8 @@ impl<'a> Relations<'a> {
             }),
             reads: inputs,
             usage,
+            join_orders,
+            has_planned_key: has_key && written_keys.is_some_and(|keys| keys.is_empty()),
             on_error: if fails { OnError::Fail } else { OnError::DeadLetter },
             ..relation
         });
@@ -274,31 +291,15 @@ impl<'a> Relations<'a> {
         if problems.is_empty() { Ok(reads) } else { Err(problems) }
     }
 
-    /// The columns of what a query reads, and the built-in ones that it mentions.
-    fn names_in_scope(&self, reads: &[RelationId], tokens: &[Token]) -> Names {
-        let mut names = Names::default();
-        for &relation in reads {
-            names.declare(&self.relations[relation].columns);
-        }
-        let is_mentioned = |name: &&str| {
-            tokens.iter().any(|token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)))
-        };
-        for source in reads.iter().filter_map(|&relation| self.topology.sources.get(relation.0)) {
-            let mentioned: Vec<_> = source.built_in_columns().filter(is_mentioned).collect();
-            if !mentioned.is_empty() {
-                names.built_in.insert(source.name.to_lowercase(), mentioned);
-            }
-        }
-        names
-    }
-
-    fn catalog(&self, reads: &[RelationId], names: &Names) -> Catalog {
-        let mut schemas = BTreeMap::new();
-        for &relation in reads {
-            let schema = schema_of(&self.visible_columns(relation, names), names);
-            schemas.insert(self.relations[relation].name.to_lowercase(), Arc::new(schema));
-        }
-        Catalog::new(schemas)
+    /// The places of the keys that a plan would give a view. Its topic and its readers rely on those of the plan as
+    /// written, so they come first whatever the planner does.
+    fn selected_keys(&mut self, view: &View, relation: &Relation, planned: &Planned) -> Option<Vec<Vec<usize>>> {
+        let steps_before = self.graph.steps.len();
+        let tables = self.tables.entry(relation.epoch).or_default();
+        let lowering = Lowering::new(&mut self.graph, tables, &planned.query, self.relations.next_key(), &relation.id);
+        let flow = lowering.with_settings(view).lower(&planned.plan);
+        self.graph.steps.truncate(steps_before);
+        Some(flow.ok()?.selected_keys())
     }
 
     /// Whether a test checks what a view publishes.

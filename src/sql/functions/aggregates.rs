@@ -1,23 +1,14 @@
-//! The aggregates' names and types. They are ours, so that what is stored never follows a
-//! coercion rule of DataFusion's.
-
-use std::sync::Arc;
-
-use arrow::datatypes::DataType;
-use datafusion_common::{Result, not_impl_err};
-use datafusion_expr::function::AccumulatorArgs;
-use datafusion_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
+//! The aggregates' names and types.
 
 use crate::plan::Function;
 use crate::row::Type;
-use crate::sql::Problem;
-use crate::sql::binding::call::ANY_ARGUMENTS;
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
-use crate::sql::binding::typed::{Typed, mismatch};
+use crate::sql::binding::typed::{Result, Typed, mismatch};
 
 /// How many more decimal places an average has than its argument.
 const AVERAGE_PLACES: u8 = 4;
 
+/// Each is one of the engine's functions.
 const AGGREGATES: [(&str, Function); 19] = [
     ("count", Function::Count),
     ("sum", Function::Sum),
@@ -40,33 +31,66 @@ const AGGREGATES: [(&str, Function); 19] = [
     ("last_value", Function::Last),
 ];
 
+/// They take WITHIN GROUP.
+pub const ORDERED_SETS: [&str; 3] = ["percentile_cont", "percentile_disc", "mode"];
+
+/// The binder makes these of others.
+const COMPOSED: [&str; 26] = [
+    "any_value",
+    "arg_min",
+    "arg_max",
+    "min_by",
+    "max_by",
+    "string_agg",
+    "json_agg",
+    "jsonb_agg",
+    "json_object_agg",
+    "jsonb_object_agg",
+    "median",
+    "approx_percentile",
+    "approx_count_distinct",
+    "approx_distinct",
+    "corr",
+    "covar_pop",
+    "covar_samp",
+    "regr_avgx",
+    "regr_avgy",
+    "regr_count",
+    "regr_intercept",
+    "regr_r2",
+    "regr_slope",
+    "regr_sxx",
+    "regr_sxy",
+    "regr_syy",
+];
+
+/// They are no aggregates, and need OVER.
+pub const WINDOW_FUNCTIONS: [&str; 9] =
+    ["row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead", "nth_value"];
+
 pub fn names() -> impl Iterator<Item = &'static str> {
-    AGGREGATES.iter().map(|(name, _)| *name)
+    AGGREGATES.iter().map(|(name, _)| *name).chain(ORDERED_SETS).chain(COMPOSED)
+}
+
+pub fn is_known(name: &str) -> bool {
+    names().any(|known| known == name)
 }
 
 pub fn find(name: &str) -> Option<Function> {
     AGGREGATES.iter().find(|(known, _)| *known == name).map(|(_, function)| *function)
 }
 
-pub fn declaration(name: &str) -> Option<Arc<AggregateUDF>> {
-    Some(Arc::new(Declaration { name: name.to_owned(), function: find(name)? }.into()))
-}
-
-/// Whether it is an aggregate of other databases that we do not have.
-pub fn is_lacking(name: &str) -> bool {
-    datafusion_functions_aggregate::all_default_aggregate_functions().iter().any(|function| function.name() == name)
-}
-
 /// The type of a call, and the kind of number that PostgreSQL's is.
-pub fn result(name: &str, arguments: &[Typed]) -> std::result::Result<(SqlType, Option<NumberKind>), Problem> {
-    let (Some(function), [argument]) = (find(name), arguments) else { return Err(mismatch(name, arguments)) };
+pub fn result(name: &str, function: Function, argument: Option<&Typed>) -> Result<(SqlType, Option<NumberKind>)> {
+    let Some(argument) = argument else { return Ok((SqlType::BigInt, Some(NumberKind::BigInt))) };
+    if !function.is_summed() && function != Function::ArrayAgg {
+        return Ok((argument.ty.clone(), argument.kind));
+    }
     let held = argument.ty.column_type().and_then(|ty| result_type(function, ty)).map(SqlType::from);
-    let held = held.ok_or_else(|| mismatch(name, arguments))?;
+    let held = held.ok_or_else(|| mismatch(name, std::slice::from_ref(argument)))?;
     let kind = match (function, argument.kind) {
-        (Function::Min | Function::Max | Function::First | Function::Last, kind) => {
-            return Ok((argument.ty.clone(), kind));
-        }
-        (Function::Count | Function::ArrayAgg, _) | (Function::Sum, Some(NumberKind::Int)) => held.number_kind(),
+        (Function::Count | Function::ArrayAgg | Function::Covariance { .. }, _)
+        | (Function::Sum, Some(NumberKind::Int)) => held.number_kind(),
         (_, kind) => kind.map(|kind| kind.max(NumberKind::Numeric)),
     };
     Ok((held, kind))
@@ -83,39 +107,9 @@ fn result_type(function: Function, argument: Type) -> Option<Type> {
         (Function::Sum | Function::Avg | Function::Variance { .. } | Function::Stddev { .. }, ty) if ty.is_number() => {
             Type::Double
         }
+        (Function::Covariance { .. }, _) => Type::Double,
         (Function::BoolAnd | Function::BoolOr, Type::Boolean) => Type::Boolean,
-        (Function::Min | Function::Max | Function::First | Function::Last, ty) => ty,
         (Function::ArrayAgg, ty) => Type::Array(Box::new(ty)),
         _ => return None,
     })
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Declaration {
-    name: String,
-    function: Function,
-}
-
-impl AggregateUDFImpl for Declaration {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn signature(&self) -> &Signature {
-        &ANY_ARGUMENTS
-    }
-
-    /// Arguments that do not fit are reported when the call is bound.
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        let argument = arguments.first().and_then(Type::holding);
-        Ok(argument.and_then(|argument| result_type(self.function, argument)).map_or(DataType::Null, |ty| ty.arrow()))
-    }
-
-    fn supports_null_handling_clause(&self) -> bool {
-        matches!(self.function, Function::First | Function::Last | Function::ArrayAgg)
-    }
-
-    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        not_impl_err!("`{}` is run by the aggregate operator, not by DataFusion", self.name)
-    }
 }

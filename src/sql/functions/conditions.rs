@@ -131,7 +131,7 @@ pub fn choose(name: &'static str, values: Vec<Typed>, scales: Scales) -> Result<
 }
 
 fn has_keys(ty: &SqlType) -> bool {
-    matches!(ty, SqlType::Numeric | SqlType::Interval)
+    matches!(ty, SqlType::Numeric | SqlType::Interval | SqlType::Json)
 }
 
 /// The arguments of a call that gives one of them.

@@ -6,7 +6,7 @@ use crate::sql::binding::kernel::Result;
 use crate::sql::binding::overloads::{Overload, overload};
 use crate::sql::binding::parameters::{BigInt, Double, Int, Numeric, Parsed, Text};
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
-use crate::sql::values::numeric::{NumberTemplate, double_width_bucket};
+use crate::values::numeric::{NumberTemplate, double_width_bucket};
 
 const RADIANS_PER_DEGREE: f64 = std::f64::consts::PI / 180.0;
 /// Of one double.

@@ -8,7 +8,7 @@ use crate::sql::binding::overloads::{Overload, overload};
 use crate::sql::binding::parameters::{BigInt, Boolean, Int, Regex, Text, TextArray};
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
 use crate::sql::binding::typed::{Result, Typed, apply, mismatch, types};
-use crate::sql::values::pattern::{self, Pattern};
+use crate::values::pattern::{self, Pattern};
 
 /// What a call gives for the arguments that it leaves out, by their places.
 const DEFAULTS: [(&str, usize, &[&str]); 6] = [

@@ -6,7 +6,10 @@ use std::sync::LazyLock;
 use datafusion_expr::{Expr, Operator};
 
 pub use super::conditions::{compare, condition};
-use super::{arithmetic, arrays, conditions, numbers, patterns, rounding, texts, time_formats, times, written_casts};
+use super::{
+    arithmetic, arrays, conditions, json, numbers, patterns, rounding, series, texts, time_formats, times,
+    written_casts,
+};
 use crate::plan::Effect;
 use crate::sql::binding::call::NVL;
 use crate::sql::binding::casts::OnFailure;
@@ -19,10 +22,9 @@ use crate::sql::{Problem, limits};
 /// It marks a test of rows that has been written out field by field. The last release took them for structs.
 pub const BY_FIELDS: &str = "(by fields)";
 
-/// It gives its first argument. The second, such as an UNNEST, is only for the planner to see.
-pub const BESIDE: &str = "(beside)";
-
-const ALIASES: [(&str, &str); 15] = [
+const ALIASES: [(&str, &str); 17] = [
+    ("regexp_split_to_table", "regexp_split_to_array"),
+    ("string_to_table", "string_to_array"),
     ("length", "character_length"),
     ("char_length", "character_length"),
     ("trim", "btrim"),
@@ -110,17 +112,28 @@ static OVERLOADS: LazyLock<BTreeMap<&str, Vec<Overload>>> = LazyLock::new(|| {
 
 /// Of the functions that a query can call.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let all = OVERLOADS.keys().copied().chain(arrays::names()).chain(WITH_RULES).chain(ALIASES.map(|(alias, _)| alias));
+    let all = OVERLOADS
+        .keys()
+        .copied()
+        .chain(arrays::names())
+        .chain(json::names())
+        .chain(WITH_RULES)
+        .chain(ALIASES.map(|(alias, _)| alias));
     all.filter(|name| name.starts_with(char::is_lowercase) && !["overlaps", "slice", "array_element"].contains(name))
 }
 
-/// Whether a call gives text that shows how many places its arguments have.
-pub fn shows_scales(name: &str, arguments: &[Expr]) -> bool {
-    let is_text_type = |type_name: &Expr| {
-        ["TEXT", "VARCHAR", "STRING", "VARYING"].iter().any(|text| type_name.to_string().contains(text))
-    };
+/// Whether a function gives a row for each element of the array that it is bound to.
+pub fn gives_rows(name: &str) -> bool {
+    let endings = ["_to_table", "_array_elements", "_array_elements_text", "_object_keys", "_each", "_each_text"];
+    matches!(name, "generate_series" | "jsonb_path_query") || endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether a call gives text that shows how many places its arguments have. `last` is its last argument, if that is quoted.
+pub fn shows_scales(name: &str, last: Option<&str>) -> bool {
+    let is_text_type =
+        |type_name: &str| ["TEXT", "VARCHAR", "STRING", "VARYING"].iter().any(|text| type_name.contains(text));
     matches!(name, "||" | "concat" | "concat_ws" | "format" | "scale")
-        || name.ends_with("CAST") && arguments.last().is_some_and(is_text_type)
+        || name.ends_with("CAST") && last.is_some_and(is_text_type)
 }
 
 pub fn bind(written: &str, arguments: Vec<Typed>, scales: Scales) -> Result<Typed> {
@@ -137,6 +150,10 @@ pub fn bind(written: &str, arguments: Vec<Typed>, scales: Scales) -> Result<Type
 
 fn by_usual_name(name: &str, mut arguments: Vec<Typed>, scales: Scales) -> Result<Typed> {
     match name {
+        _ if json::takes(name, &arguments) => json::bind(name, arguments),
+        "generate_series" if arguments.iter().any(|value| value.ty.is_timestamp() || value.ty == SqlType::Interval) => {
+            series::of_times(arguments)
+        }
         _ if let Some(name) = WITH_RULES.into_iter().find(|known| *known == name) => by_rule(name, arguments, scales),
         _ if name.starts_with(char::is_lowercase) => function(name, arguments),
         "CASE" => conditions::case(None, arguments, scales),
@@ -291,7 +308,7 @@ fn unary(name: &str, value: Typed) -> Result<Typed> {
         // In standard SQL an exponent makes a literal approximate. In PostgreSQL it is a numeric all the same.
         "EXPONENT" => Ok(value.cast(&SqlType::Double)?.with_kind(Some(NumberKind::Numeric))),
         BY_FIELDS => value.corrected("a comparison of rows".to_owned(), Effect::Values),
-        "WHERE" | "HAVING" | "QUALIFY" => condition(name, value),
+
         "NOT" => conditions::test(name, Expr::Not, value),
         "IS TRUE" => conditions::test(name, Expr::IsTrue, value),
         "IS NOT TRUE" => conditions::test(name, Expr::IsNotTrue, value),
@@ -310,7 +327,7 @@ fn binary(name: &str, left: Typed, right: Typed) -> Result<Typed> {
     match name {
         "AND" => conditions::logic(name, Operator::And, left, right),
         "OR" => conditions::logic(name, Operator::Or, left, right),
-        BESIDE => Ok(left),
+
         "[]" => arrays::subscript(left, right),
         "MAP" => by_rule("map", vec![left, right], Scales::Padded),
         "EXTRACT" => times::field("extract", left, right),

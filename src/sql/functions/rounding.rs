@@ -7,7 +7,7 @@ use crate::sql::binding::library;
 use crate::sql::binding::parameters::{BigInt, Decimal, Double, Numeric};
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
 use crate::sql::binding::typed::{Result, Typed, apply, mismatch, signature};
-use crate::sql::values::numeric::{Rounding, round_decimal};
+use crate::values::numeric::{Rounding, round_decimal};
 
 /// With more places than this, a decimal would have too few whole digits.
 const MAX_FIXED_PLACES: i64 = 20;

@@ -9,7 +9,7 @@ use crate::sql::binding::overloads::{Overload, overload};
 use crate::sql::binding::parameters::{BigInt, Bytes, Int, Nullable, Text, TextArray};
 use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed, apply, mismatch, types};
-use crate::sql::values::text;
+use crate::values::text;
 
 /// Of one text.
 const FROM_LIBRARY: [&str; 11] = [

@@ -5,7 +5,7 @@ use crate::plan::Effect::{Failures, Values};
 use crate::sql::binding::kernel::Result;
 use crate::sql::binding::overloads::{Overload, overload};
 use crate::sql::binding::parameters::{BigInt, Date, Double, Interval, LocalTimestamp, Parsed, Text, Time, Timestamp};
-use crate::sql::values::datetime::{self, DAY_MICROS, Template, Temporal, Zone, check_date};
+use crate::values::datetime::{self, DAY_MICROS, Template, Temporal, Zone, check_date};
 
 const SECOND: i64 = 1_000_000;
 const MILLISECOND: i64 = 1000;

@@ -8,18 +8,18 @@ use datafusion_expr::expr::FieldMetadata;
 use datafusion_expr::{Expr, lit};
 
 use crate::plan::Effect::{self, Failures, Type as Retyped, Values};
+use crate::row::arrow_interval;
 use crate::sql::Problem;
 use crate::sql::binding::call::{CUT_FRACTION, UNCUT_MICROS};
 use crate::sql::binding::casts::{decimal_to_double, narrow};
 use crate::sql::binding::kernel::{self, Kernel, kernel};
-use crate::sql::binding::outputs::arrow_interval;
 use crate::sql::binding::overloads::{Overload, overload};
 use crate::sql::binding::parameters::{
     BigInt, Boolean, Date, Decimal, Double, Int, Interval, LocalTimestamp, Nullable, Parsed, Time, Timestamp,
 };
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
 use crate::sql::binding::typed::{Result, Typed, apply, mismatch};
-use crate::sql::values::datetime::{self, DAY_MICROS, Temporal, Unit, Zone, check_date};
+use crate::values::datetime::{self, DAY_MICROS, Temporal, Unit, Zone, check_date};
 
 /// Of an interval's seconds.
 const EPOCH_DIGITS: u8 = 18;
@@ -240,12 +240,15 @@ pub fn interval_literal(text: &str, first: &str, last: &str) -> Result<Typed> {
     }
     let parsed = || {
         let last = if last.is_empty() { None } else { Some(last.parse()?) };
-        arrow_interval(Interval::parse(text, Some(first.parse()?), last)?)
+        Ok::<_, String>(arrow_interval(Interval::parse(text, Some(first.parse()?), last)?)?)
     };
     let length = parsed().map_err(|reason| Problem::new(reason, "write it like INTERVAL '90 minutes'"))?;
     let value = Typed::new(lit(ScalarValue::IntervalMonthDayNano(Some(length))), SqlType::Interval);
     // The last release kept what is finer than the unit.
-    let uncut = Interval::parse(&format!("{text} {first}"), None, None).and_then(arrow_interval).unwrap_or(length);
+    let uncut = Interval::parse(&format!("{text} {first}"), None, None)
+        .ok()
+        .and_then(|uncut| arrow_interval(uncut).ok())
+        .unwrap_or(length);
     if !last.is_empty() || uncut == length {
         return Ok(value);
     }

@@ -1,8 +1,8 @@
 //! `CAST(x AS type)`: the types' names, and their lengths and precisions.
 
-use datafusion_sql::sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
-use datafusion_sql::sqlparser::dialect::GenericDialect;
-use datafusion_sql::sqlparser::parser::Parser;
+use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
 
 use crate::plan::Effect;
 use crate::row::{Column, Type};
@@ -14,8 +14,8 @@ use crate::sql::binding::parameters::{BigInt, Int, Text, Time, Timestamp};
 use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed, apply};
 use crate::sql::binding::unify::literal_beside;
-use crate::sql::values::datetime::{DAY_MICROS, round_micros};
-use crate::sql::values::text;
+use crate::values::datetime::{DAY_MICROS, round_micros};
+use crate::values::text;
 
 const MICROSECOND_PLACES: u64 = 6;
 
@@ -69,6 +69,7 @@ fn cast(value: Typed, written: &DataType, on_failure: OnFailure) -> Result<Typed
         )),
         D::Bytea | D::Bytes(_) | D::Blob(_) | D::Binary(_) | D::Varbinary(_) => to(value, SqlType::Bytes),
         D::Date => to(value, SqlType::Date),
+        D::JSON | D::JSONB => to(value, SqlType::Json),
         &D::Time(places, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
             let time = to(value, SqlType::Time)?;
             let Some(places) = places.filter(|places| *places < MICROSECOND_PLACES) else { return Ok(time) };

@@ -32,6 +32,7 @@ pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
             .iter_mut()
             .flat_map(|lateness| &mut lateness.prior)
             .chain([&mut windowing.time])
+            .chain(windowing.given.iter_mut().flatten())
             .collect(),
         Op::Materialize { keyed, row } => keyed.key.iter_mut().chain(row).collect(),
         Op::Aggregate(aggregate) => read_by_aggregate(aggregate).collect(),
@@ -43,6 +44,7 @@ pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
             let order = top.order.iter_mut().map(|key| &mut key.column);
             top.keyed.key.iter_mut().chain(order).chain(&mut top.log_order).chain(&mut top.row).collect()
         }
+        Op::Over(over) => over.columns_mut().collect(),
         Op::First(first) => {
             let times = first.ttl.iter_mut().flat_map(|(_, times)| times);
             first.keyed.key.iter_mut().chain(times).chain(&mut first.log_order).chain(&mut first.row).collect()

@@ -10,7 +10,7 @@ use super::{ColumnId, Draft, Formula, Graph, Step, ids_in, position};
 use crate::plan::{Expression, Node, NodeId, Op, RelationId};
 use crate::row::Type;
 use crate::sql::Problem;
-use crate::sql::typing::physical;
+use crate::sql::binding::physical;
 
 pub struct Finished {
     pub nodes: TiVec<NodeId, Node>,

@@ -10,7 +10,7 @@ pub struct Flow {
     pub step: NodeId,
     /// The last step before it that can keep time.
     pub clock: NodeId,
-    /// In the order of DataFusion's schema, each with its spelling.
+    /// In the order of the logical plan's, each with its spelling.
     pub columns: Vec<(ColumnId, String)>,
     pub append_only: bool,
     /// Sets of columns that each identify a row, whether or not they are still selected. The best is first.
@@ -57,6 +57,17 @@ impl Window {
         if let Shape::Fixed { size, .. } = self.shape { Some(size) } else { None }
     }
 
+    /// `None` for sessions.
+    pub fn longest(&self) -> Option<i64> {
+        if let Shape::Given { longest, .. } = self.shape { Some(longest) } else { self.size() }
+    }
+
+    /// Whether no two windows have the same value of this bound.
+    pub fn is_told_by(&self, bound: ColumnId) -> bool {
+        bound == self.end
+            || (bound == self.start && !matches!(self.shape, Shape::Given { has_distinct_starts: false, .. }))
+    }
+
     pub fn has(&self, column: ColumnId) -> bool {
         column == self.start || column == self.end
     }
@@ -65,6 +76,12 @@ impl Window {
 impl Flow {
     pub fn ids(&self) -> Vec<ColumnId> {
         self.columns.iter().map(|(id, _)| *id).collect()
+    }
+
+    /// The places among its columns of the keys that are all there.
+    pub fn selected_keys(&self) -> Vec<Vec<usize>> {
+        let place = |id: &ColumnId| self.columns.iter().position(|(selected, _)| selected == id);
+        self.keys.iter().filter_map(|key| key.iter().map(place).collect()).collect()
     }
 
     pub fn is_stream(&self) -> bool {

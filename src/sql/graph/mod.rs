@@ -25,6 +25,7 @@ use crate::plan::{Call, Join, NodeId, Op, Placement, RelationId, Timing};
 use crate::row::Column;
 use crate::state::{Expiry, StoreId};
 
+#[expect(clippy::large_enum_variant, reason = "most steps are operators")]
 pub enum Draft {
     Compute(Vec<Formula>),
     Filter(Formula),
@@ -58,6 +59,7 @@ impl Step {
                 | Op::Session(..)
                 | Op::Delay(_)
                 | Op::TopN(_)
+                | Op::Over(_)
                 | Op::First(_)
                 | Op::Union(_)
                 | Op::Aggregate(_)
@@ -87,7 +89,7 @@ impl Step {
             Draft::Compute(_) | Draft::Filter(_) => false,
             Draft::Join(..) => true,
             Draft::Op(op) => match op {
-                Op::Delay(_) | Op::TopN(_) | Op::First(_) => true,
+                Op::Delay(_) | Op::TopN(_) | Op::Over(_) | Op::First(_) => true,
                 Op::Source
                 | Op::TrackEventTime(_)
                 | Op::Latest(_)

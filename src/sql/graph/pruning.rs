@@ -103,6 +103,7 @@ impl Step {
                 | Op::Session(..)
                 | Op::Delay(_)
                 | Op::TopN(_)
+                | Op::Over(_)
                 | Op::First(_)
                 | Op::Unnest(_)
                 | Op::Union(_)
@@ -130,6 +131,11 @@ fn prune_op(op: &mut Op, is_wanted: &[bool]) {
         }
         Op::Delay(Delay { row, .. }) | Op::TopN(TopN { row, .. }) | Op::First(First { row, .. }) => {
             keep(row, is_wanted)
+        }
+        Op::Over(over) => {
+            let (of_row, of_calls) = is_wanted.split_at(over.row.len());
+            keep(&mut over.row, of_row);
+            keep(&mut over.calls, of_calls);
         }
         // These make all their columns, whatever is read.
         Op::Source

@@ -2,64 +2,92 @@
 
 use std::collections::HashMap;
 
-use datafusion_common::{DFSchema, ScalarValue};
-use datafusion_expr::expr::{AggregateFunction, NullTreatment};
-use datafusion_expr::{Expr, ExprSchemable, lit, when};
+use datafusion_common::ScalarValue;
+use datafusion_expr::{Expr, lit};
 
 use super::stores::Lifetime;
-use super::{Computed, Lowering, Result, storable};
-use crate::plan::{Aggregate, Call, Function, Hop, Op, Sessions, Shape, SortKey};
+use super::{Computed, Lowering, Result};
+use crate::plan::{Aggregate, Call, Hop, Op, Sessions, Shape, SortKey};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
-use crate::sql::functions::aggregates;
 use crate::sql::graph::flow::{Flow, Window, without_repeats};
 use crate::sql::graph::{ColumnId, Draft, column_reference, position};
-use crate::sql::syntax::markers::WINDOW_COLUMNS;
+use crate::sql::logical::{AggregateCall, Logical, Variable, WINDOW_COLUMNS};
 use crate::state::TimeField;
 
 /// The window, if `key` tells its rows apart by window. Either bound does, except for sessions that are already made.
 fn grouped_window(input: &Flow, key: &[(ColumnId, String)]) -> Option<Window> {
     let is_grouped = |column: ColumnId| key.iter().any(|(id, _)| *id == column);
-    input.window.filter(|window| match (window.size(), window.made_by) {
+    input.window.filter(|window| match (window.longest(), window.made_by) {
         (None, None) => is_grouped(window.start) && is_grouped(window.end),
-        _ => is_grouped(window.start) || is_grouped(window.end),
+        _ => key.iter().any(|(id, _)| window.is_told_by(*id)),
     })
 }
 
-/// The store's key. A fixed window is known by its start. New sessions are not known until they are made.
+/// The store's key. A fixed window is known by its start, and a calendar one has both bounds.
+/// New sessions are not known until they are made.
 fn stored_key(key: &[(ColumnId, String)], window: Option<Window>) -> Vec<(ColumnId, String)> {
     let mut stored: Vec<(ColumnId, String)> = Vec::new();
     for column in key {
-        let column = match window.filter(|window| window.has(column.0)) {
-            Some(window) if window.size().is_some() => (window.start, WINDOW_COLUMNS[0].to_owned()),
+        let [start, end] = WINDOW_COLUMNS.map(str::to_owned);
+        let columns = match window.filter(|window| window.has(column.0)) {
+            Some(window) if window.size().is_some() => vec![(window.start, start)],
+            Some(window) if window.longest().is_some() => vec![(window.start, start), (window.end, end)],
             Some(Window { made_by: Some(_), .. }) => continue,
-            _ => column.clone(),
+            _ => vec![column.clone()],
         };
-        if stored.iter().all(|(id, _)| *id != column.0) {
-            stored.push(column);
+        for column in columns {
+            if stored.iter().all(|(id, _)| *id != column.0) {
+                stored.push(column);
+            }
         }
     }
     stored
 }
 
 /// Either bound is enough to tell a key's windows apart, so each gives the rows one more key.
-fn add_keys_by_either_bound(flow: &mut Flow, start: ColumnId, end: ColumnId) {
+fn add_keys_by_either_bound(flow: &mut Flow, window: Window) {
     let best_key = flow.keys[0].clone();
-    for bound in [start, end] {
-        let key: Vec<ColumnId> = best_key.iter().map(|&id| if id == start || id == end { bound } else { id }).collect();
+    for bound in [window.start, window.end].into_iter().filter(|&bound| window.is_told_by(bound)) {
+        let key: Vec<ColumnId> = best_key.iter().map(|&id| if window.has(id) { bound } else { id }).collect();
         flow.keys.push(without_repeats(&key));
     }
 }
 
 impl Lowering<'_> {
-    pub fn aggregate(&mut self, plan: &datafusion_expr::Aggregate) -> Result<Flow> {
-        let mut flow = self.lower(&plan.input)?;
-        let schema = plan.input.schema();
+    pub fn aggregate(
+        &mut self,
+        input: &Logical,
+        key: &[(Variable, Expr)],
+        written: &[(Variable, AggregateCall)],
+    ) -> Result<Flow> {
+        let mut flow = self.lower(input)?;
+        let scope = input.columns();
+        for (_, expr) in key {
+            let resolved = self.resolve(expr, &flow, &scope);
+            if let Some(start) = self.window_by_truncation(&mut flow, &resolved)? {
+                flow.known.insert(0, (resolved, start));
+            }
+        }
         let mut computed = Computed::default();
-        let key =
-            plan.group_expr.iter().map(|expr| self.value(expr, &flow, schema, &mut computed)).collect::<Result<_>>()?;
-        let calls =
-            plan.aggr_expr.iter().map(|expr| self.call(expr, &flow, schema, &mut computed)).collect::<Result<_>>()?;
+        let key = key.iter().map(|(variable, expr)| self.value_of(*variable, expr, &flow, &scope, &mut computed));
+        let key: Vec<(ColumnId, String)> = key.collect::<Result<_>>()?;
+        let is_key =
+            |own: &Vec<ColumnId>| !key.is_empty() && own.iter().all(|id| key.iter().any(|(grouped, _)| grouped == id));
+        let has_single_rows = flow.keys.iter().any(is_key) && !flow.may_collide;
+        if has_single_rows && !written.is_empty() && written.iter().all(|(_, call)| call.expects_one_row) {
+            // Of one row, `min` is the value, and the count is 1.
+            let values = written.iter().map(|(_, call)| {
+                self.value(call.argument.as_ref().unwrap_or(&lit(1_i64)), &flow, &scope, &mut computed)
+            });
+            flow.columns = [key, values.collect::<Result<_>>()?].concat();
+            self.compute(&mut flow, computed);
+            return Ok(flow);
+        }
+        let calls = written
+            .iter()
+            .map(|(result, call)| self.call(*result, call, &flow, &scope, &mut computed))
+            .collect::<Result<_>>()?;
         self.compute(&mut flow, computed);
         self.group(&flow, key, calls)
     }
@@ -99,12 +127,12 @@ impl Lowering<'_> {
             if let Some(size) = window.size() {
                 let end = self.compute_window_end(&mut flow, start, size);
                 renamed.insert(window.end, end);
-            } else {
+            } else if window.longest().is_none() {
                 flow.keys.insert(0, key.iter().map(|(id, _)| renamed[id]).collect());
             }
-            let end = renamed[&window.end];
-            add_keys_by_either_bound(&mut flow, start, end);
-            flow.window = Some(Window { start, end, made_by: None, ..window });
+            let window = Window { start, end: renamed[&window.end], made_by: None, ..window };
+            add_keys_by_either_bound(&mut flow, window);
+            flow.window = Some(window);
         }
         flow.columns = key.into_iter().map(|(id, name)| (renamed[&id], name)).chain(results).collect();
         Ok(flow)
@@ -188,97 +216,47 @@ impl Lowering<'_> {
         self.warnings.push(Problem::new("this view keeps every window, for ever", hint));
     }
 
-    fn call(&mut self, expr: &Expr, flow: &Flow, schema: &DFSchema, computed: &mut Computed) -> Result<Call> {
-        let not_an_aggregate =
-            || Problem::unsupported(&format!("the aggregate `{expr}`"), "see docs/sql.md for the aggregates");
-        let Expr::AggregateFunction(AggregateFunction { func, params }) = expr.clone().unalias() else {
-            return Err(not_an_aggregate());
-        };
-        let (Some(function), [written]) = (aggregates::find(func.name()), params.args.as_slice()) else {
-            return Err(not_an_aggregate());
-        };
-
-        let guard = params.filter.as_deref();
-        let counts_rows = function == Function::Count
-            && !params.distinct
-            && matches!(written, Expr::Literal(value, _) if !value.is_null());
+    pub fn call(
+        &mut self,
+        result: Variable,
+        written: &AggregateCall,
+        flow: &Flow,
+        scope: &[Variable],
+        computed: &mut Computed,
+    ) -> Result<Call> {
         let argument =
-            if counts_rows { None } else { Some(self.guarded_value(written, guard, flow, schema, computed)?) };
-
-        let mut order = Vec::new();
-        let is_ordered = matches!(function, Function::ArrayAgg | Function::First | Function::Last);
-        if is_ordered {
-            for sort in &params.order_by {
-                let (column, _) = self.guarded_value(&sort.expr, guard, flow, schema, computed)?;
-                order.push(SortKey { column: column.0, descending: !sort.asc, nulls_first: sort.nulls_first });
-            }
-        }
+            written.argument.as_ref().map(|argument| self.value(argument, flow, scope, computed)).transpose()?;
+        let mut order = self.sort_keys(&written.order, flow, scope, computed)?;
         let argument_id = argument.as_ref().map(|(id, _)| *id);
         let ordered_by_argument = order.first().is_some_and(|key| Some(ColumnId(key.column)) == argument_id);
         if ordered_by_argument {
             // Rows that tie have the same value, so nothing else need be kept.
             order.truncate(1);
-        } else if is_ordered {
+        } else if written.function.is_ordered() {
             order.extend(flow.order.iter().map(|&column| SortKey {
                 column: column.0,
                 descending: false,
                 nulls_first: false,
             }));
         }
-
-        let mut filter = match guard {
-            Some(condition) => Some(self.value(condition, flow, schema, computed)?),
-            None => None,
-        };
+        let filter =
+            written.filter.as_ref().map(|condition| self.value(condition, flow, scope, computed)).transpose()?;
         let name = format!(
             "{}({}{}){}",
-            func.name(),
-            if params.distinct { "DISTINCT " } else { "" },
+            written.name,
+            if written.distinct { "DISTINCT " } else { "" },
             argument.as_ref().map_or("*", |(_, name)| name),
             filter.as_ref().map(|(_, text)| format!(" FILTER ({text})")).unwrap_or_default(),
         );
-        if params.null_treatment == Some(NullTreatment::IgnoreNulls) {
-            let present = written.clone().is_not_null();
-            let condition = match guard {
-                Some(condition) => condition.clone().is_true().and(present),
-                None => present,
-            };
-            filter = Some(self.value(&condition, flow, schema, computed)?);
-        }
-        if filter.as_ref().is_some_and(|(id, _)| self.graph.columns[*id].ty != Type::Boolean) {
-            return Err(Problem::new(
-                format!("the FILTER of `{}` is not a condition", func.name()),
-                "compare it with something",
-            ));
-        }
         Ok(Call {
-            function,
+            function: written.function,
             argument: argument_id.map(|id| id.0),
             argument_type: argument_id.map_or(Type::BigInt, |id| self.graph.columns[id].ty.clone()),
-            distinct: params.distinct,
+            distinct: written.distinct,
             filter: filter.map(|(id, _)| id.0),
             order,
             ordered_by_argument,
-            result: Column::new(&name, storable(&expr.get_type(schema)?, &name)?),
+            result: Column::new(&name, self.query.variables.column_type(result)),
         })
-    }
-
-    /// What FILTER rules out must not be evaluated: `sum(1 / x) FILTER (WHERE x <> 0)`.
-    fn guarded_value(
-        &mut self,
-        expr: &Expr,
-        guard: Option<&Expr>,
-        flow: &Flow,
-        schema: &DFSchema,
-        computed: &mut Computed,
-    ) -> Result<(ColumnId, String)> {
-        match guard {
-            Some(condition) if !matches!(expr, Expr::Column(_) | Expr::Literal(..)) => {
-                let null = Expr::Literal(ScalarValue::try_new_null(&expr.get_type(schema)?)?, None);
-                let guarded = when(condition.clone(), expr.clone()).otherwise(null)?;
-                self.value(&guarded, flow, schema, computed)
-            }
-            _ => self.value(expr, flow, schema, computed),
-        }
     }
 }

@@ -1,67 +1,67 @@
-//! Chooses how each node of the logical plan is lowered.
+//! Chooses how each operator of the logical plan is lowered.
 
-use datafusion_expr::{Distinct, LogicalPlan, Projection};
-
-use super::unnest::is_lateral;
-use super::{Computed, Lowering, Result, scanned};
-use crate::sql::Problem;
+use super::{Computed, Lowering, Result};
+use crate::plan::{Clock, Op};
+use crate::sql::graph::Draft;
 use crate::sql::graph::flow::Flow;
-use crate::sql::syntax::markers;
+use crate::sql::logical::{Logical, Scalar, Variable};
 use crate::topology::VERSION_COLUMN;
 
 impl Lowering<'_> {
-    pub fn lower(&mut self, plan: &LogicalPlan) -> Result<Flow> {
+    /// The flow has a column for each of the plan's.
+    pub fn lower(&mut self, plan: &Logical) -> Result<Flow> {
         match plan {
-            LogicalPlan::TableScan(scan) => {
-                let name = scan.table_name.table().to_lowercase();
-                let has_version = scan.projected_schema.has_column_with_unqualified_name(VERSION_COLUMN);
-                let versioned = self.tables.versioned.get(&name).filter(|_| has_version);
-                Ok(scanned(versioned.unwrap_or(&self.tables.flows[&name]), scan))
+            Logical::OneRow => self.one_row(),
+            Logical::Scan { table, .. } => {
+                let versioned = self.tables.versioned.get(table).filter(|_| self.has_column(table, VERSION_COLUMN));
+                Ok(self.scanned(versioned.unwrap_or(&self.tables.flows[table]), table))
             }
-            LogicalPlan::SubqueryAlias(alias) => self.lower(&alias.input),
-            LogicalPlan::Subquery(subquery) => self.lower(&subquery.subquery),
-            LogicalPlan::Projection(projection) => match markers::window_of(projection) {
-                Some((function, arguments)) => self.window(projection, function, arguments),
-                None => self.project(projection),
-            },
-            LogicalPlan::Filter(filter) => self.filtered(&filter.input, vec![filter.predicate.clone()]),
-            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
-            LogicalPlan::Distinct(Distinct::All(input)) => {
+            Logical::Project(input, items) => self.project(input, items),
+            Logical::Filter(input, conditions) => self.filtered(input, conditions.clone()),
+            Logical::Join(_) => self.filtered(plan, Vec::new()),
+            Logical::InnerJoin(inputs, conditions) => self.inner_join(inputs, conditions),
+            Logical::Aggregate { input, key, calls } => self.aggregate(input, key, calls),
+            Logical::Distinct(input) => {
                 let flow = self.lower(input)?;
                 self.group(&flow, flow.columns.clone(), Vec::new())
             }
-            LogicalPlan::Union(union) => {
-                let inputs = union.inputs.iter().map(|input| self.lower(input)).collect::<Result<_>>()?;
-                self.union(inputs, &union.schema)
+            Logical::Window(window) => self.over(window),
+            Logical::Sort(input, _) => self.lower(input),
+            Logical::Limit(limit) => self.limit(limit),
+            Logical::Union(inputs, columns) => {
+                let inputs = inputs.iter().map(|input| self.lower(input)).collect::<Result<_>>()?;
+                self.union(inputs, columns)
             }
-            LogicalPlan::Unnest(unnest) => self.unnest(unnest),
-            LogicalPlan::Join(join) if is_lateral(&join.right) => self.lateral(join),
-            LogicalPlan::Join(_) => self.filtered(plan, Vec::new()),
-            LogicalPlan::Window(window) => self.ranking(window, plan),
-            LogicalPlan::Limit(limit) => self.limit(limit),
-            LogicalPlan::Sort(sort) => self.sort(sort, plan),
-            LogicalPlan::EmptyRelation(_) if let Some((left, _)) = &self.outer => {
-                Ok(Flow { columns: Vec::new(), ..left.clone() })
-            }
-            other => {
-                let text = other.display().to_string();
-                Err(Problem::unsupported(
-                    text.split(':').next().unwrap_or(&text),
-                    "see docs/sql.md for what a view can use",
-                ))
+            Logical::Unnest(unnest) => self.unnest(unnest),
+            Logical::TimeWindow(window) => self.window(window),
+            Logical::Domain(number, _) => Ok(self.domains[number].clone()),
+            Logical::Shared(number, input) => {
+                if !self.shared.contains_key(number) {
+                    let flow = self.lower(input)?;
+                    self.shared.insert(*number, flow);
+                }
+                Ok(self.shared[number].clone())
             }
         }
     }
 
-    fn project(&mut self, projection: &Projection) -> Result<Flow> {
-        let mut flow = self.lower(&projection.input)?;
-        let mut computed = Computed::default();
-        let mut schema = projection.input.schema().as_ref().clone();
-        let mut exprs = projection.expr.clone();
-        for expr in &mut exprs {
-            self.bind_subqueries(expr, false, &mut flow, &mut schema)?;
+    /// An aggregate with no key has its row even with no input, and stores that it has given it.
+    fn one_row(&mut self) -> Result<Flow> {
+        let step =
+            self.add_timed(Draft::Op(Op::Union(Vec::new())), Vec::new(), Vec::new(), Clock::Local(Vec::new()), 0);
+        let nothing = Flow { step, clock: step, append_only: true, ..Flow::default() };
+        Ok(Flow { append_only: true, ..self.group(&nothing, Vec::new(), Vec::new())? })
+    }
+
+    fn project(&mut self, input: &Logical, items: &[(Variable, Scalar)]) -> Result<Flow> {
+        let mut flow = self.lower(input)?;
+        let mut scope = input.columns();
+        for (_, item) in items {
+            self.add_subqueries(item, false, &mut flow, &mut scope)?;
         }
-        let columns = exprs.iter().map(|expr| self.value(expr, &flow, &schema, &mut computed));
+        let mut computed = Computed::default();
+        let columns =
+            items.iter().map(|(variable, item)| self.value_of(*variable, &item.expr, &flow, &scope, &mut computed));
         flow.columns = columns.collect::<Result<_>>()?;
         self.compute(&mut flow, computed);
         Ok(flow)

@@ -1,18 +1,16 @@
 //! Lowers `WHERE`, `HAVING` and `QUALIFY`: their plain conditions, and their comparisons with `now()`.
 
 use datafusion_common::DFSchema;
+use datafusion_expr::Expr;
 use datafusion_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion_expr::{Expr, LogicalPlan};
 
-use super::difference::{Difference, differences};
 use super::join::can_go_before;
 use super::stores::Lifetime;
-use super::unnest::is_lateral;
-use super::{Computed, Lowering, Result, has_subquery};
+use super::{Computed, Lowering, Result};
 use crate::plan::{Clock, Delay, NodeId, Op};
 use crate::sql::graph::flow::Flow;
 use crate::sql::graph::{ColumnId, Draft, op_columns};
-use crate::sql::syntax::markers;
+use crate::sql::logical::{Difference, Logical, Scalar, differences, markers};
 
 /// A comparison with `now()`: it starts to hold, or stops, `offset` after a row's `time`.
 struct ClockBound {
@@ -23,29 +21,42 @@ struct ClockBound {
 
 impl Lowering<'_> {
     /// The rows of `input` that meet all these conditions.
-    pub fn filtered(&mut self, input: &LogicalPlan, conditions: Vec<Expr>) -> Result<Flow> {
-        let conditions = conditions.into_iter().flat_map(split_conjunction_owned);
-        let (mut deferred, mut plain): (Vec<_>, Vec<_>) =
-            conditions.partition(|expr| has_subquery(expr) || markers::reads_clock(expr));
+    pub fn filtered(&mut self, input: &Logical, conditions: Vec<Scalar>) -> Result<Flow> {
+        let mut plain = Vec::new();
+        let mut deferred = Vec::new();
+        for condition in conditions {
+            if !condition.subqueries.is_empty() {
+                deferred.push(condition);
+                continue;
+            }
+            for part in split_conjunction_owned(condition.expr) {
+                if markers::reads_clock(&part) { deferred.push(part.into()) } else { plain.push(part) }
+            }
+        }
         for condition in &plain {
             self.note_ranks(condition, input);
         }
         let (mut flow, plain) = match input {
-            LogicalPlan::Join(join) if !is_lateral(&join.right) => {
+            Logical::Join(join) => {
                 // Rows that leave as the clock moves then leave the join's state too. `grace` needs them to stay a stream.
                 if self.grace.is_none() {
-                    plain.extend(deferred.extract_if(.., |condition| can_go_before(join, condition)));
+                    plain.extend(
+                        deferred
+                            .extract_if(.., |condition| can_go_before(join, condition))
+                            .map(|condition| condition.expr),
+                    );
                 }
                 self.join(join, plain)?
             }
             _ => (self.lower(input)?, plain),
         };
         let width = flow.columns.len();
-        let mut schema = input.schema().as_ref().clone();
-        self.filter(&mut flow, plain, &schema)?;
-        for mut condition in deferred {
-            self.bind_subqueries(&mut condition, true, &mut flow, &mut schema)?;
-            let resolved = self.resolve(&condition, &flow, &schema)?;
+        let mut scope = input.columns();
+        let plain = plain.iter().map(|condition| self.resolve(condition, &flow, &scope)).collect();
+        self.filter_resolved(&mut flow, plain)?;
+        for condition in deferred {
+            self.add_subqueries(&condition, true, &mut flow, &mut scope)?;
+            let resolved = self.resolve(&condition.expr, &flow, &scope);
             match clock_bounds(&resolved, &self.graph.schema_for(&resolved)?) {
                 Some(bounds) => {
                     for bound in bounds {
@@ -57,12 +68,6 @@ impl Lowering<'_> {
         }
         flow.columns.truncate(width);
         Ok(flow)
-    }
-
-    fn filter(&mut self, flow: &mut Flow, conditions: Vec<Expr>, schema: &DFSchema) -> Result<()> {
-        let resolved =
-            conditions.iter().map(|condition| self.resolve(condition, flow, schema)).collect::<Result<_>>()?;
-        self.filter_resolved(flow, resolved)
     }
 
     pub fn filter_resolved(&mut self, flow: &mut Flow, conditions: Vec<Expr>) -> Result<()> {
@@ -84,7 +89,7 @@ impl Lowering<'_> {
 
     /// A step that makes each row start, or stop, being there at `time + offset`.
     pub fn delay(&mut self, flow: &Flow, time: ColumnId, offset: i64, is_start: bool, clock: Clock) -> Result<NodeId> {
-        let size = flow.window.and_then(|window| window.size()).unwrap_or(0);
+        let size = flow.window.and_then(|window| window.longest()).unwrap_or(0);
         let timers = self.store(Some(Lifetime::of_timers(offset.max(0) + size)))?;
         let row = flow.carried();
         let identity = flow.keys.first().map(|key| op_columns(key));

@@ -1,19 +1,19 @@
 //! Lowers joins.
 
-use datafusion_common::{DFSchema, JoinType, ScalarValue};
-use datafusion_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
-use datafusion_expr::{Expr, LogicalPlan, cast, lit};
+use datafusion_common::ScalarValue;
+use datafusion_expr::utils::{conjunction, split_conjunction};
+use datafusion_expr::{Expr, cast, lit};
 
-use super::join_condition::{Conditions, column_behind};
+use super::join_condition::{Conditions, Reading, column_behind};
 use super::stores::Lifetime;
-use super::{Computed, Lowering, Result, has_subquery, scanned};
+use super::{Computed, Lowering, Result};
 use crate::plan::{Clock, Grace, Join, LEFT, Method, NodeId, RIGHT, Shape, Side, matching_time};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::binding::unify::first_present;
 use crate::sql::graph::flow::{Flow, Window};
 use crate::sql::graph::{ColumnId, Draft, column_id, column_reference, op_columns};
-use crate::sql::syntax::markers;
+use crate::sql::logical::{self, Logical, Scalar, markers, variables_in};
 use crate::state::TimeField;
 
 pub enum Kind {
@@ -42,36 +42,27 @@ struct Strategy {
     output: Flow,
 }
 
-fn reads_only(condition: &Expr, schema: &DFSchema) -> bool {
-    condition.column_refs().into_iter().all(|column| schema.has_column(column))
-}
-
-/// Whether a condition can be tested on the rows of one side alone.
-fn is_own(condition: &Expr, side: &LogicalPlan) -> bool {
-    reads_only(condition, side.schema()) && !has_subquery(condition)
+fn reads_only(condition: &Expr, side: &Logical) -> bool {
+    variables_in(condition).is_subset(&side.columns().into_iter().collect())
 }
 
 /// Whether a condition of a WHERE can go before a plain join instead.
-pub fn can_go_before(join: &datafusion_expr::Join, condition: &Expr) -> bool {
-    let is_plain =
-        join.filter.iter().flat_map(split_conjunction).all(|part| markers::arguments(part, markers::AS_OF).is_none());
-    let fits = |side: &LogicalPlan, outer: JoinType| {
-        [JoinType::Inner, outer].contains(&join.join_type) && reads_only(condition, side.schema())
-    };
-    is_plain && !has_subquery(condition) && (fits(&join.left, JoinType::Left) || fits(&join.right, JoinType::Right))
+pub fn can_go_before(join: &logical::Join, condition: &Scalar) -> bool {
+    let fits = |side: &Logical, is_padded: bool| !is_padded && reads_only(&condition.expr, side);
+    !join.is_as_of()
+        && condition.subqueries.is_empty()
+        && (fits(&join.left, join.is_preserved[RIGHT]) || fits(&join.right, join.is_preserved[LEFT]))
 }
 
 impl Lowering<'_> {
     /// Takes over what it can of the conditions of a WHERE, and gives the others back.
-    pub fn join(&mut self, join: &datafusion_expr::Join, mut after: Vec<Expr>) -> Result<(Flow, Vec<Expr>)> {
-        let preserved =
-            [JoinType::Left, JoinType::Right].map(|own| join.join_type == own || join.join_type == JoinType::Full);
-        let using = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
-        let mut on: Vec<Expr> =
-            using.chain(join.filter.clone().into_iter().flat_map(split_conjunction_owned)).collect();
+    pub fn join(&mut self, join: &logical::Join, mut after: Vec<Expr>) -> Result<(Flow, Vec<Expr>)> {
+        let preserved = join.is_preserved;
+        let mut on =
+            Vec::from_iter(join.conditions.iter().flat_map(|condition| split_conjunction(&condition.expr)).cloned());
         let as_of = on.extract_if(.., |condition| markers::arguments(condition, markers::AS_OF).is_some()).next();
         let as_of = as_of.as_ref().and_then(|marker| markers::arguments(marker, markers::AS_OF));
-        if join.join_type == JoinType::Inner {
+        if preserved == [false; 2] {
             on.append(&mut after);
         }
         let mut inputs = Vec::new();
@@ -83,12 +74,16 @@ impl Lowering<'_> {
             // A condition on one side goes before the join, where that leaves out the same rows.
             let mut own: Vec<Expr> = Vec::new();
             if !preserved[side] {
-                own.extend(on.extract_if(.., |condition| is_own(condition, input)));
+                own.extend(on.extract_if(.., |condition| reads_only(condition, input)));
             }
             if !preserved[1 - side] {
-                own.extend(after.extract_if(.., |condition| is_own(condition, input)));
+                own.extend(after.extract_if(.., |condition| reads_only(condition, input)));
             }
-            inputs.push(self.filtered(input, own)?);
+            let flow = self.filtered(input, own.into_iter().map(Scalar::from).collect())?;
+            if side == LEFT {
+                self.add_domain(join.domain.as_ref(), &flow, &input.columns())?;
+            }
+            inputs.push(flow);
         }
         let mut right = inputs.remove(RIGHT);
         let left = inputs.remove(LEFT);
@@ -96,12 +91,11 @@ impl Lowering<'_> {
             right = self.renamed(right);
         }
         let both = Flow { columns: [&left.columns[..], &right.columns].concat(), ..Flow::default() };
-        let schema = join.left.schema().join(join.right.schema())?;
-        let mut on: Vec<Expr> =
-            on.iter().map(|condition| self.resolve(condition, &both, &schema)).collect::<Result<_>>()?;
+        let scope = [join.left.columns(), join.right.columns()].concat();
+        let mut on = Vec::from_iter(on.iter().map(|condition| self.resolve(condition, &both, &scope)));
         let kind = match as_of {
             None => Kind::Plain,
-            Some([time]) if reads_only(time, join.left.schema()) => Kind::AsOf(self.resolve(time, &both, &schema)?),
+            Some([time]) if reads_only(time, &join.left) => Kind::AsOf(self.resolve(time, &both, &scope)),
             Some([]) => Kind::Lookup,
             Some(_) => {
                 return Err(Problem::new("`AS OF` takes a time of the left side", "use its event time, or PROCTIME()"));
@@ -116,13 +110,10 @@ impl Lowering<'_> {
     }
 
     /// Every record of the table source that `plan` reads.
-    fn history(&self, plan: &LogicalPlan) -> Result<Flow> {
+    fn history(&self, plan: &Logical) -> Result<Flow> {
         match plan {
-            LogicalPlan::SubqueryAlias(alias) => self.history(&alias.input),
-            LogicalPlan::TableScan(scan)
-                if let Some(flow) = self.tables.histories.get(&scan.table_name.table().to_lowercase()) =>
-            {
-                Ok(scanned(flow, scan))
+            Logical::Scan { table, .. } if let Some(flow) = self.tables.histories.get(table) => {
+                Ok(self.scanned(flow, table))
             }
             _ => Err(Problem::new(
                 "`AS OF` an event time needs a source of `kind: table`, since only its records have versions",
@@ -142,7 +133,9 @@ impl Lowering<'_> {
         let is_enriching = matches!(kind, Kind::Lookup | Kind::AsOf(_));
         let is_mark = matches!(kind, Kind::Mark);
         let is_full = preserved == [true; 2];
-        let conditions = Conditions::new(on, &sides, self.graph, !is_enriching)?;
+        let reading =
+            Reading { finds_bounds: !is_enriching, matches_nulls: !is_enriching && self.query.join_orders.is_some() };
+        let conditions = Conditions::new(on, &sides, self.graph, reading)?;
         let mut join = JoinDraft { sides, preserved, conditions, keys: Default::default(), times: [None; 2] };
         if is_enriching {
             self.keep_to_the_tables_key(&mut join)?;
@@ -191,7 +184,8 @@ impl Lowering<'_> {
         // Two rows with one key that fail a further condition are both unmatched, and would collide.
         let is_by_keys_alone = condition.is_none() && join.conditions.bounds.is_none();
         let backlog = self.store(None)?;
-        let plan = Join { keyed, sides, is_mark, condition: None, method, backlog };
+        let plan =
+            Join { keyed, sides, null_safe: join.conditions.null_safe, is_mark, condition: None, method, backlog };
         let matched = self.graph.column(Column::new("_matched", Type::Boolean));
         let makes = [&rows[LEFT][..], &rows[RIGHT], &[matched]].concat();
         flow.step =
@@ -379,8 +373,13 @@ fn shared_window(join: &JoinDraft) -> Option<Window> {
     let left = join.sides[LEFT].window?;
     let right = join.sides[RIGHT].window?;
     let mut pairs = join.keys[LEFT].iter().copied().zip(join.keys[RIGHT].iter().copied());
-    let is_same = left.size()? == right.size()?
-        && pairs.any(|pair| pair == (left.start, right.start) || pair == (left.end, right.end));
+    let is_same = match (left.size(), right.size()) {
+        (Some(size), Some(other)) => {
+            size == other && pairs.any(|pair| pair == (left.start, right.start) || pair == (left.end, right.end))
+        }
+        // Calendar windows with one start can end apart.
+        _ => left.longest().and(right.longest()).is_some() && pairs.any(|pair| pair == (left.end, right.end)),
+    };
     let closes_after = left.closes_after.zip(right.closes_after).map(|(left, right)| left.max(right));
     is_same.then_some(Window { closes_after, made_by: None, ..left })
 }

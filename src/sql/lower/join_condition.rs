@@ -5,11 +5,13 @@ use datafusion_common::DFSchema;
 use datafusion_expr::{BinaryExpr, Expr, Operator};
 
 use super::Result;
-use super::difference::{Difference, differences};
+
 use crate::plan::{LEFT, RIGHT};
 use crate::row::Type;
 use crate::sql::graph::flow::{Flow, without_repeats};
 use crate::sql::graph::{ColumnId, Graph, column_id, ids_in};
+
+use crate::sql::logical::{Difference, differences};
 
 /// More ways to identify a row than this are not worth telling apart.
 const MAX_KEYS: usize = 64;
@@ -18,9 +20,19 @@ const MAX_KEYS: usize = 64;
 #[derive(Default)]
 pub struct Conditions {
     pub equalities: Vec<[Expr; 2]>,
+    /// How many of them, from the first, hold where both sides are NULL.
+    pub null_safe: usize,
     /// The two times, and the least and the most by which the right one exceeds the left.
     pub bounds: Option<([Expr; 2], (i64, i64))>,
     pub rest: Vec<Expr>,
+}
+
+/// What is looked for besides plain equalities.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub finds_bounds: bool,
+    /// Whether `IS NOT DISTINCT FROM` can be part of the key.
+    pub matches_nulls: bool,
 }
 
 /// A lower bound is `right - left >= at_least`, and an upper one `left - right >= at_least`.
@@ -70,20 +82,27 @@ fn first_interval(bounds: &[Vec<TimeBound>]) -> Option<([Expr; 2], (i64, i64))> 
 }
 
 impl Conditions {
-    pub fn new(conditions: Vec<Expr>, sides: &[Flow; 2], graph: &Graph, finds_bounds: bool) -> Result<Self> {
+    pub fn new(conditions: Vec<Expr>, sides: &[Flow; 2], graph: &Graph, reading: Reading) -> Result<Self> {
         let left_ids = sides[LEFT].carried();
         let mut equalities = Vec::new();
+        let mut null_safe = 0;
         let mut others = Vec::new();
         let mut bounds_of_others: Vec<Vec<TimeBound>> = Vec::new();
         for condition in conditions {
-            if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = &condition
+            if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &condition
+                && (*op == Operator::Eq || (*op == Operator::IsNotDistinctFrom && reading.matches_nulls))
                 && let Some((pair, _)) = left_first(Expr::clone(left), Expr::clone(right), &left_ids)
             {
-                equalities.push(pair);
+                if *op == Operator::Eq {
+                    equalities.push(pair);
+                } else {
+                    equalities.insert(null_safe, pair);
+                    null_safe += 1;
+                }
                 continue;
             }
             let schema = graph.schema_for(&condition)?;
-            let found = if finds_bounds { time_bounds(&condition, &schema, &left_ids) } else { None };
+            let found = if reading.finds_bounds { time_bounds(&condition, &schema, &left_ids) } else { None };
             bounds_of_others.push(found.unwrap_or_default());
             others.push(condition);
         }
@@ -98,7 +117,7 @@ impl Conditions {
                 rest.push(condition);
             }
         }
-        Ok(Self { equalities, bounds, rest })
+        Ok(Self { equalities, null_safe, bounds, rest })
     }
 
     /// The columns of one side that the equalities fix.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Lowering, Result};
 use crate::row::{Column, find_name};
 use crate::sql::Problem;
-use crate::sql::graph::ColumnId;
+
 use crate::sql::graph::flow::Flow;
 use crate::topology::{View, did_you_mean};
 
@@ -33,8 +33,7 @@ pub fn table_key(
     declared: Option<Vec<usize>>,
 ) -> Result<Option<Vec<usize>>> {
     let ids = flow.ids();
-    let position = |id: &ColumnId| ids.iter().position(|selected| selected == id);
-    let selected: Vec<Vec<usize>> = flow.keys.iter().filter_map(|key| key.iter().map(position).collect()).collect();
+    let selected = flow.selected_keys();
     let Some(declared) = declared else { return Ok(selected.into_iter().next()) };
     let Some(derived) = selected.first() else {
         return Err(no_key(lowering, flow, "`key` cannot be checked").in_file(&view.key[0].span));

@@ -1,14 +1,16 @@
-//! DataFusion's unoptimised logical plan, lowered to steps of the [`Graph`].
+//! A view's logical plan, lowered to steps of the [`Graph`].
 
 pub mod aggregate;
-pub mod difference;
+
 pub mod dispatch;
 pub mod filter;
 pub mod join;
 pub mod join_condition;
+pub mod join_order;
 pub mod journal;
 pub mod key;
 pub mod output;
+pub mod over;
 pub mod publishing;
 pub mod rank;
 pub mod source;
@@ -20,20 +22,17 @@ pub mod window;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 
-use datafusion_common::DFSchema;
-use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, TableScan};
+use datafusion_expr::{Expr, ExprSchemable};
 
 use super::Problem;
+use super::binder::Catalog;
 use super::binding::call::{CAST, Call};
 use super::binding::readable::readable;
 use super::graph::flow::Flow;
 use super::graph::{ColumnId, Draft, Formula, Graph, column_id, column_reference, ids_in};
-use super::syntax::markers;
-use super::syntax::names::Names;
-use crate::plan::RelationId;
+use super::logical::{Variable, Variables, markers, substituted, variables_in};
+use crate::plan::{JoinOrder, RelationId};
 use crate::row::{Column, Type};
 use crate::state::Expiry;
 use crate::topology::{META_COLUMNS, View};
@@ -50,11 +49,20 @@ pub struct Tables {
     pub versioned: BTreeMap<String, Flow>,
 }
 
+/// What a view's logical plan refers to.
+#[derive(Default)]
+pub struct Query {
+    pub variables: Variables,
+    pub catalog: Catalog,
+    /// Those that its state was built with, if it has any yet. `None` if it is to have the layout of format 1.
+    pub join_orders: Option<Vec<JoinOrder>>,
+}
+
 /// Lowers one relation.
 pub struct Lowering<'a> {
     pub graph: &'a mut Graph,
     pub tables: &'a Tables,
-    pub names: &'a Names,
+    pub query: &'a Query,
     pub owner: RelationId,
     /// The name that its stores and clocks are kept under.
     pub id: &'a str,
@@ -65,17 +73,20 @@ pub struct Lowering<'a> {
     pub retention: Option<i64>,
     pub used: Used,
     pub warnings: Vec<Problem>,
-    /// While lowering the right side of `FROM t, UNNEST(...)`: the left side.
-    pub outer: Option<(Flow, DFSchema)>,
-    /// The ranks that a filter or a LIMIT further up keeps, by the node that ranks.
-    pub ranks: HashMap<*const LogicalPlan, Range<i64>>,
+    /// The last rank that a filter further up keeps, by the ranking's variable.
+    pub ranks: HashMap<Variable, i64>,
+    /// Those that have been lowered, by their numbers.
+    pub shared: HashMap<usize, Flow>,
+    pub domains: HashMap<usize, Flow>,
+    /// One for each inner join so far.
+    pub join_orders: Vec<JoinOrder>,
     /// How many `SESSION`s have not been grouped yet.
     pub open_sessions: usize,
     /// The table alias by which each column was last named.
     qualifiers: RefCell<HashMap<ColumnId, String>>,
 }
 
-/// A relation's stores and clocks are numbered as they are met in its unoptimised plan.
+/// A relation's stores and clocks are numbered as they are met in its plan.
 #[derive(Default)]
 pub struct Stores {
     count: u8,
@@ -102,11 +113,11 @@ pub struct Computed {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(graph: &'a mut Graph, tables: &'a Tables, names: &'a Names, owner: RelationId, id: &'a str) -> Self {
+    pub fn new(graph: &'a mut Graph, tables: &'a Tables, query: &'a Query, owner: RelationId, id: &'a str) -> Self {
         Self {
             graph,
             tables,
-            names,
+            query,
             owner,
             id,
             stores: Stores::default(),
@@ -115,7 +126,9 @@ impl<'a> Lowering<'a> {
             retention: None,
             used: Used::default(),
             warnings: Vec::new(),
-            outer: None,
+            shared: HashMap::new(),
+            domains: HashMap::new(),
+            join_orders: Vec::new(),
             ranks: HashMap::new(),
             open_sessions: 0,
             qualifiers: RefCell::default(),
@@ -131,47 +144,56 @@ impl<'a> Lowering<'a> {
     }
 
     /// The column that holds `expr`, and its spelling. It is added to `computed` unless it exists.
+    /// `scope` has a variable for each of the flow's columns.
     pub fn value(
         &mut self,
         expr: &Expr,
         flow: &Flow,
-        schema: &DFSchema,
+        scope: &[Variable],
         computed: &mut Computed,
     ) -> Result<(ColumnId, String)> {
-        match expr {
-            Expr::Column(column) => Ok(flow.columns[schema.index_of_column(column)?].clone()),
-            Expr::Alias(alias) => {
-                let before = computed.ids.len();
-                let (id, inner) = self.value(&alias.expr, flow, schema, computed)?;
-                let name = self.names.spelling(&alias.name).map_or(inner, str::to_owned);
-                if computed.ids.len() > before {
-                    self.graph.columns[id].name.clone_from(&name);
-                }
-                Ok((id, name))
-            }
-            _ => {
-                let (resolved, text) = self.formula(self.resolve(expr, flow, schema)?)?;
-                let name = match expr {
-                    Expr::ScalarFunction(call)
-                        if call.name() == "get_field"
-                            && let Some(Expr::Literal(field, _)) = call.args.last() =>
-                    {
-                        field.to_string()
-                    }
-                    // A union casts a column, and keeps its name.
-                    _ if let Some(Expr::Column(column)) = operand_of_cast(expr) => {
-                        flow.columns[schema.index_of_column(column)?].1.clone()
-                    }
-                    _ => text.clone(),
-                };
-                if let Some(id) = flow.column_holding(&resolved) {
-                    return Ok((id, name));
-                }
-                let ty = storable(&expr.get_type(schema)?, &text)?;
-                let id = self.add_formula((resolved, text), Column::new(&name, ty), computed);
-                Ok((id, name))
-            }
+        let column_of = |variable: Variable| flow.columns[place_of(scope, variable)].clone();
+        if let Some(variable) = Variable::of(expr) {
+            return Ok(column_of(variable));
         }
+        let (resolved, text) = self.formula(self.resolve(expr, flow, scope))?;
+        let name = match expr {
+            Expr::ScalarFunction(call)
+                if call.name() == "get_field"
+                    && let Some(Expr::Literal(field, _)) = call.args.last() =>
+            {
+                field.to_string()
+            }
+            // A union casts a column, and keeps its name.
+            _ if let Some(variable) = operand_of_cast(expr).and_then(Variable::of) => column_of(variable).1,
+            _ => text.clone(),
+        };
+        if let Some(id) = flow.column_holding(&resolved) {
+            return Ok((id, name));
+        }
+        let ty = storable(&resolved.get_type(&self.graph.schema_for(&resolved)?)?, &text)?;
+        let id = self.add_formula((resolved, text), Column::new(&name, ty), computed);
+        Ok((id, name))
+    }
+
+    /// The same, under the alias of the variable that gets the value, if that has one.
+    pub fn value_of(
+        &mut self,
+        variable: Variable,
+        expr: &Expr,
+        flow: &Flow,
+        scope: &[Variable],
+        computed: &mut Computed,
+    ) -> Result<(ColumnId, String)> {
+        let before = computed.ids.len();
+        let (id, own_name) = self.value(expr, flow, scope, computed)?;
+        let earlier_name =
+            scope.iter().position(|&earlier| earlier == variable).map(|place| flow.columns[place].1.as_str());
+        let name = earlier_name.or(self.query.variables.alias(variable)).map_or(own_name, str::to_owned);
+        if computed.ids.len() > before {
+            self.graph.columns[id].name.clone_from(&name);
+        }
+        Ok((id, name))
     }
 
     /// The same, for an expression whose columns are named by id.
@@ -210,13 +232,24 @@ impl<'a> Lowering<'a> {
     }
 
     /// Names an expression's columns by id.
-    pub fn resolve(&self, expr: &Expr, flow: &Flow, schema: &DFSchema) -> Result<Expr> {
-        for column in expr.column_refs() {
-            if let Some((table, place)) = column.relation.as_ref().zip(schema.maybe_index_of_column(column)) {
-                self.qualifiers.borrow_mut().insert(flow.columns[place].0, table.to_string());
+    pub fn resolve(&self, expr: &Expr, flow: &Flow, scope: &[Variable]) -> Expr {
+        let id_of = |variable: Variable| flow.columns[place_of(scope, variable)].0;
+        for variable in variables_in(expr) {
+            if let Some(table) = self.query.variables.table(variable) {
+                self.qualifiers.borrow_mut().insert(id_of(variable), table.to_owned());
             }
         }
-        resolve(expr, (flow, schema), self.outer.as_ref().map(|(flow, schema)| (flow, schema)))
+        substituted(expr.clone(), &|variable| Some(column_reference(id_of(variable))))
+    }
+
+    /// A table's flow, without the built-in columns that the query does not mention.
+    pub fn scanned(&self, flow: &Flow, table: &str) -> Flow {
+        let is_visible = |name: &str| !META_COLUMNS.contains(&name) || self.has_column(table, name);
+        Flow { columns: flow.columns.iter().filter(|(_, name)| is_visible(name)).cloned().collect(), ..flow.clone() }
+    }
+
+    pub fn has_column(&self, table: &str, name: &str) -> bool {
+        self.query.catalog[table].columns.iter().any(|column| column.name == name)
     }
 
     /// Checks that an expression whose columns are named by id can run, and gives it its text.
@@ -225,9 +258,6 @@ impl<'a> Lowering<'a> {
             let hint = "compare a time with it in WHERE, as in `at > now() - INTERVAL '1 hour'`: joined with AND, \
                         and with an interval of days or less";
             return Err(Problem::new("`now` cannot be used this way, since every row would keep changing", hint));
-        }
-        if expr.exists(|part| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_))))? {
-            return Err(Problem::unsupported("a subquery in this place", "put it in WHERE, HAVING or the SELECT list"));
         }
         let names: Vec<&str> = ids_in(&expr).map(|id| self.graph.columns[id].name.as_str()).collect();
         let name_of = |part: &Expr| {
@@ -242,40 +272,12 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// A table's flow, without the built-in columns that the query does not mention.
-pub fn scanned(flow: &Flow, scan: &TableScan) -> Flow {
-    let is_visible =
-        |name: &str| !META_COLUMNS.contains(&name) || scan.projected_schema.has_column_with_unqualified_name(name);
-    Flow { columns: flow.columns.iter().filter(|(_, name)| is_visible(name)).cloned().collect(), ..flow.clone() }
-}
-
-/// Names an expression's columns by id, those of an enclosing query too.
-pub fn resolve(expr: &Expr, own: (&Flow, &DFSchema), outer: Option<(&Flow, &DFSchema)>) -> Result<Expr> {
-    let is_correlated = |part: &Expr| Ok(matches!(part, Expr::OuterReferenceColumn(..)));
-    if outer.is_none() && expr.exists(is_correlated)? {
-        let hint = "use the outer query's columns only in the subquery's own WHERE, and do not aggregate after it";
-        return Err(Problem::unsupported("this use of an outer column in a subquery", hint));
-    }
-    let resolved = expr.clone().transform_up(|expr| {
-        Ok(Transformed::yes(match (expr, own, outer) {
-            (Expr::Column(column), (flow, schema), _)
-            | (Expr::OuterReferenceColumn(_, column), _, Some((flow, schema))) => {
-                column_reference(flow.columns[schema.index_of_column(&column)?].0)
-            }
-            (Expr::Alias(alias), ..) => *alias.expr,
-            (other, ..) => other,
-        }))
-    });
-    Ok(resolved.data()?)
-}
-
-pub fn has_subquery(expr: &Expr) -> bool {
-    expr.exists(|part| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_)))).unwrap_or_default()
+pub fn place_of(scope: &[Variable], variable: Variable) -> usize {
+    scope.iter().position(|&own| own == variable).expect("the planner has left no outer variable")
 }
 
 pub fn storable(arrow: &arrow::datatypes::DataType, what: &str) -> Result<Type> {
-    let hint = "for its seconds, write `extract(epoch FROM ...)`; or cast it to text";
-    Type::holding(arrow).ok_or_else(|| Problem::new(format!("`{what}` is an interval, which no column can hold"), hint))
+    Type::holding(arrow).ok_or_else(|| Problem::new(format!("no column can hold `{what}`"), "cast it to text"))
 }
 
 fn operand_of_cast(expr: &Expr) -> Option<&Expr> {

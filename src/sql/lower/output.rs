@@ -80,7 +80,8 @@ fn needs_window(view: &View, setting: &str) -> Problem {
             "add `grace`, which says when a window closes; a join of windows must be inner or left, and select the left side's"
         }
         Some(_) => {
-            "group by `window_start` of a TUMBLE or HOP, or both bounds of a SESSION, and select them; \
+            "group by `window_start` of a TUMBLE or HOP, both bounds of a CUMULATE or SESSION, or `date_trunc` of the event time, \
+ and select them; \
              join tables with PROCTIME() or in another view"
         }
     };
@@ -103,9 +104,11 @@ fn warn_of_lasting_rows(lowering: &mut Lowering, view: &View, table: &Table) {
 }
 
 fn check_settings(lowering: &Lowering, view: &View) -> Result<()> {
-    let no_grace = "it applies to windows, to `AS OF` an event time, and to a JOIN of streams with both bounds in time; \
+    let no_grace = "it applies to windows, to `OVER` in order of event time with no frame that looks ahead, to `AS OF` an event time, \
+ and to a JOIN of streams with both bounds in time; \
                     write `NOT EXISTS` as a LEFT JOIN with `IS NULL`";
-    let no_ttl = "it applies to `row_number() OVER (PARTITION BY ...) = 1`, with no ORDER BY, on a stream; a table source has its own";
+    let no_ttl = "it applies to `row_number() OVER (PARTITION BY ...) = 1`, with no ORDER BY, on a stream, \
+ and to `OVER` with `grace`; a table source has its own";
     let settings = [
         (&view.grace, lowering.used.grace, Problem::new("`grace` has nothing to act on in this view", no_grace)),
         (&view.retention, lowering.used.retention, needs_window(view, "retention")),
@@ -126,6 +129,9 @@ fn add_outputs(
     columns: &[Column],
     topic: Option<&Arc<str>>,
 ) -> Result<Option<Table>> {
+    if columns.is_empty() {
+        return Err(Problem::new("the view has no columns", "select at least one"));
+    }
     let mut seen = HashSet::new();
     if let Some(column) = columns.iter().find(|column| !seen.insert(&column.name)) {
         return Err(Problem::new(format!("the view has two columns named `{}`", column.name), "rename one with AS"));

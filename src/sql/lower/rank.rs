@@ -1,7 +1,7 @@
-//! Lowers top-N and de-duplication: `row_number()` and `rank()` with a bound, and `ORDER BY ... LIMIT`.
+//! Lowers top-N and de-duplication: `row_number()` and `rank()` with a bound, `LIMIT` and `DISTINCT ON`.
 
-use datafusion_common::{Column as Name, ScalarValue};
-use datafusion_expr::{BinaryExpr, Expr, FetchType, Limit, LogicalPlan, Operator, SkipType, Sort, SortExpr, lit};
+use datafusion_common::ScalarValue;
+use datafusion_expr::{BinaryExpr, Expr, Operator, SortExpr, lit};
 
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
@@ -10,13 +10,21 @@ use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::graph::flow::{EventTime, Flow};
 use crate::sql::graph::{ColumnId, column_reference, op_columns};
+use crate::sql::logical::{Limit, Logical, Scalar, Variable};
 use crate::state::TimeField;
 
-/// One new row can move this many others down.
-const MAX_RANK: i64 = 10_000;
+/// A change reads this many rows. A longer ranking is a window function like any other.
+pub const MAX_RANK: i64 = 10_000;
+
+/// Rows, and the columns by which they are partitioned and sorted.
+pub struct Sorted {
+    pub flow: Flow,
+    pub key: Vec<(ColumnId, String)>,
+    pub order: Vec<SortKey>,
+}
 
 /// A column, and the greatest value that a condition lets it have.
-fn upper_bound(condition: &Expr) -> Option<(&Name, i64)> {
+fn upper_bound(condition: &Expr) -> Option<(Variable, i64)> {
     let number = |expr: &Expr| if let Expr::Literal(ScalarValue::Int64(number), _) = expr { *number } else { None };
     let (column, bound) = match condition {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
@@ -38,108 +46,98 @@ fn upper_bound(condition: &Expr) -> Option<(&Name, i64)> {
         }
         _ => return None,
     };
-    Some((column.try_as_col()?, bound))
+    Some((Variable::of(column)?, bound))
 }
 
-/// The node that makes a column, if that is a ranking, and only filters and projections come after it.
-fn ranker_of(plan: &LogicalPlan, column: usize) -> Option<&LogicalPlan> {
+/// The window function that makes a column, if only filters and projections come after it.
+fn window_call_of(plan: &Logical, column: Variable) -> Option<Variable> {
     match plan {
-        LogicalPlan::Window(window) => (column >= window.input.schema().fields().len()).then_some(plan),
-        LogicalPlan::SubqueryAlias(alias) => ranker_of(&alias.input, column),
-        LogicalPlan::Filter(filter) => ranker_of(&filter.input, column),
-        LogicalPlan::Projection(projection) => {
-            let expr = projection.expr[column].clone().unalias();
-            ranker_of(&projection.input, projection.input.schema().maybe_index_of_column(expr.try_as_col()?)?)
+        Logical::Window(window) => window.calls.iter().any(|(result, _)| *result == column).then_some(column),
+        Logical::Filter(input, _) => window_call_of(input, column),
+        Logical::Project(input, items) => {
+            window_call_of(input, Variable::of(&items.iter().find(|(own, _)| *own == column)?.1.expr)?)
         }
         _ => None,
     }
 }
 
+/// `None` for no bound.
+fn count_of(written: &Option<Scalar>) -> Result<Option<i64>> {
+    match written.as_ref().map(|count| &count.expr) {
+        None => Ok(None),
+        Some(&Expr::Literal(ScalarValue::Int64(count @ (None | Some(0..))), _)) => Ok(count),
+        Some(_) => Err(Problem::new("`LIMIT` and `OFFSET` take plain numbers", "write it like `LIMIT 10`")),
+    }
+}
+
 impl Lowering<'_> {
     /// If a condition on `input` bounds a rank, notes that for when its node is lowered.
-    pub fn note_ranks(&mut self, condition: &Expr, input: &LogicalPlan) {
+    pub fn note_ranks(&mut self, condition: &Expr, input: &Logical) {
         if let Some((column, bound)) = upper_bound(condition)
-            && let Some(index) = input.schema().maybe_index_of_column(column)
-            && let Some(ranker) = ranker_of(input, index)
+            && let Some(rank) = window_call_of(input, column)
         {
-            let ranks = self.ranks.entry(ranker).or_insert(0..bound);
-            ranks.end = ranks.end.min(bound);
+            let last = self.ranks.entry(rank).or_insert(bound);
+            *last = bound.min(*last);
         }
-    }
-
-    pub fn ranking(&mut self, window: &datafusion_expr::Window, plan: &LogicalPlan) -> Result<Flow> {
-        let calls: Vec<Expr> = window.window_expr.iter().map(|expr| expr.clone().unalias()).collect();
-        let ranks = self.ranks.remove(&std::ptr::from_ref(plan));
-        let ([Expr::WindowFunction(call)], Some(ranks)) = (&calls[..], ranks) else {
-            let name = if let Some(Expr::WindowFunction(call)) = calls.first() { call.fun.name() } else { "OVER" };
-            let hint = "keep the best of one ranking in each SELECT, with `QUALIFY place <= 10` or an outer WHERE";
-            return Err(Problem::new(
-                format!("`{name}` needs a bound, or one new row could change all the others"),
-                hint,
-            ));
-        };
-        let partition = &call.params.partition_by;
-        let order = &call.params.order_by;
-        let (mut flow, rank) = self.top(&window.input, partition, order, ranks.end, call.fun.name() == "rank")?;
-        flow.columns.push((rank, call.fun.name().to_owned()));
-        Ok(flow)
     }
 
     pub fn limit(&mut self, limit: &Limit) -> Result<Flow> {
-        let mut sorted = limit.input.as_ref();
-        while let LogicalPlan::Projection(projection) = sorted {
-            sorted = &projection.input;
-        }
-        let (SkipType::Literal(skip), FetchType::Literal(Some(fetch))) =
-            (limit.get_skip_type()?, limit.get_fetch_type()?)
-        else {
-            return Err(Problem::new("`LIMIT` and `OFFSET` take plain numbers", "write it like `LIMIT 10`"));
+        let skip = count_of(&limit.skip)?.unwrap_or(0);
+        let last = count_of(&limit.fetch)?.map(|fetch| skip.saturating_add(fetch));
+        let order = Vec::from_iter(limit.order.iter().filter(|key| !limit.partition.contains(&key.expr)).cloned());
+        let sorted = self.sorted(&limit.input, &limit.partition, &order)?;
+        let mut conditions = Vec::new();
+        let (mut flow, rank) = match last {
+            None if skip == 0 => return Ok(sorted.flow),
+            Some(last @ ..=MAX_RANK) => self.top(sorted, last, false)?,
+            _ => {
+                let (flow, rank) = self.numbered(sorted)?;
+                conditions.extend(last.map(|last| column_reference(rank).lt_eq(lit(last))));
+                (flow, rank)
+            }
         };
-        self.ranks.insert(sorted, skip as i64..(skip as i64).saturating_add(fetch as i64));
-        self.lower(&limit.input)
-    }
-
-    pub fn sort(&mut self, sort: &Sort, plan: &LogicalPlan) -> Result<Flow> {
-        let ranks = self.ranks.remove(&std::ptr::from_ref(plan));
-        let ranks = ranks.ok_or_else(|| Problem::new("`ORDER BY` cannot order a view", "add `LIMIT`, or remove it"))?;
-        let (mut flow, rank) = self.top(&sort.input, &[], &sort.expr, ranks.end, false)?;
-        if ranks.start > 0 {
-            let is_past_offset = column_reference(rank).gt(lit(ranks.start));
-            self.filter_resolved(&mut flow, vec![is_past_offset])?;
+        if skip > 0 {
+            conditions.push(column_reference(rank).gt(lit(skip)));
         }
+        self.filter_resolved(&mut flow, conditions)?;
         // The rank cannot be selected, so it is no key.
         flow.keys.retain(|key| !key.contains(&rank));
         Ok(flow)
     }
 
-    /// Gives the rows, and the column of their rank.
-    fn top(
+    pub fn sorted(&mut self, input: &Logical, partition: &[Expr], order: &[SortExpr]) -> Result<Sorted> {
+        let mut flow = self.lower(input)?;
+        let scope = input.columns();
+        let mut computed = Computed::default();
+        let key = partition.iter().map(|expr| self.value(expr, &flow, &scope, &mut computed)).collect::<Result<_>>()?;
+        self.compute_known(&mut flow, computed);
+        let mut computed = Computed::default();
+        let order = self.sort_keys(order, &flow, &scope, &mut computed)?;
+        self.compute(&mut flow, computed);
+        Ok(Sorted { flow, key, order })
+    }
+
+    pub fn sort_keys(
         &mut self,
-        input: &LogicalPlan,
-        partition: &[Expr],
         order: &[SortExpr],
+        flow: &Flow,
+        scope: &[Variable],
+        computed: &mut Computed,
+    ) -> Result<Vec<SortKey>> {
+        let sort_key = |SortExpr { expr, asc, nulls_first }: &SortExpr| {
+            let (column, _) = self.value(expr, flow, scope, computed)?;
+            Ok(SortKey { column: column.0, descending: !asc, nulls_first: *nulls_first })
+        };
+        order.iter().map(sort_key).collect()
+    }
+
+    /// Gives the rows, and the column of their rank.
+    pub fn top(
+        &mut self,
+        Sorted { flow, key, order }: Sorted,
         limit: i64,
         shares_ranks: bool,
     ) -> Result<(Flow, ColumnId)> {
-        if limit > MAX_RANK {
-            return Err(Problem::new(
-                format!("a ranking keeps at most {MAX_RANK} rows, not {limit}"),
-                "lower the bound",
-            ));
-        }
-        let mut flow = self.lower(input)?;
-        let schema = input.schema();
-        let mut computed = Computed::default();
-        let key: Vec<_> =
-            partition.iter().map(|expr| self.value(expr, &flow, schema, &mut computed)).collect::<Result<_>>()?;
-        self.compute_known(&mut flow, computed);
-        let mut computed = Computed::default();
-        let mut sort_keys = Vec::new();
-        for SortExpr { expr, asc, nulls_first } in order {
-            let (column, _) = self.value(expr, &flow, schema, &mut computed)?;
-            sort_keys.push(SortKey { column: column.0, descending: !asc, nulls_first: *nulls_first });
-        }
-        self.compute(&mut flow, computed);
         let ids = key.iter().map(|(id, _)| *id).collect::<Vec<_>>();
         let rank = self.graph.column(Column::new("rank", Type::BigInt));
         let lifetime = self.window_lifetime(&ids, flow.window);
@@ -161,7 +159,7 @@ impl Lowering<'_> {
         let row: Vec<ColumnId> = output.carried().into_iter().filter(|&id| id != rank).collect();
         let top = TopN {
             keyed: self.keyed(&key, window, lifetime)?,
-            order: sort_keys,
+            order,
             log_order: op_columns(&flow.order),
             row: op_columns(&row),
             limit,

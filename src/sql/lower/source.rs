@@ -1,11 +1,5 @@
 //! Lowers a source: its records, their event time, and for a table the latest of each key.
 
-use std::ops::ControlFlow;
-use std::sync::Arc;
-
-use datafusion_common::DFSchema;
-use datafusion_sql::sqlparser::ast::{self, visit_expressions};
-
 use super::output::stored_as_is;
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
@@ -13,14 +7,14 @@ use crate::format::{record_columns, slot};
 use crate::plan::{Clock, Latest, Op, Table};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
+use crate::sql::binder::bind_expression;
+use crate::sql::binding::physical;
 use crate::sql::binding::typed::Typed;
 use crate::sql::binding::unify::first_present;
 use crate::sql::graph::flow::{EventTime, Flow};
 use crate::sql::graph::{ColumnId, Draft, column_reference, op_columns};
-use crate::sql::syntax::names::Names;
-use crate::sql::syntax::parse;
-use crate::sql::typing::catalog::{Catalog, schema_of};
-use crate::sql::typing::physical;
+use crate::sql::logical::{Variable, substituted};
+use crate::sql::syntax::{parse, simplify};
 use crate::topology::{META_COLUMNS, Source, SourceKind};
 
 #[derive(Default)]
@@ -34,14 +28,6 @@ pub struct LoweredSource {
     pub versioned: Option<Flow>,
     /// What is wrong with its `time`. It then has the default one, so that its views can still be checked.
     pub problems: Vec<Problem>,
-}
-
-fn has_subquery(expr: &ast::Expr) -> bool {
-    let search = visit_expressions(expr, |part| match part {
-        ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    search.is_break()
 }
 
 impl Lowering<'_> {
@@ -137,23 +123,16 @@ impl Lowering<'_> {
     fn event_time(&self, text: &str, flow: &Flow) -> std::result::Result<datafusion_expr::Expr, Vec<Problem>> {
         let columns: Vec<Column> = flow.columns.iter().map(|(id, _)| self.graph.columns[*id].clone()).collect();
         let mut expr = parse::expression(text)?;
-        let mut names = Names::default();
-        if has_subquery(&expr) {
-            return Err(vec![Problem::new(
-                "the event time cannot use a subquery",
-                "compute it from the record's columns",
-            )]);
-        }
-        names.declare(&columns);
-        names.rewrite(&mut expr);
+
+        simplify(&mut expr);
         let planned = || -> Result<_> {
-            let schema = Arc::new(DFSchema::try_from(schema_of(&columns, &names))?);
-            let Typed { expr, ty, .. } = Catalog::default().plan_expression(expr, &schema)?;
+            let Typed { expr, ty, .. } = bind_expression(&expr, &columns)?;
             if !ty.is_timestamp() {
                 let hint = "declare the column as `timestamp`, which also reads numbers, in `timestamp_unit`";
                 return Err(Problem::new("the event time must be a timestamp", hint));
             }
-            let (expr, text) = self.formula(self.resolve(&expr, flow, &schema)?)?;
+            let (expr, text) =
+                self.formula(substituted(expr, &|Variable(place)| Some(column_reference(flow.columns[place].0))))?;
             physical::compile(expr.clone(), &text, self.graph.schema_for(&expr)?.as_arrow().clone(), &Type::Timestamp)?;
             Ok(expr)
         };

@@ -46,7 +46,7 @@ impl Lowering<'_> {
     pub fn window_lifetime(&mut self, key: &[ColumnId], window: Option<Window>) -> Option<Lifetime> {
         let window = window?;
         let kept = self.retention?.max(window.closes_after?);
-        let size = window.size();
+        let size = window.longest();
         let place = |column: ColumnId| key.iter().position(|&id| id == column).map(TimeField::Key);
         let (place, after) = match place(window.end) {
             Some(end) => (end, kept),

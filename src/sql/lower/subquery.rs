@@ -1,102 +1,63 @@
 //! Lowers `IN (SELECT ...)` and `EXISTS`, as joins that tell each row whether it has a match.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, Schema};
+use datafusion_common::ScalarValue;
 use datafusion_common::tree_node::{Transformed, TreeNode};
-use datafusion_common::{Column as Name, DFSchema, ScalarValue};
-use datafusion_expr::utils::split_conjunction_owned;
-use datafusion_expr::{Distinct, Expr, LogicalPlan, lit, when};
+use datafusion_expr::{Expr, lit, when};
 
 use super::join::Kind;
-use super::{Computed, Lowering, Result, has_subquery, resolve};
+use super::{Computed, Lowering, Result, place_of};
 use crate::sql::graph::flow::{Flow, without_repeats};
 use crate::sql::graph::{ColumnId, column_id, column_reference, ids_in};
-
-/// A subquery's rows before the conditions that use the outer query, those conditions, and what it selects.
-struct Parts<'a> {
-    rows: &'a LogicalPlan,
-    own: Vec<Expr>,
-    correlated: Vec<Expr>,
-    selected: Expr,
-}
-
-fn parts(plan: &LogicalPlan) -> Parts<'_> {
-    match plan {
-        LogicalPlan::Distinct(Distinct::All(input)) => return parts(input),
-        LogicalPlan::Projection(projection) if let LogicalPlan::Filter(filter) = projection.input.as_ref() => {
-            let (correlated, own) =
-                split_conjunction_owned(filter.predicate.clone()).into_iter().partition(Expr::contains_outer);
-            return Parts { rows: &filter.input, own, correlated, selected: projection.expr[0].clone() };
-        }
-        _ => {}
-    }
-    Parts {
-        rows: plan,
-        own: Vec::new(),
-        correlated: Vec::new(),
-        selected: Expr::from(plan.schema().qualified_field(0)),
-    }
-}
+use crate::sql::logical::{Domain, Scalar, Subquery, SubqueryKind, Variable};
 
 impl Lowering<'_> {
-    /// Replaces each subquery in `expr` by a column, which is added to `flow` and `schema`.
-    /// Where `expr` is a whole condition, it does not matter whether it is false or NULL.
-    pub fn bind_subqueries(
+    /// Adds to `flow` and `scope` a column for each subquery of `scalar`.
+    /// Where that is a condition, and no more than its subquery, it does not matter whether it is false or NULL.
+    pub fn add_subqueries(
         &mut self,
-        expr: &mut Expr,
+        scalar: &Scalar,
         is_condition: bool,
         flow: &mut Flow,
-        schema: &mut DFSchema,
+        scope: &mut Vec<Variable>,
     ) -> Result<()> {
-        if !has_subquery(expr) {
-            return Ok(());
+        for subquery in &scalar.subqueries {
+            let wants_null = !is_condition || scalar.expr != subquery.result.expr();
+            let found = self.subquery_value(flow, scope, subquery, wants_null)?;
+            flow.columns.push((found, format!("subquery {}", flow.columns.len())));
+            scope.push(subquery.result);
         }
-        let (tested, plan, is_negated) = match expr {
-            Expr::Exists(exists) => (None, exists.subquery.subquery.clone(), exists.negated),
-            Expr::InSubquery(test) => (Some(test.expr.as_ref().clone()), test.subquery.subquery.clone(), test.negated),
-            _ => {
-                let mut outcome = Ok(());
-                let bound = std::mem::take(expr).map_children(|mut child| {
-                    if outcome.is_ok() {
-                        outcome = self.bind_subqueries(&mut child, false, flow, schema);
-                    }
-                    Ok(Transformed::yes(child))
-                });
-                *expr = bound?.data;
-                return outcome;
-            }
-        };
-        let tested = tested.map(|tested| self.resolve(&tested, flow, schema)).transpose()?;
-        let wants_null = is_negated || !is_condition;
-        let found = self.subquery_value(flow, schema, tested, &plan, wants_null)?;
-        let name = format!("subquery {}", flow.columns.len());
-        flow.columns.push((found, name.clone()));
-        let added = Schema::new(vec![Field::new(&name, DataType::Boolean, true)]);
-        *schema = schema.join(&DFSchema::try_from(Arc::new(added))?)?;
-        let column = Expr::Column(Name::new_unqualified(name));
-        *expr = if is_negated { !column } else { column };
         Ok(())
     }
 
-    /// Gives the column with the value of `tested IN plan`, or of `EXISTS plan`.
+    /// Makes the distinct values that a subquery takes from these rows readable in it.
+    pub fn add_domain(&mut self, domain: Option<&Domain>, flow: &Flow, scope: &[Variable]) -> Result<()> {
+        if let Some(Domain { number, columns }) = domain {
+            let key = columns.iter().map(|&column| flow.columns[place_of(scope, column)].clone()).collect();
+            let values = self.group(&Flow { window: None, ..flow.clone() }, key, Vec::new())?;
+            self.domains.insert(*number, values);
+        }
+        Ok(())
+    }
+
+    /// Gives the column with the value of `IN` or `EXISTS`.
     fn subquery_value(
         &mut self,
         flow: &mut Flow,
-        schema: &DFSchema,
-        tested: Option<Expr>,
-        plan: &LogicalPlan,
+        scope: &[Variable],
+        subquery: &Subquery,
         wants_null: bool,
     ) -> Result<ColumnId> {
-        let Parts { rows, own, correlated, selected } = parts(plan);
-        let mut inner = self.filtered(rows, own)?;
+        self.add_domain(subquery.domain.as_ref(), flow, scope)?;
+        let mut inner = self.lower(&subquery.plan)?;
         if inner.shares_columns_with(flow) {
             inner = self.renamed(inner);
         }
-        let resolved = |expr: &Expr| resolve(expr, (&inner, rows.schema()), Some((flow, schema)));
-        let conditions = correlated.iter().map(resolved).collect::<Result<Vec<_>>>()?;
-        let selected = resolved(&selected)?;
-        let Some(tested) = tested else { return self.mark(flow, inner, conditions) };
+        let both = Flow { columns: [&flow.columns[..], &inner.columns].concat(), ..Flow::default() };
+        let scope = [scope, &subquery.plan.columns()].concat();
+        let conditions =
+            Vec::from_iter(subquery.conditions.iter().map(|condition| self.resolve(condition, &both, &scope)));
+        let SubqueryKind::In { sought, selected } = &subquery.kind else { return self.mark(flow, inner, conditions) };
+        let [tested, selected] = [sought, selected].map(|value| self.resolve(value, &both, &scope));
         let mut with_equality = conditions.clone();
         with_equality.push(tested.clone().eq(selected.clone()));
         let found = self.mark(flow, inner.clone(), with_equality)?;

@@ -1,13 +1,14 @@
 //! Lowers `UNION ALL`.
 
-use datafusion_common::{DFSchema, ScalarValue};
+use datafusion_common::ScalarValue;
 use datafusion_expr::{cast, lit};
 
-use super::{Computed, Lowering, Result, storable};
+use super::{Computed, Lowering, Result};
 use crate::plan::{Clock, Op};
 use crate::row::{Column, Type};
 use crate::sql::graph::flow::{EventTime, Flow};
 use crate::sql::graph::{ColumnId, Draft, column_reference, op_columns, position};
+use crate::sql::logical::Variable;
 
 /// A column of the union.
 struct MergedColumn {
@@ -17,7 +18,7 @@ struct MergedColumn {
 }
 
 impl Lowering<'_> {
-    pub fn union(&mut self, mut inputs: Vec<Flow>, schema: &DFSchema) -> Result<Flow> {
+    pub fn union(&mut self, mut inputs: Vec<Flow>, columns: &[Variable]) -> Result<Flow> {
         let mut merged: Vec<MergedColumn> = Vec::new();
         let mut merge = |name: &str, ty: Type, pick: &dyn Fn(&Flow) -> Option<ColumnId>| {
             let id = self.graph.column(Column::new(name, ty));
@@ -25,8 +26,8 @@ impl Lowering<'_> {
             id
         };
         let mut flow = Flow { append_only: inputs.iter().all(|input| input.append_only), ..Flow::default() };
-        for (at, ((_, name), field)) in inputs[0].columns.iter().zip(schema.fields()).enumerate() {
-            let column = merge(name, storable(field.data_type(), name)?, &|input| Some(input.columns[at].0));
+        for (at, ((_, name), &variable)) in inputs[0].columns.iter().zip(columns).enumerate() {
+            let column = merge(name, self.query.variables.column_type(variable), &|input| Some(input.columns[at].0));
             flow.columns.push((column, name.clone()));
             if inputs.iter().all(|input| input.time(input.columns[at].0).is_some()) {
                 let prior = merge("_prior", Type::Timestamp, &|input| input.time(input.columns[at].0)?.prior);

@@ -1,70 +1,80 @@
-//! Lowers `TUMBLE`, `HOP` and `SESSION`, and `emit: final`.
+//! Lowers windows in time, and `emit: final`.
 
-use datafusion_expr::{Expr, Projection};
+use datafusion_common::ScalarValue;
+use datafusion_expr::{Expr, lit};
 
-use super::difference::length;
 use super::{Computed, Lowering, Result};
 use crate::plan::{Clock, Lateness, NodeId, Op, Shape, Windowing};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
+use crate::sql::binding::call::Call;
 use crate::sql::graph::flow::{EventTime, Flow, Window};
-use crate::sql::graph::{ColumnId, Draft};
-use crate::sql::syntax::markers::WINDOW_COLUMNS;
+use crate::sql::graph::{ColumnId, Draft, column_id, column_reference};
+use crate::sql::logical::{TimeWindow, WINDOW_COLUMNS, WindowShape};
+use crate::values::datetime::{DAY_MICROS, Unit};
 
-/// Each record changes this many rows.
-const MAX_WINDOWS: i64 = 10_000;
+const SECOND_MICROS: i64 = 1_000_000;
 
-fn shape(function: &str, lengths: &[Expr]) -> Result<Shape> {
-    let name = function.to_uppercase();
-    let positive: Option<Vec<i64>> = lengths.iter().map(|expr| length(expr).filter(|&micros| micros > 0)).collect();
-    let Some(lengths) = positive else {
-        let hint = "write it like INTERVAL '5 minutes'; for calendar months, group by `date_trunc` instead";
-        return Err(Problem::new(
-            format!("`{name}` takes positive intervals of a fixed length, up to a century"),
-            hint,
-        ));
-    };
-    Ok(match (function, &lengths[..]) {
-        ("session", _) => Shape::Session { gap: lengths[0] },
-        (_, &[slide, size]) if size > slide.saturating_mul(MAX_WINDOWS) => {
-            let hint = "use a longer slide; for a window that ends at present, compare the time with now()";
-            return Err(Problem::new(
-                format!("`{name}` would put each record in more than {MAX_WINDOWS} windows"),
-                hint,
-            ));
-        }
-        _ => Shape::Fixed { slide: lengths[0], size: lengths[lengths.len() - 1], is_spread: true },
+/// A length that leads from the start of one such unit into the next, whatever the clocks do meanwhile.
+fn into_next(unit: Unit) -> Option<i64> {
+    Some(match unit {
+        Unit::Second => SECOND_MICROS,
+        Unit::Minute => 60 * SECOND_MICROS,
+        Unit::Hour => 3600 * SECOND_MICROS,
+        Unit::Day => DAY_MICROS * 3 / 2,
+        Unit::Week => 9 * DAY_MICROS,
+        Unit::Month => 33 * DAY_MICROS,
+        Unit::Quarter => 94 * DAY_MICROS,
+        Unit::Year => 368 * DAY_MICROS,
+        _ => return None,
     })
 }
 
 impl Lowering<'_> {
-    pub fn window(&mut self, projection: &Projection, function: &str, arguments: &[Expr]) -> Result<Flow> {
-        let mut flow = self.lower(&projection.input)?;
-        let schema = projection.input.schema();
+    pub fn window(&mut self, window: &TimeWindow) -> Result<Flow> {
+        let mut flow = self.lower(&window.input)?;
+        let scope = window.input.columns();
         let mut computed = Computed::default();
-        let shape = shape(function, &arguments[1..])?;
-        let (time, name) = self.value(&arguments[0], &flow, schema, &mut computed)?;
-        if self.graph.columns[time].ty != Type::Timestamp {
-            let message = format!(
-                "`{}` takes a timestamp, and `{name}` is {}",
-                function.to_uppercase(),
-                self.graph.columns[time].ty
-            );
-            return Err(Problem::new(message, "declare the column as `timestamp`, which also reads numbers"));
-        }
-        if let Shape::Fixed { size, slide, .. } = shape
-            && slide > size
-        {
-            let message = "`HOP` has a slide longer than its size, so some records are in no window";
-            self.warnings.push(Problem::new(message, "the slide comes first, and then the size"));
-        }
-        let passed = &projection.expr[..projection.expr.len() - WINDOW_COLUMNS.len()];
-        let passed = passed.iter().map(|expr| self.value(expr, &flow, schema, &mut computed));
-        flow.columns = passed.collect::<Result<_>>()?;
+        let (time, _) = self.value(&window.time, &flow, &scope, &mut computed)?;
+        let mut given = None;
+        let shape = match window.shape {
+            WindowShape::Fixed { size, slide } => {
+                if slide > size {
+                    let message = "`HOP` has a slide longer than its size, so some records are in no window";
+                    self.warnings.push(Problem::new(message, "the slide comes first, and then the size"));
+                }
+                Shape::Fixed { size, slide, is_spread: true }
+            }
+            WindowShape::Session { gap } => Shape::Session { gap },
+            WindowShape::Given { ref bounds, longest, has_distinct_starts } => {
+                let [start, end] = bounds.each_ref().map(|bound| self.value(bound, &flow, &scope, &mut computed));
+                given = Some([start?.0, end?.0]);
+                Shape::Given { longest, has_distinct_starts }
+            }
+        };
         self.compute(&mut flow, computed);
-        let clocks = vec![flow.clock];
-        let [start, end] = self.add_window_step(&mut flow, time, shape, Some(clocks))?;
-        flow.columns.extend([start, end].into_iter().zip(WINDOW_COLUMNS.map(str::to_owned)));
+        let bounds = self.add_windows(&mut flow, time, shape, given)?;
+        flow.columns.extend(bounds.into_iter().zip(WINDOW_COLUMNS.map(str::to_owned)));
+        if matches!(shape, Shape::Fixed { size, slide, .. } if size > slide) {
+            // A row is in several windows.
+            for key in &mut flow.keys {
+                key.push(bounds[0]);
+            }
+        }
+        Ok(flow)
+    }
+
+    fn add_windows(
+        &mut self,
+        flow: &mut Flow,
+        time: ColumnId,
+        shape: Shape,
+        given: Option<[ColumnId; 2]>,
+    ) -> Result<[ColumnId; 2]> {
+        let [start, end] = self.add_window_step(flow, time, shape, Some(vec![flow.clock]))?;
+        if let Draft::Op(Op::Window(windowing)) = &mut self.graph.steps[flow.step].draft {
+            windowing.given = given.map(|bounds| bounds.map(|id| id.0));
+        }
         let closes_after = match shape {
             Shape::Session { gap } => {
                 self.open_sessions += 1;
@@ -73,13 +83,38 @@ impl Lowering<'_> {
             _ => self.grace,
         };
         flow.window = Some(Window { start, end, shape, closes_after, made_by: Some(flow.step) });
-        if matches!(shape, Shape::Fixed { size, slide, .. } if size > slide) {
-            // A row is in several windows.
-            for key in &mut flow.keys {
-                key.push(start);
-            }
+        Ok([start, end])
+    }
+
+    /// With `grace`, a key that is `date_trunc` of the event time is a window's start. Gives its column, if it is one.
+    pub fn window_by_truncation(&mut self, flow: &mut Flow, key: &Expr) -> Result<Option<ColumnId>> {
+        let can_close =
+            self.grace.is_some() && self.query.join_orders.is_some() && flow.append_only && flow.window.is_none();
+        let Some((Call { name: "date_trunc", .. }, [Expr::Literal(unit, _), time, ..])) =
+            Call::of(key).filter(|_| can_close)
+        else {
+            return Ok(None);
+        };
+        let longest = unit.try_as_str().flatten().and_then(|unit| into_next(unit.parse().ok()?));
+        let (Some(longest), Some(time)) = (longest, column_id(time).filter(|&time| flow.time(time).is_some())) else {
+            return Ok(None);
+        };
+        let mut computed = Computed::default();
+        let start = self.resolved_value(key.clone(), flow, &mut computed)?;
+        self.compute(flow, computed);
+        let mut of_next = key.clone();
+        if let Expr::ScalarFunction(call) = &mut of_next {
+            call.args[1] = column_reference(start) + lit(ScalarValue::DurationMicrosecond(Some(longest)));
         }
-        Ok(flow)
+        let mut computed = Computed::default();
+        let end = self.add_formula(
+            (of_next, "the window's end".to_owned()),
+            Column::new(WINDOW_COLUMNS[1], Type::Timestamp),
+            &mut computed,
+        );
+        self.compute(flow, computed);
+        let shape = Shape::Given { longest, has_distinct_starts: true };
+        Ok(Some(self.add_windows(flow, time, shape, Some([start, end]))?[0]))
     }
 
     /// Adds the step that drops late rows, and gives its window's bounds. Without `clocks`, nothing closes,
@@ -100,7 +135,7 @@ impl Lowering<'_> {
             self.used.grace = true;
         }
         let bounds = WINDOW_COLUMNS.map(|name| self.graph.column(Column::new(name, Type::Timestamp)));
-        let draft = Draft::Op(Op::Window(Windowing { time: time.0, shape, lateness }));
+        let draft = Draft::Op(Op::Window(Windowing { time: time.0, shape, given: None, lateness }));
         let clock = Clock::Local(clocks.unwrap_or(vec![flow.clock]));
         flow.step = self.add_timed(draft, vec![flow.step], bounds.into(), clock, 0);
         flow.clock = flow.step;

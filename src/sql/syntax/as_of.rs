@@ -1,19 +1,20 @@
 //! `JOIN t FOR SYSTEM_TIME AS OF x ON c`, as `JOIN t ON marker(x) AND c`. The parser knows the clause
-//! only in other dialects, and DataFusion would silently drop it.
+//! only in other dialects.
 
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{
+use sqlparser::ast::{
     BinaryOperator, Expr, JoinConstraint, JoinOperator, Query, Select, TableFactor, VisitMut, VisitorMut,
 };
-use datafusion_sql::sqlparser::keywords::Keyword;
-use datafusion_sql::sqlparser::parser::Parser;
-use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::build::plain_arguments;
 use super::grammar::Grammar;
-use super::markers;
+
 use crate::sql::Problem;
+use crate::sql::logical::markers;
 
 const CLAUSE: [Keyword; 4] = [Keyword::FOR, Keyword::SYSTEM_TIME, Keyword::AS, Keyword::OF];
 const MAX_CLAUSES: usize = 100;

@@ -1,9 +1,24 @@
 //! Makes and takes apart pieces of a syntax tree.
 
-use datafusion_sql::sqlparser::ast::{
+use sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
     ObjectName, UnaryOperator, Value,
 };
+use sqlparser::tokenizer::Span;
+
+/// In lower case, unless it is one that [`call`] has made. Those tell operators by their capitals.
+pub fn function_name(name: &ObjectName) -> String {
+    match &name.0[..] {
+        [part] if let Some(name) = part.as_ident() => {
+            if name.span == Span::empty() && name.quote_style.is_some() {
+                name.value.clone()
+            } else {
+                name.value.to_lowercase()
+            }
+        }
+        _ => name.to_string().to_lowercase(),
+    }
+}
 
 /// A call's arguments, unless some are named or are `*`.
 pub fn plain_arguments(arguments: &[FunctionArg]) -> Option<Vec<&Expr>> {

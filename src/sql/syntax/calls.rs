@@ -1,11 +1,10 @@
-//! Writes every operator, cast and special form as a call. DataFusion then only finds the columns, and gives none of
-//! them its own meaning.
+//! Writes every operator, cast and special form as a call, so that the registry binds them all.
 
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr, Interval, Select, TrimWhereField, UnaryOperator,
-    Value, VisitMut, VisitorMut,
+use sqlparser::ast::{
+    BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr, Interval, TrimWhereField, UnaryOperator, Value,
+    VisitMut, VisitorMut,
 };
 
 use super::build::{arguments_of, call, null, number, text};
@@ -48,6 +47,14 @@ pub fn name_of(operator: &BinaryOperator) -> Option<(&'static str, bool)> {
         B::ArrowAt => "<@",
         B::PGOverlap => "&&",
         B::Overlaps => "OVERLAPS",
+        B::Arrow => "->",
+        B::LongArrow => "->>",
+        B::HashArrow => "#>",
+        B::HashLongArrow => "#>>",
+        B::HashMinus => "#-",
+        B::Question => "?",
+        B::QuestionPipe => "?|",
+        B::QuestionAnd => "?&",
         _ => return None,
     };
     Some((name, matches!(operator, B::PGRegexNotMatch | B::PGRegexNotIMatch | B::PGNotLikeMatch | B::PGNotILikeMatch)))
@@ -104,6 +111,9 @@ fn as_call(expr: Expr) -> Expr {
         Expr::IsNotFalse(operand) => call("IS NOT FALSE", [*operand]),
         Expr::IsUnknown(operand) => call("IS UNKNOWN", [*operand]),
         Expr::IsNotUnknown(operand) => call("IS NOT UNKNOWN", [*operand]),
+        Expr::IsJson { expr, kind, negated, .. } => {
+            not_if(negated, call("IS JSON", [*expr, text(&kind.map(|kind| kind.to_string()).unwrap_or_default())]))
+        }
         Expr::IsDistinctFrom(left, right) => call("IS DISTINCT FROM", [*left, *right]),
         Expr::IsNotDistinctFrom(left, right) => call("IS NOT DISTINCT FROM", [*left, *right]),
         Expr::InList { expr, list, negated } => {
@@ -179,15 +189,6 @@ struct CallWriter;
 
 impl VisitorMut for CallWriter {
     type Break = ();
-
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        for (name, clause) in
-            [("WHERE", &mut select.selection), ("HAVING", &mut select.having), ("QUALIFY", &mut select.qualify)]
-        {
-            *clause = clause.take().map(|condition| call(name, [condition]));
-        }
-        ControlFlow::Continue(())
-    }
 
     /// An interval's value is text, even where it is written as a number.
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {

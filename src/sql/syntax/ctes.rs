@@ -1,6 +1,6 @@
 //! Which names are CTEs, and how many tables a query reads through them.
 
-use datafusion_sql::sqlparser::ast::{Ident, Query};
+use sqlparser::ast::{Ident, Query};
 
 /// The CTEs in scope during a walk of a query. One is in scope only after its own definition.
 #[derive(Default)]

@@ -3,10 +3,10 @@
 
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Visit, Visitor};
+use sqlparser::ast::{BinaryOperator, Expr, Visit, Visitor};
 
-use super::build::arguments_of;
 use super::grammar::symmetric_bound;
+use super::spelling::fields_of;
 
 /// A long literal counts as a part for each so many bytes, since each copy holds them all.
 const LITERAL_PART_BYTES: usize = 256;
@@ -39,10 +39,11 @@ impl Visitor for Sizes {
         let copied = match expr {
             Expr::Between { low, .. } if symmetric_bound(low).is_some() => total(&operands).saturating_mul(3),
             Expr::Between { .. } | Expr::Like { .. } | Expr::ILike { .. } => first,
-            Expr::InList { expr, list, .. }
-                if matches!(**expr, Expr::Tuple(_)) || arguments_of(expr, "row").is_some() =>
+            Expr::InList { expr, list, .. } if fields_of(expr).is_some() => first.saturating_mul(list.len()),
+            Expr::InSubquery { expr, .. } | Expr::AnyOp { left: expr, .. } | Expr::AllOp { left: expr, .. }
+                if fields_of(expr).is_some() =>
             {
-                first.saturating_mul(list.len())
+                total(&operands).saturating_mul(3)
             }
             Expr::Tuple(_) | Expr::BinaryOp { op: BinaryOperator::Overlaps, .. } => total(&operands),
             Expr::Function(call) => match call.name.to_string().trim_matches(['"', '`']).to_lowercase().as_str() {

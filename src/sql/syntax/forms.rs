@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, Spanned, Subscript, Value, Visit,
+use sqlparser::ast::{
+    AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, Spanned, Subscript, Visit,
     visit_expressions,
 };
 
@@ -12,17 +12,12 @@ use super::calls::{literal_text, name_of};
 use super::grammar::symmetric_bound;
 use crate::sql::Problem;
 
-pub const NO_JSON: &str =
-    "declare the column as a `struct` or a `map`, which also reads JSON inside a string, and write `a.b`";
 const SEE_MANUAL: &str = "see docs/expressions.md for what an expression can use";
 
 /// For one node, whatever is beneath it.
 pub fn refusal(expr: &Expr) -> Option<Problem> {
     use BinaryOperator as B;
     let (what, hint) = match expr {
-        Expr::BinaryOp { op: op @ (B::Arrow | B::LongArrow | B::HashArrow | B::HashLongArrow), .. } => {
-            (format!("the JSON operator `{op}`"), NO_JSON)
-        }
         Expr::BinaryOp { op, .. } if name_of(op).is_none() => (format!("the operator `{op}`"), SEE_MANUAL),
         Expr::AnyOp { compare_op: op, .. } | Expr::AllOp { compare_op: op, .. }
             if !matches!(op, B::Eq | B::NotEq | B::Lt | B::LtEq | B::Gt | B::GtEq) =>
@@ -32,7 +27,6 @@ pub fn refusal(expr: &Expr) -> Option<Problem> {
         Expr::Like { any: true, .. } | Expr::ILike { any: true, .. } => {
             ("`LIKE ANY`".to_owned(), "join the patterns with OR")
         }
-        Expr::Cast { data_type: DataType::JSON | DataType::JSONB, .. } => ("the type `json`".to_owned(), NO_JSON),
         Expr::Cast { format: Some(_), .. } => ("`CAST` with FORMAT".to_owned(), "use `to_char` or `to_timestamp`"),
         Expr::Interval(written) if literal_text(&written.value).is_none() => {
             ("an INTERVAL of an expression".to_owned(), "multiply, as in `n * INTERVAL '1 minute'`")
@@ -52,15 +46,12 @@ pub fn refusal(expr: &Expr) -> Option<Problem> {
         Expr::Collate { .. } => {
             ("`COLLATE`".to_owned(), "text is ordered by its bytes; compare `lower(x)` to ignore case")
         }
-        Expr::Value(literal) if matches!(literal.value, Value::Placeholder(_)) => {
-            ("a parameter".to_owned(), "write its value")
-        }
         Expr::Prefixed { .. } if symmetric_bound(expr).is_some() => return None,
         Expr::Struct { fields, .. } if fields.is_empty() => return None,
         Expr::Struct { .. }
         | Expr::Prefixed { .. }
         | Expr::JsonAccess { .. }
-        | Expr::IsJson { .. }
+        | Expr::IsJson { unique_keys: Some(_), .. }
         | Expr::IsNormalized { .. }
         | Expr::InUnnest { .. }
         | Expr::Convert { .. }

@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{DataType, Expr, FunctionArguments, TypedString, Visit, Visitor};
+use sqlparser::ast::{DataType, Expr, FunctionArguments, TypedString, Visit, Visitor};
 
 use crate::sql::Problem;
 

@@ -1,11 +1,12 @@
 //! SQL text to a syntax tree that has only what we can run.
 
-use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, Statement};
-use datafusion_sql::sqlparser::dialect::GenericDialect;
-use datafusion_sql::sqlparser::parser::Parser;
-use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use sqlparser::ast::{Expr, Ident, Query, Statement};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::grammar::Grammar;
+use super::supported::Use;
 use super::{as_of, dialects, supported};
 use crate::sql::Problem;
 use crate::topology::Scalar;
@@ -36,12 +37,12 @@ pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
     match <[Statement; 1]>::try_from(statements.map_err(explain)?) {
         Ok([Statement::Query(mut query)]) => {
             as_of::to_conditions(&mut query);
-            Ok(Parsed { tables: supported::check(&query)?, query, tokens })
+            Ok(Parsed { tables: supported::check(&query, Use::View)?, query, tokens })
         }
-        _ => Err(vec![Problem::new(
-            "a view is one SELECT",
-            "write only the query; the view's name is its key in `views`",
-        )]),
+        _ => {
+            let hint = dialects::hint(&tokens).unwrap_or("write only the query; the view's name is its key in `views`");
+            Err(vec![Problem::new("a view is one SELECT", hint)])
+        }
     }
 }
 
@@ -50,7 +51,7 @@ pub fn expression(text: &str) -> Result<Expr, Vec<Problem>> {
     let mut parser = Parser::new(&Grammar).with_tokens_with_locations(tokens);
     let parsed = parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
     let expr = parsed.map_err(|error| vec![Problem::syntax(&error)])?;
-    supported::check(&expr)?;
+    supported::check(&expr, Use::View)?;
     Ok(expr)
 }
 
@@ -68,6 +69,7 @@ pub fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Pro
         let hint = "YAML joins these lines into one; write the SQL in a `|` block, or use /* ... */";
         return Err(Problem::new("this `--` comment would swallow the rest of the SQL", hint).at(comment.span));
     }
+    join_question_marks(&mut tokens);
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     if tokens.len() > MAX_TOKENS {
         return Err(Problem::new(
@@ -76,4 +78,19 @@ pub fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Pro
         ));
     }
     Ok(tokens)
+}
+
+/// The tokenizer takes JSON's `?`, `?|` and `?&` for a parameter.
+fn join_question_marks(tokens: &mut Vec<TokenWithSpan>) {
+    for token in tokens.iter_mut().filter(|token| matches!(&token.token, Token::Placeholder(name) if name == "?")) {
+        token.token = Token::Question;
+    }
+    tokens.dedup_by(|next, first| {
+        first.token = match (&first.token, &next.token) {
+            (Token::Question, Token::Pipe) => Token::QuestionPipe,
+            (Token::Question, Token::Ampersand) => Token::QuestionAnd,
+            _ => return false,
+        };
+        true
+    });
 }

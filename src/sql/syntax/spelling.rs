@@ -1,38 +1,39 @@
 //! Rewrites spellings in terms of simpler ones.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::helpers::attached_token::AttachedToken;
-use datafusion_sql::sqlparser::ast::{
-    AccessExpr, ArrayElemTypeDef, BinaryOperator, CaseWhen, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Select, SelectItem, Subscript, TableAliasColumnDef, TableFactor, VisitMut, VisitorMut,
-    visit_expressions,
+use sqlparser::ast::helpers::attached_token::AttachedToken;
+use sqlparser::ast::{
+    ArrayElemTypeDef, BinaryOperator, CaseWhen, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Ident, VisitMut, visit_expressions_mut,
 };
 
-use super::build::{arguments, arguments_of, binary, call, negated_if, number, plain_arguments, text};
+use super::build::{arguments, arguments_of, binary, call, function_name, negated_if, number, text};
 use super::grammar::symmetric_bound;
-use super::search::find_own;
-use crate::sql::functions::registry::{BESIDE, BY_FIELDS};
+use crate::sql::functions::registry::BY_FIELDS;
 
 const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
 
 pub fn normalize(tree: &mut impl VisitMut) {
-    _ = tree.visit(&mut SpellingRewriter);
+    _ = visit_expressions_mut(tree, |expr| {
+        if let Some(rewritten) = with_plain_arguments(expr).or_else(|| replacement(expr)) {
+            *expr = rewritten;
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
-/// Field names as literals keep their letter case.
 fn named_struct<'a>(fields: impl Iterator<Item = (&'a Ident, &'a Expr)>) -> Expr {
     call("named_struct", fields.flat_map(|(name, value)| [text(&name.value), value.clone()]))
 }
 
 /// Of `(a, b)` or `ROW(a, b)`.
-fn fields_of(row: &Expr) -> Option<Vec<&Expr>> {
+pub fn fields_of(row: &Expr) -> Option<Vec<&Expr>> {
     if let Expr::Tuple(fields) = row { Some(fields.iter().collect()) } else { arguments_of(row, "row") }
 }
 
 /// Joined in pairs, so that a long list does not make a deep tree.
-fn joined(mut conditions: Vec<Expr>, op: &BinaryOperator) -> Option<Expr> {
+pub fn joined(mut conditions: Vec<Expr>, op: &BinaryOperator) -> Option<Expr> {
     while conditions.len() > 1 {
         let join = |pair: &[Expr]| pair.iter().cloned().reduce(|left, right| binary(left, op.clone(), right));
         conditions = conditions.chunks(2).filter_map(join).collect();
@@ -128,19 +129,8 @@ fn replacement(expr: &Expr) -> Option<Expr> {
                 .map(|value| if let Expr::Named { expr, name } = value { Some((name, &**expr)) } else { None });
             named_struct(named.collect::<Option<Vec<_>>>()?.into_iter())
         }
-        // It gives rows, in a SELECT and within an UNNEST alike.
-        _ if arguments_of(expr, "generate_series").is_some() && !matches!(expr, Expr::Nested(_)) => {
-            call("unnest", [expr.clone()])
-        }
-        _ => match arguments_of(expr, "unnest")?[..] {
-            [series] if unnested_series(series).is_some() => series.clone(),
-            _ => return None,
-        },
+        _ => return None,
     })
-}
-
-fn unnested_series(expr: &Expr) -> Option<&Expr> {
-    arguments_of(expr, "unnest")?.pop().filter(|inner| arguments_of(inner, "generate_series").is_some())
 }
 
 /// `make_interval`'s arguments by place, with 0 for those that are left out.
@@ -159,113 +149,20 @@ fn interval_parts(given: &[FunctionArg]) -> Option<Vec<FunctionArg>> {
     Some(arguments(parts))
 }
 
-/// DataFusion follows dots only until the first subscript, and needs both ends of a slice.
-fn complete_accesses(root: &Expr, accesses: &mut [AccessExpr]) {
-    let mut is_name = matches!(root, Expr::Identifier(_));
-    for access in accesses {
-        match access {
-            AccessExpr::Dot(Expr::Identifier(field)) if !is_name => {
-                *access = AccessExpr::Subscript(Subscript::Index { index: text(&field.value) });
-            }
-            AccessExpr::Dot(_) => {}
-            AccessExpr::Subscript(subscript) => {
-                is_name = false;
-                if let Subscript::Slice { lower_bound, upper_bound, .. } = subscript {
-                    lower_bound.get_or_insert(number(1));
-                    upper_bound.get_or_insert(number(i32::MAX));
-                }
-            }
+/// Changes a call in place. Gives what must take its place, if anything.
+fn with_plain_arguments(expr: &mut Expr) -> Option<Expr> {
+    let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr else { return None };
+    match (function_name(name).as_str(), list.args.as_slice(), list.clauses.as_slice()) {
+        ("count", [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)], _) if list.duplicate_treatment.is_none() => {
+            list.args = arguments([number(1)]);
         }
+        ("make_interval", given, _) if let Some(parts) = interval_parts(given) => list.args = parts,
+        ("json_value", _, [FunctionArgumentClause::JsonReturningClause(returning)]) => {
+            let data_type = returning.data_type.clone();
+            list.clauses.clear();
+            return Some(Expr::Cast { kind: CastKind::TryCast, expr: Box::new(expr.clone()), data_type, format: None });
+        }
+        _ => {}
     }
-}
-
-/// The planner computes the other columns before an UNNEST, where an alias can clash with the column that it was made from.
-/// It computes afterwards what has the UNNEST in it.
-fn compute_clashing_aliases_later(projection: &mut Vec<SelectItem>) {
-    let is_unnest = |part: &Expr| arguments_of(part, "unnest").is_some();
-    let Some(unnest) = find_own(projection, is_unnest) else { return };
-    let mut columns = HashSet::new();
-    _ = visit_expressions(projection, |part| {
-        match part {
-            Expr::Identifier(name) => columns.insert(name.value.to_lowercase()),
-            Expr::CompoundIdentifier(path) => columns.insert(path[path.len() - 1].value.to_lowercase()),
-            _ => false,
-        };
-        ControlFlow::<()>::Continue(())
-    });
-    for item in projection {
-        if let SelectItem::ExprWithAlias { expr, alias } = item
-            && columns.contains(&alias.value.to_lowercase())
-            && find_own(expr, is_unnest).is_none()
-        {
-            *expr = call(BESIDE, [expr.clone(), unnest.clone()]);
-        }
-    }
-}
-
-struct SpellingRewriter;
-
-impl VisitorMut for SpellingRewriter {
-    type Break = ();
-
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
-        if let TableFactor::Function { name, args, alias, with_ordinality, .. } = factor
-            && name.to_string().eq_ignore_ascii_case("unnest")
-            && let Some(arrays) = plain_arguments(args)
-        {
-            *factor = TableFactor::UNNEST {
-                alias: alias.take(),
-                array_exprs: arrays.into_iter().cloned().collect(),
-                with_offset: false,
-                with_offset_alias: None,
-                with_ordinality: *with_ordinality,
-            };
-        }
-        // `UNNEST(tags) AS tag` names the column too.
-        if let TableFactor::UNNEST { alias: Some(alias), array_exprs, .. } = factor
-            && alias.columns.is_empty()
-            && array_exprs.len() == 1
-        {
-            alias.columns.push(TableAliasColumnDef { name: alias.name.clone(), data_type: None });
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        compute_clashing_aliases_later(&mut select.projection);
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
-        if let TableFactor::UNNEST { array_exprs, .. } = factor {
-            for array in array_exprs {
-                if let Some(series) = unnested_series(array) {
-                    *array = series.clone();
-                }
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        match expr {
-            Expr::CompoundFieldAccess { root, access_chain } => complete_accesses(root, access_chain),
-            Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
-                match (name.to_string().to_lowercase().as_str(), list.args.as_slice()) {
-                    ("count", [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
-                        if list.duplicate_treatment.is_none() =>
-                    {
-                        list.args = arguments([number(1)]);
-                    }
-                    ("make_interval", given) if let Some(parts) = interval_parts(given) => list.args = parts,
-                    _ => {}
-                }
-            }
-            _ => {}
-        }
-        if let Some(rewritten) = replacement(expr) {
-            *expr = rewritten;
-        }
-        ControlFlow::Continue(())
-    }
+    None
 }

@@ -1,5 +1,6 @@
 //! One aggregate over one group. Its sums are a view's own, so the two agree to the last digit.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
@@ -7,11 +8,11 @@ use arrow::row::Rows;
 
 use super::keys::sort_keys;
 use super::row_set::RowSet;
-use crate::operator::{Moments, Number};
-use crate::plan::Function;
+use crate::operator::{Moments, Number, put_percentile};
+use crate::plan::{Call, Function};
 use crate::read::sql::error::{Result, SqlError};
 use crate::row::{ColumnPacker, MAX_VALUE_BYTES, PackedRows, packed};
-use crate::sql::adhoc::AggregateCall;
+
 use crate::sql::sqlstate;
 
 /// What a value that is kept takes besides its bytes.
@@ -29,14 +30,14 @@ pub struct Accumulator {
 
 #[derive(Default)]
 struct Kept {
-    /// All of them for `array_agg`. Otherwise the one that is chosen so far.
+    /// All of them for `array_agg`, a percentile and `mode`. Otherwise the one that is chosen so far.
     elements: Vec<Element>,
     seen: HashSet<Vec<u8>>,
 }
 
 /// What a call reads of a batch.
 pub struct Arguments<'a> {
-    call: &'a AggregateCall,
+    call: &'a Call,
     values: Option<ColumnPacker<'a>>,
     filter: Option<&'a BooleanArray>,
     order: Option<Rows>,
@@ -49,16 +50,15 @@ pub struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
-    pub fn new(aggregate: &'a AggregateCall, rows: &'a RowSet) -> Result<Self> {
-        let call = &aggregate.call;
-        let is_ordered = matches!(call.function, Function::ArrayAgg | Function::First | Function::Last);
+    pub fn new(call: &'a Call, rows: &'a RowSet) -> Result<Self> {
+        let is_ordered = call.function.is_ordered();
         Ok(Self {
-            call: aggregate,
+            call,
             values: call.argument.map(|column| ColumnPacker::new(&rows.columns[column])),
             filter: call.filter.map(|column| rows.columns[column].as_boolean()),
             order: (is_ordered && !call.order.is_empty()).then(|| sort_keys(rows, &call.order)).transpose()?,
-            skips_nulls: !is_ordered || aggregate.ignores_nulls,
-            is_summed: !is_ordered && !matches!(call.function, Function::Min | Function::Max),
+            skips_nulls: !is_ordered,
+            is_summed: call.function.is_summed(),
             buffer: Vec::new(),
             grown_bytes: 0,
         })
@@ -77,7 +77,7 @@ impl Accumulator {
 
     #[inline]
     pub fn add(&mut self, arguments: &mut Arguments, row: usize) {
-        let call = &arguments.call.call;
+        let call = arguments.call;
         if arguments.filter.is_some_and(|filter| !filter.value(row) || filter.is_null(row)) {
             return;
         }
@@ -85,7 +85,7 @@ impl Accumulator {
         if arguments.skips_nulls && values.is_null(row) {
             return;
         }
-        let number = values.integer(row).map(Number::Integer).or_else(|| values.double(row).map(Number::Double));
+        let number = Number::at(values, row, call.function);
         if (arguments.is_summed && !call.distinct) || self.keep(arguments, row) {
             self.moments.add(number, 1, call.function);
         }
@@ -93,7 +93,7 @@ impl Accumulator {
 
     /// Says whether the value is to be summed.
     fn keep(&mut self, arguments: &mut Arguments, row: usize) -> bool {
-        let call = &arguments.call.call;
+        let call = arguments.call;
         let value = &mut arguments.buffer;
         value.clear();
         if let Some(values) = &arguments.values {
@@ -123,9 +123,8 @@ impl Accumulator {
             _ => key >= &held_key[..],
         };
         let mut freed = 0;
-        if call.function != Function::ArrayAgg
-            && let Some(held) = kept.elements.first()
-        {
+        let keeps_all = matches!(call.function, Function::ArrayAgg | Function::Percentile(_) | Function::Mode { .. });
+        if !keeps_all && let Some(held) = kept.elements.first() {
             if !replaces(held) {
                 return false;
             }
@@ -137,11 +136,21 @@ impl Accumulator {
         false
     }
 
-    fn put_result(&mut self, AggregateCall { call, .. }: &AggregateCall, out: &mut Vec<u8>) -> Option<()> {
+    fn put_result(&mut self, call: &Call, out: &mut Vec<u8>) -> Option<()> {
         let elements = self.kept.as_mut().map_or(&mut [][..], |kept| &mut kept.elements);
         match (call.function, elements) {
-            (Function::Min | Function::Max | Function::First | Function::Last | Function::ArrayAgg, []) => {
-                packed::put_null(out)
+            (function, []) if !function.is_summed() => packed::put_null(out),
+            (Function::Percentile(percentile), elements) => {
+                sort_values(elements, percentile.descending);
+                let (index, beyond) = percentile.place(elements.len() as i128);
+                let next = elements.get(index as usize + 1).or(elements.last())?;
+                put_percentile(&elements[index as usize].1, &next.1, beyond, out).ok()?;
+            }
+            (Function::Mode { descending }, elements) => {
+                sort_values(elements, descending);
+                let longest =
+                    elements.chunk_by(|left, right| left.1 == right.1).min_by_key(|run| Reverse(run.len()))?;
+                out.extend_from_slice(&longest[0].1);
             }
             (Function::Min | Function::Max | Function::First | Function::Last, [(_, value), ..]) => {
                 out.extend_from_slice(value)
@@ -159,19 +168,26 @@ impl Accumulator {
     }
 }
 
+fn sort_values(elements: &mut [Element], is_descending: bool) {
+    elements.sort_unstable();
+    if is_descending {
+        elements.reverse();
+    }
+}
+
 /// A call's results, on their way to being a column.
 pub struct Results<'a> {
-    call: &'a AggregateCall,
+    call: &'a Call,
     values: PackedRows,
 }
 
 impl<'a> Results<'a> {
-    pub fn new(call: &'a AggregateCall) -> Self {
+    pub fn new(call: &'a Call) -> Self {
         Self { call, values: PackedRows::default() }
     }
 
     pub fn push(&mut self, accumulator: &mut Accumulator) -> Result<()> {
-        let result = &self.call.call.result;
+        let result = &self.call.result;
         let too_large = || {
             SqlError::new(
                 sqlstate::OUT_OF_RANGE,
@@ -181,11 +197,7 @@ impl<'a> Results<'a> {
         self.values.try_push(1, None, |out| accumulator.put_result(self.call, out).ok_or_else(too_large))
     }
 
-    pub fn bytes(&self) -> usize {
-        self.values.bytes()
-    }
-
     pub fn finish(mut self) -> Result<ArrayRef> {
-        Ok(self.values.finish(std::slice::from_ref(&self.call.call.result), &[0])?.columns.remove(0))
+        Ok(self.values.finish(std::slice::from_ref(&self.call.result), &[0])?.columns.remove(0))
     }
 }

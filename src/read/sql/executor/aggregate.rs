@@ -9,13 +9,14 @@ use super::accumulator::{Accumulator, Arguments, Results};
 use super::context::Context;
 use super::keys::{KeyNumbers, keys};
 use super::row_set::RowSet;
+use crate::plan::Call;
 use crate::read::sql::error::Result;
 use crate::read::sql::memory::Reservation;
-use crate::sql::adhoc::{AggregateCall, Node};
+use crate::sql::adhoc::Node;
 
 struct Groups<'a> {
     key: &'a [usize],
-    calls: &'a [AggregateCall],
+    calls: &'a [Call],
     numbers: KeyNumbers,
     /// The groups' keys, in the order of their numbers.
     keys: Vec<RowSet>,
@@ -27,7 +28,7 @@ struct Groups<'a> {
 pub fn aggregate<'a>(
     input: &'a Arc<Node>,
     key: &'a [usize],
-    calls: &'a [AggregateCall],
+    calls: &'a [Call],
     cx: &'a Context,
 ) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
@@ -47,7 +48,7 @@ pub fn aggregate<'a>(
 }
 
 impl<'a> Groups<'a> {
-    fn new(key: &'a [usize], calls: &'a [AggregateCall], cx: &Context) -> Result<Self> {
+    fn new(key: &'a [usize], calls: &'a [Call], cx: &Context) -> Result<Self> {
         let accumulators = calls.iter().map(|_| Vec::new()).collect();
         let mut groups = Self {
             key,

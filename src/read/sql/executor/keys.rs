@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, NullArray};
+use arrow::array::{Array, ArrayRef, BinaryArray, NullArray};
 use arrow::buffer::NullBuffer;
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType};
+use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, Rows, SortField};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::row_set::RowSet;
 use crate::plan::SortKey;
-use crate::read::sql::error::{Result, SqlError};
+use crate::read::sql::error::Result;
 use crate::read::sql::memory::Reservation;
-use crate::row::{BATCH_ROWS, ColumnPacker, Type};
-use crate::sql::{interval_of, sqlstate};
+use crate::row::{BATCH_ROWS, ColumnPacker};
 
 /// What an entry of a [`KeyNumbers`] takes besides its key, with the room that the table keeps free.
 const ENTRY_BYTES: usize = 64;
@@ -30,24 +29,19 @@ pub fn packed_values(column: &ArrayRef) -> impl Iterator<Item = Option<Vec<u8>>>
     })
 }
 
-fn comparable(column: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match column.data_type() {
-        DataType::Interval(_) => Arc::new(
-            column
-                .as_primitive::<IntervalMonthDayNanoType>()
-                .unary::<_, Decimal128Type>(|value| interval_of(value).span()),
-        ),
-        ty if !ty.is_nested() => column.clone(),
-        ty if Type::holding(ty).is_some() => Arc::new(BinaryArray::from_iter(packed_values(column))),
-        _ => return Err(SqlError::new(sqlstate::UNSUPPORTED, "arrays of intervals cannot be sorted or grouped")),
-    })
+fn comparable(column: &ArrayRef) -> ArrayRef {
+    if column.data_type().is_nested() {
+        Arc::new(BinaryArray::from_iter(packed_values(column)))
+    } else {
+        column.clone()
+    }
 }
 
 fn encode(rows: &RowSet, columns: impl Iterator<Item = (usize, SortOptions)>) -> Result<Rows> {
     let mut arrays = Vec::new();
     let mut fields = Vec::new();
     for (column, options) in columns {
-        let array = comparable(&rows.columns[column])?;
+        let array = comparable(&rows.columns[column]);
         fields.push(SortField::new_with_options(array.data_type().clone(), options));
         arrays.push(array);
     }

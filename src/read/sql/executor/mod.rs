@@ -3,6 +3,7 @@
 mod accumulator;
 mod aggregate;
 mod context;
+mod distinct;
 mod domains;
 mod join;
 mod keys;
@@ -11,7 +12,6 @@ mod open;
 mod row_set;
 mod scalar;
 mod scan;
-mod sets;
 mod sort;
 mod streaming;
 mod window;

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::context::{Batches, Context};
 use super::row_set::RowSet;
-use super::{aggregate, join, lateral, scan, sets, sort, streaming, window};
+use super::{aggregate, distinct, join, lateral, scan, sort, streaming, window};
 use crate::read::sql::error::Result;
 use crate::sql::adhoc::{Node, Op};
 
@@ -35,14 +35,13 @@ fn operator<'a>(op: &'a Op, cx: &'a Context) -> BoxStream<'a, Result<RowSet>> {
         Op::Lateral(plan) => lateral::lateral(plan, cx).boxed(),
         Op::Lookup(plan) => lateral::lookup(plan, cx).boxed(),
         Op::Aggregate { input, key, calls } => aggregate::aggregate(input, key, calls, cx).boxed(),
-        Op::Distinct(input, key) => sets::distinct(input, key, cx).boxed(),
+        Op::Distinct(input, key) => distinct::distinct(input, key, cx).boxed(),
         Op::Sort { input, order, bound } => {
             let sorted = |needed| sort::sorted(cx.open(input), input.types.clone(), order.clone(), needed, cx);
             cx.needed_rows(bound).map_ok(sorted).try_flatten_stream().boxed()
         }
         Op::Limit(input, bound) => streaming::limit(input, bound, cx).boxed(),
         Op::Union(inputs) => stream::iter(Vec::from_iter(inputs.iter().map(|input| cx.open(input)))).flatten().boxed(),
-        Op::Match { left, right, key, gives_matched } => sets::matched([left, right], key, *gives_matched, cx).boxed(),
         Op::Unnest { input, carried, arrays } => streaming::unnest(input, carried, arrays, cx).boxed(),
         Op::Window(input, call) => window::window(input, call, cx).boxed(),
     }

@@ -1,7 +1,7 @@
 //! A client's text to its commands. Queries are only told apart here, and are parsed by whoever plans them.
 
-use datafusion_sql::sqlparser::dialect::PostgreSqlDialect;
-use datafusion_sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::command::{Command, Sql};
 use super::limits::MAX_SQL_BYTES;

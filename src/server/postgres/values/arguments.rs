@@ -7,7 +7,8 @@ use super::numeric::numeric_text;
 use super::types::{PgType, Scalar};
 use crate::read::sql::SqlError;
 use crate::server::postgres::limits::MAX_HELD_BYTES;
-use crate::sql::{Interval, double_text};
+use crate::values::datetime::Interval;
+use crate::values::numeric::double_text;
 
 pub fn argument_text(ty: PgType, is_binary: bool, bytes: &[u8]) -> Result<String, SqlError> {
     match (ty, is_binary) {

@@ -18,7 +18,9 @@ use super::types::{Formats, PgType};
 use crate::format::write_json;
 use crate::read::sql::{ResultColumn, SqlError};
 use crate::row::{RowPacker, Type};
-use crate::sql::{Interval, SqlType, double_text};
+use crate::sql::SqlType;
+use crate::values::datetime::Interval;
+use crate::values::numeric::double_text;
 
 const JSONB_VERSION: u8 = 1;
 
@@ -118,7 +120,9 @@ impl<'a> Encoder<'a> {
                 let elements = Box::new(Self::new(element, list.values())?);
                 Values::Array { offsets: list.value_offsets(), elements, element_oid: PgType::of(element).oid() }
             }
-            SqlType::Array(_) | SqlType::Composite(_) => Values::Json(ty.column_type()?, RowPacker::new([array])),
+            SqlType::Json | SqlType::Array(_) | SqlType::Composite(_) => {
+                Values::Json(ty.column_type()?, RowPacker::new([array]))
+            }
         };
         Some(Self { nulls: array.nulls(), values })
     }

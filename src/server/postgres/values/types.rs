@@ -74,7 +74,7 @@ impl PgType {
             SqlType::Timestamp => Scalar::Timestamptz,
             SqlType::LocalTimestamp => Scalar::Timestamp,
             SqlType::Interval => Scalar::Interval,
-            SqlType::Composite(_) => Scalar::Jsonb,
+            SqlType::Json | SqlType::Composite(_) => Scalar::Jsonb,
             SqlType::Array(element) => match Self::of(element) {
                 Self::Scalar(Scalar::Jsonb) | Self::Array(_) => Scalar::Jsonb,
                 Self::Scalar(scalar) => return Self::Array(scalar),

@@ -6,10 +6,11 @@ mod scans;
 use std::sync::Arc;
 
 use super::columns::{Columns, Ids};
-use super::node::{AggregateCall, Lateral, Node, Op, WindowCall, WindowFunction};
+use super::node::{Lateral, Node, Op, WindowCalls};
 use super::relation::{Relation, Step};
-use crate::plan::{ColumnId, Plan, SortKey};
+use crate::plan::{ColumnId, FrameCall, Plan, SortKey};
 use crate::sql::binding::typed::Result;
+use crate::sql::graph::columns_read::read_by_call;
 use crate::sql::graph::position;
 
 pub struct Finisher<'a> {
@@ -28,18 +29,9 @@ fn sorted_by(order: &mut [SortKey]) -> impl Iterator<Item = &mut usize> {
     order.iter_mut().map(|key| &mut key.column)
 }
 
-fn read_by_aggregate(AggregateCall { call, .. }: &mut AggregateCall) -> Vec<&mut usize> {
-    call.argument.iter_mut().chain(&mut call.filter).chain(sorted_by(&mut call.order)).collect()
-}
-
-fn read_by_window(call: &mut WindowCall) -> Vec<&mut usize> {
-    let mut read = match &mut call.function {
-        WindowFunction::RowNumber | WindowFunction::Rank | WindowFunction::DenseRank => Vec::new(),
-        WindowFunction::Neighbour { value, distance, fallback, .. } => vec![value, distance, fallback],
-        WindowFunction::Aggregate(call, _) => read_by_aggregate(call),
-    };
-    read.extend(call.partition.iter_mut().chain(sorted_by(&mut call.order)));
-    read
+fn read_by_window(window: &mut WindowCalls) -> Vec<&mut usize> {
+    let calls = window.calls.iter_mut().flat_map(FrameCall::columns_mut);
+    window.partition.iter_mut().chain(sorted_by(&mut window.order)).chain(calls).collect()
 }
 
 impl Finisher<'_> {
@@ -111,7 +103,7 @@ impl Finisher<'_> {
             Step::Aggregate { input, key, mut calls } => {
                 calls.retain(|(id, _)| needed.contains(id));
                 let (ids, mut calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
-                let read = calls.iter_mut().flat_map(read_by_aggregate).collect();
+                let read = calls.iter_mut().flat_map(read_by_call).collect();
                 let (input, layout) = self.input_reading(*input, &key.iter().copied().collect(), read)?;
                 (Op::Aggregate { input, key: positions(&layout, &key), calls }, [key, ids].concat())
             }
@@ -136,11 +128,6 @@ impl Finisher<'_> {
                 }
                 (Op::Union(nodes), layout)
             }
-            Step::Match { left, right, keys: [left_key, right_key], gives_matched } => {
-                let (left, layout) = self.input(*left, &and(&left_key))?;
-                let right = self.finish(*right, &right_key)?;
-                (Op::Match { left, right, key: positions(&layout, &left_key), gives_matched }, layout)
-            }
             Step::Unnest(input, arrays) => {
                 let (arrays, elements): (Vec<_>, Vec<_>) = arrays.into_iter().unzip();
                 let (input, layout) = self.input(*input, &and(&arrays))?;
@@ -149,10 +136,12 @@ impl Finisher<'_> {
                     Op::Unnest { input, carried: positions(&layout, &carried), arrays: positions(&layout, &arrays) };
                 (op, [carried, elements].concat())
             }
-            Step::Window(input, id, _) if !needed.contains(&id) => self.operator(*input, needed)?,
-            Step::Window(input, id, mut call) => {
+            Step::Window(input, ids, _) if !ids.iter().any(|id| needed.contains(id)) => {
+                self.operator(*input, needed)?
+            }
+            Step::Window(input, ids, mut call) => {
                 let (input, layout) = self.input_reading(*input, needed, read_by_window(&mut call))?;
-                (Op::Window(input, call), [layout, vec![id]].concat())
+                (Op::Window(input, call), [layout, ids].concat())
             }
         })
     }

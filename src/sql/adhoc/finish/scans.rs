@@ -62,8 +62,7 @@ impl Finisher<'_> {
             | Step::Unnest(input, _)
             | Step::Window(input, ..)
             | Step::Join { left: input, .. }
-            | Step::Lateral { left: input, .. }
-            | Step::Match { left: input, .. } => self.size(input),
+            | Step::Lateral { left: input, .. } => self.size(input),
         }
     }
 

@@ -2,10 +2,10 @@
 
 use std::mem;
 
-use datafusion_sql::sqlparser::ast::{
+use sqlparser::ast::{
     ArrayElemTypeDef, BinaryOperator, CastKind, CharacterLength, DataType, Expr, FunctionArguments, ObjectName, Value,
 };
-use datafusion_sql::sqlparser::parser::Parser;
+use sqlparser::parser::Parser;
 
 use super::names;
 use super::types::CATALOG_OIDS;

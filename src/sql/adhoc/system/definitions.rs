@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use datafusion_sql::sqlparser::ast::{ArrayElemTypeDef, DataType, Expr, Ident, Query};
-use datafusion_sql::sqlparser::keywords::Keyword;
-use datafusion_sql::sqlparser::parser::{Parser, ParserError};
-use datafusion_sql::sqlparser::tokenizer::Token;
+use sqlparser::ast::{ArrayElemTypeDef, DataType, Expr, Ident, Query};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
 
 use crate::row::{Column, Type};
 use crate::sql::syntax::grammar::Grammar;

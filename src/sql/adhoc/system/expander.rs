@@ -6,12 +6,12 @@ use std::fmt::Display;
 use std::mem;
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{
+use sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, Visit, VisitMut, VisitorMut, visit_expressions,
     visit_expressions_mut,
 };
-use datafusion_sql::sqlparser::parser::Parser;
+use sqlparser::parser::Parser;
 
 use super::definitions::{CATALOG, Macro};
 use super::names::{self, Table};
@@ -154,12 +154,8 @@ impl Expander<'_> {
 
     fn function(&mut self, expr: &mut Expr) -> Result<(), Problem> {
         let Expr::Function(function) = expr else { return Ok(()) };
-        let Some(mut own) = names::without_schema(&function.name).cloned() else { return Ok(()) };
+        let Some(own) = names::without_schema(&function.name).cloned() else { return Ok(()) };
         let name = own.value.to_lowercase();
-        // SQLAlchemy describes sequences with it. A struct is sent as JSON.
-        if self.survey.reads_catalog && name == "json_build_object" {
-            own.value = "named_struct".to_owned();
-        }
         let span = own.span;
         function.name = ObjectName::from(vec![own]);
         let arguments = match &function.args {

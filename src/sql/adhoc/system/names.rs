@@ -1,6 +1,6 @@
 //! Names that have a schema.
 
-use datafusion_sql::sqlparser::ast::{Expr, Ident, ObjectName, ObjectNamePart};
+use sqlparser::ast::{Expr, Ident, ObjectName, ObjectNamePart};
 
 use super::definitions::CATALOG;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use datafusion_sql::sqlparser::ast::Expr;
+use sqlparser::ast::Expr;
 
 use super::casts::to_text;
 use crate::sql::Session;

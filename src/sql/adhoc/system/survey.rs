@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{Ident, Query, Select, SelectItem, TableFactor, Visit, Visitor};
+use sqlparser::ast::{Ident, Query, Select, SelectItem, TableFactor, Visit, Visitor};
 
 use super::names::{self, Table};
 

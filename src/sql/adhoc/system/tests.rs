@@ -1,7 +1,7 @@
 //! What a query expands to, and what the base tables hold.
 
 use arrow::util::display::array_value_to_string;
-use datafusion_sql::sqlparser::parser::Parser;
+use sqlparser::parser::Parser;
 
 use super::definitions::CATALOG;
 use super::{base_table, expand};

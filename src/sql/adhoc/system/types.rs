@@ -27,13 +27,15 @@ const FLOAT8: Scalar = (701, 1022, "float8", "double precision", 8, "N");
 const DATE: Scalar = (1082, 1182, "date", "date", 4, "D");
 const TIME: Scalar = (1083, 1183, "time", "time without time zone", 8, "D");
 const TIMESTAMPTZ: Scalar = (1184, 1185, "timestamptz", "timestamp with time zone", 8, "D");
+const INTERVAL: Scalar = (1186, 1187, "interval", "interval", 16, "T");
 const NUMERIC: Scalar = (1700, 1231, "numeric", "numeric", -1, "N");
 const JSONB: Scalar = (3802, 3807, "jsonb", "jsonb", -1, "U");
 
-const OF_COLUMNS: [Scalar; 11] = [BOOL, BYTEA, INT8, INT4, TEXT, FLOAT8, DATE, TIME, TIMESTAMPTZ, NUMERIC, JSONB];
+const OF_COLUMNS: [Scalar; 12] =
+    [BOOL, BYTEA, INT8, INT4, TEXT, FLOAT8, DATE, TIME, TIMESTAMPTZ, INTERVAL, NUMERIC, JSONB];
 
 /// No column has one of these, but drivers look them up.
-const OTHERS: [Scalar; 11] = [
+const OTHERS: [Scalar; 10] = [
     (18, 1002, "char", "\"char\"", 1, "Z"),
     (19, 1003, "name", "name", 64, "S"),
     (21, 1005, "int2", "smallint", 2, "N"),
@@ -43,7 +45,6 @@ const OTHERS: [Scalar; 11] = [
     (1042, 1014, "bpchar", "character", -1, "S"),
     (1043, 1015, "varchar", "character varying", -1, "S"),
     (1114, 1115, "timestamp", "timestamp without time zone", 8, "D"),
-    (1186, 1187, "interval", "interval", 16, "T"),
     (2950, 2951, "uuid", "uuid", 16, "U"),
 ];
 
@@ -117,7 +118,8 @@ fn scalar(ty: &Type) -> Scalar {
         Type::Date => DATE,
         Type::Time => TIME,
         Type::Timestamp => TIMESTAMPTZ,
-        Type::Array(_) | Type::Map(_) | Type::Struct(_) => JSONB,
+        Type::Interval => INTERVAL,
+        Type::Json | Type::Array(_) | Type::Map(_) | Type::Struct(_) => JSONB,
     }
 }
 

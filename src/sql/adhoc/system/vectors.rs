@@ -3,7 +3,7 @@
 
 use std::mem;
 
-use datafusion_sql::sqlparser::ast::{AccessExpr, BinaryOperator, Expr, Subscript};
+use sqlparser::ast::{AccessExpr, BinaryOperator, Expr, Subscript};
 
 use super::survey::Survey;
 use super::{casts, names};
