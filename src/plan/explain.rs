@@ -7,7 +7,7 @@ use typed_index_collections::{TiVec, ti_vec};
 use super::dependencies::corrections_of;
 use super::kept_state::describe_state;
 use super::{
-    Effect, Indexing, Join, Method, Node, NodeId, Op, OverMode, Plan, PublishedKey, RelationId, Shape, Windowing,
+    Effect, Indexing, Join, Method, Node, NodeId, Op, OverMode, Plan, PublishedKey, RIGHT, RelationId, Shape, Windowing,
 };
 use crate::row::Column;
 use crate::topology::SourceKind;
@@ -20,7 +20,7 @@ fn duration_text(micros: i64) -> String {
     humantime::format_duration(Duration::from_micros(micros.unsigned_abs())).to_string()
 }
 
-fn describe_join(join: &Join) -> String {
+fn describe_join(join: &Join, right: &Node) -> String {
     let kind = match join.sides.each_ref().map(|side| side.is_preserved) {
         _ if join.is_mark => "test for a match",
         [false, false] => "join",
@@ -37,7 +37,11 @@ fn describe_join(join: &Join) -> String {
         Method::AsOf { .. } => ", with the row as of the event time".to_owned(),
     };
     let condition = join.condition.as_ref().map(|(_, condition)| format!(", where {}", condition.text));
-    format!("{kind} on ({}){method}{}", names(&join.keyed.key_columns), condition.unwrap_or_default())
+    let equalities = join.keyed.key_columns.iter().zip(&join.sides[RIGHT].key).map(|(left, &column)| {
+        let right = &right.columns[right.kept[column]];
+        if left.name == right.name { left.name.clone() } else { format!("{} = {}", left.name, right.name) }
+    });
+    format!("{kind} on ({}){method}{}", Vec::from_iter(equalities).join(", "), condition.unwrap_or_default())
 }
 
 fn describe(plan: &Plan, node: &Node) -> String {
@@ -82,7 +86,7 @@ fn describe(plan: &Plan, node: &Node) -> String {
             let sign = if delay.offset < 0 { '-' } else { '+' };
             format!("{verb} {} {sign} {}", input(&delay.time).name, duration_text(delay.offset))
         }
-        Op::Join(join) => describe_join(join),
+        Op::Join(join) => describe_join(join, &plan.nodes[node.inputs[RIGHT]]),
         Op::TopN(top) => format!("keep the top {} by ({})", top.limit, names(&top.keyed.key_columns)),
         Op::Over(over) => format!(
             "compute [{}] over the rows of each ({}), in order of ({}){}",

@@ -12,6 +12,10 @@ pub fn describe_state(plan: &Plan, node: &Node) -> Option<String> {
     Some(match &node.op {
         Op::Aggregate(aggregate) => of_aggregate(aggregate, "group"),
         Op::Session(aggregate, _) => of_aggregate(aggregate, "session"),
+        Op::Join(join) if let Some(table) = &join.shared => {
+            let name = &plan.relations[plan.nodes[table.node].owner].name;
+            format!("{} of each left row, and reads the store of {name}", names(LEFT, &join.sides[LEFT].row))
+        }
         Op::Join(join) => of_join(join, [LEFT, RIGHT].map(|side| names(side, &join.sides[side].row))),
         Op::TopN(top) if top.append_only => format!("{} of the top rows", names(0, &top.row)),
         Op::TopN(top) => format!("{} of every row", names(0, &top.row)),

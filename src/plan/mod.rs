@@ -37,7 +37,7 @@ pub use keys::{Keyed, Placement, SortKey};
 pub use layout::{FunctionVersions, Layout};
 pub use node::{Node, Op, Prune, Publish, PublishedKey};
 pub use ops::aggregate::{Aggregate, Call, Function, Percentile};
-pub use ops::join::{First, Grace, Join, LEFT, Method, RIGHT, Side, TopN, matching_time};
+pub use ops::join::{First, Grace, Join, LEFT, Method, RIGHT, SharedTable, Side, TopN, matching_time};
 pub use ops::journal::{Event, Journal};
 pub use ops::over::{Edge, Frame, FrameCall, FrameFunction, Over, OverMode};
 pub use ops::time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};

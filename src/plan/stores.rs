@@ -167,7 +167,9 @@ impl NodeStores<'_> {
             let side = &join.sides[index];
             let key = side.key.iter().chain(&side.time).map(|&column| self.column(index, column)).collect();
             let row = side.row.iter().map(|&column| self.column(index, column)).collect();
-            self.add(kinds[index], side.store, key, row, placement);
+            let kind =
+                if index == RIGHT && join.shared.is_some() { "nothing, for a shared table" } else { kinds[index] };
+            self.add(kind, side.store, key, row, placement);
         }
         if let Some(grace) = grace {
             self.add_beside("timers", grace.timers, &join.keyed, Vec::new());

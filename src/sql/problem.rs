@@ -77,6 +77,10 @@ impl Problem {
             let (line, column) = position.split_once(", Column: ")?;
             Some((message, (line.parse().ok()?, column.parse().ok()?)))
         });
+        if text == "recursion limit exceeded" {
+            let message = "the SQL has parentheses, calls or subqueries nested more than about 45 deep";
+            return Self::new(message, "a subquery counts twice; move some into WITH").with_code(sqlstate::TOO_COMPLEX);
+        }
         let message = format!("invalid SQL: {:.300}", located.map_or(text, |(message, _)| message));
         let mut problem =
             Self::new(message, "put a name that is also a keyword in double quotes").with_code(sqlstate::SYNTAX);

@@ -111,6 +111,9 @@ fn a_filter_has_the_same_limits() {
 fn refusals_speak_of_what_was_written() {
     assert_refused(&select("ss || 'a'"), "`array_append(array, 'text')`");
     assert_refused(&select("array_concat(ss, 1)"), "`array_concat` cannot take");
+    assert_refused(&select("date_format(at, 'yyyy-MM-dd HH:mm')"), "HH24:MI");
+    assert_refused(&select("rowtime"), "`_timestamp`");
+    assert_refused("SELECT n FROM t PARTITION BY s", "give the view a `key`");
     assert_refused(&select("MAP {1: 2}"), "keys must be text");
     assert_refused(&select("range(0, 5, 0)"), "step can't be 0");
     assert_refused("SELECT count(*) AS c, at - st.ts AS late FROM t GROUP BY n", "`at` must appear in GROUP BY");

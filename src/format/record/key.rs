@@ -226,7 +226,7 @@ impl KeyWriter {
         let mut peeked = packed;
         match packed::take(&mut peeked)? {
             Value::Null => out.extend_from_slice(NULL_KEY),
-            Value::Nested(_) => write_json(ty, &mut packed, out)?,
+            Value::Nested(_) if *ty != Type::Interval => write_json(ty, &mut packed, out)?,
             value => {
                 let start = out.len();
                 text::write(ty, &value, out)?;

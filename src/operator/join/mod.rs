@@ -2,8 +2,10 @@
 
 mod as_of;
 mod changes;
+mod job;
 mod lookup;
 mod output;
+mod shared_table;
 mod symmetric;
 
 use super::Operator;

@@ -1,7 +1,8 @@
 //! A join that a change on either side updates.
 //!
 //! State:
-//! - each side: `key, time if bounded, row -> weight, matches`. Matches are counted only on a preserved side.
+//! - each side: `key, time if bounded, row -> weight, matches`. Matches are counted only on a preserved side. A shared
+//!   table has no entries here.
 //! - timers, with a grace: `due, side, key, time, row -> nothing`. An unmatched row is emitted when its timer fires.
 //! - a [`Backlog`] of [`Job`]s.
 //!
@@ -15,12 +16,14 @@
 use std::ops::Range;
 
 use super::changes::{Change, Changes};
+use super::job::{Entry, Job};
 use super::output::{MATCH_BYTES, Output, Pair};
+use super::shared_table::TableReader;
 use crate::operator::backlog::{Backlog, JOB_BYTES};
 use crate::operator::time::timers::{Timer, Timers};
-use crate::operator::weights::{NEVER_HAD, packed_weight};
+use crate::operator::weights::NEVER_HAD;
 use crate::operator::{Context, Flushed, Operator};
-use crate::plan::{Grace, Join, LEFT, matching_time};
+use crate::plan::{Grace, Join, LEFT, RIGHT, matching_time};
 use crate::row::{BATCH_ROWS, Batch, Watermark, Weight, packed};
 use crate::state::{Result, Scan};
 
@@ -30,16 +33,6 @@ pub struct Symmetric {
     timers: Option<(i64, Timers)>,
     changes: Changes,
     backlog: Backlog,
-}
-
-/// A stored row, or a change to one.
-struct Entry {
-    weight: Weight,
-    matches: Weight,
-    /// Zero if the join has no bounds.
-    time: i64,
-    bytes: Vec<u8>,
-    row_start: usize,
 }
 
 /// An entry of the other side, and the indexes of the job's changes that are within its time bounds.
@@ -54,84 +47,14 @@ enum ScanStop {
     End,
 }
 
-impl Entry {
-    fn new(weight: Weight, matches: Weight, bytes: &[u8], has_time: bool) -> Result<Self> {
-        let mut row = bytes;
-        let time = if has_time { packed::take_integer(&mut row)? } else { 0 };
-        Ok(Self { weight, matches, time, row_start: bytes.len() - row.len(), bytes: bytes.to_vec() })
-    }
-
-    fn row(&self) -> &[u8] {
-        &self.bytes[self.row_start..]
-    }
-
-    /// `None` once the row has no copies left.
-    fn stored_value(&self) -> Option<Vec<u8>> {
-        if self.weight <= 0 {
-            return None;
-        }
-        let mut value = packed_weight(self.weight);
-        packed::put_integer(&mut value, self.matches);
-        Some(value)
-    }
-}
-
-/// Changes to one side of one key, in order of time, and how far through the other side they are.
-struct Job {
-    side: usize,
-    key: Vec<u8>,
-    /// The other side's entries before this are done.
-    cursor: Vec<u8>,
-    /// How many of the changes have been paired with the entry at the cursor, if it is too large for all at once.
-    paired: usize,
-    changes: Vec<Entry>,
-}
-
-impl Job {
-    /// `side` and `paired` share the first integer: the side is its lowest bit.
-    fn header(side: usize, paired: usize, key: &[u8], cursor: &[u8]) -> Vec<u8> {
-        let mut out = packed::integer((side + 2 * paired) as i64);
-        packed::put_blob(&mut out, key);
-        packed::put_blob(&mut out, cursor);
-        out
-    }
-
-    fn put_change(out: &mut Vec<u8>, weight: Weight, matches: Weight, entry: &[u8]) {
-        packed::put_integer(out, weight);
-        packed::put_integer(out, matches);
-        packed::put_blob(out, entry);
-    }
-
-    fn to_bytes(&self) -> Vec<u8> {
-        let mut out = Self::header(self.side, self.paired, &self.key, &self.cursor);
-        for change in &self.changes {
-            Self::put_change(&mut out, change.weight, change.matches, &change.bytes);
-        }
-        out
-    }
-
-    fn read(mut input: &[u8], has_time: bool) -> Result<Self> {
-        let input = &mut input;
-        let side_and_paired: usize = packed::take_integer(input)?;
-        let key = packed::take_blob(input)?.to_vec();
-        let cursor = packed::take_blob(input)?.to_vec();
-        let mut job = Self { side: side_and_paired % 2, paired: side_and_paired / 2, key, cursor, changes: Vec::new() };
-        while !input.is_empty() {
-            let weight = packed::take_integer(input)?;
-            let matches = packed::take_integer(input)?;
-            job.changes.push(Entry::new(weight, matches, packed::take_blob(input)?, has_time)?);
-        }
-        Ok(job)
-    }
-}
-
 impl Symmetric {
     pub fn new(plan: &Join, bounds: Option<(i64, i64)>, grace: Option<Grace>) -> Self {
         let timers = grace.map(|grace| (grace.length, Timers::new(grace.timers, Watermark::due)));
         Self { plan: plan.clone(), bounds, timers, changes: Changes::default(), backlog: Backlog::new(plan.backlog) }
     }
 
-    fn jobs(&self, changes: &[Change]) -> Result<Vec<Vec<u8>>> {
+    fn jobs(&self, changes: &[Change], cx: &mut Context) -> Result<Vec<Vec<u8>>> {
+        let table = self.plan.shared.as_ref().map(|table| TableReader::new(table, changes, cx)).transpose()?;
         let mut jobs = Vec::<Vec<u8>>::new();
         let mut previous: Option<&Change> = None;
         for change in changes {
@@ -141,7 +64,7 @@ impl Symmetric {
             };
             let job = match jobs.last_mut() {
                 Some(job) if can_share && job.len() < JOB_BYTES => job,
-                _ => jobs.push_mut(Job::header(change.side, 0, change.key(), &[])),
+                _ => jobs.push_mut(empty_job(change, table.as_ref(), cx)?),
             };
             Job::put_change(job, change.weight, 0, change.entry());
             previous = Some(change);
@@ -159,6 +82,16 @@ impl Symmetric {
     }
 }
 
+/// For this change's side and key.
+fn empty_job(change: &Change, table: Option<&TableReader>, cx: &mut Context) -> Result<Vec<u8>> {
+    let mut job = Job::header(change.side, 0, change.key(), &[]);
+    if let Some(table) = table.filter(|_| change.side == LEFT) {
+        let row = table.row(change.key(), cx)?;
+        Job::put_change(&mut job, row.is_some().into(), 0, &row.unwrap_or_default());
+    }
+    Ok(job)
+}
+
 /// Runs the jobs of one flush.
 struct Joiner<'a> {
     plan: &'a Join,
@@ -170,7 +103,7 @@ struct Joiner<'a> {
 impl Joiner<'_> {
     /// Gives what is left of the job, if the allowance runs out.
     fn run(&mut self, job: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
-        let mut job = Job::read(job, self.bounds.is_some())?;
+        let mut job = Job::read(job, self.plan)?;
         let stored_weights = self.stored_weights(&job, cx)?;
         loop {
             let (others, stop) = self.next_others(&job, cx)?;
@@ -186,7 +119,9 @@ impl Joiner<'_> {
             }
             self.probe(&mut job, &stored_weights, others, cx)?;
             if stop == ScanStop::End {
-                self.store(job, &stored_weights, cx)?;
+                if !self.is_shared(job.side) {
+                    self.store(job, &stored_weights, cx)?;
+                }
                 return Ok(None);
             }
             let can_be_stored = job.paired == 0 || !cx.output.keeps_to_format_1();
@@ -196,8 +131,16 @@ impl Joiner<'_> {
         }
     }
 
+    fn is_shared(&self, side: usize) -> bool {
+        side == RIGHT && self.plan.shared.is_some()
+    }
+
     /// How many copies of each of the job's rows there were before it.
     fn stored_weights(&self, job: &Job, cx: &mut Context) -> Result<Vec<Weight>> {
+        if self.is_shared(job.side) {
+            // A table has one row for each key, so only a row that goes was there.
+            return Ok(job.changes.iter().map(|change| (-change.weight).max(0)).collect());
+        }
         let store = self.plan.sides[job.side].store;
         let mut weights = Vec::with_capacity(job.changes.len());
         for change in &job.changes {
@@ -235,26 +178,31 @@ impl Joiner<'_> {
         let mut bytes = 0;
         let mut stop = ScanStop::End;
         let mean_change_bytes = changes.iter().map(|change| change.bytes.len()).sum::<usize>() / changes.len().max(1);
-        if from < to {
-            cx.state.scan(&from, &to, &mut |key, mut value| {
+        let mut visit = |other: Entry| {
+            let other_bytes = prefix.len() + other.bytes.len();
+            let start = changes.partition_point(|change| change.time.saturating_add(high) < other.time);
+            let start = if others.is_empty() { start.max(job.paired) } else { start };
+            let end = changes.partition_point(|change| change.time.saturating_add(low) <= other.time).max(start);
+            let pair_bytes = other_bytes + mean_change_bytes;
+            let count = (end - start).min(1 + MATCH_BYTES / pair_bytes);
+            others.push((other, start..start + count));
+            pairs += 1 + count;
+            bytes += other_bytes + count * pair_bytes;
+            if count < end - start {
+                stop = ScanStop::WithinEntry;
+            } else if pairs >= BATCH_ROWS || bytes >= MATCH_BYTES {
+                stop = ScanStop::PastEntry;
+            }
+            stop == ScanStop::End
+        };
+        match &job.table_row {
+            Some(row) if row.weight > 0 && row.bytes >= job.cursor => _ = visit(row.clone()),
+            None if from < to => cx.state.scan(&from, &to, &mut |key, mut value| {
                 let weight = packed::take_integer(&mut value)?;
                 let matches = packed::take_integer(&mut value)?;
-                let other = Entry::new(weight, matches, &key[prefix.len()..], self.bounds.is_some())?;
-                let start = changes.partition_point(|change| change.time.saturating_add(high) < other.time);
-                let start = if others.is_empty() { start.max(job.paired) } else { start };
-                let end = changes.partition_point(|change| change.time.saturating_add(low) <= other.time).max(start);
-                let pair_bytes = key.len() + mean_change_bytes;
-                let count = (end - start).min(1 + MATCH_BYTES / pair_bytes);
-                others.push((other, start..start + count));
-                pairs += 1 + count;
-                bytes += key.len() + count * pair_bytes;
-                if count < end - start {
-                    stop = ScanStop::WithinEntry;
-                } else if pairs >= BATCH_ROWS || bytes >= MATCH_BYTES {
-                    stop = ScanStop::PastEntry;
-                }
-                Ok(stop == ScanStop::End)
-            })?;
+                Ok(visit(Entry::new(weight, matches, &key[prefix.len()..], self.bounds.is_some())?))
+            })?,
+            _ => {}
         }
         Ok((others, stop))
     }
@@ -367,7 +315,7 @@ impl Operator for Symmetric {
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let changes = self.changes.take();
-        let jobs = self.jobs(&changes)?;
+        let jobs = self.jobs(&changes, cx)?;
         let plan = &self.plan;
         drop(changes);
         let mut joiner = Joiner { plan, bounds: self.bounds, timers: self.timers.as_mut(), output: Output::new(plan) };

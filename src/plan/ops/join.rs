@@ -1,5 +1,6 @@
 //! Joins and rankings in the plan.
 
+use crate::plan::ids::{NodeId, RelationId};
 use crate::plan::{Expression, Keyed, SortKey};
 use crate::state::StoreId;
 
@@ -20,6 +21,19 @@ pub struct Join {
     pub condition: Option<(Vec<usize>, Expression)>,
     pub method: Method,
     pub backlog: StoreId,
+    /// With one, the right side stores nothing.
+    pub shared: Option<SharedTable>,
+}
+
+/// The table source that is a join's right side. The join is on its key, so it finds the row in the table's own store.
+#[derive(Clone, Debug)]
+pub struct SharedTable {
+    /// The node that has that store.
+    pub node: NodeId,
+    /// Where the columns of the side's row are in a stored value.
+    pub places: Vec<usize>,
+    /// The relation through which a newer view gets the table's rows.
+    pub scan: Option<RelationId>,
 }
 
 #[derive(Clone, Debug)]

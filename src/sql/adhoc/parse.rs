@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::sql::syntax::grammar::Grammar;
 use crate::sql::syntax::nesting;
-use crate::sql::syntax::parse::tokenize;
+use crate::sql::syntax::parse::{keyword, tokenize};
 use crate::sql::{Problem, sqlstate};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -44,10 +44,6 @@ pub fn read_only() -> Problem {
     let hint = "views change only with their sources; produce to a topic, or append to a journal";
     Problem::new("only queries can be run: nothing can be written, locked or copied", hint)
         .with_code(sqlstate::READ_ONLY)
-}
-
-fn keyword(token: &TokenWithSpan) -> Keyword {
-    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
 }
 
 pub fn parse(text: &str) -> Result<ParsedQuery, Problem> {

@@ -192,8 +192,11 @@ impl Binder<'_> {
             return Ok(Term::Aggregate { level, index });
         }
         let mut hoisted = Hoisted::new();
-        let typed = self.typed_call(&written, &mut hoisted)?;
+        let mut typed = self.typed_call(&written, &mut hoisted)?;
         let own = &mut self.levels[level];
+        if typed.order.is_empty() && !typed.distinct {
+            typed.order.clone_from(&own.input_order);
+        }
         // What format 1 stores has one call for each that is written.
         let reuses_calls = aggregates::find(&written.name).is_none();
         let value = Parts { variables: &mut self.variables, calls: &mut own.calls, reuses_calls }.compose(&typed);

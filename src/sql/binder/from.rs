@@ -56,7 +56,8 @@ impl<'a> Binder<'a> {
         let Some((first, others)) = from.split_first() else { return Ok(Input::default()) };
         let mut all = self.joined(first, &Scope::default())?;
         for item in others {
-            let Input { plan, scope } = self.joined(item, &all.scope)?;
+            let Input { plan, scope, .. } = self.joined(item, &all.scope)?;
+            all.order.clear();
             all.scope = beside(&all.scope, &scope, &item.relation)?;
             all.plan = self.join(all.plan, plan, INNER, Vec::new(), is_function(&item.relation))?;
         }
@@ -94,7 +95,11 @@ impl<'a> Binder<'a> {
                 preserved = INNER;
             }
             let plan = self.join(left.plan, right.plan, preserved, conditions, is_function(&join.relation));
-            left = Input { plan: plan.map_err(|problem| problem.or_at(join.relation.span()))?.extended(merged), scope };
+            left = Input {
+                plan: plan.map_err(|problem| problem.or_at(join.relation.span()))?.extended(merged),
+                scope,
+                order: Vec::new(),
+            };
         }
         Ok(left)
     }
@@ -206,7 +211,7 @@ impl<'a> Binder<'a> {
             }
             TableFactor::Derived { lateral, subquery, alias, .. } => {
                 let visible = if *lateral { earlier.clone() } else { Scope::default() };
-                (self.within(visible, "FROM", |binder| binder.query(subquery))?.into_input(), alias)
+                (self.within(visible, "FROM", |binder| binder.query(subquery))?.into_table(self.purpose), alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let mut input = self.joined(table_with_joins, earlier)?;
@@ -243,7 +248,7 @@ impl<'a> Binder<'a> {
         });
         let scope = self.named(Scope(entries.collect()), &name.value);
         let key = table.key.iter().map(|&place| columns[place]).collect();
-        Ok(Input { plan: Logical::Scan { table: folded, columns, key }, scope })
+        Ok(Input { plan: Logical::Scan { table: folded, columns, key }, scope, order: Vec::new() })
     }
 
     pub(super) fn named(&mut self, mut scope: Scope, table: &str) -> Scope {
@@ -254,7 +259,11 @@ impl<'a> Binder<'a> {
         scope
     }
 
-    pub(super) fn aliased(&mut self, Input { mut plan, mut scope }: Input, alias: &TableAlias) -> Result<Input> {
+    pub(super) fn aliased(
+        &mut self,
+        Input { mut plan, mut scope, mut order }: Input,
+        alias: &TableAlias,
+    ) -> Result<Input> {
         let listed = Vec::from_iter(scope.0.iter_mut().filter(|entry| entry.is_in_star));
         if alias.columns.len() > listed.len() {
             let message = format!(
@@ -272,12 +281,17 @@ impl<'a> Binder<'a> {
             let renamed = self.variables.like(entry.variable);
             self.variables.set_alias(renamed, Some(column.name.value.clone()));
             items.iter_mut().filter(|(own, _)| *own == entry.variable).for_each(|(own, _)| *own = renamed);
+            for key in &mut order {
+                key.expr = logical::substituted(std::mem::take(&mut key.expr), &|own| {
+                    (own == entry.variable).then(|| renamed.expr())
+                });
+            }
             *entry = Entry::new(&column.name.value, renamed);
         }
         if !alias.columns.is_empty() {
             plan = plan.projected(items);
         }
-        Ok(Input { plan, scope: self.named(scope, &alias.name.value) })
+        Ok(Input { plan, scope: self.named(scope, &alias.name.value), order })
     }
 }
 

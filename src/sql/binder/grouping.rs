@@ -261,7 +261,7 @@ impl<'a> Binder<'a> {
             let value = self.variables.like(*variable);
             computed.push((value, std::mem::replace(expr, value.expr()).into()));
         }
-        let number = self.variables.add_named(SqlType::BigInt, "grouping set");
+        let number = self.variables.add_named(SqlType::BigInt, crate::sql::logical::GROUPING_SET);
         let mut plan = plan.extended(computed).unnested(vec![(number, call("make_array", numbers(&|_| true))?.expr)]);
         if sets.iter().any(Set::is_empty) {
             let is_real;

@@ -85,6 +85,8 @@ pub struct Binder<'a> {
 #[derive(Default)]
 struct Level<'a> {
     scope: Scope,
+    /// Empty once the rows are grouped.
+    input_order: InputOrder,
     /// The one that is being resolved.
     clause: &'static str,
     aliases: Vec<(String, Term)>,
@@ -106,7 +108,11 @@ struct Level<'a> {
 struct Input {
     plan: Logical,
     scope: Scope,
+    order: InputOrder,
 }
+
+/// A view's rows have no order, so what would see a subquery's order is given its keys.
+type InputOrder = Vec<datafusion_expr::SortExpr>;
 
 impl Rows {
     fn variables(&self) -> Vec<Variable> {
@@ -121,7 +127,15 @@ impl Rows {
 
     fn into_input(self) -> Input {
         let entries = self.outputs.iter().map(|(name, variable)| Entry::new(name, *variable));
-        Input { scope: Scope(entries.collect()), plan: self.into_plan() }
+        Input { scope: Scope(entries.collect()), plan: self.into_plan(), order: Vec::new() }
+    }
+
+    fn into_table(self, purpose: Purpose) -> Input {
+        if purpose != Purpose::View || self.order.is_empty() {
+            return self.into_input();
+        }
+        let entries = self.outputs.iter().map(|(name, variable)| Entry::new(name, *variable));
+        Input { scope: Scope(entries.collect()), plan: self.plan, order: self.order }
     }
 }
 

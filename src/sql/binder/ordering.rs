@@ -55,7 +55,7 @@ impl<'a> Binder<'a> {
             }
         }
         self.level().has_met_rival_alias = false;
-        let of_columns = self.resolve(expr)?;
+        let of_columns = self.resolve(expr).or_else(|problem| named_by_function(expr, outputs).ok_or(problem))?;
         if !self.level().has_met_rival_alias || self.purpose == Purpose::AdHoc {
             return Ok(of_columns);
         }
@@ -86,4 +86,12 @@ impl<'a> Binder<'a> {
             }
         }
     }
+}
+
+/// A view names a column `count(*)`, where PostgreSQL names it `count`.
+fn named_by_function(expr: &Expr, outputs: &[(String, Term)]) -> Option<Term> {
+    let Expr::Identifier(name) = expr else { return None };
+    let is_its_call = |own: &str| own.split_once('(').is_some_and(|(function, _)| is_named(function, &name.value));
+    let mut calls = outputs.iter().filter(|(own, _)| is_its_call(own));
+    calls.next().filter(|_| calls.next().is_none()).map(|(_, term)| term.clone())
 }

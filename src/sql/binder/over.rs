@@ -112,7 +112,13 @@ impl<'a> Binder<'a> {
             return Err(Problem::unsupported(&what, "put the order in OVER; `median(x) OVER (...)` needs none"));
         }
         let partition = self.keys(&window.partition, hoisted)?;
-        let order = self.sort_keys(&window.order, hoisted)?;
+        let mut order = self.sort_keys(&window.order, hoisted)?;
+        let is_by_position = window.units == WindowFrameUnits::Rows
+            || ["row_number", "lag", "lead", "ntile"].contains(&written.name.as_str());
+        // A rank sees only its own order.
+        if order.is_empty() && is_by_position && !written.name.contains("rank") && written.name != "cume_dist" {
+            order.clone_from(&self.level().input_order);
+        }
         let mut distances = Vec::new();
         for bound in &window.bounds {
             let FrameBound::Away { distance, .. } = bound else { continue };
@@ -302,6 +308,9 @@ impl WindowCalls<'_> {
                 let no_later = self.count("count", Aggregate, Frame::up_to(Edge::Groups(0)), written)?;
                 let all = self.count("count", Aggregate, Frame::PARTITION, written)?;
                 call("/", [double(no_later)?, double(call("greatest", [all, Typed::integer(1)])?)?])
+            }
+            ("ntile", [groups]) if groups.expr.any_column_refs() => {
+                Err(Problem::unsupported("`ntile` of a value that is not a constant", "write a number"))
             }
             ("ntile", [groups]) => composed::ntile(vec![
                 self.count("row_number", RowNumber, up_to_own, written)?,

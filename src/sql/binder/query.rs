@@ -35,7 +35,7 @@ impl<'a> Binder<'a> {
         let rows = self.query(&cte.query);
         self.levels.extend(inner_levels);
         self.ctes.extend(later_ctes);
-        self.aliased(rows?.into_input(), &cte.alias).map(Some)
+        self.aliased(rows?.into_table(self.purpose), &cte.alias).map(Some)
     }
 
     /// The result says what its order is, and is not sorted yet.
@@ -58,7 +58,7 @@ impl<'a> Binder<'a> {
         };
         let outputs = rows.outputs.clone();
         let terms = Vec::from_iter(outputs.iter().map(|(name, variable)| (name.clone(), Term::column(*variable))));
-        let Input { plan, scope } = rows.into_input();
+        let Input { plan, scope, .. } = rows.into_input();
         self.within(scope, "ORDER BY", |binder| {
             let keys = binder.order(order, &terms, None, false)?;
             if !binder.level().aggregates.is_empty() {

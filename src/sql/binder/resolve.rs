@@ -4,17 +4,18 @@ use std::rc::Rc;
 
 use datafusion_common::ScalarValue;
 use sqlparser::ast::{
-    AccessExpr, DuplicateTreatment, Expr, Function, FunctionArgumentClause, FunctionArguments, Ident, NullTreatment,
-    OrderByExpr, OrderBySort, Query, Subscript, UnaryOperator,
+    AccessExpr, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, Ident, NullTreatment, OrderByExpr, OrderBySort, Query, Subscript, UnaryOperator,
 };
 
 use super::scope::{Entry, best_match, is_named};
 use super::term::{BoundSubquery, FunctionTerm, Place, SortTerm, SubqueryUse, Term};
-use super::{Binder, literals};
+use super::{Binder, Purpose, literals};
 use crate::sql::binding::typed::Result;
 use crate::sql::functions::{aggregates, registry};
 use crate::sql::logical::Logical;
-use crate::sql::syntax::build::{function_name, plain_arguments};
+use crate::sql::syntax::build::function_name;
+use crate::sql::syntax::dialects;
 use crate::sql::{Problem, limits, sqlstate};
 use crate::topology::did_you_mean;
 
@@ -56,6 +57,10 @@ impl<'a> Binder<'a> {
     /// A column, with or without its table, and then any fields.
     pub(super) fn path(&mut self, path: &[&Ident]) -> Result<Term> {
         let place = Place(path[0].span.union(&path[path.len().min(2) - 1].span));
+        // A table further out comes before a column's field. Format 1's views have it the other way round.
+        let is_of_table = self.purpose != Purpose::ViewAsWritten
+            && path.len() > 1
+            && self.levels.iter().any(|level| matches!(level.scope.find(Some(&path[0].value), path[1]), Ok(Some(_))));
         for depth in (0..self.levels.len()).rev() {
             let scope = &self.levels[depth].scope;
             let column = |found: usize| Term::Column(scope.0[found].variable, place);
@@ -66,18 +71,20 @@ impl<'a> Binder<'a> {
             }
             let found = scope.find(None, path[0]).map(|found| found.map(column));
             let found = if depth + 1 == self.levels.len() { self.or_alias(found, path[0]) } else { found };
-            if let Some(term) = found? {
+            if !is_of_table && let Some(term) = found? {
                 return Ok(path[1..].iter().copied().fold(term, field));
             }
             if path.len() > 1 && self.levels[depth].scope.has_table(&path[0].value) {
                 break;
             }
         }
-        let mut rows = self.levels.iter().rev().map(|level| level.scope.row_of(&path[0].value));
-        match rows.find(|row| !row.is_empty()) {
-            Some(row) if path.len() == 1 => Ok(whole_row(&row, place)),
-            _ => Err(self.unknown_column(path).at(place.0)),
-        }
+        let row = self.row_named(&path[0].value, place).filter(|_| path.len() == 1);
+        row.ok_or_else(|| self.unknown_column(path).at(place.0))
+    }
+
+    fn row_named(&self, table: &str, place: Place) -> Option<Term> {
+        let mut rows = self.levels.iter().rev().map(|level| level.scope.row_of(table));
+        rows.find(|row| !row.is_empty()).map(|row| whole_row(&row, place))
     }
 
     fn or_alias(&mut self, column: Result<Option<Term>>, name: &Ident) -> Result<Option<Term>> {
@@ -107,7 +114,11 @@ impl<'a> Binder<'a> {
         let (hint, code) = if is_table_unknown {
             (format!("no table here goes by `{}`", names[0]), sqlstate::UNKNOWN_TABLE)
         } else {
-            (did_you_mean(names[names.len() - 1], known), sqlstate::UNKNOWN_COLUMN)
+            let name = names[names.len() - 1];
+            (
+                dialects::column_equivalent(name).map_or_else(|| did_you_mean(name, known), str::to_owned),
+                sqlstate::UNKNOWN_COLUMN,
+            )
         };
         Problem::new(format!("unknown column `{}`", names.join(".")), hint).with_code(code)
     }
@@ -193,8 +204,16 @@ impl<'a> Binder<'a> {
             FunctionArguments::None => {}
             FunctionArguments::Subquery(query) => arguments.push(self.subquery(query, SubqueryUse::Value)?),
             FunctionArguments::List(list) => {
-                arguments =
-                    self.resolve_all(plain_arguments(&list.args).ok_or_else(|| refusal("`*` or named arguments"))?)?;
+                for argument in &list.args {
+                    arguments.push(match argument {
+                        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => self.resolve(expr)?,
+                        FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => self
+                            .row_named(&table.0[0].as_ident().map_or(String::new(), |name| name.value.clone()), place)
+                            .filter(|_| table.0.len() == 1)
+                            .ok_or_else(|| refusal("`.*` of anything but a table"))?,
+                        _ => return Err(refusal("`*` or named arguments")),
+                    });
+                }
                 distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
                 for clause in &list.clauses {
                     match clause {

@@ -9,7 +9,7 @@ use super::typing::Hoisted;
 use super::{Binder, Rows};
 use crate::sql::binding::typed::Result;
 use crate::sql::logical::{Limit, Logical, Scalar, Variable, variables_in};
-use crate::sql::syntax::build::function_name;
+use crate::sql::syntax::build::{arguments_of, function_name};
 use crate::sql::{Problem, sqlstate};
 
 /// Each level of `SELECT *, *` doubles them.
@@ -49,7 +49,8 @@ fn implicit_name(expr: &Expr) -> String {
         Expr::Identifier(name) => name.value.clone(),
         Expr::CompoundIdentifier(path) => path[path.len() - 1].value.clone(),
         Expr::Nested(inner) => implicit_name(inner),
-        Expr::Function(call) => function_name(&call.name),
+        _ if let Some([operand, _]) = arguments_of(expr, "CAST").as_deref() => implicit_name(operand),
+        Expr::Function(call) => function_name(&call.name).to_lowercase(),
         _ => "?column?".to_owned(),
     }
 }
@@ -60,6 +61,7 @@ impl<'a> Binder<'a> {
         let input = self.tables(&select.from)?;
         self.within(input.scope, "WHERE", |binder| {
             binder.level().named_windows = &select.named_window;
+            binder.level().input_order = input.order;
             let mut plan = input.plan;
             if let Some(condition) = &select.selection {
                 let condition = binder.resolve(condition)?;
@@ -92,6 +94,7 @@ impl<'a> Binder<'a> {
             terms.extend(windows.iter_mut().flat_map(|window| window.terms_mut()));
             plan = self.grouped(plan, grouping, &mut terms, &names)?;
             self.level().windows = windows;
+            self.level().input_order.clear();
         }
         if let Some(condition) = clauses.having.take() {
             plan = plan.filtered(self.conditions("HAVING", &condition)?);
@@ -161,7 +164,10 @@ impl<'a> Binder<'a> {
             Vec::from_iter((0..).map(Term::Output).zip(columns.iter().map(|(variable, _)| Term::column(*variable))));
         clauses.keys_mut().for_each(|key| key.substitute(&variables));
         let mut hoisted = Hoisted::new();
-        let order = self.sort_keys(&clauses.order, &mut hoisted)?;
+        let mut order = self.sort_keys(&clauses.order, &mut hoisted)?;
+        if order.is_empty() && !is_distinct {
+            order = std::mem::take(&mut self.level().input_order);
+        }
         let partition = self.keys(&clauses.distinct_on, &mut hoisted)?;
 
         let read = order.iter().map(|key| &key.expr).chain(&partition).flat_map(variables_in);

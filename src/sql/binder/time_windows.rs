@@ -119,7 +119,7 @@ impl<'a> Binder<'a> {
     fn windowed_table(&mut self, kind: Kind, arguments: &'a [FunctionArg]) -> Result<Input> {
         let arguments =
             plain_arguments(arguments).filter(|arguments| arguments.len() > 2).ok_or_else(|| usage(kind))?;
-        let Input { mut plan, mut scope } = match arguments[0] {
+        let Input { mut plan, mut scope, .. } = match arguments[0] {
             Expr::Identifier(table) => self.table(table)?,
             Expr::Subquery(query) => self.query(query)?.into_input(),
             _ => return Err(usage(kind)),
@@ -164,6 +164,6 @@ impl<'a> Binder<'a> {
             kept.push(bound);
         }
         let window = Logical::TimeWindow(Box::new(TimeWindow { input: plan, time: time.expr, shape, bounds }));
-        Ok(Input { plan: window.narrowed(&kept), scope })
+        Ok(Input { plan: window.narrowed(&kept), scope, order: Vec::new() })
     }
 }

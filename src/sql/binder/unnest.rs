@@ -177,6 +177,7 @@ impl<'a> Binder<'a> {
             return Ok(Input {
                 plan,
                 scope: Scope(elements.iter().map(|&element| Entry::new(function, element)).collect()),
+                order: Vec::new(),
             });
         };
         let mut entries = Vec::new();
@@ -196,6 +197,6 @@ impl<'a> Binder<'a> {
         for entry in entries.iter().filter(|entry| entry.is_in_star && entry.name != "unnest") {
             self.variables.set_alias(entry.variable, Some(entry.name.clone()));
         }
-        Ok(Input { plan: plan.extended(computed), scope: Scope(entries) })
+        Ok(Input { plan: plan.extended(computed), scope: Scope(entries), order: Vec::new() })
     }
 }

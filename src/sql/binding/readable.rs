@@ -83,6 +83,15 @@ impl Writer<'_> {
             (CAST, [only]) if call.operands[0] == SqlType::Numeric || call.result == SqlType::Numeric => {
                 return self.write(only);
             }
+            // A cast to `int` goes through `bigint`.
+            (CAST, [only])
+                if call.result == SqlType::Int
+                    && let Some((inner, [value])) = Call::of(only)
+                    && inner.name == CAST
+                    && inner.result == SqlType::BigInt =>
+            {
+                format!("CAST({} AS int)", self.write(value).0)
+            }
             (CAST, [only]) => format!("CAST({} AS {})", self.write(only).0, call.result),
             (name, [left, right]) if !name.starts_with(char::is_alphabetic) => {
                 let like = if matches!(name, "*" | "/" | "%" | "^") { Operator::Multiply } else { Operator::Plus };

@@ -5,4 +5,5 @@ pub mod fingerprint;
 mod indexes;
 mod query;
 pub mod relations;
+mod shared_tables;
 pub mod whole_plan;

@@ -10,6 +10,7 @@ use typed_index_collections::TiVec;
 use super::fingerprint;
 use super::indexes::{DeclaredIndex, add_indexes, indexes_of_view};
 use super::query::{self, Planned};
+use super::shared_tables::share_tables;
 use crate::plan::{
     Definition, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Relation, RelationId, RelationRole,
     SCAN_SUFFIX, Usage,
@@ -317,9 +318,10 @@ impl<'a> Relations<'a> {
         let view_of = |relation: RelationId| {
             self.views.iter().find(|declared| declared.relation == relation).map(|declared| declared.view)
         };
-        let Finished { nodes, outputs, mut borrowed } = self.graph.finish().map_err(|problems| {
+        let Finished { mut nodes, outputs, mut borrowed } = self.graph.finish().map_err(|problems| {
             Vec::from_iter(problems.into_iter().filter_map(|(relation, problem)| Some((view_of(relation)?, problem))))
         })?;
+        share_tables(&mut nodes, &self.relations);
         for (index, relation) in self.relations.iter_mut_enumerated() {
             relation.usage.read = borrowed.remove(&index).unwrap_or_default();
             if let Some(table) = &mut relation.table

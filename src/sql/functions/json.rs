@@ -67,8 +67,7 @@ pub fn bind(written: &str, mut arguments: Vec<Typed>) -> Result<Typed> {
         _ => return Err(mismatch(written, &arguments)),
     }
     match (name, &arguments[..]) {
-        ("[]", _) => bind("->", arguments),
-        ("json_extract_path" | "json_extract_path_text", [document, steps @ ..]) => {
+        ("[]" | "json_extract_path" | "json_extract_path_text", [document, steps @ ..]) => {
             let steps = steps.iter().map(|step| step.clone().cast(&SqlType::Text)).collect::<Result<_>>()?;
             let operator = if name.ends_with("text") { "#>>" } else { "#>" };
             bind(operator, vec![document.clone(), arrays::make_array(steps)?])

@@ -137,6 +137,12 @@ pub fn shows_scales(name: &str, last: Option<&str>) -> bool {
 }
 
 pub fn bind(written: &str, arguments: Vec<Typed>, scales: Scales) -> Result<Typed> {
+    if written == "date_format"
+        && arguments.last().and_then(Typed::constant_text).is_some_and(|pattern| !pattern.contains('%'))
+    {
+        let hint = "write `to_char(at, 'YYYY-MM-DD HH24:MI:SS')`; Java's patterns mean something else there";
+        return Err(Problem::new("`date_format` takes only patterns such as `%Y-%m-%d`", hint));
+    }
     let name = ALIASES.iter().find(|(alias, _)| *alias == written).map_or(written, |(_, usual)| usual);
     let value = by_usual_name(name, arguments, scales).map_err(|mut problem| {
         problem.message = problem.message.replacen(&format!("`{name}`"), &format!("`{written}`"), 1);
@@ -151,7 +157,11 @@ pub fn bind(written: &str, arguments: Vec<Typed>, scales: Scales) -> Result<Type
 fn by_usual_name(name: &str, mut arguments: Vec<Typed>, scales: Scales) -> Result<Typed> {
     match name {
         _ if json::takes(name, &arguments) => json::bind(name, arguments),
-        "generate_series" if arguments.iter().any(|value| value.ty.is_timestamp() || value.ty == SqlType::Interval) => {
+        "generate_series"
+            if arguments
+                .iter()
+                .any(|value| value.ty.is_timestamp() || matches!(value.ty, SqlType::Date | SqlType::Interval)) =>
+        {
             series::of_times(arguments)
         }
         _ if let Some(name) = WITH_RULES.into_iter().find(|known| *known == name) => by_rule(name, arguments, scales),

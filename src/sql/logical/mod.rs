@@ -12,7 +12,7 @@ mod walk;
 pub use self::dependencies::{TableKeys, dependent_columns};
 pub use self::difference::{Difference, differences, fixed_length};
 pub use self::plan::{
-    AggregateCall, Domain, Join, Limit, Logical, Scalar, Subquery, SubqueryKind, TimeWindow, Unnest, WINDOW_COLUMNS,
-    Window, WindowCall, WindowShape, only_if,
+    AggregateCall, Domain, GROUPING_SET, Join, Limit, Logical, Scalar, Subquery, SubqueryKind, TimeWindow, Unnest,
+    WINDOW_COLUMNS, Window, WindowCall, WindowShape, only_if,
 };
 pub use self::variables::{Variable, VariableSet, Variables, substituted, variables_in};

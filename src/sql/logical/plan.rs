@@ -6,6 +6,8 @@ use super::markers;
 use super::variables::Variable;
 use crate::plan::{Frame, FrameFunction, Function};
 
+/// The column that tells which of several grouping sets a row is for.
+pub const GROUPING_SET: &str = "grouping set";
 pub const WINDOW_COLUMNS: [&str; 2] = ["window_start", "window_end"];
 
 /// An operator can give a variable of its input again, or a new value under the same variable.

@@ -7,9 +7,10 @@ use datafusion_expr::{Expr, lit};
 
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
-use crate::plan::{Aggregate, Call, Hop, Op, Sessions, Shape, SortKey};
+use crate::plan::{Aggregate, Call, Function, Hop, Op, Sessions, Shape, SortKey};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
+use crate::sql::binding::{self, call::SORTABLE};
 use crate::sql::graph::flow::{Flow, Window, without_repeats};
 use crate::sql::graph::{ColumnId, Draft, column_reference, position};
 use crate::sql::logical::{AggregateCall, Logical, Variable, WINDOW_COLUMNS};
@@ -54,6 +55,15 @@ fn add_keys_by_either_bound(flow: &mut Flow, window: Window) {
     }
 }
 
+/// For a key that stands for a JSON value or an interval: the call that shows the value, and so tells groups apart too.
+fn spelling_of(key: &Expr, calls: &[(Variable, AggregateCall)]) -> Option<usize> {
+    let (binding::call::Call { name: SORTABLE, .. }, [value]) = binding::call::Call::of(key)? else { return None };
+    let shows_it = |call: &AggregateCall| {
+        call.function == Function::Min && call.filter.is_none() && call.argument.as_ref() == Some(value)
+    };
+    calls.iter().position(|(_, call)| shows_it(call))
+}
+
 impl Lowering<'_> {
     pub fn aggregate(
         &mut self,
@@ -63,12 +73,9 @@ impl Lowering<'_> {
     ) -> Result<Flow> {
         let mut flow = self.lower(input)?;
         let scope = input.columns();
-        for (_, expr) in key {
-            let resolved = self.resolve(expr, &flow, &scope);
-            if let Some(start) = self.window_by_truncation(&mut flow, &resolved)? {
-                flow.known.insert(0, (resolved, start));
-            }
-        }
+        let resolved = key.iter().map(|(_, expr)| self.resolve(expr, &flow, &scope)).collect();
+        self.window_by_truncation(&mut flow, resolved)?;
+        let spellings = Vec::from_iter(key.iter().map(|(_, expr)| spelling_of(expr, written)));
         let mut computed = Computed::default();
         let key = key.iter().map(|(variable, expr)| self.value_of(*variable, expr, &flow, &scope, &mut computed));
         let key: Vec<(ColumnId, String)> = key.collect::<Result<_>>()?;
@@ -77,8 +84,8 @@ impl Lowering<'_> {
         let has_single_rows = flow.keys.iter().any(is_key) && !flow.may_collide;
         if has_single_rows && !written.is_empty() && written.iter().all(|(_, call)| call.expects_one_row) {
             // Of one row, `min` is the value, and the count is 1.
-            let values = written.iter().map(|(_, call)| {
-                self.value(call.argument.as_ref().unwrap_or(&lit(1_i64)), &flow, &scope, &mut computed)
+            let values = written.iter().map(|(result, call)| {
+                self.value_of(*result, call.argument.as_ref().unwrap_or(&lit(1_i64)), &flow, &scope, &mut computed)
             });
             flow.columns = [key, values.collect::<Result<_>>()?].concat();
             self.compute(&mut flow, computed);
@@ -89,7 +96,16 @@ impl Lowering<'_> {
             .map(|(result, call)| self.call(*result, call, &flow, &scope, &mut computed))
             .collect::<Result<_>>()?;
         self.compute(&mut flow, computed);
-        self.group(&flow, key, calls)
+        let mut groups = self.group(&flow, key, calls)?;
+        let shown = |id: &ColumnId| {
+            let place = groups.columns[..spellings.len()].iter().position(|(own, _)| own == id);
+            place.and_then(|place| spellings[place]).map_or(*id, |call| groups.columns[spellings.len() + call].0)
+        };
+        let spelled = Vec::from_iter(
+            groups.keys.iter().map(|key| key.iter().map(shown).collect()).filter(|key| !groups.keys.contains(key)),
+        );
+        groups.keys.extend(spelled);
+        Ok(groups)
     }
 
     pub fn group(&mut self, input: &Flow, key: Vec<(ColumnId, String)>, calls: Vec<Call>) -> Result<Flow> {

@@ -139,6 +139,8 @@ impl Lowering<'_> {
         let mut join = JoinDraft { sides, preserved, conditions, keys: Default::default(), times: [None; 2] };
         if is_enriching {
             self.keep_to_the_tables_key(&mut join)?;
+        } else if self.query.join_orders.is_some() {
+            join.conditions.follow_key_of(&join.sides[RIGHT], self.graph);
         }
         let row_keys = match kind {
             Kind::Plain => join.conditions.keys(&join.sides, preserved, self.graph),
@@ -184,8 +186,16 @@ impl Lowering<'_> {
         // Two rows with one key that fail a further condition are both unmatched, and would collide.
         let is_by_keys_alone = condition.is_none() && join.conditions.bounds.is_none();
         let backlog = self.store(None)?;
-        let plan =
-            Join { keyed, sides, null_safe: join.conditions.null_safe, is_mark, condition: None, method, backlog };
+        let plan = Join {
+            keyed,
+            sides,
+            null_safe: join.conditions.null_safe,
+            is_mark,
+            condition: None,
+            method,
+            backlog,
+            shared: None,
+        };
         let matched = self.graph.column(Column::new("_matched", Type::Boolean));
         let makes = [&rows[LEFT][..], &rows[RIGHT], &[matched]].concat();
         flow.step =

@@ -131,6 +131,14 @@ impl Conditions {
         flow.keys.iter().find(|key| key.iter().all(|id| fixed.contains(id))).cloned()
     }
 
+    /// Puts the equalities in the order of the right side's key, so that the join has its rows' homes.
+    pub fn follow_key_of(&mut self, right: &Flow, graph: &Graph) {
+        if let Some(key) = self.whole_key(RIGHT, right, graph).filter(|_| self.null_safe == 0) {
+            self.equalities
+                .sort_by_key(|pair| key.iter().position(|&id| column_behind(&pair[RIGHT], graph) == Some(id)));
+        }
+    }
+
     /// The keys of the result: with one side's whole key fixed, those of the other side; else both together.
     pub fn keys(&self, sides: &[Flow; 2], preserved: [bool; 2], graph: &Graph) -> Vec<Vec<ColumnId>> {
         let is_enough =

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{Lowering, Result};
 use crate::row::{Column, find_name};
 use crate::sql::Problem;
+use crate::sql::logical::GROUPING_SET;
 
 use crate::sql::graph::flow::Flow;
 use crate::topology::{View, did_you_mean};
@@ -68,8 +69,8 @@ pub fn no_key(lowering: &Lowering, flow: &Flow, consequence: &str) -> Problem {
     };
     let missing =
         key.iter().filter(|id| !flow.ids().contains(id)).map(|&id| format!("`{}`", lowering.graph.columns[id].name));
-    Problem::new(
-        format!("{consequence}, and the SELECT leaves out {}", missing.collect::<Vec<_>>().join(", ")),
-        "select the whole key",
-    )
+    let missing = missing.collect::<Vec<_>>().join(", ");
+    let hint =
+        if missing.contains(GROUPING_SET) { "select `grouping(...)` of its keys" } else { "select the whole key" };
+    Problem::new(format!("{consequence}, and the SELECT leaves out {missing}"), hint)
 }

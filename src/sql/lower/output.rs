@@ -81,7 +81,7 @@ fn needs_window(view: &View, setting: &str) -> Problem {
         }
         Some(_) => {
             "group by `window_start` of a TUMBLE or HOP, both bounds of a CUMULATE or SESSION, or `date_trunc` of the event time, \
- and select them; \
+ and select them; partition or join calendar windows by `window_end`; \
              join tables with PROCTIME() or in another view"
         }
     };

@@ -30,6 +30,12 @@ fn into_next(unit: Unit) -> Option<i64> {
     })
 }
 
+/// For `date_trunc` of an event time: the length that leads into its next unit, and that time.
+fn truncation(key: &Expr, flow: &Flow) -> Option<(i64, ColumnId)> {
+    let (Call { name: "date_trunc", .. }, [Expr::Literal(unit, _), time, ..]) = Call::of(key)? else { return None };
+    into_next(unit.try_as_str()??.parse().ok()?).zip(column_id(time).filter(|&time| flow.time(time).is_some()))
+}
+
 impl Lowering<'_> {
     pub fn window(&mut self, window: &TimeWindow) -> Result<Flow> {
         let mut flow = self.lower(&window.input)?;
@@ -86,35 +92,37 @@ impl Lowering<'_> {
         Ok([start, end])
     }
 
-    /// With `grace`, a key that is `date_trunc` of the event time is a window's start. Gives its column, if it is one.
-    pub fn window_by_truncation(&mut self, flow: &mut Flow, key: &Expr) -> Result<Option<ColumnId>> {
+    /// With `grace`, the finest of the keys that are `date_trunc` of the event time is a window's start.
+    pub fn window_by_truncation(&mut self, flow: &mut Flow, keys: Vec<Expr>) -> Result<()> {
         let can_close =
             self.grace.is_some() && self.query.join_orders.is_some() && flow.append_only && flow.window.is_none();
-        let Some((Call { name: "date_trunc", .. }, [Expr::Literal(unit, _), time, ..])) =
-            Call::of(key).filter(|_| can_close)
+        let truncations = keys.into_iter().filter_map(|key| Some((truncation(&key, flow)?, key)));
+        let Some(((longest, time), key)) = truncations.min_by_key(|((longest, _), _)| *longest).filter(|_| can_close)
         else {
-            return Ok(None);
-        };
-        let longest = unit.try_as_str().flatten().and_then(|unit| into_next(unit.parse().ok()?));
-        let (Some(longest), Some(time)) = (longest, column_id(time).filter(|&time| flow.time(time).is_some())) else {
-            return Ok(None);
+            return Ok(());
         };
         let mut computed = Computed::default();
         let start = self.resolved_value(key.clone(), flow, &mut computed)?;
         self.compute(flow, computed);
-        let mut of_next = key.clone();
-        if let Expr::ScalarFunction(call) = &mut of_next {
-            call.args[1] = column_reference(start) + lit(ScalarValue::DurationMicrosecond(Some(longest)));
+        let mut end = column_reference(start) + lit(ScalarValue::DurationMicrosecond(Some(longest)));
+        // Shorter units have one length, also where the clocks change by half an hour.
+        if longest > DAY_MICROS
+            && let Expr::ScalarFunction(mut call) = key.clone()
+        {
+            call.args[1] = end;
+            end = Expr::ScalarFunction(call);
         }
         let mut computed = Computed::default();
         let end = self.add_formula(
-            (of_next, "the window's end".to_owned()),
+            (end, "the window's end".to_owned()),
             Column::new(WINDOW_COLUMNS[1], Type::Timestamp),
             &mut computed,
         );
         self.compute(flow, computed);
         let shape = Shape::Given { longest, has_distinct_starts: true };
-        Ok(Some(self.add_windows(flow, time, shape, Some([start, end]))?[0]))
+        let [start, _] = self.add_windows(flow, time, shape, Some([start, end]))?;
+        flow.known.insert(0, (key, start));
+        Ok(())
     }
 
     /// Adds the step that drops late rows, and gives its window's bounds. Without `clocks`, nothing closes,

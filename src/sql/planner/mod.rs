@@ -4,6 +4,7 @@
 
 mod conditions;
 mod domain;
+mod guards;
 mod pull_up;
 mod pushdown;
 mod sharing;
@@ -26,13 +27,13 @@ pub fn plan(mut plan: Logical, variables: &mut Variables, freedom: Freedom) -> R
     if moves_conditions {
         sharing::share_repeats(&mut plan, variables);
     }
-    Planner { variables, factors_conditions: freedom != Freedom::AsWritten, domains: 0 }.decorrelate(&mut plan)?;
+    Planner { variables, keeps_to_format_1: freedom == Freedom::AsWritten, domains: 0 }.decorrelate(&mut plan)?;
     Ok(if moves_conditions { pushdown::pushed(plan, Vec::new()) } else { plan })
 }
 
 struct Planner<'a> {
     variables: &'a mut Variables,
-    factors_conditions: bool,
+    keeps_to_format_1: bool,
     /// How many have been numbered.
     domains: usize,
 }

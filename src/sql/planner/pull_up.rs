@@ -92,10 +92,10 @@ impl Planner<'_> {
             if !condition.subqueries.is_empty() || markers::reads_clock(&condition.expr) {
                 return None;
             }
-            let parts = if self.factors_conditions {
-                factored(&condition.expr)
-            } else {
+            let parts = if self.keeps_to_format_1 {
                 split_conjunction(&condition.expr).into_iter().cloned().collect()
+            } else {
+                factored(&condition.expr)
             };
             for part in parts {
                 if variables_in(&part).is_disjoint(outer) {

@@ -74,6 +74,9 @@ impl Planner<'_> {
     fn scalar(&mut self, input: &mut Logical, scalar: &mut Scalar) -> Result<()> {
         let mut values = Values::new();
         for mut subquery in std::mem::take(&mut scalar.subqueries) {
+            if !self.keeps_to_format_1 {
+                self.guard(input, &scalar.expr, &mut subquery);
+            }
             if subquery.kind == SubqueryKind::Value {
                 let row = self.as_single_row(subquery.plan)?;
                 values.push((subquery.result, self.join_row(input, row)?.remove(0).1));
@@ -134,7 +137,7 @@ impl Planner<'_> {
             return Ok(row);
         }
         let column = plan.columns()[0];
-        let [value, rows] = [self.variables.like(column), self.variables.add(SqlType::BigInt)];
+        let [value, rows] = [self.variables.like(column), self.variables.add_named(SqlType::BigInt, "rows")];
         let calls = [
             (value, AggregateCall::new("min", Function::Min, Some(column.expr()))),
             (rows, AggregateCall::count_rows()),

@@ -6,7 +6,9 @@ pub const WINDOW_SPELLING: &str =
     "write `FROM TUMBLE(orders, at, INTERVAL '1 minute')`, or HOP, CUMULATE or SESSION, and group by `window_start`";
 
 /// Their functions' names, and ours.
-const FUNCTIONS: [(&[&str], &str); 27] = [
+const FUNCTIONS: [(&[&str], &str); 29] = [
+    (&["json_to_record", "jsonb_to_record"], "(x ->> 'a')::int"),
+    (&["json_to_recordset", "jsonb_to_recordset"], "json_array_elements(x)"),
     (&["latest_by_offset"], "last_value(x)"),
     (&["earliest_by_offset"], "first_value(x)"),
     (&["collect_list", "collect"], "array_agg(x)"),
@@ -44,14 +46,36 @@ pub fn equivalent(name: &str) -> Option<&'static str> {
 /// For SQL that does not parse.
 pub fn hint(tokens: &[Token]) -> Option<&'static str> {
     let words: Vec<String> = tokens.iter().map(|token| token.to_string().to_lowercase()).collect();
-    words.windows(2).find_map(|pair| match (pair[0].as_str(), pair[1].as_str()) {
+    let hint = words.windows(2).find_map(|pair| match (pair[0].as_str(), pair[1].as_str()) {
+        ("match_recognize", _) => {
+            Some("there is no MATCH_RECOGNIZE; compare a row with its neighbours by `lag` and `lead`, or use SESSION")
+        }
+        ("create", "stream" | "table") => Some("write only the SELECT; the view's name is its key in `views`"),
         ("descriptor", "(") | ("window", "tumbling" | "hopping" | "session") => Some(WINDOW_SPELLING),
         ("within", next) if next != "group" => {
             Some("bound the join in ON, as in `b.at BETWEEN a.at AND a.at + INTERVAL '1 hour'`")
         }
+        ("exclude", "current" | "group" | "ties" | "no") => {
+            Some("a frame cannot have EXCLUDE; for a sum or a count, subtract the row's own value")
+        }
+        ("by", "distinct") => Some("remove DISTINCT, and list each set once in GROUPING SETS"),
+        ("rows", "from") => Some("to put arrays side by side, write `UNNEST(a, b)`"),
         ("create", "function") => Some("a view cannot call functions of your own; write the expression out"),
         ("emit", "changes" | "final") => Some("remove EMIT; a view has `emit: final` beside its `sql`"),
         ("for", "system_time") => Some("a table's alias goes last: `JOIN t FOR SYSTEM_TIME AS OF PROCTIME() AS x`"),
         _ => None,
-    })
+    });
+    let is_repartitioned = words.iter().any(|word| word == "partition") && !words.iter().any(|word| word == "over");
+    hint.or(is_repartitioned.then_some("in place of PARTITION BY, give the view a `key`"))
+}
+
+/// For a column that we do not have.
+pub fn column_equivalent(name: &str) -> Option<&'static str> {
+    match name.to_lowercase().as_str() {
+        "rowtime" => Some("`_timestamp` is the record's own time"),
+        "rowkey" => Some("`_key` is the record's key, unless the source has a `key`"),
+        "proctime" | "proc_time" => Some("for a lookup, write `FOR SYSTEM_TIME AS OF PROCTIME()`"),
+        "windowstart" | "windowend" => Some("write `window_start` and `window_end`"),
+        _ => None,
+    }
 }

@@ -43,6 +43,7 @@ pub fn refusal(expr: &Expr) -> Option<Problem> {
             ("a slice with a stride".to_owned(), "use `array_slice`")
         }
         Expr::RLike { .. } => ("`RLIKE` or `REGEXP`".to_owned(), "write `~`"),
+        Expr::Collate { collation, .. } if collation.to_string() == "\"C\"" => return None,
         Expr::Collate { .. } => {
             ("`COLLATE`".to_owned(), "text is ordered by its bytes; compare `lower(x)` to ignore case")
         }

@@ -46,8 +46,9 @@ impl Dialect for Grammar {
         GenericDialect.is_identifier_start(character)
     }
 
+    /// Operators such as `#>` and `@>` need no space before them.
     fn is_identifier_part(&self, character: char) -> bool {
-        GenericDialect.is_identifier_part(character)
+        GenericDialect.is_identifier_part(character) && !matches!(character, '#' | '@')
     }
 
     // What a query can have. Some is parsed only to be refused by name.
@@ -72,6 +73,7 @@ impl Dialect for Grammar {
         supports_limit_by,
         supports_limit_comma,
         supports_match_recognize,
+        supports_multiline_comment_hints,
         supports_named_fn_args_with_assignment_operator,
         supports_nested_comments,
         supports_parens_around_table_factor,
@@ -79,6 +81,7 @@ impl Dialect for Grammar {
         supports_pipe_operator,
         supports_prewhere,
         supports_projection_trailing_commas,
+        supports_quote_delimited_string,
         supports_select_wildcard_except,
         supports_select_wildcard_exclude,
         supports_select_wildcard_ilike,

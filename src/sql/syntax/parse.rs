@@ -1,7 +1,7 @@
 //! SQL text to a syntax tree that has only what we can run.
 
 use sqlparser::ast::{Expr, Ident, Query, Statement};
-use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
@@ -62,7 +62,7 @@ pub fn tokens(text: &str) -> Vec<Token> {
 
 pub fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Problem> {
     let mut tokens =
-        Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| Problem::syntax(&error))?;
+        Tokenizer::new(&Grammar, text).tokenize_with_location().map_err(|error| Problem::syntax(&error))?;
     let is_comment =
         |token: &&TokenWithSpan| matches!(token.token, Token::Whitespace(Whitespace::SingleLineComment { .. }));
     if !keeps_lines && let Some(comment) = tokens.iter().find(is_comment) {
@@ -71,6 +71,7 @@ pub fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Pro
     }
     join_question_marks(&mut tokens);
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    drop_materialized(&mut tokens);
     if tokens.len() > MAX_TOKENS {
         return Err(Problem::new(
             format!("the SQL is longer than {MAX_TOKENS} words and symbols"),
@@ -93,4 +94,31 @@ fn join_question_marks(tokens: &mut Vec<TokenWithSpan>) {
         };
         true
     });
+}
+
+pub fn keyword(token: &TokenWithSpan) -> Keyword {
+    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
+}
+
+/// In `WITH name AS [NOT] MATERIALIZED (...)` it is only advice, and the parser lacks it.
+fn drop_materialized(tokens: &mut Vec<TokenWithSpan>) {
+    let mut kept: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for token in tokens.drain(..) {
+        let advice = match (&token.token, &kept[..]) {
+            (Token::LParen, [.., second, third])
+                if [second, third].map(keyword) == [Keyword::AS, Keyword::MATERIALIZED] =>
+            {
+                1
+            }
+            (Token::LParen, [.., first, second, third])
+                if [first, second, third].map(keyword) == [Keyword::AS, Keyword::NOT, Keyword::MATERIALIZED] =>
+            {
+                2
+            }
+            _ => 0,
+        };
+        kept.truncate(kept.len() - advice);
+        kept.push(token);
+    }
+    *tokens = kept;
 }

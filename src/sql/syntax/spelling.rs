@@ -122,6 +122,7 @@ fn replacement(expr: &Expr) -> Option<Expr> {
         {
             Expr::InList { expr: left.clone(), list: array.elem.clone(), negated: false }
         }
+        Expr::Collate { expr, .. } => Expr::clone(expr),
         Expr::Dictionary(fields) => named_struct(fields.iter().map(|field| (&field.key, &*field.value))),
         Expr::Struct { values, fields } if fields.is_empty() && !values.is_empty() => {
             let named = values

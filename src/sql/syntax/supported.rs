@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use datafusion_expr::Volatility;
 use sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, LimitClause, ObjectName, Query, Select,
-    Spanned, TableFactor, Value, Visit, Visitor,
+    Expr, Function, FunctionArg, FunctionArguments, Ident, LimitClause, ObjectName, Query, Select, Spanned,
+    TableFactor, Value, Visit, Visitor,
 };
 use sqlparser::tokenizer::Span;
 
@@ -110,12 +110,7 @@ fn function_refusal(function: &Function) -> Option<Problem> {
     let volatility = LIBRARY.get(&name).filter(|_| !is_scalar).map(|function| function.signature().volatility);
     let needs_over = aggregates::WINDOW_FUNCTIONS.contains(&name.as_str());
     let has_group_syntax = function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty();
-    let problem = if takes_all_of_a_table(function) {
-        Problem::new(
-            format!("`{name}` cannot take all of a table's columns"),
-            "write `count(*)`, or name a column or the table",
-        )
-    } else if function.parameters != FunctionArguments::None {
+    let problem = if function.parameters != FunctionArguments::None {
         Problem::unsupported(&format!("`{name}` with two lists of arguments"), "give it one")
     } else if needs_over && (function.over.is_none() || function.filter.is_some()) {
         Problem::new(format!("`{name}` needs OVER, and takes no FILTER"), "add `OVER (ORDER BY ...)`")
@@ -146,11 +141,6 @@ fn function_refusal(function: &Function) -> Option<Problem> {
         Problem::new(format!("unknown function `{name}`"), hint).with_code(sqlstate::UNKNOWN_FUNCTION)
     };
     Some(problem.at(function.name.span()))
-}
-
-fn takes_all_of_a_table(function: &Function) -> bool {
-    let is_all = |argument| matches!(argument, &FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
-    matches!(&function.args, FunctionArguments::List(list) if list.args.iter().any(is_all))
 }
 
 impl Visitor for Checker {
@@ -229,8 +219,15 @@ impl Visitor for Checker {
             {
                 match name.0.as_slice() {
                     [part] if let Some(name) = part.as_ident() => return self.table(name),
+                    [schema, part]
+                        if schema.to_string().eq_ignore_ascii_case("public")
+                            && let Some(name) = part.as_ident() =>
+                    {
+                        return self.table(name);
+                    }
                     _ => {
-                        let problem = Problem::new(format!("`{name}` is not a source or view"), "names have no schema");
+                        let problem =
+                            Problem::new(format!("`{name}` is not a source or view"), "the only schema is `public`");
                         self.problems.push(problem.with_code(sqlstate::UNKNOWN_TABLE).at(name.span()));
                     }
                 }
