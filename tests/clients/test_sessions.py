@@ -38,7 +38,7 @@ def test_bad_parameter(connection: Connection) -> None:
 
 
 def test_unsupported(connection: Connection) -> None:
-    assert refusal(connection, "SELECT status, count(*) FROM orders GROUP BY ROLLUP (status)").sqlstate == "0A000"
+    assert refusal(connection, "WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r").sqlstate == "0A000"
 
 
 def test_several_statements_in_one_query(connection: Connection) -> None:

@@ -169,7 +169,9 @@ impl Cluster {
     }
 
     pub fn run_until<T>(&mut self, mut done: impl FnMut(&Self) -> Option<T>) -> Result<T, String> {
-        for _ in 0..100_000 {
+        // Injected failures slow the cluster down without stopping it.
+        let most_steps = if self.faults.set().failures_per_thousand > 0 { 1_000_000 } else { 100_000 };
+        for _ in 0..most_steps {
             match done(self) {
                 Some(value) => return Ok(value),
                 None => self.step()?,

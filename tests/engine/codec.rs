@@ -3,17 +3,32 @@
 use fastrand::Rng;
 
 use crate::format::{Conventions, ValueReader, write_json};
-use crate::row::{Column, PackedRows, RowPacker, Type, packed};
+use crate::row::{Column, PackedRows, RowPacker, Type, packed, put_interval};
 use crate::topology::{self, Diagnostics, TimestampUnit};
+use crate::values::datetime::Interval;
+
+const DOCUMENTS: [&str; 3] = ["[]", r#"[1.5, null, "é\""]"#, r#"{"b": true, "aa": {"c": [2]}}"#];
 
 pub fn random_type(dice: &mut Rng, depth: u8) -> Type {
     use Type::*;
-    match dice.u8(..if depth == 0 { 10 } else { 13 }) {
-        10 => Array(Box::new(random_type(dice, depth - 1))),
-        11 => Map(Box::new(random_type(dice, depth - 1))),
-        12 => Struct(["a", "B"].map(|name| Column::new(name, random_type(dice, depth - 1))).into()),
-        n => [Boolean, Int, BigInt, Double, Decimal { precision: 38, scale: 9 }, Text, Bytes, Date, Time, Timestamp]
-            [usize::from(n)]
+    match dice.u8(..if depth == 0 { 12 } else { 15 }) {
+        12 => Array(Box::new(random_type(dice, depth - 1))),
+        13 => Map(Box::new(random_type(dice, depth - 1))),
+        14 => Struct(["a", "B"].map(|name| Column::new(name, random_type(dice, depth - 1))).into()),
+        n => [
+            Boolean,
+            Int,
+            BigInt,
+            Double,
+            Decimal { precision: 38, scale: 9 },
+            Text,
+            Bytes,
+            Date,
+            Time,
+            Timestamp,
+            Interval,
+            Json,
+        ][usize::from(n)]
         .clone(),
     }
 }
@@ -39,6 +54,11 @@ pub fn put_random(dice: &mut Rng, ty: &Type, out: &mut Vec<u8>) {
         Type::Date => packed::put_integer(out, dice.i32(-700_000..2_900_000)),
         Type::Time => packed::put_integer(out, dice.i64(0..86_400_000_000)),
         Type::Timestamp => packed::put_integer(out, dice.i64(-60_000_000_000_000_000..250_000_000_000_000_000)),
+        Type::Interval => {
+            let micros = dice.i64(-1 << 52..1 << 52) >> dice.u8(..52);
+            put_interval(out, Interval { months: dice.i32(-99..99), days: dice.i32(-99..99), micros });
+        }
+        Type::Json => packed::put_bytes(out, dice.choice(DOCUMENTS).unwrap().as_bytes()),
         Type::Array(element) => {
             packed::put_nested(out, |out| (0..dice.u8(..3)).for_each(|_| put_random(dice, element, out)))
         }

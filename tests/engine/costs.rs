@@ -197,3 +197,15 @@ fn a_task_that_reads_nothing_judges_a_ttl_by_the_times_it_is_handed() {
     }
     assert_eq!(cluster.broker.committed("out").len(), 2);
 }
+
+#[test]
+fn joins_on_a_tables_key_store_no_copy_of_it() {
+    let twice = "SELECT DISTINCT a.name, b.name AS next FROM events e JOIN names a ON a.k = e.k LEFT JOIN names b ON b.k = abs(e.k)";
+    let mut cluster = with_view(twice, "", 2);
+    cluster.start(0).unwrap();
+    send(&cluster, "names", 0, (0..100).map(|k| json!({"k": k, "name": k.to_string()})));
+    cluster.fresh(0, &[]).unwrap();
+    assert_eq!(cluster.broker.committed("app-vs-out-changelog").len(), 0);
+    send(&cluster, "events", 0, [json!({"k": 7})]);
+    assert_eq!(cluster.fresh(0, &["out"]).unwrap(), [[r#"{"name":"7","next":"7"}"#]]);
+}

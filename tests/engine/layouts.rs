@@ -7,23 +7,33 @@ use serde_json::json;
 use super::cluster::{Cluster, deploy};
 use super::plan;
 use super::shop::*;
-use super::suite::{AGGREGATES, JOINS, TIME};
+use super::suite::{AGGREGATES, ANALYTICS, JOINS, TIME};
 use crate::broker::{Broker, TopicSpec};
-use crate::plan::Plan;
+use crate::plan::{Lineage, Plan, Relation};
 use crate::runtime::{Accepted, Agreement, DeployRequest, Manifest, ManifestLog, Prepared, prepare_or_wait, preview};
+use crate::sql::recompile_partly;
 
 const SNAPSHOT: &str = "tests/engine/store_specs.txt";
 
-fn describe(title: &str, plan: &Plan) -> String {
-    let mut text = format!("# {title}\n");
+/// Each relation's name and digest, and its stores.
+fn relations(plan: &Plan) -> Vec<String> {
     let layouts = plan.layouts();
-    for (index, relation) in plan.relations.iter_enumerated() {
-        if let Some(layout) = layouts.get(&relation.id) {
-            text += &format!("{} {}\n", relation.name, layout.digest);
-        }
-        text.extend(plan.store_specs(index).iter().map(|spec| format!("  {spec}\n")));
-    }
-    text
+    let describe = |(index, relation): (_, &Relation)| {
+        let head = layouts.get(&relation.id).map(|layout| format!("{} {}\n", relation.name, layout.digest));
+        head.into_iter().chain(plan.store_specs(index).iter().map(|spec| format!("  {spec}\n"))).collect()
+    };
+    plan.relations.iter_enumerated().map(describe).collect()
+}
+
+/// A view that format 1 built is planned as it is written, which can give it other stores.
+fn describe(title: &str, plan: &Plan) -> String {
+    let mut lineage = Lineage::first(plan);
+    lineage.builds.values_mut().for_each(|build| build.join_orders = None);
+    let planned = relations(plan);
+    let mut others = relations(&recompile_partly(&plan.definition, &lineage, plan, &[]).unwrap().plan);
+    others.retain(|relation| !planned.contains(relation));
+    let heading = if others.is_empty() { String::new() } else { format!("# {title}, as written\n") };
+    format!("# {title}\n{}{heading}{}", planned.concat(), others.concat())
 }
 
 /// A difference is a change of the stored format. `VIEWSTREAM_WRITE_FIXTURE=1` writes the snapshot anew.
@@ -31,7 +41,7 @@ fn describe(title: &str, plan: &Plan) -> String {
 fn every_test_query_has_the_stores_that_it_had() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut text = String::new();
-    for (title, suite) in [("aggregates", &AGGREGATES), ("time", &TIME), ("joins", &JOINS)] {
+    for (title, suite) in [("aggregates", &AGGREGATES), ("time", &TIME), ("joins", &JOINS), ("analytics", &ANALYTICS)] {
         text += &describe(title, &suite.plan);
     }
     for folder in ["tests/cases", "topologies"] {

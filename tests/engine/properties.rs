@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::oracle::{Oracle, assert_rows, comparable, published};
-use super::suite::{AGGREGATES, JOINS, Suite, TIME};
+use super::suite::{AGGREGATES, ANALYTICS, JOINS, Suite, TIME};
 use super::{random_queries, seeds};
 use crate::read::{QueryError, read_all};
 use crate::runtime::{Embedded, moment_at};
@@ -65,6 +65,11 @@ fn windows_equal_the_batch_answer() {
 #[test]
 fn joins_and_rankings_equal_the_batch_answer() {
     check_all(&JOINS);
+}
+
+#[test]
+fn statistics_and_window_functions_equal_the_batch_answer() {
+    check_all(&ANALYTICS);
 }
 
 #[test]

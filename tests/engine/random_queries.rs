@@ -41,14 +41,20 @@ impl Writer {
         let other_depth = self.dice.u32(..depth.min(2));
         let deep = self.query(depth - 1);
         let other = self.query(other_depth);
-        match self.dice.u8(..12) {
+        match self.dice.u8(..17) {
             0..2 => self.join(&deep, &other),
             2..4 => self.join(&other, &deep),
             4 => self.subquery(&deep, &other),
             5 => self.subquery(&other, &deep),
             6..8 => self.aggregate(&deep),
             8..10 => self.ranking(&deep),
-            10 => format!("SELECT a, b, c FROM ({deep}) x UNION ALL SELECT b, a, c FROM ({other}) y"),
+            10..12 => {
+                let operator = self.pick(&["UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT"]);
+                let columns = self.pick(&["b, a, c", "a, b, c"]);
+                format!("SELECT a, b, c FROM ({deep}) x {operator} SELECT {columns} FROM ({other}) y")
+            }
+            12 => self.subquery_value(&deep, &other),
+            13..16 => self.over(&deep),
             _ => format!(
                 "SELECT {} FROM ({deep}) x WHERE {}",
                 self.pick(&["DISTINCT a, b, c", "a, a - b AS b, c"]),
@@ -102,6 +108,40 @@ impl Writer {
             _ => format!("{not}EXISTS (SELECT 1 FROM ({inner}) y WHERE {})", self.matching()),
         };
         format!("SELECT a, b, c FROM ({outer}) x WHERE {test}{}", self.pick(&["", "", " OR x.a = 1"]))
+    }
+
+    fn subquery_value(&mut self, outer: &str, inner: &str) -> String {
+        let value = self.pick(&["count(*)", "sum(y.b)", "max(y.a)", "y.b"]);
+        let first = if value == "y.b" { " ORDER BY y.b NULLS LAST LIMIT 1" } else { "" };
+        let condition = if self.dice.u8(..4) == 0 { self.condition("y") } else { self.matching() };
+        format!("SELECT a, (SELECT {value} FROM ({inner}) y WHERE {condition}{first}) AS b, c FROM ({outer}) x")
+    }
+
+    fn over(&mut self, input: &str) -> String {
+        let first = format!("b {} NULLS {}", self.pick(&["ASC", "DESC"]), self.pick(&["FIRST", "LAST"]));
+        // Only equal rows tie.
+        let whole = format!("ORDER BY {first}, a NULLS LAST, c NULLS FIRST");
+        let bounds = self.pick(&[
+            "UNBOUNDED PRECEDING AND CURRENT ROW",
+            "2 PRECEDING AND CURRENT ROW",
+            "1 PRECEDING AND 2 FOLLOWING",
+            "3 PRECEDING AND 1 PRECEDING",
+            "CURRENT ROW AND UNBOUNDED FOLLOWING",
+        ]);
+        let aggregate = self.pick(&["sum(a)", "count(c)", "min(a)", "max(b)"]);
+        let (call, order) = match self.dice.u8(..6) {
+            0 => (self.pick(&["lag(a)", "lead(a)", "lag(a, 2, 0)", "row_number()", "ntile(3)"]), whole),
+            1 => (self.pick(&["rank()", "dense_rank()"]), format!("ORDER BY {first}")),
+            2 => (
+                self.pick(&["first_value(a)", "last_value(a)", "nth_value(a, 2)"]),
+                format!("{whole} ROWS BETWEEN {bounds}"),
+            ),
+            3 => (aggregate, format!("{whole} ROWS BETWEEN {bounds}")),
+            4 => (aggregate, format!("ORDER BY {first} {} BETWEEN {bounds}", self.pick(&["RANGE", "GROUPS"]))),
+            _ => (aggregate, String::new()),
+        };
+        let partition = self.pick(&["", "PARTITION BY a", "PARTITION BY c", "PARTITION BY c"]);
+        format!("SELECT b AS a, {call} OVER ({partition} {order}) AS b, c FROM ({input}) x")
     }
 
     fn aggregate(&mut self, input: &str) -> String {

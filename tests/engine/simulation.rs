@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::cluster::Cluster;
 use super::oracle::{Oracle, assert_rows, comparable, published};
 use super::prefixes::Auditor;
-use super::suite::{AGGREGATES, JOINS, Suite, TIME};
+use super::suite::{AGGREGATES, ANALYTICS, JOINS, Suite, TIME};
 use super::{random_queries, seeds};
 use crate::broker::Record;
 use crate::runtime::Clock;
@@ -17,10 +17,11 @@ const NODES: usize = 3;
 
 /// Gives every record on the views' topics.
 fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
-    let (suite, rarity) = match seed % 4 {
+    let (suite, rarity) = match seed % 5 {
         0 => (&*AGGREGATES, 25),
         1 => (&*TIME, 25),
         2 => (&*JOINS, 25),
+        3 => (&*ANALYTICS, 25),
         _ => (&random_queries::suite(seed), 50),
     };
     let mut dice = fastrand::Rng::with_seed(!seed);
@@ -141,7 +142,7 @@ fn check_fresh(cluster: &mut Cluster, node: usize, suite: &Suite, oracle: &Oracl
 
 #[test]
 fn nothing_is_lost_or_counted_twice() {
-    seeds(24).for_each(|seed| _ = simulate(seed));
+    seeds(25).for_each(|seed| _ = simulate(seed));
 }
 
 #[test]

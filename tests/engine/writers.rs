@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use crate::format::write_json;
 use crate::row::packed;
 use crate::row::packed::Value;
-use crate::row::{Column, Type};
+use crate::row::{Column, Type, unpack_interval};
 
 fn parts(mut values: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || packed::take_packed(&mut values).ok())
@@ -23,7 +23,7 @@ pub fn proto_message(ty: &Type, messages: &mut Vec<String>) -> String {
         Type::Int => return "google.protobuf.Int32Value".to_owned(),
         Type::BigInt => return "google.protobuf.Int64Value".to_owned(),
         Type::Double => return "google.protobuf.DoubleValue".to_owned(),
-        Type::Text => return "google.protobuf.StringValue".to_owned(),
+        Type::Text | Type::Json | Type::Interval => return "google.protobuf.StringValue".to_owned(),
         Type::Bytes => return "google.protobuf.BytesValue".to_owned(),
         Type::Decimal { .. } => return "confluent.type.Decimal".to_owned(),
         Type::Date => return "google.type.Date".to_owned(),
@@ -92,6 +92,9 @@ pub fn proto_bytes(ty: &Type, mut value: &[u8]) -> Option<Vec<u8>> {
         (_, Value::Integer(number)) => varints(1, &[number], &mut out),
         (_, Value::Double(number)) => out.extend([9].into_iter().chain(number.to_le_bytes())),
         (_, Value::Bytes(bytes)) => delimited(1, &bytes, &mut out),
+        (Type::Interval, Value::Nested(parts)) => {
+            delimited(1, unpack_interval(parts).unwrap().to_string().as_bytes(), &mut out)
+        }
         (Type::Struct(fields), Value::Nested(values)) => {
             for ((number, field), value) in (1..).zip(fields).zip(parts(values)) {
                 match (&field.ty, packed::take(&mut { value }).unwrap()) {
@@ -123,7 +126,8 @@ pub fn connect_schema(ty: &Type) -> Json {
         Type::Boolean | Type::Double | Type::Bytes => json!({"type": ty.to_string()}),
         Type::Int => json!({"type": "int32"}),
         Type::BigInt => json!({"type": "int64"}),
-        Type::Text => json!({"type": "string"}),
+        Type::Text | Type::Interval => json!({"type": "string"}),
+        Type::Json => json!({"type": "string", "name": "io.debezium.data.Json"}),
         Type::Decimal { scale, .. } => {
             json!({"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": scale.to_string()}})
         }
@@ -149,6 +153,7 @@ pub fn connect_value(ty: &Type, mut value: &[u8]) -> Json {
             json!(STANDARD.encode(BigInt::from(digits).to_signed_bytes_be()))
         }
         (Type::Date | Type::Time | Type::Timestamp, Value::Integer(count)) => json!(count as i64),
+        (Type::Json, Value::Bytes(document)) => json!(String::from_utf8_lossy(&document)),
         (Type::Array(element), Value::Nested(items)) => parts(items).map(|item| connect_value(element, item)).collect(),
         (Type::Map(ty), Value::Nested(entries)) => {
             let entry = |pair: &[&[u8]]| {

@@ -60,8 +60,8 @@ def check_batch(binary: Path, postgres: Postgres, forms: list[Form], seed: int, 
 
 def outermost_form(verdict: Verdict) -> str:
     expression = verdict.expression
-    # The cast is only there to show the interval, so the fault is as likely in what it wraps.
-    if expression.form.template == "{interval}::text":
+    # The cast is only there to show the value, so the fault is as likely in what it wraps.
+    if expression.form.template in ("{interval}::text", "{json}::text"):
         return f"({expression.arguments[0].form.template})::text"
     return expression.form.template
 

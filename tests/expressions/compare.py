@@ -21,7 +21,7 @@ def can_be_held(theirs: Value, their_type: str) -> bool:
         return not OUTSIDE_THE_YEARS.search(str(theirs))
     if their_type == "numeric" and theirs is not None:
         return isinstance(theirs, Number) and Decimal(theirs.text).adjusted() < 38
-    return their_type != "interval"
+    return True
 
 
 def is_same(ours: Value, theirs: Value, their_type: str, is_approximate: bool, is_our_double: bool) -> bool:

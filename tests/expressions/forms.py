@@ -76,6 +76,16 @@ OPERATORS = {
         bool: {text} {~;~*;!~;!~*} {regex}
         bool: {ints} {@>;<@;&&} {ints}
         bool: {texts} {@>;<@;&&} {texts}
+        json: {json} -> {key}
+        json: {json} || {json}
+        json: {json} -> {few}
+        text: {json} ->> {key}
+        text: {json} ->> {few}
+        json: {json} {#>;#-} {steps}
+        text: {json} #>> {steps}
+        bool: {json} {@>;<@} {json}
+        bool: {json} ? {key}
+        bool: {json} {?|;?&} {steps}
     """,
     Level.SUM: """
         int: {int} {+;-} {int}
@@ -98,6 +108,8 @@ OPERATORS = {
         interval: {stamp} - {instant}
         interval: {time} - {time}
         interval: {interval} {+;-} {interval}
+        json: {json} - {key}
+        json: {json} - {few}
     """,
     Level.PRODUCT: """
         int: {int} {*;/;%} {int}
@@ -171,6 +183,12 @@ CASTS = """
     ints: ARRAY[{number}, {number}]::int[]
     texts: {array}::{text[];varchar(2)[]}
     texts: {texts_text}::text[]
+    json: {json_text}::jsonb
+    text: {json}::text
+    int: {json}::int
+    num: {json}::numeric
+    float: {json}::float8
+    bool: {json}::boolean
 """
 
 CHOICES = """
@@ -332,6 +350,22 @@ ARRAYS = """
     texts: string_to_array({text}, {piece}, {piece})
 """
 
+JSON = """
+    text: jsonb_typeof({json})
+    int: jsonb_array_length({json})
+    json: jsonb_extract_path({json}, {key}, {key})
+    text: jsonb_extract_path_text({json}, {key})
+    json: jsonb_strip_nulls({json})
+    json: jsonb_set({json}, {steps}, {json}{;, false})
+    json: {jsonb_path_query_first;jsonb_path_query_array}({json}, {json_path})
+    bool: jsonb_path_exists({json}, {json_path})
+    json: to_jsonb({printable})
+    json: jsonb_build_array({printable}, {json}, {texts})
+    json: jsonb_build_object({piece}, {printable}, {key}, {json})
+    json: ({json})[{key}]
+    json: ({json})[{few}]
+"""
+
 # Sums of doubles are left out, since PostgreSQL's depend on the order.
 AGGREGATES = read_forms(
     Level.CALL,
@@ -341,7 +375,8 @@ AGGREGATES = read_forms(
     big: sum({int})
     num: sum({big})
     num: {sum;min;max}({fixed})
-    num: {round;floor;ceil}(avg({int}))
+    num: {round;floor;ceil}(avg({int}))::numeric
+    interval: {sum;avg;min;max}({interval})
     num: round(avg({int}), 2)
     int: {min;max}({int})
     float: {min;max}({float})
@@ -362,10 +397,10 @@ CAST_CALLS = "\n".join(
 TABLES = [
     *OPERATORS.items(),
     (Level.CAST, CASTS),
-    *((Level.CALL, table) for table in (CAST_CALLS, CHOICES, NUMBERS, TEXT, TIME, ARRAYS)),
+    *((Level.CALL, table) for table in (CAST_CALLS, CHOICES, NUMBERS, TEXT, TIME, ARRAYS, JSON)),
 ]
-# PostgreSQL has no arrays of arrays, and viewstream has none of intervals.
-ABSENT_ARRAYS = ("(ARRAY[{ints}", "(ARRAY[{texts}", "(ARRAY[{interval}")
+# PostgreSQL has no arrays of arrays.
+ABSENT_ARRAYS = ("(ARRAY[{ints}", "(ARRAY[{texts}")
 SCALARS = [
     form for level, table in TABLES for form in read_forms(level, table) if not form.template.startswith(ABSENT_ARRAYS)
 ]

@@ -43,7 +43,7 @@ def as_text(expression: Expression) -> Expression:
 
 
 def as_output(expression: Expression) -> Expression:
-    return as_text(expression) if expression.form.type == "interval" else expression
+    return as_text(expression) if expression.form.type in ("interval", "json") else expression
 
 
 def leaf(kind: str, name: str, sql: str) -> Expression:

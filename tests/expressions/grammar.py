@@ -24,6 +24,7 @@ TYPES = [
     "interval",
     "ints",
     "texts",
+    "json",
 ]
 # Numbers whose last digits may differ.
 APPROXIMATE = ("approx", "power")

@@ -57,6 +57,10 @@ QUOTED = {
     "interval": values.INTERVALS,
     "ints": split("{}|{1}|{1,2,3}|{2,NULL}|{ 3 , 1 }"),
     "texts": split('{}|{a}|{a,b}|{a,NULL}|{"x,y","",NULL,"NULL"}'),
+    "json": [*values.DOCUMENTS, "null"],
+    "key": split("a|a|a|b|aa|é|0|1|-1|"),
+    "steps": split("{}|{a}|{b}|{a,b}|{a,b,1}|{0}|{-1}|{5}|{aa,1,a}|{a,0,b}|{a,c}|{1,a}"),
+    "json_path": split('$|$.a|$.a.b|$[0]|$[last]|$[*]|$.*|$.a[*].b|$."é"|strict $.a|lax $.a.b[1]'),
     "piece": values.PIECES,
     "zone": values.ZONES,
     "unit": UNITS.split(),
@@ -78,7 +82,7 @@ QUOTED = {
         "|FM999,999,999,990.0099"
     ),
 }
-QUOTED |= {f"{kind}_text": QUOTED[kind] for kind in ("interval", "ints", "texts")}
+QUOTED |= {f"{kind}_text": QUOTED[kind] for kind in ("interval", "ints", "texts", "json")}
 
 TYPED = {
     "float": ["{}::float8", "CAST({} AS double precision)"],
@@ -91,6 +95,7 @@ TYPED = {
     "interval": ["INTERVAL {}", "INTERVAL {}", "{}::interval"],
     "ints": ["{}::int[]"],
     "texts": ["{}::text[]"],
+    "json": ["{}::jsonb", "CAST({} AS jsonb)"],
 }
 QUALIFIED_INTERVALS = split("'2' DAY|'-3' HOUR|'1.5' SECOND|'14' MONTH|'1' YEAR|'90' MINUTE|'1-2' YEAR TO MONTH")
 TYPED_NULLS = {"big": "bigint", "num": "numeric", "float": "float8", "bytes": "bytea", "ts": "timestamptz"}

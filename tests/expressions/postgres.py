@@ -71,6 +71,8 @@ class Postgres:
         script = [
             f"{FUNCTION} CREATE TEMP TABLE t (id int, bucket int, {columns});",
             f"INSERT INTO t SELECT * FROM json_populate_recordset(NULL::t, {records});",
+            # PostgreSQL gets each document in a string.
+            "UPDATE t SET doc = (doc #>> '{}')::jsonb;",
         ]
         calls = []
         for expression in expressions:

@@ -8,6 +8,7 @@ from random import Random
 
 ROWS = 12
 ROWS_IN_BUCKET = 3
+DOCUMENT_MARK = "the document"
 Cell = str | int | bool | list[int | None] | list[str | None] | None
 Row = dict[str, Cell]
 
@@ -64,6 +65,11 @@ BYTES = ["", "00", "61", "616263", "ff00fe", "c3a9", "5c27", "0a207f80", "41" * 
 INT_ARRAYS: list[list[int | None]] = [[], [1], [1, 2, 3], [3, 1, 2, 1], [None], [1, None, 2], [0, -1], [2, 2], [1, 2]]
 TEXT_ARRAYS: list[list[str | None]] = [[], ["a"], ["a", "b", "a"], [None, "a"], ["", " ", "NULL"], ["1", "22"]]
 TEXT_ARRAYS += [["é", 'a"b', "x,y", "\\"], ["abc", None, "A"]]
+DOCUMENTS = split(
+    'true|1|1.50|-0|1e2|"a"|""|[]|{}|[1, 2, 3]|["a", "b", null]|[[1], {"a": 1}, 1.0]|{"a": 1}|{"a": 1.0, "a": 2}'
+    '|{"b": null, "aa": [1, {"a": null}], "a": {"b": "x"}}|{"a": {"b": [10, 20]}, "é": "\\u00e9\\n\\""}'
+    '| { "0" : "zero", "a" : [ ] } |{"a": [{"b": 1}, {"b": 2}], "b": false}|12345678901234567890.5'
+)
 
 
 @dataclass(frozen=True)
@@ -114,6 +120,8 @@ COLUMNS = [
     Column("ts", "ts", "timestamp", "timestamptz", tuple(STAMPS), tuple(EXTREME_STAMPS)),
     Column("ts2", "ts", "timestamp", "timestamptz", tuple(STAMPS)),
     Column("ia", "ints", "array<int>", "int[]", tuple(INT_ARRAYS)),
+    Column("doc", "json", "json", "jsonb", tuple(DOCUMENTS)),
+    Column("span", "interval", "interval", "interval", tuple(INTERVALS)),
     Column("sa", "texts", "array<text>", "text[]", tuple(TEXT_ARRAYS)),
 ]
 
@@ -141,7 +149,8 @@ def our_record(row: Row) -> str:
             record[column.name] = base64.b64encode(bytes.fromhex(cell)).decode()
         if isinstance(cell, str) and column.kind == "ts":
             record[column.name] = cell.replace(" ", "T") + "Z"
-    return json.dumps(record)
+    # As it is spelled, and not as Python would spell it.
+    return json.dumps(record | {"doc": DOCUMENT_MARK}).replace(json.dumps(DOCUMENT_MARK), str(row["doc"] or "null"))
 
 
 def their_record(row: Row) -> Row:

@@ -6,8 +6,9 @@ from itertools import count
 from random import Random
 from typing import Any
 
-from scalars import COMPARISONS, INTEGERS, Scalars, Term
-from shop_tables import DOMAINS, FLAG, NAME, SMALL, TABLES, Domain
+from scalars import COMPARISONS, INTEGERS, Term, texts
+from shop_tables import CUSTOMER, DOMAINS, FLAG, NAME, SMALL, STATUS, TABLES, Domain
+from windows import Windows
 
 # About the most rows that a join should give, and the most pairs that it should have to try.
 MOST_ROWS = 1200
@@ -51,16 +52,18 @@ def generate(seed: int, number: int) -> Query:
     return Query(text, [generator.arguments[int(each) - 1] for each in used], select.is_ordered)
 
 
+def generate_view(seed: int, number: int) -> str:
+    generator = Generator(Random(f"view/{seed}/{number}"))
+    generator.parameter_share = 0
+    return generator.with_ctes().sql
+
+
 def select_of(terms: list[Term], rest: str, size: int, prefix: str = "") -> Select:
     columns = ", ".join(f"{term.sql} AS c{place}" for place, term in enumerate(terms))
     return Select(f"SELECT {prefix}{columns} {rest}", [term.domain for term in terms], size)
 
 
-def texts(terms: list[Term]) -> list[str]:
-    return [term.sql for term in terms]
-
-
-class Generator(Scalars):
+class Generator(Windows):
     """`depth` is how many more levels of subqueries there may be."""
 
     def __init__(self, random: Random) -> None:
@@ -69,8 +72,9 @@ class Generator(Scalars):
         self.ctes: dict[str, Select] = {}
 
     def statement(self) -> Select:
-        if self.chance(0.25):
-            return self.lookup()
+        return self.lookup() if self.chance(0.25) else self.with_ctes()
+
+    def with_ctes(self) -> Select:
         for number in range(self.pick([0, 0, 0, 0, 1, 2])):
             self.ctes[f"w{number}"] = self.select(0)
         select = self.select(self.pick([0, 1, 1, 2]))
@@ -79,7 +83,7 @@ class Generator(Scalars):
 
     def select(self, depth: int) -> Select:
         forms = [self.plain] * 4 + [self.grouped] * 3 + [self.windowed] * 2 + [self.combined] * 2
-        select = self.pick([*forms, self.distinct_on, self.join_using])(depth)
+        select = self.pick([*forms, self.distinct_on, self.join_using, self.grouping_sets, self.with_ties])(depth)
         return self.ordered(select) if not select.is_ordered and self.chance(0.4) else select
 
     def ordered(self, select: Select) -> Select:
@@ -133,7 +137,18 @@ class Generator(Scalars):
             return self.named(self.ctes[name], name)
         if depth and self.chance(0.25):
             return self.named(self.select(depth - 1))
-        return self.table()
+        return self.values() if self.chance(0.05) else self.table()
+
+    def values(self) -> From:
+        domains = self.some([SMALL, NAME, STATUS, CUSTOMER], 2)
+        rows = [
+            [self.literal(self.pick([None, *each.values] if row else each.values)) for each in domains]
+            for row in range(4)
+        ]
+        listed = ", ".join(f"({', '.join(row)})" for row in rows)
+        alias, names = next(self.aliases), [f"c{place}" for place in range(len(domains))]
+        terms = [Term(f"{alias}.{name}", domain) for name, domain in zip(names, domains, strict=True)]
+        return From(f"(VALUES {listed}) AS {alias}({', '.join(names)})", terms, len(rows))
 
     def at_most(self, relation: From, rows: int) -> From:
         if relation.size <= rows:
@@ -144,6 +159,8 @@ class Generator(Scalars):
     def join(self, left: From, depth: int) -> From:
         if self.chance(0.15):
             return self.lateral(left)
+        if self.chance(0.07):
+            return self.unnested(left)
         right, kind = self.relation(depth), self.pick(JOINS)
         pair = self.pair(left.terms, right.terms)
         if pair and self.chance(0.8):
@@ -183,6 +200,17 @@ class Generator(Scalars):
         right = self.named(select)
         joined = self.pick(["CROSS JOIN LATERAL {}", "LEFT JOIN LATERAL {} ON true", "JOIN LATERAL {} ON true"])
         return From(f"{left.sql} {joined.format(right.sql)}", left.terms + right.terms, left.size * right.size)
+
+    def unnested(self, left: From) -> From:
+        term, alias = self.pick(left.terms), next(self.aliases)
+        same = [each.sql for each in left.terms if each.domain is term.domain]
+        rows = f"unnest(CASE WHEN {self.test_of(term)} THEN ARRAY[{term.sql}, {self.pick(same)}] END)"
+        if term.domain.type in INTEGERS:
+            rows = self.pick([rows, f"generate_series({term.sql} % 3, 1)"])
+        joined = self.pick(["CROSS JOIN {}", "LEFT JOIN {} ON true", f"LEFT JOIN {{}} ON {alias}.n > 1"])
+        terms = [Term(f"{alias}.e", term.domain), Term(f"{alias}.n", SMALL)]
+        right = joined.replace("{}", f"{rows} WITH ORDINALITY AS {alias}(e, n)")
+        return From(f"{left.sql} {right}", left.terms + terms, 2 * left.size)
 
     def inner(self, outer: From, depth: int, correlated_share: float = 0.65) -> tuple[list[Term], str]:
         """A subquery's columns, and its FROM and WHERE."""
@@ -263,30 +291,29 @@ class Generator(Scalars):
             aggregates.append(Term(f"rank() OVER (ORDER BY count(*){self.direction()})", SMALL))
         return select_of(keys + aggregates, rest, source.size if keys else 1)
 
+    def grouping_sets(self, depth: int) -> Select:
+        source = self.filtered(depth)
+        keys = self.some(source.terms, 3)
+        listed = ", ".join(texts(keys))
+        sets = [f"({', '.join(texts(self.some(keys, 2, least=0)))})" for _ in range(2)] + [f"({listed})"]
+        forms = [f"ROLLUP ({listed})", f"CUBE ({listed})", f"GROUPING SETS ({', '.join(sets)})"]
+        grouping = self.pick([*forms, f"{keys[0].sql}, ROLLUP ({listed})"])
+        terms = keys + [self.aggregate(source.terms) for _ in range(self.random.randint(1, 2))]
+        if self.chance(0.6):
+            terms.append(Term(f"grouping({', '.join(texts(self.some(keys, 3)))})", SMALL))
+        return select_of(terms, f"{source.sql}\nGROUP BY {grouping}", 2 * source.size)
+
     def windowed(self, depth: int) -> Select:
         source = self.filtered(depth)
         terms = self.some(source.terms, 4, least=2)
+        return select_of(terms + self.window_calls(terms), source.sql, source.size)
 
-        def over(order: list[Term], frame: str = "") -> str:
-            partition = texts(self.some(terms, 2, least=0))
-            clauses = [f"PARTITION BY {', '.join(partition)}"] if partition else []
-            clauses += [f"ORDER BY {self.sort_keys(texts(order))}{frame}"] if order else []
-            return f" OVER ({' '.join(clauses)})"
-
-        # These give the same value to rows that tie.
-        ranking = Term(self.pick(["rank()", "dense_rank()"]) + over(self.some(terms, 2)), SMALL)
-        calls = self.some([ranking, self.aggregate(terms, over(self.some(terms, 2, least=0)))], 2, least=0)
-        # These do not. So only rows that look the same may tie, and there is only one such call.
-        term, total = self.pick(terms), self.random.sample(terms, len(terms))
-        shift = self.pick(["", ", 2", f", 1, {self.literal(self.pick(term.domain.values))}"])
-        frame = self.pick(["UNBOUNDED PRECEDING AND CURRENT ROW", "2 PRECEDING AND 1 FOLLOWING"])
-        by_position = [
-            Term(f"row_number(){over(total)}", SMALL),
-            Term(f"{self.pick(['lag', 'lead'])}({term.sql}{shift}){over(total)}", term.domain),
-        ] * 2 + [self.aggregate(terms, over(total, f" ROWS BETWEEN {frame}"))]
-        if not calls or self.chance(0.5):
-            calls.append(self.pick(by_position))
-        return select_of(terms + calls, source.sql, source.size)
+    def with_ties(self, depth: int) -> Select:
+        source = self.filtered(depth)
+        terms = self.some(source.terms, 3)
+        rest = f"{source.sql} ORDER BY {self.sort_keys(texts(terms[:1]))} FETCH FIRST {self.pick([1, 3, 20])} ROWS WITH TIES"
+        rows = self.named(select_of(terms, rest, source.size))
+        return select_of(rows.terms, f"FROM {rows.sql}", rows.size)
 
     def distinct_on(self, depth: int) -> Select:
         source = self.filtered(depth)

@@ -21,6 +21,10 @@ class Term:
     domain: Domain
 
 
+def texts(terms: list[Term]) -> list[str]:
+    return [term.sql for term in terms]
+
+
 class Scalars:
     def __init__(self, random: Random) -> None:
         self.random, self.pick = random, random.choice
@@ -146,10 +150,27 @@ class Scalars:
         if domain.type in INTEGERS or domain in (PRICE, WEIGHT):
             # The places of an average differ on purpose.
             forms += [(f"sum{call}", domain)] * 2 + [(f"round(CAST(avg{call} AS numeric), 2)", PRICE)]
+        if not over and not distinct and self.chance(0.2):
+            return self.statistic(term, terms, suffix)
         if not over:
             order = f"ORDER BY {column}{self.direction()}){suffix}"
             if domain.type == "text":
                 forms += [(f"string_agg({distinct}{column}, ',' {order}", NAME)]
             if domain.type in ("text", *INTEGERS):
                 forms += [(f"array_to_string(array_agg({distinct}{column} {order}, ',', '-')", NAME)]
+        return Term(*self.pick(forms))
+
+    def statistic(self, term: Term, terms: list[Term], suffix: str) -> Term:
+        column, domain = term.sql, term.domain
+        fraction = self.pick([0, 0.25, 0.5, 0.75, 1])
+        within = f"WITHIN GROUP (ORDER BY {column}{self.direction()}){suffix}"
+        forms = [(f"percentile_disc({fraction}) {within}", domain), (f"mode() {within}", domain)]
+        if domain.type in (*INTEGERS, "text"):
+            forms += [(f"CAST(jsonb_agg({column} ORDER BY {column}){suffix} AS text)", NAME)]
+        if domain.type in INTEGERS or domain in (PRICE, WEIGHT):
+            other = self.pick([column] + [each.sql for each in terms if each.domain.type in INTEGERS])
+            name = self.pick(["covar_pop", "covar_samp", "corr", "regr_slope", "regr_intercept", "regr_sxy"])
+            # Moved off the halves, where PostgreSQL's rounding errors would decide.
+            rounded = f"floor({name}({column}, {other}){suffix} * 4 + 0.0137) / 4"
+            forms += [(f"percentile_cont({fraction}) {within}", WEIGHT), (f"({rounded})", WEIGHT)]
         return Term(*self.pick(forms))

@@ -23,7 +23,7 @@ def test_parameter_takes_its_type_from_a_union(connection: psycopg.Connection) -
 @pytest.mark.parametrize(
     ("query", "sqlstate"),
     [
-        ("SELECT (SELECT sum(o.total)) FROM orders o", "0A000"),
+        ("SELECT ntile(customer) OVER (ORDER BY id) FROM orders", "0A000"),
         ("SELECT (SELECT FROM orders LIMIT 1)", "42601"),
     ],
 )
