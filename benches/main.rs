@@ -3,6 +3,7 @@
 #![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, and wall time")]
 
 mod bursts;
+mod changed_row;
 mod connection;
 mod dead_letters;
 mod events;
@@ -33,6 +34,7 @@ fn main() {
         "closing" => bursts::closing(size(5_000_000)),
         "fan-out" => bursts::fan_out(size(5_000_000)),
         "dead-letters" => dead_letters::run(size(1_000_000)),
+        "changed-row" => changed_row::run(size(30_000)),
         "limits" => limits::run(),
         "entity" => journal::entity_reads(size(20_000_000)),
         "appends" => journal::appends(std::time::Duration::from_secs(size(240))),
