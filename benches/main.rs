@@ -2,6 +2,7 @@
 //! figures and fails if it misses its goal. `scripts/bench NAME [SIZE]` runs one.
 #![expect(unsafe_code, clippy::disallowed_methods, reason = "batch reads, and wall time")]
 
+mod backup;
 mod bursts;
 mod changed_row;
 mod connection;
@@ -35,6 +36,7 @@ fn main() {
         "fan-out" => bursts::fan_out(size(5_000_000)),
         "dead-letters" => dead_letters::run(size(1_000_000)),
         "changed-row" => changed_row::run(size(30_000)),
+        "backup" => backup::run(size(5_000_000)),
         "limits" => limits::run(),
         "entity" => journal::entity_reads(size(20_000_000)),
         "appends" => journal::appends(std::time::Duration::from_secs(size(240))),

@@ -13,8 +13,13 @@ impl Process {
     }
 
     pub fn peak_mib(self) -> f64 {
+        self.peak_mib_if_alive().unwrap()
+    }
+
+    /// One that has ended must not have been waited for yet.
+    pub fn peak_mib_if_alive(self) -> Option<f64> {
         let status = self.file("status");
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
     }
 
     pub fn cpu_seconds(self) -> f64 {

@@ -277,6 +277,9 @@ pub trait Broker: Send + Sync {
     fn topic_configs(&self, topics: &[Arc<str>]) -> Result<Vec<BTreeMap<String, String>>>;
     /// From the log's start to its high watermark, which counts open transactions.
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>>;
+    /// Of each partition's first record whose timestamp is at least this, if it has one.
+    fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>>;
+
     /// Deletes the records before each offset.
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()>;
     /// Writes outside any transaction, and waits for the acknowledgement.

@@ -1,5 +1,7 @@
 //! The commands: the only place where the parts are wired together.
 
+mod archive;
+mod backup;
 mod client;
 mod connection;
 mod exit;
@@ -62,6 +64,10 @@ enum Command {
     Sql(sql::Sql),
     /// Print a source definition for a topic, from its records or its schema
     Infer(infer::Infer),
+    /// Save an application's state at one consistent point, while it runs
+    Backup(backup::Backup),
+    /// Create an application's internal topics from a backup
+    Restore(backup::Restore),
     /// Delete an application's internal topics and offsets, so that it starts over
     Reset(reset::Reset),
     /// Print the JSON Schema of topologies, for an editor
@@ -87,6 +93,8 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Query(query) => query.execute(),
         Command::Sql(sql) => sql.execute(),
         Command::Infer(infer) => infer.execute(),
+        Command::Backup(backup) => backup.execute(),
+        Command::Restore(restore) => restore.execute(),
         Command::Reset(reset) => reset.execute(),
         Command::Validate(validate) => validate.execute(),
         Command::Schema => Ok(writeln!(io::stdout(), "{:#}", json_schema())?),

@@ -216,6 +216,15 @@ impl Broker for Kafka {
         bounds
     }
 
+    fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>> {
+        let found = self.list_offsets(&partitions.iter().collect(), Offset::Offset(millis))?;
+        let offset_of = |partition: &Partition| match found.get(&(partition.topic.to_string(), partition.index)) {
+            Some(&offset) => Ok((offset >= 0).then_some(offset)),
+            None => Err(BrokerError::Unavailable(format!("{partition} has no leader"))),
+        };
+        partitions.iter().map(offset_of).collect()
+    }
+
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {
         if offsets.is_empty() {
             return Ok(());

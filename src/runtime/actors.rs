@@ -180,7 +180,6 @@ fn task_starter(instance: &Instance, connection: &Connection) -> TaskStarter {
             partitioner: instance.partitioner.clone(),
             topics: connection.topic_settings.clone(),
             accept_data_loss: instance.settings.accept_data_loss,
-            has_standbys: instance.settings.standbys > 0,
             keeps_to_format_1: !instance.has_rounds(),
         },
         broker: instance.broker.clone(),

@@ -59,6 +59,7 @@ struct LocalState {
     directory: Arc<StateDirectory>,
     storage: Arc<Storage>,
     replicas: Vec<TaskReplica>,
+    metrics: Option<Arc<Metrics>>,
 }
 
 impl Instance {
@@ -80,7 +81,7 @@ impl Instance {
         }
         let storage = Arc::new(Storage::new(root, settings.storage_budget(), manifest.tasks)?);
         let replicas = (0..manifest.tasks).map(TaskReplica::new).collect();
-        let local = LocalState { directory: Arc::new(directory), storage, replicas };
+        let local = LocalState { directory: Arc::new(directory), storage, replicas, metrics: None };
         Ok(Self::assemble(deployment, Arc::new(settings), local, broker, clock))
     }
 
@@ -93,6 +94,7 @@ impl Instance {
             directory: self.directory.clone(),
             storage: self.storage.clone(),
             replicas: self.replicas.iter().map(TaskReplica::successor).collect(),
+            metrics: Some(self.metrics.clone()),
         };
         let successor =
             Self::assemble(deployment, self.settings.clone(), local, self.broker.clone(), self.clock.clone());
@@ -105,7 +107,7 @@ impl Instance {
     fn assemble(
         Deployment { plan, own, manifest, topic_settings }: Deployment,
         settings: Arc<Settings>,
-        LocalState { directory, storage, replicas }: LocalState,
+        LocalState { directory, storage, replicas, metrics }: LocalState,
         broker: Arc<dyn Broker>,
         clock: Arc<dyn Clock>,
     ) -> Arc<Self> {
@@ -115,7 +117,7 @@ impl Instance {
         let cluster = Arc::new(ClusterState::new(&plan, manifest.tasks, clock.clone(), waker.clone()));
         let source_warnings = plan.declared_sources().iter().zip(&plan.relations).map(SourceWarnings::new).collect();
         Arc::new(Self {
-            metrics: Arc::new(Metrics::new(&plan)),
+            metrics: Arc::new(metrics.map_or_else(|| Metrics::new(&plan), |earlier| earlier.continued(&plan))),
             replicas: Arc::new(Replicas::new(replicas, partitioner.clone(), storage.clone())),
             lifecycle: Arc::new(Lifecycle::new(clock.clone(), waker.clone(), health.clone(), cluster.clone())),
             workers: Arc::new(WorkerAssignments::new(settings.threads, waker.clone())),

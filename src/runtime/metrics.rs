@@ -9,6 +9,7 @@ use crate::task::{CommitStats, Outcome};
 
 const SECONDS: [f64; 15] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0, 600.0];
 
+#[derive(Clone)]
 pub struct Metrics {
     pub rebalances: IntCounter,
     pub recoveries: IntCounter,
@@ -106,6 +107,14 @@ impl Metrics {
             ),
             registry,
         };
+        metrics.create_series(plan);
+        metrics
+    }
+
+    /// The same counters, for the instance's next topology.
+    pub fn continued(&self, plan: &Plan) -> Self {
+        let Self { names, declared, .. } = Self::new(plan);
+        let metrics = Self { names, declared, ..self.clone() };
         metrics.create_series(plan);
         metrics
     }

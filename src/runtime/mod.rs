@@ -14,6 +14,7 @@
 
 mod actors;
 mod append;
+mod backup;
 mod clock;
 mod cluster;
 mod deploy;
@@ -40,6 +41,7 @@ mod waker;
 mod worker;
 
 pub use actors::{actor, actor_count};
+pub use backup::{Archive, Restoration, Services, save};
 pub use clock::{Clock, SystemClock, moment_at};
 #[cfg(test)]
 pub use cluster::assignment::Report;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Failure;
 use super::changelog::trim::Trim;
 use crate::exchange::Counts;
+use crate::plan::PRUNING_SUFFIX;
 use crate::plan::{Index, Node, Plan};
 use crate::row::Watermark;
 use crate::state::{Expiry, Namespace, Overlay, Snapshot};
@@ -156,8 +157,15 @@ impl Checkpoint {
         state.put(&key(), &self.to_bytes());
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_bytes(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("a checkpoint is plain data")
+    }
+
+    /// For a restore: what it says of the changelogs' offsets, and of the keys on the tables' topics, no longer holds.
+    pub fn forget_own_offsets(&mut self) {
+        self.shown = None;
+        self.trims.values_mut().for_each(Trim::forget_offsets);
+        self.sources.retain(|id, _| !id.ends_with(PRUNING_SUFFIX));
     }
 
     /// A source's positions, by its id.

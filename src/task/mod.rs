@@ -100,7 +100,6 @@ pub struct Task {
     committed: Arc<Checkpoint>,
     /// Instances that read only format 1 know nothing of rounds.
     has_rounds: bool,
-    has_standbys: bool,
     /// Whether what it has committed is a consistent state.
     is_consistent: bool,
     /// See [`CommitState::is_isolated`](crate::operator::CommitState::is_isolated).
@@ -160,7 +159,6 @@ impl Task {
             read_times: ReadTimes::new(&plan),
             committed,
             has_rounds,
-            has_standbys: settings.has_standbys,
             is_consistent: false,
             is_isolated: false,
             unshown: None,

@@ -10,7 +10,6 @@ pub struct TaskSettings {
     pub partitioner: Partitioner,
     pub topics: Arc<TopicSettings>,
     pub accept_data_loss: bool,
-    pub has_standbys: bool,
     /// Instances that read only format 1 may still be in the group, so nothing may be stored that they would misread.
     pub keeps_to_format_1: bool,
 }

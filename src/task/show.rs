@@ -7,7 +7,7 @@ use super::pin::Unshown;
 use super::{Pin, Stage, Task};
 use crate::operator::CommitState;
 
-/// Standbys learn of a consistent state from the commit after it. If none has come by then, one is made for that.
+/// Standbys and backups learn of a consistent state from the commit after it. If none has come by then, one is made for that.
 const ANNOUNCEMENT_DELAY_MS: i64 = 500;
 
 impl Task {
@@ -56,14 +56,11 @@ impl Task {
         }
     }
 
-    /// Whether standbys lack its last consistent state, and no commit is coming to tell them.
+    /// Whether standbys and backups lack its last consistent state, and no commit is coming to tell them.
     pub(super) fn is_unannounced(&self, now_ms: i64) -> bool {
         let is_announced =
             self.committed.stage == Stage::Ended && self.committed.shown.as_ref().is_some_and(|it| it.is_current);
-        self.has_standbys
-            && self.has_rounds
-            && !is_announced
-            && now_ms >= self.announcement.committed_at_ms + ANNOUNCEMENT_DELAY_MS
+        self.has_rounds && !is_announced && now_ms >= self.announcement.committed_at_ms + ANNOUNCEMENT_DELAY_MS
     }
 
     /// Call once the commit's writes are all made.

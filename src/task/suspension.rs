@@ -38,6 +38,11 @@ impl SuspendedProgress {
         Ok(this)
     }
 
+    /// Whether the record of the checkpoints topic with this key has one.
+    pub fn is_in(key: &[u8]) -> bool {
+        key.first() == Some(&CHECKPOINTS_STORE)
+    }
+
     /// Takes any record of the checkpoints topic.
     pub fn read_record(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Failure> {
         let Some(mut key) = key.strip_prefix(&[CHECKPOINTS_STORE]) else { return Ok(()) };

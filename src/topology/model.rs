@@ -248,6 +248,8 @@ pub enum TimestampUnit {
 pub enum Start {
     Earliest,
     Latest,
+    /// At the first record with this timestamp or a later one, in milliseconds.
+    At(i64),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -10,6 +10,7 @@ use super::{
     Start, TimestampUnit, column_type, did_you_mean, resolve_indexes,
 };
 use crate::row::{Column, Type, find_name};
+use crate::values::datetime::parse_timestamp;
 
 const DEFAULT_IDLE_AFTER: Duration = Duration::from_secs(60);
 const SOURCE_KEYS: [&str; 21] = [
@@ -39,7 +40,6 @@ const SOURCE_KEYS: [&str; 21] = [
 impl Reader<'_> {
     pub(super) fn source(&mut self, name: &Scalar, node: &Node, on_error: OnError) -> Option<Source> {
         let fields = self.report.fields(node, "a source", &SOURCE_KEYS);
-        let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
         let (format, debezium) = self.format(&fields);
         let usual_kind = if debezium.is_some() { SourceKind::Table } else { SourceKind::Stream };
 
@@ -70,7 +70,7 @@ impl Reader<'_> {
             timestamp_unit: unit.unwrap_or_default(),
             has_unit: unit.is_some(),
             column_units: BTreeMap::new(),
-            start: self.choice(&fields, "start", &starts).unwrap_or(Start::Earliest),
+            start: fields.get("start").and_then(|node| self.start(node)).unwrap_or(Start::Earliest),
             on_error: self.choice(&fields, "on_error", &ON_ERROR).unwrap_or(on_error),
             ttl: fields.get("ttl").and_then(|node| self.report.duration(node)),
             idle_after,
@@ -232,11 +232,26 @@ impl Reader<'_> {
             self.report.error(span, "`partitions` is for a journal with `append: true`", hint);
         }
         if source.append
-            && source.start == Start::Latest
+            && source.start != Start::Earliest
             && let Some(span) = fields.key_span("start")
         {
             self.report.error(span, "a journal that takes appends must know every earlier version", "remove `start`");
         }
+    }
+
+    fn start(&mut self, node: &Node) -> Option<Start> {
+        let text = &self.report.scalar(node)?.text;
+        if text.eq_ignore_ascii_case("earliest") || text.eq_ignore_ascii_case("latest") {
+            return self.report.choice(node, &[("earliest", Start::Earliest), ("latest", Start::Latest)]);
+        }
+        let is_dated = text.starts_with(|first: char| first.is_ascii_digit());
+        let millis =
+            parse_timestamp(text).ok().map(|micros| micros.div_euclid(1000)).filter(|millis| is_dated && *millis >= 0);
+        if millis.is_none() {
+            let hint = "write `earliest`, `latest`, or a time since 1970 such as `2026-01-31T10:00:00Z`";
+            self.report.error(node.span(), format!("unknown value `{text}`"), hint);
+        }
+        millis.map(Start::At)
     }
 
     /// Whether all of them could be read.

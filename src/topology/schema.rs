@@ -55,7 +55,11 @@ fn source() -> Value {
                 units(),
                 "What a time counts as a number: one unit, or one by column. By default, millis.",
             ),
-            ("start", choice(&["earliest", "latest"]), "Where the first start begins. By default, earliest."),
+            (
+                "start",
+                json!({"anyOf": [choice(&["earliest", "latest"]), {"type": "string", "pattern": "^[0-9]{4}"}]}),
+                "Where the first start begins: earliest, which is the default, latest, or a time.",
+            ),
             ("on_error", choice(&names(&ON_ERROR)), "What a bad record of this source does."),
             ("time", text(), "The event time: a column or an expression. By default, _timestamp."),
             ("idle_after", idle_after, "How long a silent partition holds time back, or never. By default, 1m."),

@@ -2,6 +2,7 @@
 #![expect(clippy::disallowed_methods, reason = "real processes take real time")]
 
 mod access;
+mod backups;
 mod campaign;
 mod changing;
 mod commands;

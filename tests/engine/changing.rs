@@ -291,3 +291,30 @@ fn a_backfill_reports_what_a_later_not_null_rejects() {
     assert_eq!(rows(&mut cluster, "n"), "{n:1}");
     assert_eq!(cluster.broker.committed("app-dead-letters").len(), 1);
 }
+
+#[test]
+fn a_source_can_start_at_a_time() {
+    let orders = ORDERS.replace("{columns", "{start: '1970-01-01 00:00:02', columns");
+    let mut cluster = Cluster::new(topology(&[&orders], &[COUNT]), &[("orders", 2)], 1);
+    for (partition, at_ms) in [(0, 1000), (0, 2000), (0, 1500), (1, 1999)] {
+        super::instances::send_at(&cluster, "orders", partition, at_ms, &serde_json::json!({"id": 1}));
+    }
+    cluster.start(0).unwrap();
+    assert_eq!(rows(&mut cluster, "n"), "{n:2}");
+    redeploy(&mut cluster, topology(&[&orders], &[COUNT, "later: SELECT count(*) AS n FROM orders"]));
+    assert_eq!(rows(&mut cluster, "later"), "{n:2}");
+}
+
+#[test]
+fn counters_go_on_through_a_change_of_topology() {
+    let mut cluster = started(topology(&[ORDERS], &[TOTALS]));
+    cluster.start(1).unwrap();
+    cluster.catch_up(0).unwrap();
+    cluster.plan = topology(&[ORDERS], &[TOTALS, COUNT]);
+    let first = cluster.start(0).unwrap();
+    first.metrics.recoveries.inc_by(1000);
+    cluster.start(1).unwrap();
+    let next =
+        cluster.run_until(|cluster| Some(cluster.nodes[&0].instance.clone()).filter(|now| now.plan.epoch > 0)).unwrap();
+    assert!(next.metrics.recoveries.get() >= 1000);
+}

@@ -81,6 +81,13 @@ fn contract(broker: &dyn Broker, name: &str) {
         })
         .unwrap();
     assert_eq!(end(&keyed), 1);
+    let timed = [Partition::new(&other, (keyed.index + 1) % 5)];
+    let at = |timestamp| ProducerRecord { timestamp: Some(timestamp), ..ProducerRecord::new(Some(b"k".into()), None) };
+    broker.append(ProduceBatch::to(timed[0].clone(), [1000, 3000, 2000].map(at).into())).unwrap();
+    assert_eq!(
+        [1000, 2000, 3001].map(|millis| broker.offsets_at(&timed, millis).unwrap()[0]),
+        [Some(0), Some(1), None]
+    );
 
     let batch =
         |value: &str| [ProduceBatch::to(log.clone(), vec![ProducerRecord::new(Some(b"k".into()), Some(value.into()))])];

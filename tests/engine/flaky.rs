@@ -84,6 +84,10 @@ impl Broker for Flaky<MemoryBroker> {
         self.1.roll().and_then(|()| self.0.bounds(partitions))
     }
 
+    fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>> {
+        self.1.roll().and_then(|()| self.0.offsets_at(partitions, millis))
+    }
+
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {
         self.1.around(|| self.0.trim(offsets))
     }

@@ -19,7 +19,7 @@ sources: {events: {kind: journal, key: [a, b], columns: {a: int, b: text, n: int
 views:
   last: SELECT b, a, max(_version) AS version, count(*) AS events FROM events GROUP BY a, b
 ";
-const LEDGER: &str =
+pub const LEDGER: &str =
     "{application: app, sources: {ledger: {kind: journal, append: true, key: k, columns: {k: text, n: int}}}}";
 
 /// Adds the log's next page, which may come while events are still on their way between tasks.
@@ -96,7 +96,7 @@ fn submit(instance: &Instance, body: Value) -> Receiver<Outcome> {
 }
 
 /// Sends these appends at once, so that they share a commit. Gives each one's status and version.
-fn append_all(cluster: &mut Cluster, appends: &[(Option<i64>, &[Option<&str>])]) -> Vec<(&'static str, i64)> {
+pub fn append_all(cluster: &mut Cluster, appends: &[(Option<i64>, &[Option<&str>])]) -> Vec<(&'static str, i64)> {
     cluster.run_until(|cluster| cluster.nodes[&0].instance.is_ready().then_some(())).unwrap();
     let instance = cluster.nodes[&0].instance.clone();
     let send = |(expected, ids): &(Option<i64>, &[Option<&str>])| {

@@ -2,6 +2,7 @@
 
 mod assignor;
 mod backlogs;
+mod backups;
 mod changing;
 mod cluster;
 mod codec;

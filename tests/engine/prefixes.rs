@@ -204,6 +204,12 @@ impl Auditor {
         }
     }
 
+    /// In place of `check`, where the topics hold records of a history that the checkpoints do not tell.
+    pub fn check_reads_alone(&mut self, cluster: &Cluster, oracle: &Oracle) {
+        self.read_checkpoints(cluster);
+        self.check_read(cluster, oracle, false);
+    }
+
     /// Reads each task at any instance that will answer, a standby or a former owner too.
     fn check_read(&mut self, cluster: &Cluster, oracle: &Oracle, allow_stale: bool) {
         let plan = self.suite.plan.clone();

@@ -129,7 +129,14 @@ fn make_trouble(cluster: &mut Cluster, dice: &mut fastrand::Rng, seed: u64) {
     faults.down_until_ms = 0;
 }
 
-fn check_fresh(cluster: &mut Cluster, node: usize, suite: &Suite, oracle: &Oracle, has_clock_settled: bool, seed: u64) {
+pub fn check_fresh(
+    cluster: &mut Cluster,
+    node: usize,
+    suite: &Suite,
+    oracle: &Oracle,
+    has_clock_settled: bool,
+    seed: u64,
+) {
     let mut answers = oracle.answers(suite);
     answers
         .retain(|(view, relation, _)| relation.table.is_some() && (has_clock_settled || !view.sql.contains("now()")));

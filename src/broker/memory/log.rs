@@ -49,6 +49,10 @@ impl Log {
         self.end
     }
 
+    pub fn offset_at(&self, millis: i64) -> Option<i64> {
+        self.records.iter().find(|stored| stored.record.timestamp >= Some(millis)).map(|stored| stored.offset)
+    }
+
     pub fn append_marker(&mut self) {
         self.end += 1;
     }

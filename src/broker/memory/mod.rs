@@ -108,6 +108,10 @@ impl MemoryBroker {
         self.0.lock().log(partition).expect("the topic exists").load(offset, record);
     }
 
+    pub fn topic_names(&self) -> Vec<String> {
+        self.0.lock().topics.keys().map(ToString::to_string).collect()
+    }
+
     pub fn delete_topic(&self, topic: &str) {
         self.0.lock().topics.remove(topic);
     }
@@ -157,6 +161,11 @@ impl Broker for MemoryBroker {
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
         let mut cluster = self.0.lock();
         partitions.iter().map(|partition| Ok(cluster.log(partition)?.bounds())).collect()
+    }
+
+    fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>> {
+        let mut cluster = self.0.lock();
+        partitions.iter().map(|partition| Ok(cluster.log(partition)?.offset_at(millis))).collect()
     }
 
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {

@@ -144,7 +144,12 @@ impl Operator for Pruner {
         for key in own {
             let rows = if self.belongs_on_topic(&key, cx)? { None } else { Some([&[][..]; 2]) };
             ordering_key(publish, &key, &mut ordered)?;
-            cx.output.row_changes(self.plan.table).push(KeyChange { key: &ordered, rows, was_on_topic: true });
+            cx.output.row_changes(self.plan.table).push(KeyChange {
+                key: &ordered,
+                rows,
+                was_on_topic: true,
+                is_repeated: false,
+            });
         }
         Ok(if is_backfilled && self.cursor.is_some() { Flushed::Ongoing } else { Flushed::Done })
     }

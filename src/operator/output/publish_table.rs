@@ -13,8 +13,10 @@ use super::row_changes::KeyChange;
 use super::unpublished::Unpublished;
 use crate::broker::ProducerRecord;
 use crate::format::RowWriter;
+use crate::operator::backfill::cursor::ScanCursor;
 use crate::operator::{CommitState, Context, Flushed, Operator};
 use crate::plan::{Plan, Publish, PublishedKey, RelationId};
+use crate::row::RowPacker;
 use crate::row::{Batch, packed};
 use crate::state::{Namespace, Result};
 
@@ -27,6 +29,8 @@ pub struct TablePublisher {
     holds: Holds,
     /// `None` until the first flush.
     unpublished: Option<Unpublished>,
+    /// After a restore, it goes through the table once, and publishes every row again.
+    repeater: Option<ScanCursor>,
 }
 
 /// What decides whether a table's rows may be published.
@@ -87,6 +91,8 @@ fn publish(plan: &Publish, change: KeyChange, cx: &mut Context) -> Result<()> {
 impl TablePublisher {
     pub fn new(publish: &Publish, plan: &Plan, view: RelationId) -> Self {
         let relation = &plan.relations[view];
+        let republished_in =
+            plan.lineage.builds.get(&relation.name.to_lowercase()).and_then(|build| build.republished_in);
         let keyed = relation.table.as_ref().and_then(|table| plan.nodes[table.stored_by].op.keyed());
         Self {
             plan: publish.clone(),
@@ -98,7 +104,37 @@ impl TablePublisher {
                 follows_time: plan.follows_time(view),
             },
             unpublished: None,
+            repeater: republished_in.map(|epoch| ScanCursor::new(&format!("{}.published-in-{epoch}", relation.id))),
         }
+    }
+
+    fn repeat_rows(&mut self, cx: &mut Context) -> Result<Flushed> {
+        let (Some(cursor), PublishedKey::Columns(key_columns, _)) = (&mut self.repeater, &self.plan.key) else {
+            return Ok(Flushed::Done);
+        };
+        let columns = [&key_columns[..], &self.plan.row].concat();
+        let [mut key, mut ordered, mut row] = [const { Vec::new() }; 3];
+        cursor.step(cx.relation().table.as_ref(), &columns, cx, |rows, cx| {
+            let (keys, values) = rows.columns.split_at(key_columns.len());
+            let [keys, values] = [keys, values].map(RowPacker::new);
+            // Of a full join's rows that share a key, the topic has the first.
+            let mut previous = None;
+            for index in 0..rows.len() {
+                if previous.as_deref() == Some(keys.pack(index, &mut key)) {
+                    continue;
+                }
+                previous = Some(key.clone());
+                ordering_key(&self.plan, &key, &mut ordered)?;
+                let rows = Some([values.pack(index, &mut row); 2]);
+                cx.output.row_changes(cx.node.owner).push(KeyChange {
+                    key: &ordered,
+                    rows,
+                    was_on_topic: false,
+                    is_repeated: true,
+                });
+            }
+            Ok(())
+        })
     }
 
     fn unpublished(&mut self, cx: &mut Context) -> Result<(&mut Unpublished, &Publish)> {
@@ -128,7 +164,7 @@ impl Operator for TablePublisher {
             };
             if rows[0] != rows[1] {
                 ordering_key(&self.plan, key, &mut ordered)?;
-                held.push(KeyChange { key: &ordered, rows: Some(rows), was_on_topic: false });
+                held.push(KeyChange { key: &ordered, rows: Some(rows), ..KeyChange::default() });
             }
         }
         Ok(())
@@ -139,10 +175,12 @@ impl Operator for TablePublisher {
         let (unpublished, plan) = self.unpublished(cx)?;
         let may_release = unpublished.open_since_ms().is_some_and(|since| holds.allow(cx.output.commit(), since));
         unpublished.publish(may_release, cx, &mut |change, cx| publish(plan, change, cx))?;
-        if unpublished.is_backfill_ready() {
-            return Ok(Flushed::Ongoing);
-        }
-        Ok(if unpublished.has_ready() { Flushed::More } else { Flushed::Done })
+        let flushed = match unpublished {
+            _ if unpublished.is_backfill_ready() => Flushed::Ongoing,
+            _ if unpublished.has_ready() => Flushed::More,
+            _ => Flushed::Done,
+        };
+        Ok(flushed.max(self.repeat_rows(cx)?))
     }
 
     fn finish(&mut self, cx: &mut Context) -> Result<()> {

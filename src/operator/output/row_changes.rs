@@ -4,9 +4,10 @@ use crate::row::{Corrupt, packed};
 
 const HAS_ROWS: u8 = 1;
 const WAS_ON_TOPIC: u8 = 2;
+const IS_REPEATED: u8 = 4;
 
 /// All that has happened to one key. An empty row means none: a real one is never empty, since a view has a column.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct KeyChange<'a> {
     /// The start of the row's window, if it has one, and then its key. Changes are published in this order.
     pub key: &'a [u8],
@@ -14,6 +15,8 @@ pub struct KeyChange<'a> {
     pub rows: Option<[&'a [u8]; 2]>,
     /// The topic had the key before the view was built, so it needs a delete even if the view never had the row.
     pub was_on_topic: bool,
+    /// The topic may have any row for the key, so it needs this one even if it has not changed.
+    pub is_repeated: bool,
 }
 
 impl<'a> KeyChange<'a> {
@@ -21,11 +24,18 @@ impl<'a> KeyChange<'a> {
         let key = packed::take_blob(input)?;
         let flags: u8 = packed::take_integer(input)?;
         let rows = [packed::take_blob(input)?, packed::take_blob(input)?];
-        Ok(Self { key, rows: (flags & HAS_ROWS != 0).then_some(rows), was_on_topic: flags & WAS_ON_TOPIC != 0 })
+        Ok(Self {
+            key,
+            rows: (flags & HAS_ROWS != 0).then_some(rows),
+            was_on_topic: flags & WAS_ON_TOPIC != 0,
+            is_repeated: flags & IS_REPEATED != 0,
+        })
     }
 
     pub fn put(&self, out: &mut Vec<u8>) {
-        let flags = HAS_ROWS * u8::from(self.rows.is_some()) + WAS_ON_TOPIC * u8::from(self.was_on_topic);
+        let flags = HAS_ROWS * u8::from(self.rows.is_some())
+            + WAS_ON_TOPIC * u8::from(self.was_on_topic)
+            + IS_REPEATED * u8::from(self.is_repeated);
         packed::put_blob(out, self.key);
         packed::put_integer(out, flags);
         for row in self.rows.unwrap_or_default() {
@@ -38,13 +48,18 @@ impl<'a> KeyChange<'a> {
             (Some([before, _]), Some([_, after])) => Some([before, after]),
             (earlier, later) => earlier.or(later),
         };
-        Self { key: self.key, rows, was_on_topic: self.was_on_topic || later.was_on_topic }
+        Self {
+            key: self.key,
+            rows,
+            was_on_topic: self.was_on_topic || later.was_on_topic,
+            is_repeated: self.is_repeated || later.is_repeated,
+        }
     }
 
     /// The row that the topic must be given, if it must be given any. An empty one is a delete.
     pub fn news(&self) -> Option<&'a [u8]> {
         let [before, after] = self.rows?;
-        (before != after || (after.is_empty() && self.was_on_topic)).then_some(after)
+        (before != after || self.is_repeated || (after.is_empty() && self.was_on_topic)).then_some(after)
     }
 }
 

@@ -176,7 +176,7 @@ impl Generation {
         while !(has_refilled && cx.is_spent())
             && let Some(key) = blocks.iter().filter_map(Block::next_key).min()
         {
-            let mut merged = KeyChange { key, rows: None, was_on_topic: false };
+            let mut merged = KeyChange { key, ..KeyChange::default() };
             for (block, length) in blocks.iter().zip(&mut lengths) {
                 let mut rest = block.rest();
                 if block.next_key() == Some(key) {

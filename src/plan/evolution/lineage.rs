@@ -92,6 +92,9 @@ pub struct Build {
     pub required: BTreeSet<String>,
     /// Whether it is a table whose topic may have keys from before it.
     pub prunes: bool,
+    /// The last epoch that had it publish all its rows again, after a restore.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub republished_in: Option<u32>,
     /// The topics that had lost their oldest records when it began to read them.
     pub missing_history: Vec<String>,
     /// If it was resumed: the epoch in which its state began.

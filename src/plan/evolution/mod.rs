@@ -129,6 +129,7 @@ fn build(plan: &Plan, index: RelationId, epoch: u32) -> Build {
         units: units.map(|(column, unit)| (column.to_lowercase(), unit.name().to_owned())).collect(),
         required: plan.sources.get(index).map(required_columns).unwrap_or_default(),
         prunes: epoch > 0 && relation.table.is_some() && relation.output.is_some(),
+        republished_in: None,
         missing_history: Vec::new(),
         first_epoch: None,
         starts: None,

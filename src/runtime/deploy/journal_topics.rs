@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::topics::{ensure, spec, without_retention};
+use super::topics::{ensure, journal_topic};
 use crate::broker::Broker;
 use crate::plan::Plan;
 use crate::task::Failure;
@@ -17,7 +17,7 @@ pub fn prepare(plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
     for Source { name, topic, partitions, .. } in plan.sources.iter().filter(|source| source.append) {
         let topic: Arc<str> = topic.as_str().into();
         let wanted = partitions.unwrap_or(1);
-        let new = without_retention(spec(&topic, wanted), "delete").preferring("message.timestamp.type", "CreateTime");
+        let new = journal_topic(&topic, wanted);
         let required = new.config.clone();
         let refuse =
             |problem: String| Err(Failure::Fatal(format!("the topic {topic} of the journal `{name}` {problem}")));

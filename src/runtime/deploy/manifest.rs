@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::journal_topics;
-use super::starts::{Starts, add_start, log_start};
+use super::starts::{Starts, add_start, first_offsets, log_start};
 use super::topics::{TopicBounds, bounds_of, ensure, state_topics};
 use crate::broker::{Broker, Partition, is_same_topic};
 use crate::exchange::Partitioner;
@@ -29,7 +29,7 @@ pub struct Manifest {
     pub topics: BTreeMap<String, StateTopic>,
     /// Those that held the state of what has since been removed or rebuilt.
     pub retired: BTreeMap<String, StateTopic>,
-    /// Where each source with `start: latest` began: its topic's id, and an offset for each partition.
+    /// Where each source with a `start` began: its topic's id, and an offset for each partition.
     pub first_offsets: BTreeMap<String, (String, Vec<i64>)>,
     /// By the name of each journal: how many partitions its entities are spread over.
     pub journal_partitions: BTreeMap<String, u32>,
@@ -45,6 +45,9 @@ pub struct Manifest {
     /// What the manifest had before each suspension, by its epoch.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub before_suspensions: BTreeMap<u32, BeforeSuspension>,
+    /// It is from a backup, so the tables' topics may have rows from after it. The next epoch sees to that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
     /// The least `delete.retention.ms` among the changelogs. It is read at every start.
     #[serde(skip)]
     pub tombstone_life_ms: i64,
@@ -185,6 +188,14 @@ impl Manifest {
     ) -> Result<Draft, Failure> {
         let (mut lineage, actions) = self.lineage.evolve(own);
         for (relation, output) in own.outputs() {
+            if self.is_restored
+                && relation.table.is_some()
+                && let Some(build) = lineage.builds.get_mut(&relation.id)
+                && build.epoch < lineage.epoch
+            {
+                build.prunes = true;
+                build.republished_in = Some(lineage.epoch);
+            }
             let is_new =
                 !self.lineage.builds.contains_key(&relation.id) && lineage.epoch_of(&relation.id) == lineage.epoch;
             if !is_new {
@@ -203,7 +214,7 @@ impl Manifest {
             let topics = BTreeSet::from_iter(sources.map(|source| plan.sources[source].topic.clone()));
             lineage.builds.entry(relation.name.to_lowercase()).or_default().missing_history.extend(topics);
         }
-        let mut manifest = Self { lineage, ..self.clone() };
+        let mut manifest = Self { lineage, is_restored: false, ..self.clone() };
         manifest.carry_suspensions(self);
         manifest.record(&plan, broker)?;
         Ok(Draft { manifest, plan, actions })
@@ -272,15 +283,18 @@ impl Manifest {
         for (name, count) in journal_topics::partitions(plan, broker, self.tasks)? {
             self.journal_partitions.entry(name).or_insert(count);
         }
-        for source in plan.declared_sources().iter().filter(|source| source.start == Start::Latest) {
+        for source in plan.declared_sources().iter().filter(|source| source.start != Start::Earliest) {
             let name = source.name.to_lowercase();
             if !is_kept(&name)
                 && let Some(TopicBounds { id, partitions }) = bounds_of(&source.topic, broker)?
             {
                 // One that is read again keeps its beginning.
                 let began = began.remove(&name).filter(|(known, _)| is_same_topic(known, &id));
-                let ends = partitions.iter().map(|bounds| bounds.end).collect();
-                self.first_offsets.insert(name, began.unwrap_or((id, ends)));
+                let offsets = match began {
+                    Some((_, offsets)) => offsets,
+                    None => first_offsets(source, &partitions, broker)?,
+                };
+                self.first_offsets.insert(name, (id, offsets));
             }
         }
         let specs = state_topics(plan, self.tasks);
@@ -316,7 +330,7 @@ impl Manifest {
         Ok(())
     }
 
-    /// Where a source with `start: latest` began.
+    /// Where a source with a `start` began.
     pub(super) fn first_start(&self, source: &str) -> Option<TopicStart> {
         let (topic_id, offsets) = self.first_offsets.get(&source.to_lowercase())?.clone();
         Some(TopicStart { topic_id, offsets })

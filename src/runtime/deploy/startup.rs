@@ -56,7 +56,7 @@ pub fn prepare_or_wait(
     let mut examined = manifest.clone();
     let (differences, mut recorded) = stale::examine(&mut examined, own)?;
     let is_own = manifest.definition.as_ref() == Some(&own.definition);
-    if !is_own || manifest.format < FORMAT || !differences.is_empty() {
+    if !is_own || manifest.is_restored || manifest.format < FORMAT || !differences.is_empty() {
         let mut change = Change::new(&examined, &differences, own, broker, request.accepted)?;
         if let Some(refusal) = change::refusal(&change.actions, is_own) {
             return Err(refusal);
@@ -99,9 +99,11 @@ pub fn prepare_or_wait(
     Ok(Prepared::Ready(Box::new(Deployment { plan, own: own.clone(), manifest, topic_settings })))
 }
 
-/// It is if the leader has found so in this epoch, if a reset has left no topology to run, or if the instance is alone.
+/// It is if the leader has found so in this epoch, if a reset or a restore has left no topology to run, or if the instance
+/// is alone.
 fn is_change_agreed(manifest: &Manifest, request: DeployRequest, broker: &dyn Broker) -> Result<bool, Failure> {
-    if request.agreement == Agreement::Unanimous(manifest.lineage.epoch) || manifest.definition.is_none() {
+    let is_unused = manifest.definition.is_none() || (manifest.is_restored && manifest.format == FORMAT);
+    if request.agreement == Agreement::Unanimous(manifest.lineage.epoch) || is_unused {
         return Ok(true);
     }
     Ok(broker.group_members()?.iter().all(|member| member.instance == request.instance))

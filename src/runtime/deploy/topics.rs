@@ -17,12 +17,12 @@ const SEGMENT_BYTES: usize = 50 << 20;
 const COMPACTION_LAG_MS: i64 = 60_000;
 
 /// One that takes the largest records.
-pub fn spec(name: &Arc<str>, partitions: u32) -> TopicSpec {
+fn spec(name: &Arc<str>, partitions: u32) -> TopicSpec {
     TopicSpec::new(name.clone(), partitions).preferring("max.message.bytes", MAX_RECORD_BYTES)
 }
 
 /// Kafka deletes nothing from it by age or size.
-pub fn without_retention(spec: TopicSpec, policy: &str) -> TopicSpec {
+fn without_retention(spec: TopicSpec, policy: &str) -> TopicSpec {
     spec.requiring("cleanup.policy", policy).requiring("retention.ms", -1).requiring("retention.bytes", -1)
 }
 
@@ -40,13 +40,22 @@ pub fn control_topic(plan: &Plan) -> TopicSpec {
 
 /// The repartition topic, then the changelogs.
 pub fn state_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {
-    let repartition = spec(&plan.topics.repartition, tasks).preferring("segment.bytes", SEGMENT_BYTES);
-    let changelogs = plan.topics.changelogs.iter().map(|changelog| {
-        let topic = compacted(&changelog.topic, tasks);
-        // Kafka lets only a topic with `delete` be trimmed. Its own retention goes by the wall clock, and would lose state.
-        if changelog.is_expiring { without_retention(topic, "compact,delete") } else { topic }
-    });
-    [without_retention(repartition, "delete")].into_iter().chain(changelogs).collect()
+    let changelogs = plan.topics.changelogs.iter().map(|changelog| &changelog.topic);
+    [&plan.topics.repartition].into_iter().chain(changelogs).map(|name| state_topic(plan, name, tasks)).collect()
+}
+
+/// It may be one that the plan no longer uses.
+pub fn state_topic(plan: &Plan, name: &Arc<str>, tasks: u32) -> TopicSpec {
+    if *name == plan.topics.repartition {
+        return without_retention(spec(name, tasks).preferring("segment.bytes", SEGMENT_BYTES), "delete");
+    }
+    let topic = compacted(name, tasks);
+    // Kafka lets only a topic with `delete` be trimmed. Its own retention goes by the wall clock, and would lose state.
+    if name.ends_with(".expiring-changelog") { without_retention(topic, "compact,delete") } else { topic }
+}
+
+pub fn journal_topic(name: &Arc<str>, partitions: u32) -> TopicSpec {
+    without_retention(spec(name, partitions), "delete").preferring("message.timestamp.type", "CreateTime")
 }
 
 pub fn output_topics(plan: &Plan, tasks: u32) -> Vec<TopicSpec> {

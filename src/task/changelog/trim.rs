@@ -79,6 +79,11 @@ impl Trim {
         Ok(())
     }
 
+    pub fn forget_offsets(&mut self) {
+        self.before = 0;
+        self.mark = 0;
+    }
+
     fn note(&mut self, store: u8, expires_at: i64) {
         let latest = self.latest.entry(store).or_insert(expires_at);
         *latest = expires_at.max(*latest);
