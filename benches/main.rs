@@ -5,6 +5,7 @@
 mod backup;
 mod bursts;
 mod changed_row;
+mod changes;
 mod connection;
 mod dead_letters;
 mod events;
@@ -37,6 +38,8 @@ fn main() {
         "dead-letters" => dead_letters::run(size(1_000_000)),
         "changed-row" => changed_row::run(size(30_000)),
         "backup" => backup::run(size(5_000_000)),
+        "more-tasks" => changes::more_tasks(size(5_000_000)),
+        "deployments" => changes::deployments(size(2_000_000)),
         "limits" => limits::run(),
         "entity" => journal::entity_reads(size(20_000_000)),
         "appends" => journal::appends(std::time::Duration::from_secs(size(240))),

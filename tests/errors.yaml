@@ -88,12 +88,6 @@ views:
 #               ^ every row would keep changing
   looked_up: SELECT 1 FROM orders a JOIN orders FOR SYSTEM_TIME AS OF PROCTIME() AS b ON a.n = b.n
 #                                               ^ the table's whole key
-  windowed: SELECT n FROM TUMBLE(orders, at, INTERVAL '1 month')
-#                         ^ of a fixed length
-  ranked: SELECT row_number() OVER () FROM orders
-#                ^ needs a bound
-  top: SELECT n FROM orders LIMIT 3
-#                                 ^ ORDER BY
   ungrouped: SELECT n, count(*) FROM orders
 #                   ^ must appear in GROUP BY
   mistyped: SELECT n, sum(userId) FROM orders GROUP BY n
@@ -108,12 +102,8 @@ views:
 #       ^ is not a time zone
   instant: SELECT CAST(n AS timestamp) AS at FROM orders
 #                      ^ int cannot be cast to timestamp
-  arrow: SELECT userId ->> 'a' AS a FROM orders
-#               ^ the JSON operator `->>`
   extracted: SELECT json_extract(userId, 'a') AS a FROM orders
-#                   ^ the JSON function
-  median: SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY n) AS m FROM orders
-#                ^ the aggregate `percentile_cont`
+#                   ^ unknown function
   pattern: SELECT n FROM orders WHERE userId ~ '\bx'
 #                                     ^ \y
   missing: SELECT * FROM ordrs

@@ -271,6 +271,7 @@ pub enum GroupEvent {
 pub trait Broker: Send + Sync {
     /// Creates those that do not exist.
     fn create_topics(&self, topics: &[TopicSpec]) -> Result<()>;
+    fn delete_topics(&self, topics: &[&str]) -> Result<()>;
     /// `None` for a topic that does not exist. One that is too new to be described is an error that will pass.
     fn describe_topics(&self, topics: &[Arc<str>]) -> Result<Vec<Option<TopicInfo>>>;
     /// Empty for a topic whose settings may not be read.

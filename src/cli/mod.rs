@@ -17,6 +17,7 @@ mod signals;
 mod sql;
 mod test;
 mod token;
+mod usage;
 mod validate;
 
 use std::io::{self, Write};
@@ -62,6 +63,8 @@ enum Command {
     Query(query::Query),
     /// Run an ad hoc query over the views of a running instance
     Sql(sql::Sql),
+    /// Show the topics and the disk that each view and leftover of a running application takes
+    Usage(usage::Usage),
     /// Print a source definition for a topic, from its records or its schema
     Infer(infer::Infer),
     /// Save an application's state at one consistent point, while it runs
@@ -92,6 +95,7 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Test { paths } => test::execute(&paths),
         Command::Query(query) => query.execute(),
         Command::Sql(sql) => sql.execute(),
+        Command::Usage(usage) => usage.execute(),
         Command::Infer(infer) => infer.execute(),
         Command::Backup(backup) => backup.execute(),
         Command::Restore(restore) => restore.execute(),

@@ -73,6 +73,12 @@ impl Reset {
         let no_state = || Exit::Failure(format!("{} has no state", plan.application));
         let mut log = ManifestLog::find(plan, kafka)?.ok_or_else(no_state)?;
         let mut manifest = log.manifest()?.ok_or_else(no_state)?;
+        if manifest.lineage.outgoing.is_some() || manifest.lineage.next_tasks.is_some() {
+            return Err(Exit::Failure(
+                "a revision or a move to more tasks is under way; let it end, or go back to the old file first"
+                    .to_owned(),
+            ));
+        }
         let retired = manifest.retired.values().flat_map(|topic| &topic.serves);
         let known = BTreeSet::from_iter(manifest.lineage.builds.keys().chain(retired));
         if !known.contains(&name.to_lowercase()) {
@@ -139,7 +145,8 @@ fn internal_topics<'a>(all: &'a [String], prefix: &str) -> Vec<&'a str> {
     let mut topics = Vec::new();
     for topic in all {
         let Some(rest) = topic.strip_prefix(prefix) else { continue };
-        let is_internal = matches!(rest, "control" | "checkpoints" | "repartition") || rest.ends_with("-changelog");
+        let kind = rest.split_once(".t").map_or(rest, |(kind, _)| kind);
+        let is_internal = matches!(kind, "control" | "checkpoints" | "repartition") || rest.ends_with("-changelog");
         if is_internal && !other_prefixes.iter().any(|other| topic.starts_with(other)) {
             topics.push(topic.as_str());
         }

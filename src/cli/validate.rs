@@ -64,7 +64,7 @@ impl Validate {
 }
 
 fn describe(preview: &Preview, plan: &Plan) -> (&'static str, Vec<String>) {
-    let Preview { name, action, missing_history, loss, warning, prunes } = preview;
+    let Preview { name, action, missing_history, loss, warning, prunes, has_outgoing, is_muted } = preview;
     let (verb, mut notes) = match action {
         DeployAction::Keep => ("keep", Vec::new()),
         DeployAction::Backfill => ("backfill", Vec::new()),
@@ -72,9 +72,16 @@ fn describe(preview: &Preview, plan: &Plan) -> (&'static str, Vec<String>) {
         DeployAction::Rebuild(reason) => ("rebuild", vec![reason.clone()]),
         DeployAction::Refuse(reason) => ("refuse", vec![reason.clone()]),
         DeployAction::Remove => ("remove", vec![format!("its state is kept until `reset --view {name}`")]),
+        DeployAction::Move(tasks) => ("move", vec![format!("input pauses while the state moves to {tasks} tasks")]),
     };
+    if *has_outgoing {
+        notes.push("the old one goes on until the revision is built".to_owned());
+    }
     if let Some((view, output)) = plan.outputs().find(|(view, _)| view.name == *name) {
-        if *prunes {
+        if *is_muted {
+            let rows = if view.table.is_some() { "the rows that differ" } else { "later rows" };
+            notes.push(format!("{} then gets only {rows}", output.name));
+        } else if *prunes {
             notes.push(format!("keys that it does not have are deleted from {}", output.name));
         } else if view.table.is_none() && matches!(action, DeployAction::Rebuild(_)) {
             notes.push(format!("every row goes to {} again", output.name));

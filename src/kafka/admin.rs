@@ -49,17 +49,6 @@ impl Kafka {
         self.clients.topic_names()
     }
 
-    pub fn delete_topics(&self, topics: &[&str]) -> Result<()> {
-        let results =
-            self.clients.call("delete topics", |admin| block_on(admin.delete_topics(topics, &change_options())))?;
-        for result in results {
-            if let Err((topic, code)) = result {
-                return Err(classify(&format!("delete topic {topic}"), code, ""));
-            }
-        }
-        Ok(())
-    }
-
     pub fn delete_group(&self) -> Result<()> {
         let delete = |admin: &AdminClient<_>| block_on(admin.delete_groups(&[&self.config.group], &change_options()));
         let mut results = self.clients.call("delete the group", delete)?;
@@ -144,6 +133,17 @@ impl Kafka {
 }
 
 impl Broker for Kafka {
+    fn delete_topics(&self, topics: &[&str]) -> Result<()> {
+        let results =
+            self.clients.call("delete topics", |admin| block_on(admin.delete_topics(topics, &change_options())))?;
+        for result in results {
+            if let Err((topic, code)) = result {
+                return Err(classify(&format!("delete topic {topic}"), code, ""));
+            }
+        }
+        Ok(())
+    }
+
     fn create_topics(&self, topics: &[TopicSpec]) -> Result<()> {
         create_topics(&self.clients, topics)
     }

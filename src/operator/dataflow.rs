@@ -5,6 +5,7 @@ use std::sync::Arc;
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::aggregate::{Aggregator, Hopping, Sessionizer};
+use super::backfill::compare::TopicDigests;
 use super::backfill::prune::Pruner;
 use super::backfill::scan::Scanner;
 use super::context::{Context, Flushed, Operator, Wiring};
@@ -12,6 +13,7 @@ use super::effects::{CommitState, OperatorOutput};
 use super::first::KeepFirst;
 use super::output::index::IndexWriter;
 use super::output::materialize::Materialize;
+use super::output::muted::Muted;
 use super::output::notify::Notify;
 use super::output::publish_stream::StreamPublisher;
 use super::output::publish_table::TablePublisher;
@@ -171,6 +173,7 @@ fn operator_for(plan: &Plan, id: NodeId) -> Box<dyn Operator> {
         Op::Scan(key) => Box::new(Scanner::new(key, &plan.relations[node.owner].id)),
         Op::Index(indexing) => Box::new(IndexWriter::new(indexing)),
         Op::Prune(prune) => Box::new(Pruner::new(prune)),
+        Op::Compare(compare) => Box::new(TopicDigests::new(compare)),
         Op::Notify(row) => Box::new(Notify(row.clone())),
         Op::Window(windowing) => Box::new(windowing.clone()),
         Op::Aggregate(aggregate) => match &aggregate.hop {
@@ -184,6 +187,7 @@ fn operator_for(plan: &Plan, id: NodeId) -> Box<dyn Operator> {
         Op::Over(plan) => over::operator(plan),
         Op::First(first) => Box::new(KeepFirst::new(first)),
         Op::Materialize { keyed, row } => Box::new(Materialize::new(keyed, row, plan, node.owner)),
+        Op::Publish(_) if plan.relations[node.owner].is_muted => Box::new(Muted),
         Op::Publish(publish) if publish.is_table => Box::new(TablePublisher::new(publish, plan, node.owner)),
         Op::Publish(publish) => Box::new(StreamPublisher::new(publish)),
         Op::Unnest(arrays) => Box::new(Unnest { arrays: arrays.clone(), is_chained: leads_to_unnest(plan, id) }),

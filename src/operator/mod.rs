@@ -24,9 +24,11 @@ mod unnest;
 mod weights;
 
 pub use aggregate::{Moments, Number, put_percentile};
+pub use backfill::compare::record_digest;
 pub use context::Flushed;
 pub use dataflow::Dataflow;
 pub use effects::{CommitState, OperatorOutput, Rejected};
+pub use join::is_broadcast;
 pub use output::row_changes::RowChanges;
 pub use output::stored::StoredRows;
 pub use over::{EntryPacker, Sweep, Window};
@@ -36,3 +38,6 @@ pub use time::reading::Reading;
 
 use self::context::{Context, Operator};
 use self::pending::{PENDING_OVERHEAD, Pending};
+
+/// The stores beside the checkpoint that say how far scans and timers have come.
+pub const CURSOR_STORES: [u8; 2] = [time::timers::CURSORS_STORE, backfill::cursor::CURSORS_STORE];

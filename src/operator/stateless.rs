@@ -70,6 +70,7 @@ pub(super) fn run(node: &Node, input: &Batch, each: &mut dyn FnMut(&Batch) -> Re
         | Op::Journal(_)
         | Op::Scan(_)
         | Op::Prune(_)
+        | Op::Compare(_)
         | Op::Index(_)
         | Op::Window(_)
         | Op::Session(..)

@@ -42,7 +42,8 @@ impl Plan {
             | Op::TopN(_)
             | Op::Over(_)
             | Op::Scan(_)
-            | Op::Prune(_) => false,
+            | Op::Prune(_)
+            | Op::Compare(_) => false,
         }
     }
 

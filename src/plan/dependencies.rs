@@ -136,6 +136,7 @@ pub fn corrections_of(op: &Op) -> Vec<&Correction> {
         | Op::Notify(_)
         | Op::Scan(_)
         | Op::Prune(_)
+        | Op::Compare(_)
         | Op::Index(_) => Vec::new(),
     }
 }
@@ -212,7 +213,9 @@ fn output_of(op: &Op, inputs: &[&Output], own: Own<'_>) -> Output {
             made_from(key.iter().chain(&publish.timestamp).chain(&publish.row).copied().collect())
         }
         // These read only a topic's own columns, or give no rows.
-        Op::Source | Op::Latest(_) | Op::Journal(_) | Op::Prune(_) | Op::Notify(_) => Output::default(),
+        Op::Source | Op::Latest(_) | Op::Journal(_) | Op::Prune(_) | Op::Compare(_) | Op::Notify(_) => {
+            Output::default()
+        }
     }
 }
 
@@ -313,6 +316,7 @@ fn only_adds_rows(node: &Node, inputs_only_add: bool) -> bool {
         | Op::Publish(_)
         | Op::Notify(_)
         | Op::Prune(_)
+        | Op::Compare(_)
         | Op::Index(_) => inputs_only_add,
     }
 }

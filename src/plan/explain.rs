@@ -57,6 +57,7 @@ fn describe(plan: &Plan, node: &Node) -> String {
             format!("index the events by ({}), and in log order", names(&journal.keyed.key_columns))
         }
         Op::Scan(_) => "scan the stored rows, then pass their changes on".to_owned(),
+        Op::Compare(_) => "note the rows that the topic has".to_owned(),
         Op::Prune(_) => "delete the keys that the table no longer has".to_owned(),
         Op::Index(Indexing { index, .. }) => {
             let columns = index.columns.iter().map(|&column| &plan.relations[node.owner].columns[column]);

@@ -39,6 +39,7 @@ pub fn describe_state(plan: &Plan, node: &Node) -> Option<String> {
         | Op::Notify(_)
         | Op::Scan(_)
         | Op::Prune(_)
+        | Op::Compare(_)
         | Op::Index(_) => return None,
     })
 }

@@ -8,6 +8,7 @@ mod dependencies;
 mod evolution;
 mod explain;
 mod expression;
+mod homes;
 mod ids;
 mod index;
 mod kept_state;
@@ -29,8 +30,10 @@ pub use evolution::action::DeployAction;
 pub use evolution::lineage::{
     BackfillSource, Build, Definition, JoinOrder, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX, TopicStart,
 };
+pub use evolution::settlement::Settlement;
 pub use explain::{explain_mermaid, explain_text};
 pub use expression::{Correction, Effect, Expression, conformed, evaluate, failure_reason};
+pub use homes::Home;
 pub use ids::{ColumnId, NodeId, RelationId};
 pub use index::{INDEX_INFIX, Index, Indexing};
 pub use keys::{Keyed, Placement, SortKey};
@@ -85,6 +88,16 @@ pub struct Relation {
     pub usage: Usage,
     /// Changes when its own definition could make stored results differ.
     pub fingerprint: String,
+    /// What that was before the views that it reads were renamed, if any was.
+    pub former_fingerprint: Option<String>,
+    /// In lower case.
+    pub renamed_from: Option<String>,
+    /// For a stream: whether a revision is to publish the past rows again.
+    pub republishes: bool,
+    /// In microseconds.
+    pub grace: Option<i64>,
+    /// Whether it leaves its topic to the outgoing view of its name.
+    pub is_muted: bool,
     pub on_error: OnError,
     /// For a source: the places of the columns that it has gained since its state began, the newest last.
     pub added_columns: Vec<usize>,
@@ -99,6 +112,11 @@ pub struct Relation {
 impl Relation {
     pub fn is_declared(&self) -> bool {
         self.role == RelationRole::Declared
+    }
+
+    /// Whether a topology names it. The rest only repeat what such a one has reported.
+    pub fn is_named(&self) -> bool {
+        matches!(self.role, RelationRole::Declared | RelationRole::Outgoing)
     }
 }
 
@@ -148,6 +166,34 @@ impl Plan {
         self.relations.iter_enumerated().filter(|(_, relation)| relation.is_declared())
     }
 
+    /// What reads go to: the outgoing relations, and the declared ones whose names those do not have.
+    pub fn served(&self) -> impl Iterator<Item = (RelationId, &Relation)> + Clone {
+        self.relations.iter_enumerated().filter(|(_, relation)| match relation.role {
+            RelationRole::Declared => !self.lineage.reads_outgoing(&relation.name, 0),
+            role => role == RelationRole::Outgoing,
+        })
+    }
+
+    pub fn find_served(&self, name: &str) -> Option<RelationId> {
+        let place = find_name(self.served().map(|(_, relation)| relation.name.as_str()), name)?;
+        self.served().nth(place).map(|(index, _)| index)
+    }
+
+    /// What has a relation's name in a later plan, if each of its rows is at the same task there, with the same columns and key.
+    pub fn continuation(&self, relation: RelationId, later: &Self) -> Option<RelationId> {
+        let next = later.find_served(&self.relations[relation].name)?;
+        let [old, new] = [(self, relation), (later, next)].map(|(plan, index)| {
+            let Relation { columns, table, .. } = &plan.relations[index];
+            let keyed = table.as_ref().and_then(|table| plan.nodes[table.stored_by].op.keyed());
+            let home = keyed.map(|keyed| {
+                let journal = keyed.placement.as_ref().map(|placement| &plan.sources[placement.source].name);
+                (Vec::from_iter(keyed.key_columns.iter().map(|column| &column.ty)), &keyed.unhashed, journal)
+            });
+            (columns, table.as_ref().map(|table| &table.key), home)
+        });
+        (old == new).then_some(next)
+    }
+
     /// Whether compiling its definition under this lineage would give the same plan.
     pub fn follows(&self, lineage: &Lineage) -> bool {
         let has_its_joins = |relation: &Relation| {
@@ -162,7 +208,8 @@ impl Plan {
 
     /// The views that are published, with their topics.
     pub fn outputs(&self) -> impl Iterator<Item = (&Relation, &OutputTopic)> + Clone {
-        self.relations.iter().filter_map(|relation| Some((relation, relation.output.as_ref()?)))
+        let publishing = self.relations.iter().filter(|relation| !relation.is_muted);
+        publishing.filter_map(|relation| Some((relation, relation.output.as_ref()?)))
     }
 
     pub fn declared_sources(&self) -> &TiSlice<RelationId, Source> {
@@ -172,7 +219,8 @@ impl Plan {
 
     /// The view that publishes to a source's topic, if one does.
     pub fn publisher(&self, topic: &str) -> Option<RelationId> {
-        self.relations.position(|relation| relation.output.as_ref().is_some_and(|output| *output.name == *topic))
+        let has_topic = |relation: &Relation| relation.output.as_ref().is_some_and(|output| *output.name == *topic);
+        self.relations.position(|relation| !relation.is_muted && has_topic(relation))
     }
 
     /// The sources that a relation depends on through SQL.

@@ -69,6 +69,8 @@ pub enum Op {
     /// The rows of the table that its owner is a scan of, and then its changes. The store's key is in these columns.
     Scan(Vec<usize>),
     Prune(Prune),
+    /// Keeps a digest of each row on a table's topic, at the row's task, for the table to compare its own with.
+    Compare(Prune),
     Index(Indexing),
 }
 
@@ -82,13 +84,14 @@ impl Op {
             | Self::TopN(TopN { keyed, .. })
             | Self::Over(Over { keyed, .. })
             | Self::Prune(Prune { keyed, .. })
+            | Self::Compare(Prune { keyed, .. })
             | Self::First(First { keyed, .. }) => Some(keyed),
             Self::Join(join) => Some(&join.keyed),
             Self::Journal(journal) => Some(&journal.keyed),
+            Self::Delay(delay) => delay.keyed.as_ref(),
             Self::Source
             | Self::TrackEventTime(_)
             | Self::Window(_)
-            | Self::Delay(_)
             | Self::Compute(_)
             | Self::Filter(_)
             | Self::Unnest(_)
@@ -123,7 +126,7 @@ pub enum PublishedKey {
 }
 
 /// Deletes from a table's topic the keys that the table does not have. Its input is the topic's records: the key's
-/// bytes, the key as it is packed if it can be read, and whether the record is a delete.
+/// bytes, the key as it is packed if it can be read, whether the record is a delete, and its digest.
 #[derive(Clone, Debug)]
 pub struct Prune {
     /// The table's, with a store of its own.

@@ -71,7 +71,7 @@ impl Plan {
     /// The declared sources among these, and those that the others are copies of.
     fn originals_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<RelationId> {
         let original = |source: RelationId| match self.relations[source].role {
-            RelationRole::Declared => Some(source),
+            RelationRole::Declared | RelationRole::Outgoing => Some(source),
             RelationRole::CopyOf(original) => Some(original),
             RelationRole::ScanOf(_) | RelationRole::Pruning => None,
         };
@@ -123,6 +123,7 @@ impl Plan {
             | Op::Publish(_)
             | Op::Notify(_)
             | Op::Prune(_)
+            | Op::Compare(_)
             | Op::Index(_) => false,
         })
     }

@@ -77,7 +77,8 @@ impl NodeStores<'_> {
             }
             Op::Delay(delay) => {
                 let key = self.columns(delay.identity.as_ref().unwrap_or(&delay.row));
-                self.add("delayed rows", delay.timers, key, self.columns(&delay.row), StorePlacement::Local);
+                let placement = delay.keyed.as_ref().map_or(StorePlacement::Local, |keyed| self.placement(keyed));
+                self.add("delayed rows", delay.timers, key, self.columns(&delay.row), placement);
             }
             Op::Join(join) => self.add_join(join),
             Op::TopN(top) => {
@@ -90,6 +91,7 @@ impl NodeStores<'_> {
             Op::First(first) => self.add_keyed("seen keys", &first.keyed, Vec::new()),
             Op::Materialize { keyed, row } => self.add_keyed("rows", keyed, self.columns(row)),
             Op::Prune(prune) => self.add_keyed("published keys", &prune.keyed, Vec::new()),
+            Op::Compare(compare) => self.add_keyed("published rows", &compare.keyed, Vec::new()),
             Op::Index(indexing) => self.add_index(indexing),
             // What a scan or a publisher has left to do is beside the checkpoint, and holds no columns.
             Op::Scan(_) | Op::Publish(_) => {}

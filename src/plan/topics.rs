@@ -8,6 +8,8 @@ use crate::state::Namespace;
 #[derive(Debug)]
 pub struct InternalTopics {
     pub prefix: String,
+    /// See [`Lineage::topic_suffix`](super::Lineage::topic_suffix).
+    suffix: String,
     /// One partition: the manifest, what each instance holds, and the assignments.
     pub control: Arc<str>,
     pub repartition: Arc<str>,
@@ -27,20 +29,21 @@ pub struct Changelog {
 }
 
 impl InternalTopics {
-    pub fn new(application: &str) -> Self {
+    pub fn new(application: &str, suffix: &str) -> Self {
         let prefix = format!("{application}-vs-");
-        let topic = format!("{prefix}checkpoints").into();
+        let topic = format!("{prefix}checkpoints{suffix}").into();
         Self {
             control: format!("{prefix}control").into(),
-            repartition: format!("{prefix}repartition").into(),
+            repartition: format!("{prefix}repartition{suffix}").into(),
             dead_letters: format!("{application}-dead-letters").into(),
             changelogs: vec![Changelog { topic, namespace: Namespace::CHECKPOINT, relation: None, is_expiring: false }],
             prefix,
+            suffix: suffix.to_owned(),
         }
     }
 
     pub fn changelog_name(&self, id: &str, is_expiring: bool) -> String {
-        format!("{}{id}{}-changelog", self.prefix, if is_expiring { ".expiring" } else { "" })
+        format!("{}{id}{}{}-changelog", self.prefix, self.suffix, if is_expiring { ".expiring" } else { "" })
     }
 
     pub fn add_changelog(&mut self, relation: RelationId, id: &str, is_expiring: bool) {

@@ -30,6 +30,9 @@ struct View {
     /// As in the topology.
     revision: u32,
     status: ViewStatus,
+    /// The one that is being built beside it.
+    next_revision: Option<u32>,
+    /// That of `next_revision`, if there is one.
     backfill: Option<Backfill>,
     /// The topics that had lost their first records before the view was built.
     missing_history: Vec<String>,
@@ -88,7 +91,7 @@ fn describe(columns: &[row::Column]) -> Vec<Column> {
 impl Views {
     pub fn of(instance: &Instance, are_tasks_running: bool) -> Self {
         let plan = &instance.plan;
-        let listed = plan.declared().filter(|(index, relation)| !plan.is_source(*index) || relation.table.is_some());
+        let listed = plan.served().filter(|(index, relation)| !plan.is_source(*index) || relation.table.is_some());
         let journals = plan.declared_sources().iter().filter(|source| source.kind == SourceKind::Journal);
         Self {
             views: listed.map(|(index, _)| View::of(instance, index, are_tasks_running)).collect(),
@@ -123,6 +126,7 @@ impl View {
             Some(_) => ViewStatus::Backfilling,
             None => ViewStatus::Running,
         };
+        let successor = instance.plan.find(&relation.name).filter(|&successor| successor != index);
         let key = relation.table.as_ref().and_then(|table| table.key.as_ref());
         Self {
             name: relation.name.clone(),
@@ -133,7 +137,8 @@ impl View {
             topic: relation.output.as_ref().map(|output| output.name.to_string()),
             revision: relation.revision,
             status,
-            backfill,
+            next_revision: successor.map(|successor| instance.plan.relations[successor].revision),
+            backfill: successor.map_or(backfill, |successor| instance.backfill(successor)),
             missing_history: instance.missing_history(index).into_iter().map(str::to_owned).collect(),
         }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::operator::StoredRows;
-use crate::plan::{Call, Function, Op, Plan, Table};
+use crate::plan::{Call, Function, Op, Plan, RelationId, Table};
 use crate::row::{Batch, ChangeList, RowPacker, Weight, copies_of};
 use crate::runtime::TableNews;
 use crate::state::{Result, StoreId};
@@ -25,6 +25,8 @@ pub struct Difference {
     news: TableNews,
     /// The keys that are still to be compared.
     range: Range<Vec<u8>>,
+    /// The table that `before` has, if a revision has replaced it.
+    replaced: Option<(Arc<Plan>, RelationId)>,
 }
 
 /// Whether a table's row follows from its one entry, and not from a group's elements too.
@@ -37,7 +39,12 @@ fn has_whole_entries(op: &Op) -> bool {
 
 impl Difference {
     pub fn new(before: Arc<Pin>, news: TableNews, range: Range<Vec<u8>>) -> Self {
-        Self { before, news, range }
+        Self { before, news, range, replaced: None }
+    }
+
+    /// The two tables must have the same columns and the same keys in their stores.
+    pub fn of_replaced(self, plan: Arc<Plan>, table: RelationId) -> Self {
+        Self { replaced: Some((plan, table)), ..self }
     }
 
     pub fn is_done(&self) -> bool {
@@ -45,31 +52,31 @@ impl Difference {
     }
 
     /// The next keys that can differ, and the key to go on from after them.
-    fn next_keys(&self, store: StoreId, op: &Op) -> Result<(Vec<Vec<u8>>, Vec<u8>)> {
+    fn next_keys(&self, stores: [StoreId; 2], op: &Op) -> Result<(Vec<Vec<u8>>, Vec<u8>)> {
         let Range { start, end } = &self.range;
         if let Some(changed) = self.news.changed.since_commit(self.before.checkpoint.sequence) {
             let mut rest = changed.range(self.range.clone()).cloned();
             let keys = rest.by_ref().take(CHUNK_ENTRIES).collect();
             return Ok((keys, rest.next().unwrap_or(end.clone())));
         }
-        let may_skip = has_whole_entries(op);
-        let mut cursors =
-            [&self.before, &self.news.pin].map(|pin| pin.snapshot().cursor(&store.key(start), &store.key(end)));
+        let may_skip = has_whole_entries(op) && self.replaced.is_none();
+        let sides = [(&self.before, stores[0]), (&self.news.pin, stores[1])];
+        let mut cursors = sides.map(|(pin, store)| pin.snapshot().cursor(&store.key(start), &store.key(end)));
         let mut keys = Vec::new();
         let mut passed = 0;
         loop {
             let entries = [cursors[0].entry()?, cursors[1].entry()?];
-            let Some(least) = entries.iter().flatten().map(|&(key, _)| key).min() else {
+            let entries = entries.map(|entry| entry.map(|(key, value)| (&key[size_of::<StoreId>()..], value)));
+            let Some(key) = entries.iter().flatten().map(|&(key, _)| key).min() else {
                 return Ok((keys, end.clone()));
             };
-            let key = &least[store.0.len()..];
             if keys.len() == CHUNK_ENTRIES || passed == MAX_PASSED {
                 return Ok((keys, key.to_vec()));
             }
             if !may_skip || entries[0] != entries[1] {
                 keys.push(key.to_vec());
             }
-            let has_least = entries.map(|entry| entry.is_some_and(|(key, _)| key == least));
+            let has_least = entries.map(|entry| entry.is_some_and(|(own, _)| own == key));
             for (cursor, _) in cursors.iter_mut().zip(has_least).filter(|(_, has_least)| *has_least) {
                 cursor.advance();
             }
@@ -82,20 +89,25 @@ impl Difference {
         let mut changes = ChangeList::default();
         let node = &plan.nodes[table.stored_by];
         let Some(keyed) = node.op.keyed().filter(|_| !self.is_done()) else { return Ok(changes) };
-        let expiry = node.expiries.iter().find(|expiry| expiry.store == keyed.store);
-        let watermark = self.news.pin.checkpoint.time(node).at;
+        let replaced = self.replaced.clone();
+        let replaced =
+            replaced.as_ref().and_then(|(plan, table)| Some((&**plan, plan.relations[*table].table.as_ref()?)));
+        let (old_plan, old_table) = replaced.unwrap_or((plan, table));
+        let old_node = &old_plan.nodes[old_table.stored_by];
+        let old_store = old_node.op.keyed().map_or(keyed.store, |keyed| keyed.store);
+        let expiry = old_node.expiries.iter().find(|expiry| expiry.store == old_store);
+        let watermark = if replaced.is_some() { &self.before } else { &self.news.pin }.checkpoint.time(old_node).at;
         let [old, new] = [&self.before, &self.news.pin].map(|pin| pin.snapshot());
-        let mut old_rows = StoredRows::new(plan, table);
+        let mut old_rows = StoredRows::new(old_plan, old_table);
         let mut new_rows = StoredRows::new(plan, table);
-        let (keys, next) = self.next_keys(keyed.store, &node.op)?;
+        let (keys, next) = self.next_keys([old_store, keyed.store], &node.op)?;
         self.range.start = next;
         for (tag, key) in keys.iter().enumerate() {
-            let store_key = keyed.store.key(key);
-            let new_value = new.get(&store_key)?;
+            let new_value = new.get(&keyed.store.key(key))?;
             // Expiry retracts nothing.
             let has_expired =
                 |value: &Vec<u8>| new_value.is_none() && expiry.is_some_and(|it| Some(it.of(key, value)) <= watermark);
-            if let Some(value) = old.get(&store_key)?.filter(|value| !has_expired(value)) {
+            if let Some(value) = old.get(&old_store.key(key))?.filter(|value| !has_expired(value)) {
                 old_rows.push(tag, key, &value, old)?;
             }
             if let Some(value) = &new_value {

@@ -17,14 +17,18 @@ use crate::format::RowWriter;
 use crate::operator::evaluate;
 use crate::plan::{Plan, Relation, RelationId};
 use crate::row::{ChangeList, Chunk, Origin, PackedRows, RowChange};
-use crate::runtime::{FollowerQueue, Instance, News};
+use crate::runtime::{FollowerQueue, Instance, News, TableNews};
 use crate::sql::RowFilter;
 use crate::state;
+use crate::task::Pin;
 
 /// Small, since each follower that does not read holds a few.
 const PAGE: PageSize = PageSize { rows: 256, bytes: 32 << 10 };
 /// How soon a quiet subscription notices that its client, or one of its tasks, has gone.
 const POLL_TIMEOUT: Duration = Duration::from_millis(250);
+/// How long it waits for its tasks to run in the next epoch.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(30);
+const HANDOVER_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoticeKind {
@@ -80,17 +84,76 @@ impl Follow {
     /// the subscription has begun.
     pub fn run(
         &self,
-        instance: &Instance,
+        instance: &Arc<Instance>,
         scope: &Scope,
         mut deliver: impl FnMut(Vec<Notice>) -> bool,
     ) -> Result<(), QueryError> {
-        let stores = Stores::find(instance, self.locate(&instance.plan)?, scope)?;
-        let mut subscription = Subscription::begin(self, stores)?;
-        let mut notices = Vec::new();
-        while deliver(notices) {
-            notices = subscription.next(POLL_TIMEOUT)?;
+        let subscription = Subscription::begin(self, Stores::find(instance, self.locate(&instance.plan)?, scope)?)?;
+        let mut next = subscription.deliver_all(&mut deliver)?;
+        while let Some(handover) = next {
+            let successor = handover.successor.clone();
+            let deadline = successor.clock.uptime() + HANDOVER_TIMEOUT;
+            let subscription = loop {
+                match handover.resume(self, &successor) {
+                    Err(error) if error.is_transient() && successor.clock.uptime() < deadline => {}
+                    outcome => break outcome?,
+                }
+                if !deliver(Vec::new()) {
+                    return Ok(());
+                }
+                std::thread::sleep(HANDOVER_PAUSE);
+            };
+            drop(handover);
+            next = subscription.deliver_all(&mut deliver)?;
         }
         Ok(())
+    }
+}
+
+/// Where a subscription has come to, when its instance goes on in another epoch.
+pub struct Handover {
+    pub successor: Arc<Instance>,
+    plan: Arc<Plan>,
+    relation: RelationId,
+    /// Each with its last commit.
+    tasks: Vec<(u32, u64)>,
+    /// For a table: what the client has of each task.
+    pins: Vec<Arc<Pin>>,
+    queue: Arc<FollowerQueue>,
+}
+
+impl Handover {
+    /// A table's client gets the difference between what it has and what the view has now.
+    pub fn resume<'a>(&self, follow: &Follow, successor: &'a Instance) -> Result<Subscription<'a>, QueryError> {
+        let ended = |reason: &str| QueryError::Invalid(format!("{reason}; subscribe again"));
+        let relation = self.plan.continuation(self.relation, &successor.plan);
+        let relation =
+            relation.ok_or_else(|| ended("the view has been removed, or has other columns or another key now"))?;
+        let scope = Scope { tasks: self.tasks.iter().map(|&(task, _)| (task, 0)).collect(), ..Scope::default() };
+        let has_moved = successor.plan.lineage.topic_suffix != self.plan.lineage.topic_suffix;
+        if has_moved {
+            return Err(ended("the state has moved to more tasks"));
+        }
+        let stores = Stores::find(successor, relation, &scope)?;
+        let [old, new] = [&self.plan.relations[self.relation], &successor.plan.relations[relation]];
+        if new.table.is_none() {
+            let has_missed =
+                |&(task, last): &(u32, u64)| successor.replicas[task as usize].status().owned_since != last;
+            if self.tasks.iter().any(has_missed) {
+                return Err(ended("another instance has had a task meanwhile"));
+            }
+            return Ok(Subscription::with_queue(follow, stores, self.queue.clone())?.after_listing());
+        }
+        let mut subscription = Subscription::begin(follow, stores)?.after_listing();
+        for (place, ((task, pin), before)) in subscription.stores.pins().zip(&self.pins).enumerate() {
+            let news = TableNews::of_any_keys(task, pin.clone());
+            let mut difference = Difference::new(before.clone(), news, subscription.range.clone());
+            if old.id != new.id {
+                difference = difference.of_replaced(self.plan.clone(), self.relation);
+            }
+            subscription.differences.push_back((place, difference));
+        }
+        Ok(subscription)
     }
 }
 
@@ -104,17 +167,21 @@ pub struct Subscription<'a> {
     listing: Option<Read>,
     /// The keys that the filter can match.
     range: Range<Vec<u8>>,
-    /// The one being given, with its place among the stores.
-    difference: Option<(usize, Difference)>,
+    /// Those that are being given, each with its place among the stores.
+    differences: VecDeque<(usize, Difference)>,
     /// What is still to be given of the last chunk, each with its number of copies.
     unsent: VecDeque<(Notice, u64)>,
 }
 
 impl<'a> Subscription<'a> {
-    pub fn begin(follow: &Follow, mut stores: Stores<'a>) -> Result<Self, QueryError> {
+    pub fn begin(follow: &Follow, stores: Stores<'a>) -> Result<Self, QueryError> {
+        let queue = FollowerQueue::new(stores.instance.settings.follower_budget());
+        Self::with_queue(follow, stores, queue)
+    }
+
+    fn with_queue(follow: &Follow, mut stores: Stores<'a>, queue: Arc<FollowerQueue>) -> Result<Self, QueryError> {
         let (_, relation) = find_view(&stores.instance.plan, &follow.view)?;
         let filter = compile_filter(follow.filter.as_ref(), relation)?;
-        let queue = FollowerQueue::new(stores.instance.settings.follower_budget());
         let read = Read {
             view: follow.view.clone(),
             filter: follow.filter.clone(),
@@ -135,9 +202,42 @@ impl<'a> Subscription<'a> {
             writer: RowWriter::new(&relation.columns),
             listing: Some(read),
             range,
-            difference: None,
+            differences: VecDeque::new(),
             unsent: VecDeque::new(),
         })
+    }
+
+    fn after_listing(mut self) -> Self {
+        self.listing = None;
+        self
+    }
+
+    /// Until the client has gone, or the instance has a successor.
+    fn deliver_all(mut self, deliver: &mut impl FnMut(Vec<Notice>) -> bool) -> Result<Option<Handover>, QueryError> {
+        let mut notices = Vec::new();
+        while deliver(notices) {
+            if let Some(handover) = self.handover()? {
+                return Ok(Some(handover));
+            }
+            notices = self.next(POLL_TIMEOUT)?;
+        }
+        Ok(None)
+    }
+
+    /// `None` unless the instance has a successor, and the client has whole states of all its tasks.
+    pub fn handover(&self) -> Result<Option<Handover>, QueryError> {
+        let instance = self.stores.instance;
+        let is_between_states = self.listing.is_none() && self.differences.is_empty() && self.unsent.is_empty();
+        let Some(successor) = instance.successor.get().filter(|_| is_between_states) else { return Ok(None) };
+        self.stores.confirm()?;
+        Ok(Some(Handover {
+            successor: successor.upgrade().ok_or_else(|| QueryError::unavailable("the topology has changed"))?,
+            plan: instance.plan.clone(),
+            relation: self.stores.relation(),
+            tasks: self.stores.tasks().map(|task| (task, instance.replicas[task as usize].status().sequence)).collect(),
+            pins: self.stores.pins().map(|(_, pin)| pin.clone()).collect(),
+            queue: self.queue.clone(),
+        }))
     }
 
     /// Waits up to `timeout` for the next notices.
@@ -164,12 +264,14 @@ impl<'a> Subscription<'a> {
 
     /// `None` if nothing has come within `timeout`.
     fn next_chunks(&mut self, timeout: Duration) -> Result<Option<Vec<Chunk>>, QueryError> {
-        if let Some((place, mut difference)) = self.difference.take()
+        if let Some((place, mut difference)) = self.differences.pop_front()
             && let Some(table) = &self.relation.table
             && !self.queue.has_overflowed()
         {
             let changes = difference.next(&self.stores.instance.plan, table);
-            self.difference = (!difference.is_done()).then_some((place, difference));
+            if !difference.is_done() {
+                self.differences.push_front((place, difference));
+            }
             return Ok(Some(changes.map_err(|error| self.stores.record_failure(place, error))?.into_chunks()));
         }
         let news = self.queue.next(timeout).map_err(|_| {
@@ -180,8 +282,8 @@ impl<'a> Subscription<'a> {
             News::Rows(chunk) => vec![chunk],
             News::Table(news) => {
                 let advanced = self.stores.advance(news.task, news.pin.clone());
-                self.difference =
-                    advanced.map(|(place, before)| (place, Difference::new(before, news, self.range.clone())));
+                self.differences
+                    .extend(advanced.map(|(place, before)| (place, Difference::new(before, news, self.range.clone()))));
                 Vec::new()
             }
         }))

@@ -48,13 +48,21 @@ enum Phase {
 /// What every task must be at for a read of the relation to be no older than `as_of`. `None` until the instance has
 /// heard of those commits, and of the round that has their appends.
 pub fn least_state(as_of: &AsOf, instance: &Instance, relation: RelationId) -> Result<Option<AsOf>, QueryError> {
+    let (epoch, _) = as_of.round;
+    if epoch > instance.plan.epoch && instance.plan.settlement().is_some() {
+        return Ok(None);
+    }
     if as_of.commits.keys().any(|&task| task >= instance.tasks()) {
         return Err(QueryError::Invalid("`at_least` is not from an answer of this application".to_owned()));
     }
     let awaits_release = as_of.has_deferred && !instance.plan.is_local(relation);
     let mut least = as_of.clone();
+    // Every state of a later epoch is newer, though after a move its commits count on from an earlier one.
+    if epoch < instance.plan.epoch && !awaits_release {
+        least.commits.clear();
+    }
     for (task, known) in (0u32..).zip(instance.cluster.checkpoints().iter()) {
-        if let Some(&seen) = as_of.commits.get(&task) {
+        if let Some(&seen) = least.commits.get(&task) {
             let has_reached =
                 |known: &&Arc<Checkpoint>| seen <= if awaits_release { known.drained } else { known.sequence };
             let Some(known) = known.as_ref().filter(has_reached) else { return Ok(None) };
@@ -126,9 +134,11 @@ impl Wait {
             let checkpoint = &checkpoints[instance.task_of(target.partition) as usize];
             checkpoint.position(&plan.relations[target.source].id, target.partition) >= Some(target.position)
         };
+        // The instance's successor ends such a wait.
+        let has_next_step = self.relation.is_none() && instance.has_rounds() && plan.settlement().is_some();
         let is_backfilled = |checkpoint: &Arc<Checkpoint>| match self.relation {
             Some(_) => checkpoint.backfilled_epoch >= self.epoch,
-            None => checkpoint.backfilled_epoch >= plan.epoch && checkpoint.scans.is_empty(),
+            None => checkpoint.backfilled_epoch >= plan.epoch && checkpoint.scans.is_empty() && !has_next_step,
         };
         if let Phase::Input(propagation) = &mut self.phase
             && self.targets.iter().flatten().all(is_read)

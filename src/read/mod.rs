@@ -26,6 +26,7 @@ pub mod service;
 pub mod sql;
 mod status;
 mod stores;
+mod usage;
 
 pub use append::{AppendBody, AppendRequest, MAX_APPEND_BYTES};
 pub use as_of::AsOf;
@@ -49,6 +50,7 @@ pub use status::{Status, TaskStatus};
 pub use stores::Scope;
 #[cfg(test)]
 pub use stores::Stores;
+pub use usage::{DiskUsage, Usage};
 
 use std::ops::Range;
 
@@ -113,6 +115,8 @@ pub enum QueryError {
     /// Worth trying again once the task has shown a round.
     #[error("task {0} cannot show the round that this read needs yet; /v1/status says what the round waits for")]
     Unshown(u32),
+    #[error("`{0}` is backfilling; /v1/views shows its progress")]
+    Backfilling(String),
     /// Worth beginning again.
     #[error("the round that the instances agreed on is no longer kept")]
     Superseded,
@@ -135,7 +139,10 @@ impl QueryError {
 
     /// Whether the same read may succeed a moment later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Unconfirmed(_) | Self::Unshown(_) | Self::Superseded)
+        matches!(
+            self,
+            Self::Unavailable(_) | Self::Unconfirmed(_) | Self::Unshown(_) | Self::Backfilling(_) | Self::Superseded
+        )
     }
 }
 
@@ -152,8 +159,8 @@ impl From<Failure> for QueryError {
 }
 
 fn find_view<'a>(plan: &'a Plan, name: &str) -> Result<(RelationId, &'a Relation), QueryError> {
-    let Some(index) = plan.find(name) else {
-        let names = plan.declared().map(|(_, relation)| &relation.name);
+    let Some(index) = plan.find_served(name) else {
+        let names = plan.served().map(|(_, relation)| &relation.name);
         return Err(QueryError::NotFound(format!("there is no view `{name}`; {}", did_you_mean(name, names))));
     };
     Ok((index, &plan.relations[index]))

@@ -8,6 +8,7 @@ use serde::de::value::{Error as NameError, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 use super::Grant;
+use crate::plan::Settlement;
 use crate::runtime::{Instance, MemberAssignment, PartitionStatus, Role, RoundStatus, TaskReplica};
 use crate::task::Outstanding;
 
@@ -47,6 +48,17 @@ struct TopologyStatus {
     epoch: u32,
     /// False while the instance still runs the previous topology, in a rolling upgrade.
     is_own: bool,
+    /// What follows when the backfills have ended.
+    #[schemars(extend("enum" = ["switch", "drop_copies", "move", null]))]
+    next_step: Option<&'static str>,
+}
+
+fn name_of(settlement: Settlement) -> &'static str {
+    match settlement {
+        Settlement::Switch => "switch",
+        Settlement::DropCopies => "drop_copies",
+        Settlement::Move(_) => "move",
+    }
 }
 
 /// What reads and published tables show.
@@ -158,7 +170,11 @@ impl Status {
             instance: instance.id().to_owned(),
             state,
             reason,
-            topology: TopologyStatus { epoch: instance.plan.epoch, is_own: instance.runs_own_topology() },
+            topology: TopologyStatus {
+                epoch: instance.plan.epoch,
+                is_own: instance.runs_own_topology(),
+                next_step: instance.plan.settlement().map(name_of),
+            },
             lag: partitions.iter().map(|status| status.lag).sum(),
             round: instance.cluster.round_status().into(),
             members: instance.cluster.members().into_iter().map(member).collect(),

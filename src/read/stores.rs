@@ -24,6 +24,9 @@ pub struct Scope {
     /// Whether only those very sequences will do, since the instances have agreed on them.
     #[serde(default)]
     pub is_exact: bool,
+    /// That of the instance that asks. In another, a task can have other keys, and a view another meaning.
+    #[serde(default)]
+    pub epoch: Option<u32>,
 }
 
 pub struct Stores<'a> {
@@ -207,6 +210,14 @@ impl<'a> Stores<'a> {
         self.confirm()
     }
 
+    pub fn tasks(&self) -> impl Iterator<Item = u32> {
+        self.tasks.iter().map(|&(task, _)| task)
+    }
+
+    pub fn relation(&self) -> RelationId {
+        self.relation
+    }
+
     /// Moves a task on to a later pin. Gives its place among the stores, and the pin that it had.
     pub fn advance(&mut self, task: u32, pin: Arc<Pin>) -> Option<(usize, Arc<Pin>)> {
         let place = self.tasks.iter().position(|&(own, _)| own == task)?;
@@ -233,5 +244,5 @@ impl<'a> Stores<'a> {
 }
 
 pub fn backfilling(relation: &Relation) -> QueryError {
-    QueryError::Unavailable(format!("`{}` is backfilling; /v1/views shows its progress", relation.name))
+    QueryError::Backfilling(relation.name.clone())
 }

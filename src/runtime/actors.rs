@@ -12,6 +12,7 @@ use super::cluster::local_tasks::LocalTasks;
 use super::cluster::reporter::Reporter;
 use super::cluster::worker_assignments::WorkerAssignment;
 use super::maintenance::expiry::ExpiryCleaner;
+use super::maintenance::leftovers::Leftovers;
 use super::maintenance::monitor::Monitor;
 use super::maintenance::stores::StoreMaintainer;
 use super::step::{COORDINATOR, HELPERS};
@@ -88,8 +89,8 @@ fn coordinator(instance: &Instance) -> Coordinator {
     Coordinator::new(parts, control, DiskRecovery::new(clock.clone(), replicas.clone(), health.clone()))
 }
 
-fn store_maintainer(instance: &Instance) -> StoreMaintainer {
-    let Instance { plan, broker, clock, replicas, cluster, lifecycle, .. } = instance;
+fn store_maintainer(instance: &Arc<Instance>) -> StoreMaintainer {
+    let Instance { plan, broker, clock, replicas, cluster, lifecycle, .. } = &**instance;
     StoreMaintainer::new(
         plan.clone(),
         broker.clone(),
@@ -97,6 +98,7 @@ fn store_maintainer(instance: &Instance) -> StoreMaintainer {
         replicas.clone(),
         cluster.clone(),
         lifecycle.clone(),
+        Leftovers::new(instance.clone()),
     )
 }
 
@@ -114,6 +116,7 @@ fn worker(instance: Arc<Instance>, thread: usize) -> Worker {
     let pacing = Pacing::new(instance.settings.pending_budget());
     let connector = Connector {
         transactional_id: transactional_id(&instance.plan.topics, instance.id(), thread),
+        plan: instance.plan.clone(),
         manifest: instance.manifest.clone(),
         broker: instance.broker.clone(),
         topics: instance.topics.clone(),
@@ -180,6 +183,7 @@ fn task_starter(instance: &Instance, connection: &Connection) -> TaskStarter {
             partitioner: instance.partitioner.clone(),
             topics: connection.topic_settings.clone(),
             accept_data_loss: instance.settings.accept_data_loss,
+            destination: instance.destination.clone(),
             keeps_to_format_1: !instance.has_rounds(),
         },
         broker: instance.broker.clone(),

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::plan::RelationId;
+use crate::plan::{Plan, RelationId};
 use crate::row::Chunk;
 use crate::task::Pin;
 
@@ -30,6 +30,12 @@ pub struct TableNews {
     pub task: u32,
     pub pin: Arc<Pin>,
     pub changed: Arc<ChangedKeys>,
+}
+
+impl TableNews {
+    pub fn of_any_keys(task: u32, pin: Arc<Pin>) -> Self {
+        Self { changed: Arc::new(ChangedKeys::after(pin.checkpoint.sequence)), task, pin }
+    }
 }
 
 /// The keys of a table's store that some commits have written.
@@ -147,8 +153,7 @@ impl FollowerQueue {
 
     /// Tells a new follower of a state that it has missed.
     pub fn catch_up(&self, task: u32, pin: Arc<Pin>) {
-        let changed = Arc::new(ChangedKeys::after(pin.checkpoint.sequence));
-        self.push(&[News::Table(TableNews { task, pin, changed })]);
+        self.push(&[News::Table(TableNews::of_any_keys(task, pin))]);
     }
 
     pub fn has_overflowed(&self) -> bool {
@@ -199,7 +204,14 @@ impl Followers {
         self.remove_ended();
         let followed = self.0.entry(relation).or_default();
         followed.is_local_table = is_local_table;
+        followed.queues.retain(|known| known.as_ptr() != Arc::as_ptr(queue));
         followed.queues.push(Arc::downgrade(queue));
+    }
+
+    /// For the next epoch. A stream keeps no rows, so its followers must be there from the first commit.
+    pub fn take_streams(&mut self, plan: &Plan, next_plan: &Plan) -> Self {
+        let streams = self.0.extract_if(.., |_, followed| followed.is_local_table.is_none());
+        Self(streams.filter_map(|(stream, followed)| Some((plan.continuation(stream, next_plan)?, followed))).collect())
     }
 
     fn remove_ended(&mut self) {

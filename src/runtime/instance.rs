@@ -1,9 +1,10 @@
 //! Builds an instance's parts, and answers for them to readers and commands. An actor gets only the parts that it uses.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use typed_index_collections::TiVec;
 
@@ -25,9 +26,10 @@ use super::waker::Waker;
 use super::{Clock, PartitionStatus, Role, Settings, lease, sources};
 use crate::broker::{Broker, Partition};
 use crate::exchange::Partitioner;
-use crate::plan::{Plan, RelationId};
+use crate::plan::{Plan, RelationId, Settlement};
+use crate::sql;
 use crate::state::{StateDirectory, Storage};
-use crate::task::{Append, Backfill, Failure, Outcome};
+use crate::task::{Append, Backfill, Destination, Failure, Halt, Outcome};
 
 pub struct Instance {
     /// What the manifest says to run.
@@ -46,6 +48,14 @@ pub struct Instance {
     pub cluster: Arc<ClusterState>,
     pub lifecycle: Arc<Lifecycle>,
     pub health: Arc<Health>,
+    /// The same instance before a settlement. It answers reads until every task has started again.
+    pub predecessor: Mutex<Option<Arc<Self>>>,
+    pub successor: OnceLock<Weak<Self>>,
+    /// It has no more than there are tasks.
+    wanted_threads: usize,
+    is_own: bool,
+    has_settlement: bool,
+    pub(super) destination: Option<Arc<Destination>>,
     pub(super) waker: Arc<Waker>,
     pub(super) workers: Arc<WorkerAssignments>,
     pub(super) topics: Arc<TopicState>,
@@ -62,61 +72,88 @@ struct LocalState {
     metrics: Option<Arc<Metrics>>,
 }
 
-impl Instance {
-    pub fn new(
-        deployment: Deployment,
-        mut settings: Settings,
-        directory: StateDirectory,
-        broker: Arc<dyn Broker>,
-        clock: Arc<dyn Clock>,
-    ) -> Result<Arc<Self>, Failure> {
-        let Deployment { plan, manifest, .. } = &deployment;
-        settings.threads = settings.threads.clamp(1, manifest.tasks as usize);
+impl LocalState {
+    fn open(
+        Deployment { plan, manifest, .. }: &Deployment,
+        settings: &Settings,
+        directory: Arc<StateDirectory>,
+    ) -> Result<Self, Failure> {
         let (root, others) = directory.incarnation(&manifest.incarnation(plan));
-        for other in others {
+        for other in others.iter().filter(|other| manifest.obsolete_incarnations().all(|id| !other.ends_with(id))) {
             tracing::warn!(
                 "{} holds state whose topics no longer exist; it is not used, and can be deleted",
                 other.display()
             );
         }
         let storage = Arc::new(Storage::new(root, settings.storage_budget(), manifest.tasks)?);
-        let replicas = (0..manifest.tasks).map(TaskReplica::new).collect();
-        let local = LocalState { directory: Arc::new(directory), storage, replicas, metrics: None };
-        Ok(Self::assemble(deployment, Arc::new(settings), local, broker, clock))
+        Ok(Self { directory, storage, replicas: (0..manifest.tasks).map(TaskReplica::new).collect(), metrics: None })
+    }
+}
+
+fn destination(plan: &Plan, manifest: &Manifest) -> Result<Option<Arc<Destination>>, Failure> {
+    let Some(Settlement::Move(tasks)) = plan.settlement() else { return Ok(None) };
+    let plan = sql::settled(plan).map_err(Failure::Fatal)?;
+    Ok(Some(Arc::new(Destination { partitioner: Partitioner { tasks, ..manifest.partitioner(&plan) }, plan })))
+}
+
+impl Instance {
+    pub fn new(
+        deployment: Deployment,
+        settings: Settings,
+        directory: StateDirectory,
+        broker: Arc<dyn Broker>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Arc<Self>, Failure> {
+        let local = LocalState::open(&deployment, &settings, Arc::new(directory))?;
+        Self::assemble(deployment, settings, local, broker, clock)
     }
 
-    /// The same instance in a later epoch, once its actors have finished. Its stores stay open.
-    pub fn successor(&self, deployment: Deployment) -> Result<Arc<Self>, Failure> {
-        if deployment.manifest.incarnation(&deployment.plan) != self.manifest.incarnation(&self.plan) {
+    /// The same instance in a later epoch, once its actors have finished. Its stores stay open, unless the state has moved.
+    pub fn successor(self: &Arc<Self>, deployment: Deployment) -> Result<Arc<Self>, Failure> {
+        let Deployment { plan, manifest, .. } = &deployment;
+        let mut local = if manifest.incarnation(plan) == self.manifest.incarnation(&self.plan) {
+            let replicas = self.replicas.iter().map(|replica| replica.successor(&self.plan, plan)).collect();
+            LocalState { directory: self.directory.clone(), storage: self.storage.clone(), replicas, metrics: None }
+        } else if manifest.tasks > self.tasks() && plan.epoch > self.plan.epoch {
+            LocalState::open(&deployment, &self.settings, self.directory.clone())?
+        } else {
             return Err(Failure::Fatal("the application was reset while it was changing its topology".to_owned()));
-        }
-        let local = LocalState {
-            directory: self.directory.clone(),
-            storage: self.storage.clone(),
-            replicas: self.replicas.iter().map(TaskReplica::successor).collect(),
-            metrics: Some(self.metrics.clone()),
         };
-        let successor =
-            Self::assemble(deployment, self.settings.clone(), local, self.broker.clone(), self.clock.clone());
+        local.metrics = Some(self.metrics.clone());
+        let has_halted = self.cluster.checkpoints().iter().flatten().any(|known| known.halt > Halt::None);
+        let is_settlement = has_halted && plan.definition == self.plan.definition;
+        let settings = Settings { threads: self.wanted_threads, ..(*self.settings).clone() };
+        let successor = Self::assemble(deployment, settings, local, self.broker.clone(), self.clock.clone())?;
         if self.health.has_worked() {
             successor.health.note_commit();
         }
+        *self.predecessor.lock() = None;
+        *successor.predecessor.lock() = is_settlement.then(|| self.clone());
+        _ = self.successor.set(Arc::downgrade(&successor));
         Ok(successor)
     }
 
     fn assemble(
         Deployment { plan, own, manifest, topic_settings }: Deployment,
-        settings: Arc<Settings>,
+        settings: Settings,
         LocalState { directory, storage, replicas, metrics }: LocalState,
         broker: Arc<dyn Broker>,
         clock: Arc<dyn Clock>,
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>, Failure> {
+        let wanted_threads = settings.threads;
+        let settings = Arc::new(Settings { threads: wanted_threads.clamp(1, manifest.tasks as usize), ..settings });
         let partitioner = manifest.partitioner(&plan);
         let waker = Arc::new(Waker::default());
         let health = Arc::new(Health::new(clock.uptime()));
         let cluster = Arc::new(ClusterState::new(&plan, manifest.tasks, clock.clone(), waker.clone()));
         let source_warnings = plan.declared_sources().iter().zip(&plan.relations).map(SourceWarnings::new).collect();
-        Arc::new(Self {
+        Ok(Arc::new(Self {
+            destination: destination(&plan, &manifest)?,
+            predecessor: Mutex::default(),
+            successor: OnceLock::new(),
+            wanted_threads,
+            is_own: own.definition == plan.definition,
+            has_settlement: plan.settlement().is_some(),
             metrics: Arc::new(metrics.map_or_else(|| Metrics::new(&plan), |earlier| earlier.continued(&plan))),
             replicas: Arc::new(Replicas::new(replicas, partitioner.clone(), storage.clone())),
             lifecycle: Arc::new(Lifecycle::new(clock.clone(), waker.clone(), health.clone(), cluster.clone())),
@@ -136,7 +173,7 @@ impl Instance {
             cluster,
             health,
             waker,
-        })
+        }))
     }
 
     pub fn id(&self) -> &str {
@@ -170,7 +207,12 @@ impl Instance {
     }
 
     pub fn runs_own_topology(&self) -> bool {
-        self.own.definition == self.plan.definition
+        self.is_own
+    }
+
+    /// Whether an epoch may begin at any moment.
+    pub fn may_change_topology(&self) -> bool {
+        self.has_settlement || !self.is_own || self.lifecycle.is_stopping()
     }
 
     /// `None` if the relation has no backfill under way.
@@ -188,11 +230,21 @@ impl Instance {
             let status = replica.status();
             status.role == Role::Active && !status.is_current
         };
-        let has_withdrawn = self.health.has(&Subject::Disk);
-        !self.lifecycle.is_stopping()
-            && !has_withdrawn
-            && self.cluster.assignment().is_some()
-            && !self.replicas.iter().any(is_waiting)
+        !self.has_withdrawn() && self.cluster.assignment().is_some() && !self.replicas.iter().any(is_waiting)
+    }
+
+    /// Whether it is stopping for good.
+    pub fn is_leaving(&self) -> bool {
+        self.lifecycle.is_stopping() && self.lifecycle.succession().is_none()
+    }
+
+    pub fn has_withdrawn(&self) -> bool {
+        self.is_leaving() || self.health.has(&Subject::Disk)
+    }
+
+    /// Whether it is between two assignments.
+    pub fn is_rebalancing(&self) -> bool {
+        self.lifecycle.is_stopping() || self.health.has(&Subject::Group)
     }
 
     pub fn partitions(&self) -> Vec<PartitionStatus> {
@@ -209,6 +261,11 @@ impl Instance {
 
     pub fn submit(&self, append: Append) -> Result<oneshot::Receiver<Outcome>, String> {
         let replica = self.replicas.of_partition(append.partition);
+        let has_halted =
+            self.cluster.checkpoints()[replica.task as usize].as_ref().is_some_and(|it| it.halt > Halt::None);
+        if has_halted || self.lifecycle.is_stopping() {
+            return Err("the instance is stopping, or changing its topology".to_owned());
+        }
         submit(append, replica, self.settings.pending_budget(), &self.waker)
     }
 

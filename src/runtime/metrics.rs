@@ -80,7 +80,7 @@ impl Metrics {
                 IntCounterVec::new(options("appends_total", "Appends answered, retries too."), &["source", "result"]),
             ),
             names: plan.relations.iter().map(|relation| relation.name.clone()).collect(),
-            declared: plan.declared().map(|(index, _)| index).collect(),
+            declared: plan.relations.keys().filter(|&index| plan.relations[index].is_named()).collect(),
             records_in: counters("records_in_total", "source", "Source records read and committed."),
             skipped: counters("records_skipped_total", "source", "Records of a stream that had a null value."),
             records_out: counters("records_out_total", "view", "Records committed to a view's topic."),

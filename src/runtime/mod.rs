@@ -51,6 +51,7 @@ pub use cluster::assignor::assign;
 pub use cluster::state::RoundStatus;
 pub use deploy::history::losses_of_reset;
 pub use deploy::manifest::Manifest;
+pub use deploy::topics::bounds_of;
 pub use deploy::{
     Accepted, Agreement, DeployRequest, Deployment, ManifestLog, Prepared, Preview, prepare, prepare_or_wait, preview,
 };

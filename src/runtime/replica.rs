@@ -94,10 +94,16 @@ impl TaskReplica {
         }
     }
 
-    /// Takes the store along.
-    pub(super) fn successor(&self) -> Self {
+    /// Takes the store along, and the followers of streams.
+    pub(super) fn successor(&self, plan: &Plan, next_plan: &Plan) -> Self {
         let status = Status { corruption: self.status().corruption, ..Status::default() };
-        Self { store: Mutex::new(self.store.lock().take()), status: Mutex::new(status), ..Self::new(self.task) }
+        let followers = Mutex::new(self.followers.lock().take_streams(plan, next_plan));
+        Self {
+            store: Mutex::new(self.store.lock().take()),
+            status: Mutex::new(status),
+            followers,
+            ..Self::new(self.task)
+        }
     }
 
     pub fn status(&self) -> Status {

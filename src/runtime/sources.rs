@@ -69,8 +69,12 @@ pub fn missing_history<'a>(
 ) -> BTreeSet<&'a str> {
     let checkpoints = cluster.checkpoints();
     let has_gap = |&source: &RelationId| {
-        let mut all = checkpoints.iter().flatten().filter_map(|at| at.sources.get(&plan.relations[source].id));
-        all.any(|progress| progress.has_gap)
+        // A copy that has been dropped was of its reader's epoch.
+        let epochs = plan.upstream_of(relation).map(|input| plan.relations[input].epoch);
+        let ids = epochs.map(|epoch| plan.lineage.state_id(&plan.relations[source].name, epoch));
+        let has_gap_in =
+            |id: String| checkpoints.iter().flatten().any(|at| at.sources.get(&id).is_some_and(|it| it.has_gap));
+        ids.collect::<BTreeSet<_>>().into_iter().any(has_gap_in)
     };
     let with_gaps = plan.sources_of(relation).into_iter().filter(has_gap).map(|source| &plan.sources[source].topic);
     let build = manifest.lineage.builds.get(&plan.relations[relation].name.to_lowercase());

@@ -28,14 +28,14 @@ pub use limits::with_value_bytes;
 pub use problem::Problem;
 pub use row_filter::{Comparison, RowFilter};
 
-use self::compile::relations::Relations;
+use self::compile::relations::{Relations, Version};
 use self::compile::whole_plan;
 use self::syntax::parse;
 use self::syntax::parse::Parsed;
-use crate::plan::{Definition, Lineage, Plan};
+use crate::plan::{Definition, Lineage, Plan, RelationRole};
 use crate::row::find_name;
 use crate::topology;
-use crate::topology::{Diagnostics, Scalar, Topology, View};
+use crate::topology::{Diagnostics, Topology, View};
 
 /// Planning recurses over expressions and subqueries, whose depth is limited to fit in this.
 pub const STACK_BYTES: usize = 64 << 20;
@@ -64,6 +64,12 @@ pub fn recompile(definition: &Definition, lineage: &Lineage, like: &Plan) -> Res
     }
 }
 
+/// The plan of the epoch after a running plan's [`Settlement`](crate::plan::Settlement).
+pub fn settled(plan: &Plan) -> Result<Plan, String> {
+    let fresh = recompile(&plan.definition, &Lineage::default(), plan)?;
+    recompile(&plan.definition, &plan.settled_lineage(&fresh), plan)
+}
+
 /// As much of a topology as compiles.
 pub struct PartialPlan {
     pub plan: Plan,
@@ -90,8 +96,8 @@ pub fn recompile_partly(
         let (plan, added) = lower(&topology, text, lineage, streams_of(like), &mut diagnostics);
         let mut failed = Vec::from_iter(topology.views.iter().map(|view| view.name.clone()));
         failed.retain(|name| added.iter().all(|view| view.name != *name));
-        if let Err(views) = &plan {
-            failed.extend(views.iter().map(|view| view.name.clone()));
+        if let Err(names) = &plan {
+            failed.extend(names.iter().filter(|name| !left_out.contains(name)).cloned());
         }
         if failed.is_empty() {
             let plan = plan.map_err(|_| diagnostics.render("the running topology", text, false))?;
@@ -105,70 +111,56 @@ fn streams_of(plan: &Plan) -> Streams {
     if plan.captures_streams { Streams::Captured } else { Streams::AsDeclared }
 }
 
-/// Gives the plan, or the views whose expressions cannot run; and the views that were added, in that order.
+/// The last topology, with all its sources and only the outgoing views.
+fn outgoing_topology(lineage: &Lineage, diagnostics: &mut Diagnostics) -> Option<Topology> {
+    let outgoing = lineage.outgoing.as_ref()?;
+    let Definition { text, variables } = &outgoing.definition;
+    let mut topology = topology::read(text, &|name| variables.get(name).cloned(), diagnostics);
+    topology.views.retain(|view| outgoing.builds.contains_key(&view.name.to_lowercase()));
+    Some(topology)
+}
+
+/// Gives the plan, or the names of the views whose expressions cannot run; and the views that were added, in that order.
 fn lower<'a>(
     topology: &'a Topology,
     file: &str,
-    lineage: &'a Lineage,
+    lineage: &Lineage,
     streams: Streams,
     diagnostics: &mut Diagnostics,
-) -> (Result<Plan, Vec<&'a View>>, Vec<&'a View>) {
-    let mut report = |sql: &Scalar, problems: Vec<Problem>| {
-        for problem in problems {
-            problem.report(sql, file, diagnostics);
-        }
-    };
+) -> (Result<Plan, Vec<String>>, Vec<&'a View>) {
     limits::reset_constant_bytes();
-    let mut relations = Relations::new(topology, lineage, streams);
+    // Its places are in another text, so only whether it has errors counts.
+    let mut of_outgoing = Diagnostics::default();
+    let outgoing = outgoing_topology(lineage, &mut of_outgoing).map(|topology| (topology, lineage.without_revision()));
+    let outgoing = outgoing.as_ref().map(|(topology, lineage)| Version { topology, lineage });
+    let mut relations = Relations::new(Version { topology, lineage }, outgoing, streams);
     for source in &topology.sources {
-        let problems = relations.add_source(source);
+        let problems = relations.add_source(source, RelationRole::Declared);
         if let Some(time) = &source.time {
-            report(time, problems);
+            problems.into_iter().for_each(|problem| problem.report(time, file, diagnostics));
         }
+    }
+    let old_sources = outgoing.iter().flat_map(|outgoing| &outgoing.topology.sources);
+    for source in old_sources.filter(|source| lineage.reads_outgoing(&source.name, 0)) {
+        relations.add_source(source, RelationRole::Outgoing);
     }
     relations.add_hidden_sources();
 
-    let mut waiting: Vec<(&View, Parsed)> = Vec::new();
-    let mut broken: HashSet<String> = topology.unreadable.iter().map(|name| name.to_lowercase()).collect();
-    for view in &topology.views {
-        match parse::query(&view.sql) {
-            Ok(parsed) => waiting.push((view, parsed)),
-            Err(problems) => {
-                report(&view.sql, problems);
-                broken.insert(view.name.to_lowercase());
-            }
-        }
-    }
-    // By name, so that reordering the file changes nothing.
-    waiting.sort_by_key(|(view, _)| view.name.to_lowercase());
-    let mut added = Vec::new();
-    let mut warnings = Vec::new();
-    while !waiting.is_empty() {
-        let (next, cycle) = next_to_lower(&waiting);
-        let (view, parsed) = waiting.remove(next);
-        let outcome = match cycle {
-            Some(other) => Err(vec![cycle_problem(view, &parsed, &other.name)]),
-            None if parsed.tables.iter().any(|table| broken.contains(&table.value.to_lowercase())) => Err(Vec::new()),
-            None => relations.add_view(view, parsed),
-        };
-        match outcome {
-            Ok(found) => {
-                warnings.extend(found.into_iter().map(|warning| (view, warning)));
-                added.push(view);
-            }
-            Err(problems) => {
-                report(&view.sql, problems);
-                broken.insert(view.name.to_lowercase());
-            }
-        }
+    let Added { views, warnings } = add_views(&mut relations, topology, RelationRole::Declared, file, diagnostics);
+    if let Some(Version { topology, .. }) = outgoing {
+        let file = lineage.outgoing.as_ref().map_or("", |outgoing| &outgoing.definition.text);
+        add_views(&mut relations, topology, RelationRole::Outgoing, file, &mut of_outgoing);
     }
     let plan = match relations.finish(file) {
+        Ok(_) if of_outgoing.errors() > 0 => Err(Vec::new()),
         Ok(plan) => Ok(plan),
         Err(problems) => {
             let mut failed = Vec::new();
-            for (view, problem) in problems {
-                report(&view.sql, vec![problem]);
-                failed.push(view);
+            for (view, problem) in
+                problems.into_iter().filter(|(view, _)| views.iter().any(|own| std::ptr::eq(*own, *view)))
+            {
+                problem.report(&view.sql, file, diagnostics);
+                failed.push(view.name.clone());
             }
             Err(failed)
         }
@@ -176,7 +168,61 @@ fn lower<'a>(
     for (view, Problem { message, hint, .. }) in warnings {
         diagnostics.warning(&view.span, message, hint);
     }
-    (plan, added)
+    (plan, views)
+}
+
+struct Added<'a> {
+    views: Vec<&'a View>,
+    warnings: Vec<(&'a View, Problem)>,
+}
+
+/// Each after those that it reads.
+fn add_views<'a: 'b, 'b>(
+    relations: &mut Relations<'b>,
+    topology: &'a Topology,
+    role: RelationRole,
+    file: &str,
+    diagnostics: &mut Diagnostics,
+) -> Added<'a> {
+    let mut broken: HashSet<String> = topology.unreadable.iter().map(|name| name.to_lowercase()).collect();
+    let mut report = |view: &View, problems: Vec<Problem>| {
+        for problem in problems {
+            problem.report(&view.sql, file, diagnostics);
+        }
+    };
+    let mut waiting: Vec<(&View, Parsed)> = Vec::new();
+    for view in &topology.views {
+        match parse::query(&view.sql) {
+            Ok(parsed) => waiting.push((view, parsed)),
+            Err(problems) => {
+                report(view, problems);
+                broken.insert(view.name.to_lowercase());
+            }
+        }
+    }
+    // By name, so that reordering the file changes nothing.
+    waiting.sort_by_key(|(view, _)| view.name.to_lowercase());
+    let mut added = Added { views: Vec::new(), warnings: Vec::new() };
+    while !waiting.is_empty() {
+        let (next, cycle) = next_to_lower(&waiting);
+        let (view, parsed) = waiting.remove(next);
+        let outcome = match cycle {
+            Some(other) => Err(vec![cycle_problem(view, &parsed, &other.name)]),
+            None if parsed.tables.iter().any(|table| broken.contains(&table.value.to_lowercase())) => Err(Vec::new()),
+            None => relations.add_view(view, parsed, role),
+        };
+        match outcome {
+            Ok(found) => {
+                added.warnings.extend(found.into_iter().map(|warning| (view, warning)));
+                added.views.push(view);
+            }
+            Err(problems) => {
+                report(view, problems);
+                broken.insert(view.name.to_lowercase());
+            }
+        }
+    }
+    added
 }
 
 /// The place of a view that reads none of those `waiting`. Failing that, of one in a cycle, with the view that it reads.

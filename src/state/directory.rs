@@ -39,6 +39,11 @@ impl StateDirectory {
         Ok(Self { path, instance, _lock: lock })
     }
 
+    /// For one whose state has moved on to another. If that fails, the folder only takes room.
+    pub fn remove_incarnation(&self, id: &str) {
+        _ = fs::remove_dir_all(self.path.join(id));
+    }
+
     /// Where the stores of one incarnation of the application go, and the folders of its other incarnations.
     /// Those are never opened, and never removed either: their topics are gone, so they may be the last copy.
     pub fn incarnation(&self, id: &str) -> (PathBuf, Vec<PathBuf>) {

@@ -69,7 +69,7 @@ impl Namespace {
     }
 
     /// What sorts after all its keys.
-    fn end(self) -> [u8; 4] {
+    pub fn end(self) -> [u8; 4] {
         (u32::from_be_bytes(self.0) + 1).to_be_bytes()
     }
 

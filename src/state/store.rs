@@ -291,6 +291,11 @@ impl Store {
         Snapshot(self.db.snapshot())
     }
 
+    /// An estimate, which leaves out what has not been flushed.
+    pub fn file_bytes(&self, namespace: Namespace) -> u64 {
+        self.db.get_approximate_sizes(&[rocksdb::Range::new(&namespace.0, &namespace.end())]).iter().sum()
+    }
+
     /// In files and in write buffers.
     pub fn size_bytes(&self) -> u64 {
         self.property("rocksdb.total-sst-files-size") + self.property("rocksdb.cur-size-all-mem-tables")

@@ -67,6 +67,21 @@ pub struct Checkpoint {
     pub clock_ms: Option<i64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shown: Option<Shown>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halt: Halt,
+}
+
+/// How far a task has come with its epoch's [`Settlement`](crate::plan::Settlement). It never goes back within an epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Halt {
+    #[default]
+    None,
+    /// It takes no more input.
+    Halted,
+    /// It is writing its state to the changelogs of the next tasks.
+    Moving,
+    Moved,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -12,7 +12,7 @@ use crate::state::ChangelogPosition;
 
 impl Task {
     /// Once every node is flushed, gives the records of its transaction.
-    pub(super) fn seal(&mut self, now_ms: i64) -> Result<Vec<ProduceBatch>, Failure> {
+    pub(super) fn seal(&mut self, now_ms: i64, step_bytes: usize) -> Result<Vec<ProduceBatch>, Failure> {
         let is_consistent = self.checkpoint.stage == Stage::Ended;
         self.output.commit = CommitState {
             is_consistent,
@@ -28,6 +28,7 @@ impl Task {
         self.announce(now_ms);
         self.output.settle_rejections(None)?;
         let mut batches = self.output.take_batches(&mut self.checkpoint.sent, now_ms);
+        batches.extend(self.move_state(step_bytes)?);
         self.save_checkpoint();
         self.state.sort();
         self.add_changelog_batches(&mut batches);

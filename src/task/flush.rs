@@ -139,7 +139,7 @@ impl Preparation {
                 task.checkpoint.stage = if closes { Stage::Closed } else { Stage::Open };
             }
         }
-        self.for_members(tasks, |task, _| task.seal(now_ms))
+        self.for_members(tasks, |task, step_bytes| task.seal(now_ms, step_bytes))
     }
 
     fn for_members<T>(

@@ -16,8 +16,10 @@ mod commit;
 mod deferred;
 mod failure;
 mod flush;
+mod halt;
 mod input;
 mod intake;
+mod mover;
 mod observe;
 mod output;
 mod pin;
@@ -39,9 +41,10 @@ use typed_index_collections::TiVec;
 pub use append::{Append, Outcome};
 pub use backfill::Backfill;
 pub use changelog::restore::Restore;
-pub use checkpoint::{Checkpoint, FORMAT, Position, Stage};
+pub use checkpoint::{Checkpoint, FORMAT, Halt, Position, Stage};
 pub use failure::Failure;
 pub use flush::{Preparation, Steps};
+pub use halt::is_settled;
 pub use input::SourcePartition;
 pub use intake::{Intake, stage_of};
 pub use observe::{follow_rounds, is_clock_behind, moves_source_time, observe, rest};
@@ -49,7 +52,7 @@ pub use output::{CommitStats, RECORD_OVERHEAD};
 pub use pin::Pin;
 pub use propagation::PropagationWait;
 pub use round::{Outstanding, ended_round, has_closed, latest_round, outstanding};
-pub use settings::{TaskSettings, TopicSettings};
+pub use settings::{Destination, TaskSettings, TopicSettings};
 pub use suspension::SuspendedProgress;
 pub use watermarks::{ClusterView, End, Moment};
 
@@ -58,6 +61,7 @@ use self::changelog::parts::Splitter;
 use self::checkpoint::Announcement;
 use self::deferred::Deferred;
 use self::input::{Downstream, Input};
+use self::mover::Mover;
 use self::output::PendingOutput;
 use self::pin::Unshown;
 use self::read_times::ReadTimes;
@@ -92,6 +96,9 @@ pub struct Task {
     read_times: ReadTimes,
     completion: Completion,
     deferred: Deferred,
+    /// Whether it is to halt, once the backfills have ended.
+    has_settlement: bool,
+    mover: Option<Mover>,
     /// How far the last commit came with its work.
     flushed: Flushed,
     /// As it will be after the next commit.
@@ -157,6 +164,11 @@ impl Task {
             parked: ParkedSummaries::open(&plan, &mut dataflow, &mut state)?,
             deferred: Deferred::load(&state)?,
             read_times: ReadTimes::new(&plan),
+            has_settlement: has_rounds && plan.settlement().is_some(),
+            mover: settings
+                .destination
+                .clone()
+                .map(|to| Mover::new(to, index, settings.partitioner.tasks, &settings.topics.limits)),
             committed,
             has_rounds,
             is_consistent: false,
@@ -221,7 +233,7 @@ impl Task {
 
     /// The source partitions to read now, each with the least and the greatest offset that is wanted next.
     pub fn wanted(&self) -> BTreeMap<Partition, [i64; 2]> {
-        self.spans(|input| !input.is_held)
+        if self.is_halted() { BTreeMap::new() } else { self.spans(|input| !input.is_held) }
     }
 
     /// Where to go on in the repartition topic.
@@ -281,7 +293,7 @@ impl Task {
 
     /// Whether the last commit left any work undone, a scan's included.
     pub fn has_work_left(&self) -> bool {
-        self.is_behind() || !self.checkpoint.scans.is_empty() || self.has_deferred()
+        self.is_behind() || !self.checkpoint.scans.is_empty() || self.has_deferred() || self.is_moving()
     }
 
     /// Call before a commit that [moves a source's time](moves_source_time), with what the broker says then.
@@ -317,6 +329,9 @@ impl Task {
             self.repartition_next = batch.next;
             return Ok(());
         }
+        if self.is_halted() {
+            return Ok(());
+        }
         self.needs_commit = true;
         self.has_input = true;
         self.output.reading.limit = moment.event_limit;
@@ -333,6 +348,9 @@ impl Task {
     pub fn reject_batch(&mut self, partition: &Partition, offsets: &Range<i64>, reason: &str) -> Result<(), Failure> {
         if partition.topic == self.plan.topics.repartition {
             return Err(Failure::Fatal(reason.to_owned()));
+        }
+        if self.is_halted() {
+            return Ok(());
         }
         for input in self.inputs.iter().filter(|input| input.topic == partition.topic && !input.is_held) {
             input.reject_batch(partition.index, offsets, reason, &mut self.checkpoint, &mut self.output)?;

@@ -142,6 +142,10 @@ impl Task {
 
     /// Takes note of all that counts as a round's input besides records. Says whether that is worth a commit.
     fn observe_input(&mut self, cluster: &ClusterView, may_start: bool) -> bool {
+        let has_begun_step = may_start && self.advance_halt(cluster);
+        if self.is_halted() {
+            return has_begun_step || !self.checkpoint.scans.is_empty() || self.has_deferred();
+        }
         let mut has_work = self.watermarks.update_idleness(&self.plan, cluster, &mut self.checkpoint);
         self.read_times.observe(&self.plan, self.output.task, cluster, &mut self.checkpoint);
         // A table that follows the clock is not published while the clock is behind.
@@ -164,6 +168,10 @@ impl Task {
     fn has_round_work(&self) -> bool {
         let settled_lookup = self.settled_lookup.map(|node| node.0);
         let can_look_up = self.checkpoint.awaited_lookup.is_some_and(|node| Some(node) <= settled_lookup);
-        self.checkpoint.stage == Stage::Open || self.is_behind() || can_look_up || self.has_work_to_show()
+        self.checkpoint.stage == Stage::Open
+            || self.is_behind()
+            || can_look_up
+            || self.has_work_to_show()
+            || self.is_moving()
     }
 }

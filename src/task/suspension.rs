@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Checkpoint, Failure};
+use super::{Checkpoint, Failure, Halt};
 use crate::operator::Dataflow;
 use crate::plan::{PRUNING_SUFFIX, Plan, SCAN_SUFFIX};
 use crate::row::packed;
@@ -74,10 +74,18 @@ impl SuspendedProgress {
             return Err(Failure::Retry("the task has been run with a newer topology".to_owned()));
         }
         self.follow_lineage(checkpoint, plan)?;
+        if checkpoint.epoch < plan.epoch {
+            checkpoint.halt = Halt::None;
+        }
         checkpoint.epoch = plan.epoch;
-        checkpoint
-            .sources
-            .retain(|id, _| plan.relations[..plan.sources.next_key()].iter().any(|source| source.id == *id));
+        checkpoint.sources.retain(|id, progress| {
+            let is_read = plan.relations[..plan.sources.next_key()].iter().any(|source| source.id == *id);
+            if !is_read {
+                progress.partitions.clear();
+            }
+            // The views that a copy has backfilled outlast it, and so does what they lack.
+            is_read || progress.has_gap
+        });
         checkpoint.times.retain(|name, _| plan.timings().any(|(_, timing)| timing.name == *name));
         let indexes = plan.relations.iter().flat_map(|relation| &relation.indexes);
         checkpoint.backfilled_indexes.retain(|id| indexes.clone().any(|index| index.id == *id));
@@ -100,7 +108,7 @@ impl SuspendedProgress {
                 ))
             })?;
             for name in resumption.resumed.iter().chain(&resumption.copied) {
-                let old_id = lineage.state_id(name, resumption.former_epoch);
+                let old_id = lineage.state_id(name, *resumption.direct.get(name).unwrap_or(&resumption.former_epoch));
                 let new_id = lineage.state_id(name, epoch);
                 for suffix in ["", SCAN_SUFFIX, PRUNING_SUFFIX] {
                     copy_progress(

@@ -187,6 +187,9 @@ pub struct View {
     pub partitions: Option<u32>,
     pub topic_config: BTreeMap<String, String>,
     pub revision: u32,
+    pub renamed_from: Option<Scalar>,
+    /// For a stream: whether a revision publishes the past rows again.
+    pub republishes: bool,
     pub grace: Option<Length>,
     pub retention: Option<Length>,
     pub ttl: Option<Length>,

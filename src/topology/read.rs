@@ -14,7 +14,7 @@ pub(super) const MAX_TOPIC_LENGTH: usize = 249;
 /// An application's name and a view's must fit in one topic name together.
 pub(super) const MAX_NAME_LENGTH: usize = 100;
 
-const VIEW_KEYS: [&str; 13] = [
+const VIEW_KEYS: [&str; 15] = [
     "sql",
     "topic",
     "format",
@@ -27,6 +27,8 @@ const VIEW_KEYS: [&str; 13] = [
     "emit",
     "ttl",
     "revision",
+    "renamed_from",
+    "republish",
     "indexes",
 ];
 pub(super) const ON_ERROR: [(&str, OnError); 2] = [("dead_letter", OnError::DeadLetter), ("fail", OnError::Fail)];
@@ -81,6 +83,7 @@ impl Reader<'_> {
                 None => topology.unreadable.push(name.text.clone()),
             }
         }
+        self.check_former_names(&topology.views);
         for source in &mut topology.sources {
             source.has_key_format |= topology.views.iter().any(|view| view.publishes_text_keys_to(&source.topic));
         }
@@ -88,6 +91,16 @@ impl Reader<'_> {
             topology.tests = read_tests::read(tests, &topology, self.report);
         }
         topology
+    }
+
+    fn check_former_names(&mut self, views: &[View]) {
+        for Scalar { text, span, .. } in views.iter().filter_map(|view| view.renamed_from.as_ref()) {
+            let is_free = self.names.insert(text.to_lowercase());
+            if !is_free {
+                let hint = "only one view can have a name's state; remove `renamed_from` once the rename is deployed";
+                self.report.error(span, format!("`{text}` is still in use"), hint);
+            }
+        }
     }
 
     pub(super) fn entries<'n>(&mut self, fields: &Fields<'n>, key: &str) -> &'n [(Scalar, Node)] {
@@ -192,6 +205,8 @@ impl Reader<'_> {
             partitions,
             topic_config,
             revision,
+            renamed_from: fields.get("renamed_from").and_then(|node| self.report.scalar(node)).cloned(),
+            republishes: fields.get("republish").and_then(|node| self.report.boolean(node)).unwrap_or(false),
             grace,
             retention,
             ttl,

@@ -84,7 +84,20 @@ fn units() -> Value {
 }
 
 fn columns() -> Value {
-    let plain = ["boolean", "int", "bigint", "double", "decimal(10,2)", "text", "bytes", "date", "time", "timestamp"];
+    let plain = [
+        "boolean",
+        "int",
+        "bigint",
+        "double",
+        "decimal(10,2)",
+        "text",
+        "bytes",
+        "date",
+        "time",
+        "timestamp",
+        "interval",
+        "json",
+    ];
     let examples = [&plain[..], &["array<text>", "map<text,int>", "struct<name text>"]].concat();
     json!({"type": "object", "minProperties": 1, "additionalProperties": {"type": "string", "examples": examples}})
 }
@@ -107,6 +120,12 @@ fn view() -> Value {
             ("retention", duration(), "How long after its end a window is kept. Needs `grace`."),
             ("ttl", duration(), "How long de-duplication remembers a key."),
             ("revision", number(1..=MAX_REVISION), "Raise it when the view's meaning changes. By default, 1."),
+            ("renamed_from", json!({"type": "string"}), "The name that the view had, whose state it takes over."),
+            (
+                "republish",
+                boolean(),
+                "For a stream: whether a new revision publishes the past rows to its topic again.",
+            ),
             ("indexes", indexes(), "For a table: the columns to find rows by, as in [[email], [customer, total]]."),
         ],
     )

@@ -113,7 +113,7 @@ fn a_backup_under_load_restores_what_the_sources_have_lost() {
     let again = command(&app, &["restore", "--from", &folder]).output().unwrap();
     // It may have ended before the kill.
     if !String::from_utf8_lossy(&again.stderr).contains("-vs-control, and a restore overwrites nothing") {
-        assert!(succeeded(again).contains("`counts` will publish all its rows"));
+        assert!(succeeded(again).contains("`counts` will publish the rows"));
     }
 
     let instance = app.start("a", &[]);

@@ -47,7 +47,7 @@ fn await_midway(instance: &Instance, name: &str) {
         let view = described(instance, name);
         assert!(!view["backfill"].is_null(), "it ended too soon to be interrupted");
         let [remaining, total] = ["remaining", "total"].map(|figure| view["backfill"][figure].as_i64());
-        (view["status"] == "backfilling" && remaining > Some(0) && remaining < total).then_some(())
+        (view["status"] != "restoring" && remaining > Some(0) && remaining < total).then_some(())
     });
 }
 
@@ -96,11 +96,16 @@ fn a_revised_view_is_rebuilt_and_its_topic_replays_to_the_new_rows() {
     let (code, preview) = command(&app, &["validate"]);
     assert!(
         code == 0
-            && preview.contains("keep orders rebuild totals its revision goes from 1 to 2; keys that it does not have")
+            && preview.contains("keep orders rebuild totals its revision goes from 1 to 2; the old one goes on until")
             && preview.ends_with("backfill summed"),
         "{preview}"
     );
-    await_midway(&app.start("a", &SLOW), "totals");
+    let killed = app.start("a", &SLOW);
+    await_midway(&killed, "totals");
+    let view = described(&killed, "totals");
+    assert_eq!([&view["status"], &view["revision"], &view["next_revision"]], [&json!("running"), &json!(1), &json!(2)]);
+    assert_eq!(killed.request("/v1/views/totals/rows/4000").json::<Value>().unwrap()["total"], 80);
+    drop(killed);
 
     let instance = app.start("elsewhere", &[]);
     assert_eq!(instance.get("/v1/status?fresh=true&timeout=100s").0, 200);
@@ -126,14 +131,14 @@ fn a_rolling_upgrade_changes_the_topology_with_its_last_instance() {
     send(&app, 1000..2000);
     let b = app.start("b", &[]);
     assert_eq!(b.rows("totals").len(), 2000);
-    assert_eq!(b.get("/v1/status").1["topology"], json!({"epoch": 0, "is_own": false}));
+    assert_eq!(b.get("/v1/status").1["topology"], json!({"epoch": 0, "is_own": false, "next_step": null}));
     assert_eq!(b.get("/v1/views/counted/rows").0, 404);
 
     drop(a);
     send(&app, 2000..3000);
     let a = app.start("a", &[]);
     eventually("the change", || {
-        (b.get("/v1/status").1["topology"] == json!({"epoch": 1, "is_own": true})).then_some(())
+        (b.get("/v1/status").1["topology"] == json!({"epoch": 2, "is_own": true, "next_step": null})).then_some(())
     });
     for instance in [&a, &b] {
         assert_eq!(instance.rows("counted"), [json!({"n": 3000})]);

@@ -10,6 +10,7 @@ mod consistency;
 mod counterparts;
 mod faults;
 mod following;
+mod handovers;
 mod harness;
 mod http;
 mod input;

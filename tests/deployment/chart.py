@@ -35,6 +35,8 @@ REFUSED = {
     "query.timeout=soon": "/query/timeout",
     "tls.key=text": "'key' not allowed",
     "auth.enabled=false,auth.accessSecret=access": "auth.accessSecret needs auth.enabled",
+    "backup.schedule=@daily": "backup.to is required",
+    "backup.schedule=@daily,backup.to=daily": "a folder on backup.existingClaim",
     "replicas=3": "'replicas' not allowed",
     "metrics.prometheusRule.enabled=true,metrics.prometheusRule.overrides.Lag.for=1m": "no alert Lag",
 }
@@ -147,6 +149,20 @@ def check_tls_values(cluster: Cluster) -> None:
         [endpoint] = rendered["ServiceMonitor/shop"]["spec"]["endpoints"]
         assert endpoint.get("scheme") == ("https" if files else None), setting
         assert ("ca" in endpoint.get("tlsConfig", {})) == ("CA" in files), setting
+
+
+def check_backup_values(cluster: Cluster) -> None:
+    assert "CronJob/shop-backup" not in objects(cluster, "backup=null")
+    for setting, folder in {
+        "backup.to=s3://bucket/shop/,backup.existingSecret=s3": "s3://bucket/shop/$(JOB_NAME)",
+        "backup.to=daily,backup.existingClaim=backups": "/backups/daily/$(JOB_NAME)",
+    }.items():
+        rendered = objects(cluster, f"backup.schedule=@daily,{setting}")
+        pod = rendered["CronJob/shop-backup"]["spec"]["jobTemplate"]["spec"]["template"]
+        [container] = pod["spec"]["containers"]
+        assert container["args"][-2:] == ["--to", folder], setting
+        assert [variable["name"] for variable in container["env"]] == ["JOB_NAME", "POD_NAME", "VIEWSTREAM_BROKERS"]
+        assert not rendered["Service/shop"]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
 
 
 def install(cluster: Cluster) -> None:

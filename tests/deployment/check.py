@@ -166,6 +166,7 @@ def check(processes: Processes, binary: Path, brokers: str, oldest: Path) -> Non
         chart.check_values(cluster)
         chart.check_sql_values(cluster)
         chart.check_tls_values(cluster)
+        chart.check_backup_values(cluster)
     with step("installs, under the restricted pod security standard"):
         chart.install(cluster)
     with step("upgrades and a rollback"):

@@ -88,7 +88,7 @@ fn lose_state(cluster: &mut Cluster) {
 }
 
 /// As a consumer of its topic has it.
-fn replayed(cluster: &Cluster, topic: &str) -> Vec<String> {
+pub fn replayed(cluster: &Cluster, topic: &str) -> Vec<String> {
     let records = cluster.broker.committed(topic);
     let rows =
         BTreeMap::from_iter(records.iter().map(|stored| (stored.record.key.clone(), stored.record.value.clone())));
@@ -197,7 +197,7 @@ fn a_tables_topic_is_made_equal_to_the_restored_table() {
         }
         let (_, repeats) = restore(&mut cluster, &files).unwrap();
         assert!(
-            repeats[0].contains("`copies` will publish up to") && repeats[1].contains("`totals` will publish all"),
+            repeats[0].contains("`copies` will publish up to") && repeats[1].contains("`totals` will publish the rows"),
             "{repeats:?}"
         );
         cluster.start(0).unwrap();

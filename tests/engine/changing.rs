@@ -176,7 +176,7 @@ fn the_topology_changes_only_when_every_instance_wants_it() {
     };
     assert_eq!(
         [roll(0, &old), roll(1, &new), roll(1, &old), roll(0, &new), roll(1, &new)],
-        [[0; 2], [0; 2], [0; 2], [0; 2], [1; 2]]
+        [[0; 2], [0; 2], [0; 2], [0; 2], [2; 2]]
     );
     assert_eq!(rows(&mut cluster, "n"), "{n:1}");
 }
@@ -279,7 +279,8 @@ fn retention_that_overtakes_a_backfill_stops_nothing() {
     cluster.start(0).unwrap();
     assert_eq!(rows(&mut cluster, "totals"), "{shop:a,total:3000}");
     assert_ne!(rows(&mut cluster, "n"), "{n:3000}");
-    assert_eq!(cluster.nodes[&0].instance.missing_history(view), ["orders"].into());
+    let instance = &cluster.nodes[&0].instance;
+    assert_eq!(instance.missing_history(instance.plan.find("n").unwrap()), ["orders"].into());
 }
 
 #[test]

@@ -67,6 +67,10 @@ impl Faults {
 pub struct Flaky<T>(pub T, pub Faults);
 
 impl Broker for Flaky<MemoryBroker> {
+    fn delete_topics(&self, topics: &[&str]) -> Result<()> {
+        self.1.around(|| self.0.delete_topics(topics))
+    }
+
     fn create_topics(&self, topics: &[TopicSpec]) -> Result<()> {
         self.1.around(|| self.0.create_topics(topics))
     }

@@ -286,15 +286,19 @@ fn an_upgrade_publishes_a_stream_again_only_if_it_is_asked_to() {
     let firsts = "firsts: {sql: 'SELECT id FROM orders WHERE CAST(amount * 0.5 AS int) > 0 \
                   QUALIFY row_number() OVER (PARTITION BY id) = 1', topic: firsts}";
     let ids = "ids: {sql: 'SELECT id FROM firsts', topic: ids}";
-    let revised = firsts.replace("topic:", "revision: 2, topic:");
+    let again = [firsts, ids].map(|view| view.replace("topic:", "republish: true, topic:"));
     let moved = [firsts, ids].map(|view| view.replace("topic: ", "topic: new-"));
-    let choices = [(None, 3), (Some([revised.as_str(), ids]), 6), (Some([moved[0].as_str(), moved[1].as_str()]), 3)];
+    let choices = [
+        (None, 3),
+        (Some([again[0].as_str(), again[1].as_str()]), 6),
+        (Some([moved[0].as_str(), moved[1].as_str()]), 3),
+    ];
     for (edited, published) in choices {
         let mut cluster = stopped_shop(&[firsts, ids]);
         forget_corrections(&cluster, "firsts");
         cluster.settings.accept_data_loss = true;
         let refusal = refusal(&mut cluster, topology(&[ORDERS, SHOPS], &[firsts, ids]));
-        for words in ["to firsts a second time", "to ids a second time", "--accept-old-results", "`revision: 2`"] {
+        for words in ["to firsts a second time", "to ids a second time", "--accept-old-results", "`republish: true`"] {
             assert!(refusal.contains(words), "{refusal}");
         }
         if let Some(views) = edited {
@@ -304,7 +308,7 @@ fn an_upgrade_publishes_a_stream_again_only_if_it_is_asked_to() {
             start_with_old_results(&mut cluster);
         }
         cluster.catch_up(0).unwrap();
-        assert_eq!(rebuilt(&cluster).is_empty(), edited.is_none());
+        assert_eq!(cluster.nodes[&0].instance.plan.lineage.epoch_of("ids") == 0, edited.is_none());
         assert_eq!(["firsts", "ids"].map(|topic| cluster.broker.committed(topic).len()), [published; 2]);
     }
 }

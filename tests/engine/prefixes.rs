@@ -29,6 +29,9 @@ pub struct Auditor {
     dice: Rng,
     /// Compaction in the simulation does not wait as Kafka's does, so it can take a round from under a standby.
     pub trusts_standbys: bool,
+    /// Whose instances are read, and its topic of checkpoints.
+    epoch: u32,
+    topic: Arc<str>,
     /// By task, and then by sequence.
     checkpoints: Vec<BTreeMap<u64, Arc<Checkpoint>>>,
     offsets: BTreeMap<Partition, BTreeSet<i64>>,
@@ -52,6 +55,8 @@ impl Auditor {
             seed,
             dice: Rng::with_seed(seed),
             trusts_standbys: true,
+            epoch: 0,
+            topic: suite.plan.topics.checkpoints().clone(),
             checkpoints: vec![BTreeMap::new(); cluster.nodes[&0].instance.tasks() as usize],
             offsets: BTreeMap::new(),
             log_size: 0,
@@ -90,9 +95,9 @@ impl Auditor {
 
     /// Gives the tasks that have committed.
     fn read_checkpoints(&mut self, cluster: &Cluster) -> Vec<usize> {
-        let topic = &self.suite.plan.topics.checkpoints().clone();
+        let topic = &self.topic.clone();
         let partitions = Vec::from_iter((0..self.checkpoints.len()).map(|task| Partition::new(topic, task)));
-        let size = cluster.broker.bounds(&partitions).unwrap().iter().map(|bounds| bounds.end).sum();
+        let size = cluster.broker.bounds(&partitions).unwrap_or_default().iter().map(|bounds| bounds.end).sum();
         if std::mem::replace(&mut self.log_size, size) == size {
             return Vec::new();
         }
@@ -204,8 +209,20 @@ impl Auditor {
         }
     }
 
-    /// In place of `check`, where the topics hold records of a history that the checkpoints do not tell.
+    /// In place of `check`, where the published records span several epochs.
     pub fn check_reads_alone(&mut self, cluster: &Cluster, oracle: &Oracle) {
+        let Some(newest) = cluster.nodes.values().map(|node| &node.instance).max_by_key(|it| it.plan.epoch) else {
+            return;
+        };
+        if newest.plan.epoch > self.epoch {
+            self.epoch = newest.plan.epoch;
+            self.checkpoints.resize(newest.tasks() as usize, BTreeMap::new());
+            if *newest.plan.topics.checkpoints() != self.topic {
+                self.topic = newest.plan.topics.checkpoints().clone();
+                self.checkpoints.iter_mut().for_each(BTreeMap::clear);
+                self.reads.clear();
+            }
+        }
         self.read_checkpoints(cluster);
         self.check_read(cluster, oracle, false);
     }
@@ -215,7 +232,8 @@ impl Auditor {
         let plan = self.suite.plan.clone();
         let tasks = self.checkpoints.len() as u32;
         let search = OfferSearch { view: super::suite::COUNTER.to_owned() };
-        let mut instances = Vec::from_iter(cluster.nodes.values().map(|node| &node.instance));
+        let mut instances =
+            Vec::from_iter(cluster.nodes.values().map(|node| &node.instance).filter(|it| it.plan.epoch == self.epoch));
         let (mut holders, mut offers) = (Vec::new(), Vec::new());
         for task in 0..tasks {
             self.dice.shuffle(&mut instances);

@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::cluster::{Cluster, deploy};
 use super::plan;
-use crate::broker::{Broker, GroupEvent, Partition, ProduceBatch, ProducerRecord};
+use crate::broker::{Broker, GroupEvent, Partition, ProduceBatch, ProducerRecord, TopicSpec};
 use crate::format::EventHeaders;
 use crate::plan::InternalTopics;
-use crate::runtime::{Accepted, Agreement, DeployRequest};
+use crate::runtime::{Accepted, Agreement, DeployRequest, Manifest};
 use crate::task::FORMAT;
 
 fn fixture(format: u32, name: &str) -> PathBuf {
@@ -83,8 +83,9 @@ fn the_engine_still_writes_the_same_bytes() {
     cluster.start(0).unwrap();
     cluster.catch_up(0).unwrap();
     cluster.plan = plan(&second_epoch(FORMAT));
-    let running = cluster.start(0).unwrap().plan.clone();
+    cluster.start(0).unwrap();
     let rows = rows(&mut cluster);
+    let running = cluster.nodes[&0].instance.plan.clone();
     cluster.stop(0);
     let dump = dump(&cluster, &running.topics);
     if std::env::var_os("VIEWSTREAM_WRITE_FIXTURE").is_some() {
@@ -111,14 +112,22 @@ fn the_engine_still_writes_the_same_bytes() {
 /// A cluster with the fixture's internal topics, and sources that no longer have its input.
 fn with_stored_topics(format: u32) -> Cluster {
     let mut cluster = with_input(format);
-    // These make the topics, with the same ids.
-    for plan in [cluster.plan.clone(), plan(&second_epoch(format))] {
-        let request = DeployRequest { instance: "a", agreement: Agreement::Unknown, accepted: Accepted::default() };
-        deploy(&plan, &cluster.broker, request).unwrap();
+    let request = DeployRequest { instance: "a", agreement: Agreement::Unknown, accepted: Accepted::default() };
+    deploy(&cluster.plan, &cluster.broker, request).unwrap();
+    let dump = text(format, "topics.txt");
+    let mut values = dump.lines().rev().filter_map(|line| hex::decode(line.rsplit(' ').next()?).ok());
+    let manifest = values.find_map(|value| serde_json::from_slice::<Manifest>(&value).ok()).unwrap();
+    for (name, topic) in manifest.topics.iter().chain(&manifest.retired) {
+        let policy = if name.ends_with(".expiring-changelog") { "compact,delete" } else { "compact" };
+        cluster
+            .broker
+            .create_topics(&[TopicSpec::new(name.as_str(), manifest.tasks).requiring("cleanup.policy", policy)])
+            .unwrap();
+        cluster.broker.set_topic_id(name, &topic.id);
     }
     cluster.broker.trim(&[0, 1].map(|index| (Partition::new(&"items".into(), index), i64::MAX))).unwrap();
     cluster.broker.trim(&[(Partition::new(&cluster.plan.topics.control, 0), i64::MAX)]).unwrap();
-    for line in text(format, "topics.txt").lines() {
+    for line in dump.lines() {
         let [topic, index, offset, key, value] = *line.split(' ').collect::<Vec<_>>() else { panic!("{line}") };
         let partition = Partition::new(&topic.into(), index.parse::<u32>().unwrap());
         let record = ProducerRecord::new(hex::decode(key).ok(), hex::decode(value).ok());

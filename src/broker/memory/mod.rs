@@ -130,6 +130,11 @@ impl MemoryBroker {
 }
 
 impl Broker for MemoryBroker {
+    fn delete_topics(&self, topics: &[&str]) -> Result<()> {
+        self.0.lock().topics.retain(|name, _| !topics.contains(&&**name));
+        Ok(())
+    }
+
     fn create_topics(&self, topics: &[TopicSpec]) -> Result<()> {
         let mut cluster = self.0.lock();
         for spec in topics {

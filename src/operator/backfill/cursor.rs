@@ -11,7 +11,7 @@ use crate::state::{Namespace, Result};
 /// The position of a scan that has ended.
 pub const END: &[u8] = &[packed::AFTER];
 /// In [`Namespace::CHECKPOINT`].
-const CURSORS_STORE: u8 = 2;
+pub const CURSORS_STORE: u8 = 2;
 
 pub struct ScanCursor {
     /// Where its position is stored.

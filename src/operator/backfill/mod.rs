@@ -1,5 +1,6 @@
 //! Operators that run only after a change of topology.
 
+pub mod compare;
 pub mod cursor;
 pub mod prune;
 pub mod scan;

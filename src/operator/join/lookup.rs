@@ -26,6 +26,11 @@ const ONE_COPY_BYTES: i64 = 256 << 10;
 /// In place of the size, once the table is no longer copied.
 const TOO_LARGE: i64 = -1;
 
+/// `size` is the entry of a lookup's left side.
+pub fn is_broadcast(size: Option<&[u8]>) -> bool {
+    size != Some(&packed::integer(TOO_LARGE))
+}
+
 pub struct Lookup {
     plan: Join,
     changes: Changes,

@@ -8,6 +8,7 @@ mod output;
 mod shared_table;
 mod symmetric;
 
+pub use self::lookup::is_broadcast;
 use super::Operator;
 use crate::plan::{Join, Method};
 

@@ -2,6 +2,7 @@
 
 pub mod index;
 pub mod materialize;
+pub mod muted;
 pub mod notify;
 pub mod publish_stream;
 pub mod publish_table;

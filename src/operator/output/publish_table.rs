@@ -13,12 +13,13 @@ use super::row_changes::KeyChange;
 use super::unpublished::Unpublished;
 use crate::broker::ProducerRecord;
 use crate::format::RowWriter;
+use crate::operator::backfill::compare::record_digest;
 use crate::operator::backfill::cursor::ScanCursor;
 use crate::operator::{CommitState, Context, Flushed, Operator};
-use crate::plan::{Plan, Publish, PublishedKey, RelationId};
+use crate::plan::{Op, Plan, Publish, PublishedKey, RelationId};
 use crate::row::RowPacker;
 use crate::row::{Batch, packed};
-use crate::state::{Namespace, Result};
+use crate::state::{Namespace, Result, StoreId};
 
 /// The clock is usually a moment behind the wall. Further behind, it is waiting for a backlog.
 const CLOCK_TOLERANCE_MS: i64 = 1000;
@@ -29,8 +30,17 @@ pub struct TablePublisher {
     holds: Holds,
     /// `None` until the first flush.
     unpublished: Option<Unpublished>,
-    /// After a restore, it goes through the table once, and publishes every row again.
-    repeater: Option<ScanCursor>,
+    comparison: Option<Comparison>,
+}
+
+/// One pass through the table, which publishes the rows that its topic does not have as they are.
+struct Comparison {
+    cursor: ScanCursor,
+    digests: StoreId,
+    /// The key from which the digests that it has not used are still to be deleted.
+    swept_to: Vec<u8>,
+    /// The digests are all there once this epoch is backfilled.
+    epoch: u32,
 }
 
 /// What decides whether a table's rows may be published.
@@ -91,8 +101,18 @@ fn publish(plan: &Publish, change: KeyChange, cx: &mut Context) -> Result<()> {
 impl TablePublisher {
     pub fn new(publish: &Publish, plan: &Plan, view: RelationId) -> Self {
         let relation = &plan.relations[view];
-        let republished_in =
-            plan.lineage.builds.get(&relation.name.to_lowercase()).and_then(|build| build.republished_in);
+        let comparison = plan.nodes.iter().find_map(|node| match &node.op {
+            Op::Compare(compare) if compare.table == view => {
+                let pruning = &plan.relations[node.owner];
+                Some(Comparison {
+                    cursor: ScanCursor::new(&pruning.id),
+                    digests: compare.keyed.store,
+                    swept_to: Vec::new(),
+                    epoch: pruning.epoch,
+                })
+            }
+            _ => None,
+        });
         let keyed = relation.table.as_ref().and_then(|table| plan.nodes[table.stored_by].op.keyed());
         Self {
             plan: publish.clone(),
@@ -104,17 +124,20 @@ impl TablePublisher {
                 follows_time: plan.follows_time(view),
             },
             unpublished: None,
-            repeater: republished_in.map(|epoch| ScanCursor::new(&format!("{}.published-in-{epoch}", relation.id))),
+            comparison,
         }
     }
 
-    fn repeat_rows(&mut self, cx: &mut Context) -> Result<Flushed> {
-        let (Some(cursor), PublishedKey::Columns(key_columns, _)) = (&mut self.repeater, &self.plan.key) else {
+    fn compare_rows(&mut self, cx: &mut Context) -> Result<Flushed> {
+        let comparison = self.comparison.as_mut().filter(|it| it.epoch <= cx.output.commit().backfilled_epoch);
+        let (Some(Comparison { cursor, digests, swept_to, .. }), PublishedKey::Columns(key_columns, key_writer)) =
+            (comparison, &self.plan.key)
+        else {
             return Ok(Flushed::Done);
         };
         let columns = [&key_columns[..], &self.plan.row].concat();
         let [mut key, mut ordered, mut row] = [const { Vec::new() }; 3];
-        cursor.step(cx.relation().table.as_ref(), &columns, cx, |rows, cx| {
+        let flushed = cursor.step(cx.relation().table.as_ref(), &columns, cx, |rows, cx| {
             let (keys, values) = rows.columns.split_at(key_columns.len());
             let [keys, values] = [keys, values].map(RowPacker::new);
             // Of a full join's rows that share a key, the topic has the first.
@@ -125,7 +148,17 @@ impl TablePublisher {
                 }
                 previous = Some(key.clone());
                 ordering_key(&self.plan, &key, &mut ordered)?;
-                let rows = Some([values.pack(index, &mut row); 2]);
+                let row = values.pack(index, &mut row);
+                let [mut record_key, mut value] = [const { Vec::new() }; 2];
+                self.plan.writer.write(row, &mut value)?;
+                let digest = key_writer.write(&key, &mut record_key).ok().map(|_| record_digest(&record_key, &value));
+                let stored = cx.state.get(&digests.key(&key))?;
+                let is_on_topic = digest.is_some_and(|digest| stored == Some(&digest));
+                if stored.is_some() {
+                    cx.state.delete(&digests.key(&key));
+                }
+                // The row may be one that the round will take back, so any change beside it is published.
+                let rows = (!is_on_topic).then_some([row; 2]);
                 cx.output.row_changes(cx.node.owner).push(KeyChange {
                     key: &ordered,
                     rows,
@@ -134,7 +167,20 @@ impl TablePublisher {
                 });
             }
             Ok(())
-        })
+        })?;
+        if flushed != Flushed::Done {
+            return Ok(flushed);
+        }
+        // These are of keys that the table does not have.
+        let unused = cx.entries(*digests, swept_to)?;
+        for (key, _) in &unused {
+            cx.state.delete(&digests.key(key));
+            swept_to.clone_from(key);
+        }
+        if unused.is_empty() {
+            self.comparison = None;
+        }
+        Ok(if unused.is_empty() { Flushed::Done } else { Flushed::Ongoing })
     }
 
     fn unpublished(&mut self, cx: &mut Context) -> Result<(&mut Unpublished, &Publish)> {
@@ -180,7 +226,7 @@ impl Operator for TablePublisher {
             _ if unpublished.has_ready() => Flushed::More,
             _ => Flushed::Done,
         };
-        Ok(flushed.max(self.repeat_rows(cx)?))
+        Ok(flushed.max(self.compare_rows(cx)?))
     }
 
     fn finish(&mut self, cx: &mut Context) -> Result<()> {

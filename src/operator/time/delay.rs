@@ -1,7 +1,7 @@
 //! Rows that come, or go, at a time of their own: `emit: final`, and comparisons with `now()`.
 //!
 //! State: `time, identity -> (weight, row)...`, as timers. A row and its retraction come from the
-//! same task, so nothing goes through the exchange.
+//! same task, so nothing goes through the exchange, unless the state has moved to more tasks.
 //!
 //! ```text
 //! is_start, due at 10; in:  +a=1   -a=1 +a=2   time 10
@@ -73,6 +73,16 @@ impl Operator for Delayer {
             self.pending_bytes += key.len() + row.len() + PENDING_OVERHEAD;
         }
         Ok(())
+    }
+
+    fn dispatch(&mut self, cx: &mut Context) -> Result<()> {
+        let Some(keyed) = &self.plan.keyed else { return Ok(()) };
+        cx.dispatch(keyed, (&mut self.pending, &mut self.pending_bytes), |delta, out| delta.put(out))
+    }
+
+    fn receive(&mut self, key: &[u8], summary: &[u8]) -> Result<()> {
+        self.pending_bytes += key.len() + summary.len() + PENDING_OVERHEAD;
+        Ok(self.pending.entry(key.into()).or_default().add_packed(summary)?)
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {

@@ -11,7 +11,7 @@ use crate::state::{Namespace, Result, Scan, StoreId};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// In [`Namespace::CHECKPOINT`].
-const CURSORS_STORE: u8 = 1;
+pub const CURSORS_STORE: u8 = 1;
 
 /// A timer's key, without the store's id, and its value.
 pub type Timer = (Vec<u8>, Vec<u8>);

@@ -17,6 +17,8 @@ pub enum DeployAction {
     /// With the reason.
     Refuse(String),
     Remove,
+    /// Of `tasks`: the state moves to this many.
+    Move(u32),
 }
 
 pub(super) fn action_of_source(kind: SourceKind, old: &Build, new: &Build) -> DeployAction {

@@ -1,10 +1,13 @@
 //! How an application's topology came to be what it is. With the topology's text, it decides the plan.
 //!
-//! Each change of the text is an *epoch*. What is built in a later epoch than its input has missed that input's
+//! Each change of the text, and each [`Settlement`](crate::plan::Settlement), is an *epoch*.
+//! What is built in a later epoch than its input has missed that input's
 //! history, so it does not read the input itself: it gets a [`BackfillSource`], which the views of that epoch share.
 //!
 //! What a topology loses is *suspended*. If it comes back it is *resumed*: it gets a new epoch, and with that backfill
 //! sources of its own, which begin where it left off. Its state keeps the id that it had.
+//!
+//! What a revision replaces is *outgoing*. It goes on beside the new build, until an epoch of its own switches to that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -41,6 +44,32 @@ pub struct Lineage {
     /// By the epoch that they were given. These stay too.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub resumptions: BTreeMap<u32, Resumption>,
+    /// By the first epoch that had the new names: the name that each had before.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub renames: BTreeMap<u32, BTreeMap<String, String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outgoing: Option<Outgoing>,
+    /// How many tasks the state is to move to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_tasks: Option<u32>,
+    /// In the names of the topics that hold the state, once it has moved to more tasks.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub topic_suffix: String,
+}
+
+/// The sources and views of the last topology that go on while their successors are built.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outgoing {
+    pub definition: Definition,
+    /// The first epoch that has the successors.
+    pub since: u32,
+    pub builds: BTreeMap<String, Build>,
+    /// The successors that publish nothing until the switch.
+    pub muted: BTreeSet<String>,
+    /// The new views that read a successor, and so cannot stay if it is abandoned.
+    pub dependants: BTreeSet<String>,
+    /// What the switch suspends.
+    pub suspension: Option<Suspension>,
 }
 
 /// The sources and views that one change took away.
@@ -64,6 +93,9 @@ pub struct Resumption {
     pub resumed: BTreeSet<String>,
     /// The stateless inputs that ran on meanwhile, and are copied.
     pub copied: BTreeSet<String>,
+    /// The inputs that they had come to read directly, each with its epoch then.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub direct: BTreeMap<String, u32>,
 }
 
 /// Where reading began in a topic.
@@ -92,9 +124,9 @@ pub struct Build {
     pub required: BTreeSet<String>,
     /// Whether it is a table whose topic may have keys from before it.
     pub prunes: bool,
-    /// The last epoch that had it publish all its rows again, after a restore.
+    /// The epoch in which it reads its topic, to publish the rows that differ there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub republished_in: Option<u32>,
+    pub compared_in: Option<u32>,
     /// The topics that had lost their oldest records when it began to read them.
     pub missing_history: Vec<String>,
     /// If it was resumed: the epoch in which its state began.
@@ -125,16 +157,20 @@ pub enum BackfillSource {
     ScanAndRecords,
     /// The whole relation once more, with stores of its own.
     Copy,
+    /// The relation itself, since its copy has caught up with it.
+    Original,
 }
 
-/// What a relation is in the plan for. Only the first kind can be named from outside.
+/// What a relation is in the plan for. Only the first two kinds can be named from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RelationRole {
     Declared,
+    /// It is of the last topology, and answers to its name until the switch.
+    Outgoing,
     /// It computes this relation again, for a later epoch.
     CopyOf(RelationId),
     ScanOf(RelationId),
-    /// It reads a table's topic, to delete the keys that the table no longer has.
+    /// It reads a table's topic, to make that equal to the table.
     Pruning,
 }
 
@@ -143,9 +179,31 @@ impl Lineage {
         self.builds.get(&name.to_lowercase()).map_or(0, |build| build.epoch)
     }
 
+    /// What a relation was called in an epoch.
+    pub fn name_in(&self, name: &str, epoch: u32) -> String {
+        let later = self.renames.range(epoch + 1..).rev();
+        later.fold(name.to_lowercase(), |name, (_, renames)| renames.get(&name).cloned().unwrap_or(name))
+    }
+
+    /// How many epochs the suspended relations would need, were they all to come back.
+    fn suspended_groups(&self) -> u32 {
+        let mut groups = 0;
+        for suspension in self.suspensions.values() {
+            let builds = suspension.names.iter().filter_map(|name| suspension.builds.get(name));
+            let epochs = BTreeSet::from_iter(builds.map(|build| build.epoch));
+            groups += epochs.len() as u32;
+        }
+        groups
+    }
+
+    /// Rivals that start from one lineage must come to one epoch, so each group that could come back takes a number.
+    pub fn next_epoch(&self) -> u32 {
+        self.epoch + 1 + self.suspended_groups()
+    }
+
     /// What the state of a relation in an epoch goes by. No name has a dot, so no two relations share one.
     pub fn state_id(&self, name: &str, epoch: u32) -> String {
-        let name = name.to_lowercase();
+        let name = self.name_in(name, epoch);
         match self.resumptions.get(&epoch).filter(|resumption| resumption.resumed.contains(&name)) {
             Some(resumption) => self.state_id(&name, resumption.former_epoch),
             None if epoch == 0 => name,
@@ -158,6 +216,11 @@ impl Lineage {
         let Some(build) = self.builds.get(&table.to_lowercase()) else { return (0, false) };
         let epoch = build.indexes.get(signature).copied().unwrap_or(build.epoch);
         (epoch, epoch > build.first_epoch.unwrap_or(build.epoch))
+    }
+
+    pub fn suspended_names(&self) -> BTreeSet<String> {
+        let coming = self.outgoing.iter().flat_map(|outgoing| &outgoing.suspension);
+        self.suspensions.values().chain(coming).flat_map(|suspension| suspension.names.iter().cloned()).collect()
     }
 
     /// Every id under which a suspended relation, or a backfill source of it, can have state.
@@ -211,6 +274,12 @@ pub fn required_columns(source: &Source) -> BTreeSet<String> {
 }
 
 impl Build {
+    /// Has a table compare its topic with its rows, in this epoch.
+    pub fn compare_in(&mut self, epoch: u32) {
+        self.prunes = true;
+        self.compared_in = Some(epoch);
+    }
+
     pub fn added_columns(&self) -> Vec<usize> {
         let began = self.first_epoch.unwrap_or(self.epoch);
         let declared_in = |column: usize| self.columns[column].1;

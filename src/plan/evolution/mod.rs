@@ -2,7 +2,10 @@
 
 pub mod action;
 pub mod lineage;
+mod renaming;
 pub mod resumption;
+mod revision;
+pub mod settlement;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,14 +25,8 @@ impl Lineage {
 
     /// The next epoch, and each relation's action in it. `plan` must be compiled with no lineage.
     pub fn evolve(&self, plan: &Plan) -> (Self, Vec<(String, DeployAction)>) {
-        // Rivals that start from one lineage must come to one epoch, so each group that could come back takes a number.
-        let epoch = self.epoch + 1 + self.suspended_groups();
-        let mut next = Self {
-            epoch,
-            suspensions: self.suspensions.clone(),
-            resumptions: self.resumptions.clone(),
-            ..Self::default()
-        };
+        let epoch = self.next_epoch();
+        let mut next = Self { epoch, builds: BTreeMap::new(), supplies: BTreeMap::new(), ..self.clone() };
         let mut actions: TiVec<RelationId, (String, DeployAction)> = TiVec::new();
         let mut resumer = Resumer::new(self, plan);
         let mut ended = BTreeSet::new();
@@ -81,13 +78,28 @@ impl Lineage {
             suspension.published_since.extend(plan.outputs().map(|(_, output)| output.name.to_string()));
         }
         for epoch in BTreeSet::from_iter(next.builds.values().map(|build| build.epoch)) {
-            let earlier = self.supplies.get(&epoch).or(resumed_sources.get(&epoch).copied());
+            let earlier = self.supplies.get(&epoch).or(resumed_sources.get(&epoch));
             let sources = next.backfill_sources(epoch, plan, earlier);
             if !sources.is_empty() {
                 next.supplies.insert(epoch, sources);
             }
         }
+        if next.outgoing.is_some() {
+            next.keep_outgoing_going(self, plan);
+        }
         (next, actions)
+    }
+
+    /// Has each published table that is older than this epoch compare its topic with its rows. A muted one does that
+    /// at its switch.
+    pub fn compare_topics(&mut self, plan: &Plan) {
+        for (view, _) in plan.outputs().filter(|(view, _)| view.table.is_some()) {
+            if !self.reads_outgoing(&view.id, 0)
+                && let Some(build) = self.builds.get_mut(&view.id).filter(|build| build.epoch < self.epoch)
+            {
+                build.compare_in(self.epoch);
+            }
+        }
     }
 
     /// How the views of an epoch get the older relations that they read. A source that was `chosen` earlier stays as it
@@ -129,7 +141,7 @@ fn build(plan: &Plan, index: RelationId, epoch: u32) -> Build {
         units: units.map(|(column, unit)| (column.to_lowercase(), unit.name().to_owned())).collect(),
         required: plan.sources.get(index).map(required_columns).unwrap_or_default(),
         prunes: epoch > 0 && relation.table.is_some() && relation.output.is_some(),
-        republished_in: None,
+        compared_in: None,
         missing_history: Vec::new(),
         first_epoch: None,
         starts: None,
@@ -204,6 +216,7 @@ impl Needs {
             | Op::Notify(_)
             | Op::Scan(_)
             | Op::Prune(_)
+            | Op::Compare(_)
             | Op::Index(_) => false,
         };
         // Such a store shows its readers only one row of each key.

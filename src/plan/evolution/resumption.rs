@@ -5,7 +5,7 @@
 //! view would have to take back.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use typed_index_collections::TiSlice;
 
@@ -21,19 +21,6 @@ pub struct Resumer<'a> {
     plan: &'a Plan,
     /// By relation: the suspension that it comes back from.
     found: BTreeMap<RelationId, u32>,
-}
-
-impl Lineage {
-    /// How many epochs the suspended relations would need, were they all to come back.
-    pub fn suspended_groups(&self) -> u32 {
-        let mut groups = 0;
-        for suspension in self.suspensions.values() {
-            let builds = suspension.names.iter().filter_map(|name| suspension.builds.get(name));
-            let epochs = BTreeSet::from_iter(builds.map(|build| build.epoch));
-            groups += epochs.len() as u32;
-        }
-        groups
-    }
 }
 
 impl<'a> Resumer<'a> {
@@ -96,7 +83,7 @@ impl<'a> Resumer<'a> {
 
     /// Gives each group that comes back its epoch in `next`. Returns the backfill sources that each was
     /// built on, by that epoch.
-    pub fn resume_in(self, next: &mut Lineage) -> BTreeMap<u32, &'a BTreeMap<String, BackfillSource>> {
+    pub fn resume_in(self, next: &mut Lineage) -> BTreeMap<u32, BTreeMap<String, BackfillSource>> {
         let name_of = |index: RelationId| &self.plan.relations[index].id;
         // Inputs must have the earlier epochs. They were built no later than their readers, and suspended no earlier.
         let mut groups: BTreeMap<_, Vec<RelationId>> = BTreeMap::new();
@@ -111,11 +98,20 @@ impl<'a> Resumer<'a> {
                 let is_resumed = self.found.get(&input) == Some(&suspended_in);
                 let names = if is_resumed { &mut resumption.resumed } else { &mut resumption.copied };
                 names.insert(name_of(input).clone());
+                let then = &self.lineage.suspensions[&suspended_in];
+                let supply = then.supplies.get(&former_epoch).and_then(|supplies| supplies.get(name_of(input)));
+                if supply.is_none_or(|supply| *supply == BackfillSource::Original)
+                    && let Some(build) = then.builds.get(name_of(input)).filter(|build| build.epoch < former_epoch)
+                {
+                    resumption.direct.insert(name_of(input).clone(), build.epoch);
+                }
             }
             for name in members.into_iter().map(name_of) {
                 if let Some(build) = next.builds.get_mut(name) {
                     build.first_epoch.get_or_insert(build.epoch);
                     build.epoch = epoch;
+                    // It may not have come to the end of that.
+                    build.compared_in = build.compared_in.map(|_| next.epoch);
                 }
                 if let Some(suspension) = next.suspensions.get_mut(&suspended_in) {
                     suspension.release(name);
@@ -123,6 +119,8 @@ impl<'a> Resumer<'a> {
             }
             next.resumptions.insert(epoch, resumption);
             if let Some(sources) = self.lineage.suspensions[&suspended_in].supplies.get(&former_epoch) {
+                let mut sources = sources.clone();
+                sources.retain(|_, source| *source != BackfillSource::Original);
                 chosen.insert(epoch, sources);
             }
         }

@@ -109,6 +109,8 @@ pub struct Delay {
     /// Columns that tell rows apart, if there are any.
     pub identity: Option<Vec<usize>>,
     pub row: Vec<usize>,
+    /// If rows go to the home of their timer's key. Otherwise they wait at the task that made them.
+    pub keyed: Option<Keyed>,
 }
 
 /// The last record for each key.

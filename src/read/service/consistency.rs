@@ -33,6 +33,12 @@ pub fn stopping() -> QueryError {
     QueryError::unavailable("the instance is stopping, or changing its topology")
 }
 
+impl Default for Consistency {
+    fn default() -> Self {
+        Self::new(Goal::default(), None, false, None)
+    }
+}
+
 impl Consistency {
     /// The time counts from now.
     pub fn new(goal: Goal, at_least: Option<AsOf>, allows_stale: bool, timeout: Option<Duration>) -> Self {
@@ -62,21 +68,13 @@ impl Consistency {
         tokio::time::timeout_at(self.deadline, work).await.map_err(|_| not_caught_up())?
     }
 
-    /// A client that waits for input is willing to wait for a restore too.
-    pub async fn with_retries<T, F: Future<Output = Result<T, QueryError>>>(
-        &self,
-        attempt: impl Fn() -> F,
-    ) -> Result<T, QueryError> {
-        loop {
-            match attempt().await {
-                Err(error) if error.is_transient() && self.waits() => {}
-                outcome => return outcome,
-            }
-            if Instant::now() > self.deadline {
-                return Err(not_caught_up());
-            }
-            tokio::time::sleep(RETRY_PAUSE).await;
-        }
+    pub(super) fn check_deadline(&self) -> Result<(), QueryError> {
+        if Instant::now() > self.deadline { Err(not_caught_up()) } else { Ok(()) }
+    }
+
+    /// Whether there is no time for another try.
+    pub(super) fn is_about_to_end(&self) -> bool {
+        Instant::now() + 2 * RETRY_PAUSE > self.deadline
     }
 
     /// What may be read of these tasks, once any wait is over.
@@ -97,6 +95,7 @@ impl Consistency {
             tasks: tasks.map(|task| (task, sequence_of(task))).collect(),
             least_round: least.round,
             is_exact: false,
+            epoch: Some(instance.plan.epoch),
         })
     }
 

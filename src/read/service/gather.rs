@@ -72,27 +72,25 @@ pub async fn confirmed<T, F: Future<Output = Result<T, QueryError>>>(
 
 impl ReadService {
     pub async fn read<Q: PeerQuery>(&self, query: &Q, consistency: &Consistency) -> Result<Q::Answer, QueryError> {
-        let instance = &self.instance()?;
-        let (relation, tasks) = if query.cost() == Cost::Search {
-            let query = query.clone();
-            let instance = instance.clone();
-            Lane::Short.run(move || query.locate(&instance)).await??
-        } else {
-            query.locate(instance)?
-        };
-        let scope = consistency.scope(instance, relation, tasks).await?;
+        // Each try begins anew, since a change of topology replaces the instance.
         let attempt = || async {
-            // The instance may have been replaced by a change of topology while it waited.
-            let latest = &self.instance()?;
-            let relation = if Arc::ptr_eq(latest, instance) { relation } else { query.locate(latest)?.0 };
-            self.gather(latest, relation, query, &scope).await
+            let instance = &self.reading_instance(consistency.waits())?;
+            let (relation, tasks) = if query.cost() == Cost::Search {
+                let query = query.clone();
+                let instance = instance.clone();
+                Lane::Short.run(move || query.locate(&instance)).await??
+            } else {
+                query.locate(instance)?
+            };
+            let scope = consistency.scope(instance, relation, tasks).await?;
+            consistency.in_time(self.gather(instance, relation, query, &scope)).await
         };
-        consistency.in_time(consistency.with_retries(attempt)).await
+        self.with_retries(consistency, attempt).await
     }
 
     /// Another instance's request. It is never passed on again.
     pub async fn read_for_peer<Q: PeerQuery>(&self, mut share: Share<Q>) -> Result<Q::Body, QueryError> {
-        let instance = &self.instance()?;
+        let instance = &self.instance_at(share.scope.epoch)?;
         share.scope.tasks.truncate(instance.tasks() as usize);
         let answer = answer_here(instance, share).await?;
         Ok(Q::encode(answer, instance.settings.page_bytes()))
@@ -189,7 +187,12 @@ impl ReadService {
         task: u32,
     ) -> Option<Q::Answer> {
         for standby in assignment.standbys(task) {
-            let scope = Scope { allow_stale: true, tasks: vec![(task, 0)], ..Scope::default() };
+            let scope = Scope {
+                allow_stale: true,
+                tasks: vec![(task, 0)],
+                epoch: Some(instance.plan.epoch),
+                ..Scope::default()
+            };
             if let Ok(answer) = self.answer_at(instance, standby, query, scope).await {
                 return Some(answer);
             }

@@ -4,15 +4,18 @@ mod append;
 mod consistency;
 mod dead_letters;
 mod gather;
+mod instances;
 mod lanes;
 mod peer_rows;
 mod peers;
 mod rows;
 mod status;
 mod subscribe;
+mod usage;
 mod wire;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
@@ -22,7 +25,7 @@ pub use self::gather::Share;
 pub(super) use self::gather::{assignment, by_owner, confirmed};
 use self::lanes::LANE_THREADS;
 pub use self::lanes::Lane;
-pub use self::peers::{COUNTERS_ROUTE, Peers, Routed, TASKS_ROUTE, detail_of, read_notices, with_causes};
+pub use self::peers::{COUNTERS_ROUTE, DISK_ROUTE, Peers, Routed, TASKS_ROUTE, detail_of, read_notices, with_causes};
 pub use self::subscribe::{Notices, Reserve};
 pub use self::wire::PeerQuery;
 use super::QueryError;
@@ -37,6 +40,8 @@ pub const BLOCKING_THREADS: usize = LANE_THREADS + MAX_FOLLOWERS;
 pub struct ReadService {
     /// Empty until Kafka has been reached, and while the topology changes.
     instance: RwLock<Option<Arc<Instance>>>,
+    has_had_instance: AtomicBool,
+    has_been_ready: AtomicBool,
     pub(super) peers: Arc<Peers>,
     pub(super) queries: QueryPool,
     followers: Arc<Semaphore>,
@@ -45,30 +50,12 @@ pub struct ReadService {
 impl ReadService {
     pub fn new(peers: Arc<Peers>, queries: QueryPool) -> Self {
         let followers = Arc::new(Semaphore::new(MAX_FOLLOWERS));
-        Self { instance: RwLock::default(), peers, queries, followers }
-    }
-
-    pub fn set_instance(&self, instance: Option<Arc<Instance>>) {
-        *self.instance.write() = instance;
-    }
-
-    /// Whether or not it can answer yet.
-    pub fn any_instance(&self) -> Option<Arc<Instance>> {
-        self.instance.read().clone()
+        let [has_had_instance, has_been_ready] = Default::default();
+        Self { instance: RwLock::default(), has_had_instance, has_been_ready, peers, queries, followers }
     }
 
     /// The size at which a server ends a page, in its own form of the rows.
-    pub fn page_bytes(&self) -> Result<usize, QueryError> {
-        Ok(self.instance()?.settings.page_bytes())
-    }
-
-    pub fn instance(&self) -> Result<Arc<Instance>, QueryError> {
-        // Until it has joined, it cannot tell whether a view of its own topology is about to exist.
-        let can_answer =
-            |instance: &Arc<Instance>| instance.cluster.assignment().is_some() || instance.runs_own_topology();
-        let instance = self.any_instance().filter(can_answer);
-        instance.ok_or_else(|| {
-            QueryError::unavailable("the instance is still connecting to Kafka, or changing its topology")
-        })
+    pub async fn page_bytes(&self) -> Result<usize, QueryError> {
+        Ok(self.next_instance().await?.settings.page_bytes())
     }
 }

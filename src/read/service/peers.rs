@@ -22,6 +22,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub const TASKS_ROUTE: &str = "/v1/internal/tasks";
+pub const DISK_ROUTE: &str = "/v1/internal/disk";
 pub const COUNTERS_ROUTE: &str = "/v1/internal/counters";
 
 /// The route at which other instances take their share.

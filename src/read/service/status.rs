@@ -16,7 +16,7 @@ use crate::runtime::{Instance, MemberAssignment};
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
-fn peers_of(instance: &Instance) -> Vec<MemberAssignment> {
+pub(super) fn peers_of(instance: &Instance) -> Vec<MemberAssignment> {
     let mut members = instance.cluster.members();
     members.retain(|member| member.instance != instance.id());
     members
@@ -24,7 +24,7 @@ fn peers_of(instance: &Instance) -> Vec<MemberAssignment> {
 
 impl ReadService {
     pub async fn views(&self, grant: &Grant) -> Result<Views, QueryError> {
-        let instance = &self.instance()?;
+        let instance = &self.next_instance().await?;
         let tasks = self.all_tasks(instance).await;
         let mut views = Views::of(instance, are_all_running(instance, &tasks));
         views.limit_to(grant, &instance.plan);
@@ -32,11 +32,15 @@ impl ReadService {
     }
 
     pub async fn status(&self, consistency: &Consistency, grant: &Grant) -> Result<Status, QueryError> {
-        let instance = &self.instance()?;
-        if consistency.waits() {
-            let sequences = consistency.catch_up(instance, None).await?;
-            consistency.wait_for(self.await_stores(instance, &sequences)).await?;
-        }
+        let attempt = || async {
+            let instance = self.instance()?;
+            if consistency.waits() {
+                let sequences = consistency.catch_up(&instance, None).await?;
+                consistency.wait_for(self.await_stores(&instance, &sequences)).await?;
+            }
+            Ok(instance)
+        };
+        let instance = &self.with_retries(consistency, attempt).await?;
         let mut status = Status::of(instance, self.all_tasks(instance).await);
         status.limit_to(grant);
         Ok(status)

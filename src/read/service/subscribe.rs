@@ -45,20 +45,22 @@ impl ReadService {
         consistency: &Consistency,
         reserve: Reserve,
     ) -> Result<Notices, QueryError> {
-        let instance = &self.instance()?;
         let admission = self.admit(reserve)?;
-        let located = follow.clone();
-        let plan = instance.plan.clone();
-        let relation = Lane::Short.run(move || located.locate(&plan)).await??;
-        let scope = consistency.scope(instance, relation, 0..instance.tasks()).await?;
-        let parts =
-            consistency.with_retries(|| self.subscribe(instance, relation, &follow, &scope, &admission)).await?;
+        let attempt = || async {
+            let instance = &self.instance()?;
+            let located = follow.clone();
+            let plan = instance.plan.clone();
+            let relation = Lane::Short.run(move || located.locate(&plan)).await??;
+            let scope = consistency.scope(instance, relation, 0..instance.tasks()).await?;
+            self.subscribe(instance, relation, &follow, &scope, &admission).await
+        };
+        let parts = self.with_retries(consistency, attempt).await?;
         Ok(admission.hold_during(merged(parts)))
     }
 
     /// Another instance's request. It is never passed on again.
     pub async fn follow_for_peer(&self, mut share: Share<Follow>, reserve: Reserve) -> Result<Notices, QueryError> {
-        let instance = &self.instance()?;
+        let instance = &self.instance_at(share.scope.epoch)?;
         let admission = self.admit(reserve)?;
         share.scope.tasks.truncate(instance.tasks() as usize);
         let part = subscribe_here(instance, share, &admission).await?;

@@ -65,6 +65,7 @@ impl From<QueryError> for SqlError {
             QueryError::Unavailable(_)
             | QueryError::Unconfirmed(_)
             | QueryError::Unshown(_)
+            | QueryError::Backfilling(_)
             | QueryError::Superseded
             | QueryError::UnknownOutcome(_) => sqlstate::UNAVAILABLE,
         };

@@ -125,15 +125,11 @@ fn find_pins(instance: &Instance, tasks: &[(u32, u64)]) -> Result<Vec<(u32, Arc<
 }
 
 impl ReadService {
-    fn instance_at(&self, epoch: u32) -> Result<Arc<Instance>, QueryError> {
-        Some(self.instance()?).filter(|instance| instance.plan.epoch == epoch).ok_or_else(other_topology)
-    }
-
     pub async fn hold_for_peer(&self, request: HoldRequest) -> Result<Holdings, QueryError> {
         match request {
             HoldRequest::Again(tasks) => find_pins(&*self.instance()?, &tasks).map(|_| Holdings::default()),
             HoldRequest::Newest { epoch, view, scope, has_local } => {
-                let instance = &self.instance_at(epoch)?;
+                let instance = &self.instance_at(Some(epoch))?;
                 let (relation, _) = find_view(&instance.plan, &view)?;
                 confirmed(instance, || async { Ok(hold(instance, relation, &scope, has_local, HOLD_TIME)?.0) }).await
             }
@@ -142,7 +138,7 @@ impl ReadService {
 
     pub async fn page_for_peer(&self, request: PageRequest) -> Result<Vec<u8>, QueryError> {
         let PageRequest { epoch, view, tasks, selection, at, entries } = request;
-        let instance = self.instance_at(epoch)?;
+        let instance = self.instance_at(Some(epoch))?;
         let read = move || {
             let (relation, _) = find_view(&instance.plan, &view)?;
             let tasks = find_pins(&instance, &tasks)?;

@@ -28,6 +28,12 @@ pub struct Recency {
     pub at_least: Option<AsOf>,
 }
 
+impl Recency {
+    pub fn waits(&self) -> bool {
+        self.goal.fresh || !self.goal.after.is_empty() || self.at_least.is_some()
+    }
+}
+
 pub struct Point {
     /// A transaction must not keep an instance alive after its topology has changed.
     instance: Weak<Instance>,
@@ -60,12 +66,16 @@ pub struct Wanted<'a> {
 
 impl Point {
     pub async fn take(reads: &ReadService, wanted: Wanted<'_>) -> Result<Self> {
+        Self::take_unless_changed(reads, wanted).await?.ok_or_else(|| SqlError::point_lost("the topology has changed"))
+    }
+
+    /// `None` if the instance has another plan by then.
+    pub async fn take_unless_changed(reads: &ReadService, wanted: Wanted<'_>) -> Result<Option<Self>> {
         let mut deadline = None;
         let mut least = None;
         loop {
             let error = match Self::try_to_take(reads, &wanted, &mut least).await {
-                Ok(Some(point)) => return Ok(point),
-                Ok(None) => return Err(SqlError::point_lost("the topology has changed")),
+                Ok(point) => return Ok(point),
                 Err(error) => error,
             };
             let is_patient = wanted.recency.goal.fresh || !wanted.recency.goal.after.is_empty();
@@ -83,7 +93,7 @@ impl Point {
         wanted: &Wanted<'_>,
         least: &mut Option<Scope>,
     ) -> std::result::Result<Option<Self>, QueryError> {
-        let instance = &reads.instance()?;
+        let instance = &reads.reading_instance(wanted.recency.waits())?;
         if !Arc::ptr_eq(&instance.plan, wanted.plan) {
             return Ok(None);
         }

@@ -16,9 +16,11 @@ use super::point::{Point, Recency, Wanted};
 use super::rows::{Rows, timed_out};
 use super::statement::{Client, Planned, Statement};
 use crate::plan::RelationId;
+use crate::read::service::Consistency;
 use crate::read::service::{Lane, ReadService};
 use crate::read::{AsOf, Goal};
 use crate::row::UTC;
+use crate::runtime::Instance;
 use crate::sql::adhoc::NOW_SLOT;
 use crate::sql::{SqlType, sqlstate};
 
@@ -45,10 +47,17 @@ impl Transaction {
     }
 }
 
+struct Request<'a> {
+    statement: &'a Arc<Statement>,
+    arguments: &'a [Option<String>],
+    client: &'a Client,
+    recency: &'a Recency,
+}
+
 impl ReadService {
     /// `declared` has the types that the client gives for the first parameters.
     pub async fn prepare(&self, sql: &str, declared: Vec<Option<SqlType>>, client: &Client) -> Result<Arc<Statement>> {
-        let plan = self.instance()?.plan.clone();
+        let plan = self.planning_instance(false).await?.plan.clone();
         let (text, client) = (sql.to_owned(), client.clone());
         Lane::Planning.run(move || Statement::new(text, &declared, &plan, &client).map(Arc::new)).await?
     }
@@ -72,55 +81,77 @@ impl ReadService {
             );
             return Err(SqlError::new(sqlstate::PROTOCOL_VIOLATION, message));
         }
-        let instance = self.instance()?;
-        let now_micros = *transaction.now_micros.get_or_insert_with(|| instance.clock.now_ms() * 1000);
-        let mut slots = argument_values(statement, &arguments)?;
-        slots.insert(NOW_SLOT, ScalarValue::TimestampMicrosecond(Some(now_micros), Some(UTC.into())));
-        let plan = transaction.point.as_ref().map_or(&instance.plan, |point| &point.plan).clone();
-        let is_first_of_several = transaction.is_repeatable && transaction.point.is_none();
-        let is_backfilling = |&relation: &RelationId| instance.backfill(relation).is_some();
-        let backfilling = if is_first_of_several {
-            plan.declared().map(|(relation, _)| relation).filter(is_backfilling).collect()
-        } else {
-            Vec::new()
-        };
-        drop(instance);
-        let planned = match statement.current(&plan, client) {
-            Some(planned) => planned,
-            None => {
-                let (statement, plan, client) = (statement.clone(), plan.clone(), client.clone());
-                let planning = Lane::Planning.run(move || statement.plan_again(&arguments, &plan, &client));
-                tokio::time::timeout(timeout, planning).await.map_err(|_| timed_out(timeout))???
-            }
-        };
-        slots.resize(planned.query.slot_count, ScalarValue::Null);
-
         let recency = Recency { goal: options.goal, at_least: options.at_least };
-        if is_first_of_several {
-            let tables = plan
-                .declared()
-                .filter(|(_, relation)| relation.table.is_some() && client.grant.may_read(&relation.name));
-            // Only a query that reads a backfilling view has to wait for it.
-            let is_wanted =
-                |index: &RelationId| !backfilling.contains(index) || planned.query.relations.contains(index);
-            let relations = Vec::from_iter(tables.map(|(index, _)| index).filter(is_wanted));
-            if !relations.is_empty() {
-                let point =
-                    Point::take(self, Wanted { plan: &plan, relations: &relations, tasks: None, recency: &recency });
-                transaction.point =
-                    Some(Arc::new(tokio::time::timeout(timeout, point).await.map_err(|_| timed_out(timeout))??));
+        let mut slots = argument_values(statement, &arguments)?;
+        let query = Request { statement, arguments: &arguments, client, recency: &recency };
+        let planning = async {
+            loop {
+                if let Some(planned) = self.plan(&query, transaction).await? {
+                    return Ok::<_, SqlError>(planned);
+                }
             }
-        }
+        };
+        let (planned, point) = tokio::time::timeout(timeout, planning).await.map_err(|_| timed_out(timeout))??;
+        slots.insert(NOW_SLOT, ScalarValue::TimestampMicrosecond(transaction.now_micros, Some(UTC.into())));
+        slots.resize(planned.query.slot_count, ScalarValue::Null);
         let mut relations = planned.query.relations.clone();
         relations.sort_unstable();
         relations.dedup();
-        let point = OnceCell::new_with(transaction.point.clone());
-        let reading = Reading { plan, relations, recency, is_one_scan: planned.query.is_one_scan, point };
+        let point = OnceCell::new_with(point);
+        let reading =
+            Reading { plan: planned.plan.clone(), relations, recency, is_one_scan: planned.query.is_one_scan, point };
         let execution = Execution::new(self.clone(), reading, options.may_block);
         let cx = Context { execution: execution.clone(), slots: Arc::new(slots), join_keys: Vec::new(), opener: open };
         let batches =
             if statement.is_explained() { explained(planned.clone(), cx) } else { cx.open(&planned.query.root) };
         Ok(Rows::new(batches, execution, planned, timeout, began.elapsed()))
+    }
+
+    async fn planning_instance(&self, waits: bool) -> Result<Arc<Instance>> {
+        Ok(self.with_retries(&Consistency::default(), || async { self.reading_instance(waits) }).await?)
+    }
+
+    /// Also gives the point, where that cannot be left until the query runs. `None` if the topology has changed meanwhile.
+    async fn plan(
+        &self,
+        query: &Request<'_>,
+        transaction: &mut Transaction,
+    ) -> Result<Option<(Arc<Planned>, Option<Arc<Point>>)>> {
+        let &Request { statement, arguments, client, recency } = query;
+        let instance = self.planning_instance(recency.waits()).await?;
+        transaction.now_micros.get_or_insert_with(|| instance.clock.now_ms() * 1000);
+        let plan = transaction.point.as_ref().map_or(&instance.plan, |point| &point.plan).clone();
+        let planned = match statement.current(&plan, client) {
+            Some(planned) => planned,
+            None => {
+                let (statement, arguments, plan, client) =
+                    (statement.clone(), arguments.to_vec(), plan.clone(), client.clone());
+                Lane::Planning.run(move || statement.plan_again(&arguments, &plan, &client)).await??
+            }
+        };
+        let mut relations = Vec::new();
+        if transaction.is_repeatable && transaction.point.is_none() {
+            let tables =
+                plan.served().filter(|(_, relation)| relation.table.is_some() && client.grant.may_read(&relation.name));
+            // Only a query that reads a backfilling view has to wait for it.
+            let is_wanted =
+                |index: &RelationId| instance.backfill(*index).is_none() || planned.query.relations.contains(index);
+            relations.extend(tables.map(|(index, _)| index).filter(is_wanted));
+        } else if transaction.point.is_none() && instance.may_change_topology() {
+            relations.clone_from(&planned.query.relations);
+        }
+        drop(instance);
+        if relations.is_empty() {
+            return Ok(Some((planned, transaction.point.clone())));
+        }
+        let point =
+            Point::take_unless_changed(self, Wanted { plan: &plan, relations: &relations, tasks: None, recency })
+                .await?;
+        let point = point.map(Arc::new);
+        if transaction.is_repeatable {
+            transaction.point.clone_from(&point);
+        }
+        Ok(point.map(|point| (planned, Some(point))))
     }
 }
 

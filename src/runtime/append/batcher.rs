@@ -54,7 +54,7 @@ fn append_delays<'a>(
         let replica = &replicas[index as usize];
         let least_delay = if task.awaits_appended() { LONGEST_GATHERING } else { Duration::ZERO };
         let takeover_delay = replica.update(|status| status.alone_from).saturating_sub(now);
-        (replica, takeover_delay.max(least_delay))
+        (replica, if task.is_halted() { Duration::MAX } else { takeover_delay.max(least_delay) })
     })
 }
 

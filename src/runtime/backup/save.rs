@@ -47,6 +47,8 @@ pub fn save(own: &Plan, services: Services) -> Result<i64> {
     recorded.verify_topics(broker)?;
     let mut manifest = recorded.clone();
     manifest.abandon_deleted(broker)?;
+    let suspended = manifest.suspended_topics();
+    manifest.retired.retain(|name, _| suspended.contains(name));
     let plan = plan_of(&manifest, own)?;
     let mut published = BTreeMap::new();
     for (_, output) in plan.outputs() {

@@ -90,7 +90,7 @@ pub fn repeats(index: &Index, plan: &Plan, broker: &dyn Broker) -> Result<Vec<St
         let (name, topic) = (&view.name, &output.name);
         if view.table.is_some() {
             repeats.push(format!(
-                "`{name}` will publish all its rows to {topic} again, and delete the keys that it does not have"
+                "`{name}` will publish the rows that {topic} has otherwise, and delete the keys that it does not have"
             ));
         } else if let count @ 1.. = growth(topic, index, broker)? {
             repeats.push(format!("`{name}` will publish up to {count} records to {topic} a second time"));

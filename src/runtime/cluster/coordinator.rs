@@ -17,11 +17,11 @@ use super::reporter::Reporter;
 use crate::broker::{Broker, GroupEvent, Member, Membership};
 use crate::plan::Plan;
 use crate::runtime::clock::Every;
-use crate::runtime::deploy::Agreement;
+use crate::runtime::deploy::{Agreement, ManifestLog};
 use crate::runtime::health::{Health, Subject};
 use crate::runtime::lifecycle::Lifecycle;
 use crate::runtime::{Actor, Clock, Step};
-use crate::task::Failure;
+use crate::task::{Failure, is_settled};
 
 /// How long a member waits for its generation's assignment before it asks for another generation.
 const ASSIGNMENT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -81,6 +81,10 @@ impl Actor for Coordinator {
         }
         match self.try_step() {
             Ok(step) => step,
+            Err(_) if self.is_left_behind() => {
+                self.parts.lifecycle.redeploy(Agreement::Unknown);
+                Step::Busy
+            }
             Err(failure) => {
                 let will_retry = self.parts.lifecycle.take_failure(Subject::Group, self.parts.clock.uptime(), &failure);
                 if will_retry && self.warnings.is_due(&*self.parts.clock) {
@@ -138,6 +142,17 @@ impl Coordinator {
         Ok(if has_read || has_advanced { Step::Busy } else { Step::Idle(pause) })
     }
 
+    /// It reads the manifest together with the checkpoints, whose topic a move deletes.
+    fn is_left_behind(&self) -> bool {
+        let CoordinatorParts { plan, broker, .. } = &self.parts;
+        let is_deleted = || {
+            broker
+                .describe_topics(std::slice::from_ref(plan.topics.checkpoints()))
+                .is_ok_and(|found| found[0].is_none())
+        };
+        self.control.log().is_none() && is_deleted() && ManifestLog::is_past(plan, &**broker)
+    }
+
     fn drop_member(&mut self) {
         self.parts.tasks.pause();
         self.member = None;
@@ -169,9 +184,9 @@ impl Coordinator {
         if !self.parts.tasks.pause() {
             return Step::Idle(REBALANCING_PAUSE);
         }
-        self.parts.tasks.invalidate();
         // A successor takes this member's place, so that its tasks stay where they are.
         if self.parts.lifecycle.succession().is_none() {
+            self.parts.tasks.invalidate();
             self.leave();
         }
         self.member = None;
@@ -185,6 +200,11 @@ impl Coordinator {
         let Some(log) = self.control.log() else { return Ok(false) };
         if log.contents.epoch() > Some(parts.plan.epoch) {
             parts.lifecycle.redeploy(Agreement::Unknown);
+            return Ok(true);
+        }
+        let checkpoints = parts.tasks.cluster.checkpoints().clone();
+        if is_settled(&parts.plan, &checkpoints, parts.clock.moment()) {
+            parts.lifecycle.redeploy(Agreement::Settled(parts.plan.epoch));
             return Ok(true);
         }
         let Some(member) = &mut self.member else {

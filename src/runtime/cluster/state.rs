@@ -26,6 +26,8 @@ pub struct RoundStatus {
 pub struct ClusterState {
     checkpoints: watch::Sender<Checkpoints>,
     assignment: Mutex<Option<Arc<Assignment>>>,
+    /// The uptime at which that last changed.
+    assigned_at: Mutex<Duration>,
     plan: Arc<Plan>,
     clock: Arc<dyn Clock>,
     /// The latest round that any task has joined, and the uptime at which that was first seen.
@@ -40,6 +42,7 @@ impl ClusterState {
         Self {
             checkpoints: watch::Sender::new(vec![None; tasks as usize]),
             assignment: Mutex::default(),
+            assigned_at: Mutex::new(clock.uptime()),
             plan: plan.clone(),
             latest_round: Mutex::new((0, clock.uptime())),
             clock,
@@ -55,6 +58,16 @@ impl ClusterState {
 
     pub fn set_assignment(&self, assignment: Option<Arc<Assignment>>) {
         *self.assignment.lock() = assignment;
+        *self.assigned_at.lock() = self.clock.uptime();
+    }
+
+    pub fn assignment_age(&self) -> Duration {
+        self.clock.uptime().saturating_sub(*self.assigned_at.lock())
+    }
+
+    /// Whether every task has committed in this epoch. Until then it has shown nothing that the last did not.
+    pub fn have_all_started(&self) -> bool {
+        self.checkpoints().iter().all(Option::is_some)
     }
 
     pub fn members(&self) -> Vec<MemberAssignment> {

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::checks::{check_first_start, check_readable, check_sources};
 use super::deployment::Accepted;
 use super::history::{self, Losses};
-use super::manifest::{Draft, Manifest};
+use super::manifest::{Draft, Manifest, TASKS};
 use super::manifest_log::ManifestLog;
+use super::revision::{avoid_gap, keeps_revision};
 use super::stale::{self, Differences, Stale};
 use super::topics::expiring_tables;
-use super::unasked::Unasked;
+use super::unasked::{Unasked, repeated_streams};
 use crate::broker::Broker;
-use crate::plan::{DeployAction, Plan, RelationId};
+use crate::plan::{DeployAction, Lineage, Plan, RelationId};
 use crate::task::Failure;
 
 /// What a deployment would do with one source or view.
@@ -22,10 +23,14 @@ pub struct Preview {
     pub missing_history: Vec<String>,
     /// What it would lose, if that is accepted.
     pub loss: Option<String>,
-    /// The old results that it would keep, or why it could not resume.
+    /// What else a user would want to know, such as the old results that it would keep.
     pub warning: Option<String>,
     /// Whether it would delete from its topic the keys that it does not have.
     pub prunes: bool,
+    /// Whether what has its name now would go on until a switch.
+    pub has_outgoing: bool,
+    /// Whether it would publish nothing until then.
+    pub is_muted: bool,
 }
 
 /// What a deployment would do.
@@ -35,10 +40,12 @@ pub struct Change {
     pub draft: Option<Draft>,
     /// Those that are accepted.
     pub losses: Losses,
-    /// The old results that each source or view keeps, or why it cannot resume, by its name in lower case.
+    /// See [`Preview::warning`]. By the name in lower case.
     pub warnings: BTreeMap<String, String>,
     /// The streams that would be published again unasked, each with its topic.
     repeated: BTreeMap<String, String>,
+    /// Why what is rebuilt cannot be read meanwhile.
+    gap: Option<String>,
 }
 
 impl Change {
@@ -53,9 +60,13 @@ impl Change {
         let mut before = manifest.clone();
         history::assume_starts(&mut before, own, broker)?;
         before.abandon_deleted(broker)?;
+        let is_revision_kept = differences.is_empty() && keeps_revision(&before, own);
+        let abandoned = if is_revision_kept { Vec::new() } else { before.abandon_revision(own) };
+        before.rename(own);
         let unasked = Unasked::new(&before, own);
         // Those that are rebuilt only if that loses nothing.
         let mut optional = BTreeSet::new();
+        let differences = &differences.renamed(before.lineage.coming_renames());
         for (name, stale) in &differences.stale {
             set_stale_reason(&mut before, name, Some(stale.reason.clone()));
             if stale.can_be_kept && accepted.old_results {
@@ -81,6 +92,12 @@ impl Change {
             return Ok(change);
         }
 
+        for name in abandoned {
+            change.warnings.insert(name, "the revision that is being built is abandoned".to_owned());
+        }
+        for (new, old) in before.lineage.coming_renames() {
+            change.warnings.insert(new.clone(), format!("it takes over the state of `{old}`"));
+        }
         let expiring = expiring_tables(own, broker)?;
         for (name, action) in &mut change.actions {
             let id = name.to_lowercase();
@@ -89,7 +106,14 @@ impl Change {
                 && let Some(stream) = own.find(name)
                 && let DeployAction::Rebuild(reason) = &*action
             {
-                *action = DeployAction::Refuse(reason_not_to_repeat(reason, topic, stream, own, differences));
+                let reason = reason_not_to_repeat(reason, change.gap.as_deref(), topic, stream, own, differences);
+                *action = DeployAction::Refuse(reason);
+            } else if before.lineage.coming_renames().any(|(new, _)| *new == id)
+                && before.lineage.suspended_build(&id).is_some()
+            {
+                *action = DeployAction::Refuse(format!(
+                    "a removed view has this name; run `viewstream reset --view {name}` first"
+                ));
             } else if let Some(loss) = refused_loss {
                 let stale = differences.stale.get(&id).filter(|_| is_unedited(&id, &before, own));
                 *action = DeployAction::Refuse(reason_to_refuse(&loss, stale));
@@ -97,6 +121,8 @@ impl Change {
                 && let Some((_, reason)) = expiring.iter().find(|(view, _)| view.name == *name)
             {
                 *action = DeployAction::Refuse(reason.clone());
+            } else if let (DeployAction::Rebuild(_), Some(gap)) = (&*action, &change.gap) {
+                change.warnings.insert(id, format!("it cannot be read until it is built, since {gap}"));
             } else if *action == DeployAction::Keep
                 && let Some(warning) = describe_old_results(&id, differences)
             {
@@ -112,13 +138,25 @@ impl Change {
 
     fn with_every_loss(before: &Manifest, unasked: &Unasked, own: &Plan, broker: &dyn Broker) -> Result<Self, Failure> {
         let actions = before.actions(own);
-        let mut change =
-            Self { actions, draft: None, losses: Losses::new(), warnings: BTreeMap::new(), repeated: BTreeMap::new() };
+        let mut change = Self {
+            actions,
+            draft: None,
+            losses: Losses::new(),
+            warnings: BTreeMap::new(),
+            repeated: BTreeMap::new(),
+            gap: None,
+        };
         if !change.actions.iter().any(|(_, action)| matches!(action, DeployAction::Refuse(_))) {
-            let draft = before.draft(own, broker)?;
+            let mut draft = before.draft(own, broker)?;
             change.losses = unasked.losses_to_lookups(&draft.plan);
             change.losses.extend(history::losses_of_change(before, &draft, broker)?);
-            change.repeated = unasked.repeated_streams(&draft.plan, broker)?;
+            if draft.plan.lineage.next_tasks.is_some() {
+                change
+                    .losses
+                    .extend(history::loss_of_moving(before, own, broker)?.map(|loss| (TASKS.to_owned(), loss)));
+            }
+            change.gap = avoid_gap(&mut draft, before, own, broker)?;
+            change.repeated = repeated_streams(&draft, broker)?;
             change.draft = Some(draft);
         }
         Ok(change)
@@ -170,18 +208,26 @@ fn reason_to_refuse(loss: &str, stale: Option<&Stale>) -> String {
 
 fn reason_not_to_repeat(
     reason: &str,
+    gap: Option<&str>,
     topic: &str,
     stream: RelationId,
     own: &Plan,
     differences: &Differences,
 ) -> String {
-    let mut causes = own.upstream_of(stream).filter_map(|input| differences.stale.get(&own.relations[input].id));
-    let can_be_kept = causes.all(|stale| stale.can_be_kept);
-    let keep = if can_be_kept { "run with --accept-old-results to go on with the state as it is, " } else { "" };
-    let revision = own.relations[stream].revision.saturating_add(1);
+    let causes =
+        Vec::from_iter(own.upstream_of(stream).filter_map(|input| differences.stale.get(&own.relations[input].id)));
+    let (context, choices) = match gap {
+        _ if !causes.is_empty() && causes.iter().all(|stale| stale.can_be_kept) => (
+            String::new(),
+            "Stay on the earlier version, run with --accept-old-results to go on with the state as it is, give",
+        ),
+        _ if !causes.is_empty() => (String::new(), "Stay on the earlier version, give"),
+        Some(gap) => (format!(" It cannot go on from the old one, since {gap}."), "Give"),
+        None => (" It can go on from the old one only with the same `topic` and `grace`.".to_owned(), "Give"),
+    };
     format!(
-        "{reason}, and building it again would publish its rows to {topic} a second time. Stay on the earlier \
-         version, {keep}give it a new `topic`, or set `revision: {revision}` to publish them again"
+        "{reason}, and building it again would publish its rows to {topic} a second time.{context} {choices} it a new \
+         `topic`, or set `republish: true` to publish them again"
     )
 }
 
@@ -226,8 +272,9 @@ pub fn report(change: &Change, manifest: &Manifest, is_same_topology: bool) {
         match action {
             DeployAction::Backfill => tracing::info!("`{name}` is new, and will be backfilled"),
             DeployAction::Resume => tracing::info!("`{name}` is back, and goes on where it left off"),
+            DeployAction::Move(tasks) => tracing::info!("the state will move to {tasks} tasks"),
             DeployAction::Rebuild(reason) => tracing::info!("`{name}` will be rebuilt, since {reason}"),
-            DeployAction::Remove if manifest.lineage.suspended_build(name).is_none() => {
+            DeployAction::Remove if !manifest.lineage.suspended_names().contains(name) => {
                 tracing::info!("`{name}` is removed; `reset --view {name}` deletes its state, which is of no more use")
             }
             DeployAction::Remove => {
@@ -262,7 +309,8 @@ pub fn preview(own: &Plan, broker: &dyn Broker, accepted: Accepted) -> Result<Op
     let (differences, _) = stale::examine(&mut manifest, own)?;
     let Change { actions, draft, mut losses, mut warnings, .. } =
         Change::new(&manifest, &differences, own, broker, accepted)?;
-    let mut builds = draft.map(|draft| draft.manifest.lineage.builds).unwrap_or_default();
+    let Lineage { mut builds, outgoing, .. } = draft.map(|draft| draft.manifest.lineage).unwrap_or_default();
+    let outgoing = outgoing.unwrap_or_default();
     let mut previews = Vec::new();
     for (name, action) in actions {
         let id = name.to_lowercase();
@@ -273,6 +321,8 @@ pub fn preview(own: &Plan, broker: &dyn Broker, accepted: Accepted) -> Result<Op
         previews.push(Preview {
             missing_history: build.missing_history,
             prunes: build.prunes,
+            has_outgoing: outgoing.builds.contains_key(&id),
+            is_muted: outgoing.muted.contains(&id),
             loss,
             warning,
             name,

@@ -41,4 +41,6 @@ pub enum Agreement {
     Unknown,
     /// As the leader has found in this epoch.
     Unanimous(u32),
+    /// Every task has halted in this epoch, and has done what its settlement needs.
+    Settled(u32),
 }

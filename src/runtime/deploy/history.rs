@@ -279,6 +279,19 @@ fn describe_remaining_loss(held: &Starts, broker: &dyn Broker) -> Result<Option<
     Ok(describe_loss(held, &available))
 }
 
+/// Of the removed sources and views, whose state stays behind when the rest moves to more tasks.
+pub fn loss_of_moving(before: &Manifest, own: &Plan, broker: &dyn Broker) -> Result<Option<String>, Failure> {
+    let mut losses = Vec::new();
+    for name in before.lineage.evolve(own).0.suspended_names() {
+        if let Some(held) = held_history(before, &name, own)
+            && let Some(lost) = describe_remaining_loss(&held, broker)?
+        {
+            losses.push(format!("the state of `{name}`, which is removed, cannot move, and that would lose {lost}"));
+        }
+    }
+    Ok((!losses.is_empty()).then(|| losses.join("; ")))
+}
+
 pub fn losses_of_change(before: &Manifest, draft: &Draft, broker: &dyn Broker) -> Result<Losses, Failure> {
     let mut losses = Losses::new();
     for (name, lost) in

@@ -11,11 +11,15 @@ use super::topics::{TopicBounds, bounds_of, ensure, state_topics};
 use crate::broker::{Broker, Partition, is_same_topic};
 use crate::exchange::Partitioner;
 use crate::plan::{
-    Definition, DeployAction, INDEX_INFIX, Layout, Lineage, PRUNING_SUFFIX, Plan, RelationId, RelationRole, TopicStart,
+    Definition, DeployAction, INDEX_INFIX, Layout, Lineage, PRUNING_SUFFIX, Plan, RelationId, RelationRole, Settlement,
+    TopicStart,
 };
 use crate::sql;
 use crate::task::{FORMAT, Failure};
 use crate::topology::Start;
+
+/// The name of the action on the number of tasks.
+pub const TASKS: &str = "tasks";
 
 /// Names are in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +33,12 @@ pub struct Manifest {
     pub topics: BTreeMap<String, StateTopic>,
     /// Those that held the state of what has since been removed or rebuilt.
     pub retired: BTreeMap<String, StateTopic>,
+    /// Those that the state is moving to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub next_topics: BTreeMap<String, StateTopic>,
+    /// Those that hold nothing but a copy of other topics' data. The application deletes them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub obsolete: BTreeMap<String, StateTopic>,
     /// Where each source with a `start` began: its topic's id, and an offset for each partition.
     pub first_offsets: BTreeMap<String, (String, Vec<i64>)>,
     /// By the name of each journal: how many partitions its entities are spread over.
@@ -45,6 +55,9 @@ pub struct Manifest {
     /// What the manifest had before each suspension, by its epoch.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub before_suspensions: BTreeMap<u32, BeforeSuspension>,
+    /// The same, before the revision that is being built.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_revision: Option<BeforeSuspension>,
     /// It is from a backup, so the tables' topics may have rows from after it. The next epoch sees to that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_restored: bool,
@@ -64,7 +77,7 @@ pub struct StateTopic {
 pub struct BeforeSuspension {
     pub definition: Option<Definition>,
     pub layouts: BTreeMap<String, Layout>,
-    first_offsets: BTreeMap<String, (String, Vec<i64>)>,
+    pub(super) first_offsets: BTreeMap<String, (String, Vec<i64>)>,
     journal_partitions: BTreeMap<String, u32>,
 }
 
@@ -75,11 +88,21 @@ pub struct Draft {
     pub actions: Vec<(String, DeployAction)>,
 }
 
+/// The folder of the stores that go with a checkpoints topic. Older brokers give every topic the same id.
+fn folder_of((name, topic): (&String, &StateTopic)) -> Option<String> {
+    let (_, suffix) = name.rsplit_once("-vs-checkpoints").filter(|_| !name.ends_with("-changelog"))?;
+    Some(format!("state-{}{suffix}", topic.id.replace(|c: char| !c.is_ascii_alphanumeric(), "_")))
+}
+
 impl Manifest {
     /// Tells this incarnation of the application from any before its topics were deleted.
     pub fn incarnation(&self, plan: &Plan) -> String {
-        let id = self.topics.get(&**plan.topics.checkpoints()).map_or("", |topic| &topic.id);
-        format!("state-{}", id.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+        self.topics.get_key_value(&**plan.topics.checkpoints()).and_then(folder_of).unwrap_or_default()
+    }
+
+    /// The incarnations whose state has moved on.
+    pub fn obsolete_incarnations(&self) -> impl Iterator<Item = String> {
+        self.obsolete.iter().filter_map(folder_of)
     }
 
     pub fn partitioner(&self, plan: &Plan) -> Partitioner {
@@ -117,11 +140,12 @@ impl Manifest {
     /// What deploying a topology would do, going by the definitions alone. `own` is compiled with no lineage.
     pub fn actions(&self, own: &Plan) -> Vec<(String, DeployAction)> {
         let (_, mut actions) = self.lineage.evolve(own);
-        if own.tasks.is_some_and(|tasks| tasks != self.tasks) {
-            actions.push((
-                "tasks".to_owned(),
-                DeployAction::Refuse(format!("it was {}, and only a reset changes it", self.tasks)),
-            ));
+        if let Some(tasks) = own.tasks.filter(|&tasks| tasks != self.tasks) {
+            let old = self.tasks;
+            let refusal = format!("it was {old}, and can be raised only to a multiple of that, such as {}", 2 * old);
+            let action =
+                if tasks.is_multiple_of(old) { DeployAction::Move(tasks) } else { DeployAction::Refuse(refusal) };
+            actions.push((TASKS.to_owned(), action));
         }
         for (source, (name, action)) in own.sources.iter().zip(&mut actions) {
             if let Some(&recorded) = self.journal_partitions.get(&name.to_lowercase())
@@ -151,25 +175,28 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// Gives up the suspended state whose changelogs someone has deleted.
+    /// The retired topics whose state can still come back.
+    pub fn suspended_topics(&self) -> BTreeSet<String> {
+        let suffix = &self.lineage.topic_suffix;
+        let endings = |id: &String| {
+            [suffix.clone(), format!("{suffix}.expiring"), format!("{PRUNING_SUFFIX}{suffix}")]
+                .map(|kind| format!("-vs-{id}{kind}-changelog"))
+        };
+        let endings = Vec::from_iter(self.lineage.suspended_ids().iter().flat_map(endings));
+        self.retired.keys().filter(|name| endings.iter().any(|ending| name.ends_with(ending))).cloned().collect()
+    }
+
+    /// Forgets the topics that have been deleted, and gives up the suspended state that they held.
     pub fn abandon_deleted(&mut self, broker: &dyn Broker) -> Result<(), Failure> {
-        let names: Vec<Arc<str>> = self.retired.keys().map(|name| name.as_str().into()).collect();
-        let suspended_ids = self.lineage.suspended_ids();
-        for (name, info) in names.iter().zip(broker.describe_topics(&names)?) {
-            let topic = &self.retired[&**name];
-            let is_suspended = suspended_ids.iter().any(|id| {
-                ["", ".expiring", PRUNING_SUFFIX]
-                    .iter()
-                    .any(|kind| name.ends_with(&format!("-vs-{id}{kind}-changelog")))
-            });
-            if info.is_none_or(|info| !is_same_topic(&info.id, &topic.id)) {
-                if is_suspended {
-                    for served in &topic.serves {
-                        self.lineage.abandon(served);
-                    }
-                }
-                self.retired.remove(&**name);
+        let suspended = self.suspended_topics();
+        for name in deleted_among(&self.retired, broker)? {
+            let topic = self.retired.remove(&name).filter(|_| suspended.contains(&name));
+            for served in topic.iter().flat_map(|topic| &topic.serves) {
+                self.lineage.abandon(served);
             }
+        }
+        for name in deleted_among(&self.obsolete, broker)? {
+            self.obsolete.remove(&name);
         }
         Ok(())
     }
@@ -187,15 +214,11 @@ impl Manifest {
         recompile: &dyn Fn(&Lineage) -> Result<Plan, String>,
     ) -> Result<Draft, Failure> {
         let (mut lineage, actions) = self.lineage.evolve(own);
+        lineage.next_tasks = own.tasks.filter(|&tasks| tasks > self.tasks);
+        if self.is_restored {
+            lineage.compare_topics(own);
+        }
         for (relation, output) in own.outputs() {
-            if self.is_restored
-                && relation.table.is_some()
-                && let Some(build) = lineage.builds.get_mut(&relation.id)
-                && build.epoch < lineage.epoch
-            {
-                build.prunes = true;
-                build.republished_in = Some(lineage.epoch);
-            }
             let is_new =
                 !self.lineage.builds.contains_key(&relation.id) && lineage.epoch_of(&relation.id) == lineage.epoch;
             if !is_new {
@@ -245,16 +268,19 @@ impl Manifest {
         Ok(truncated)
     }
 
+    pub(super) fn as_saved(&self) -> BeforeSuspension {
+        BeforeSuspension {
+            definition: self.definition.clone(),
+            layouts: self.layouts.clone(),
+            first_offsets: self.first_offsets.clone(),
+            journal_partitions: self.journal_partitions.clone(),
+        }
+    }
+
     /// Saves what a suspended source would need to come back, and restores it for those that do.
     fn carry_suspensions(&mut self, before: &Self) {
         let Self { lineage, first_offsets, journal_partitions, before_suspensions, .. } = self;
-        let as_they_were = BeforeSuspension {
-            definition: before.definition.clone(),
-            layouts: before.layouts.clone(),
-            first_offsets: first_offsets.clone(),
-            journal_partitions: journal_partitions.clone(),
-        };
-        before_suspensions.insert(before.lineage.epoch + 1, as_they_were);
+        before_suspensions.insert(before.lineage.epoch + 1, before.as_saved());
         for (epoch, resumption) in lineage.resumptions.range(before.lineage.epoch + 1..) {
             let Some(saved) = before_suspensions.get(&resumption.suspended_in) else { continue };
             for name in resumption.resumed.iter().filter(|name| lineage.epoch_of(name) == *epoch) {
@@ -272,10 +298,12 @@ impl Manifest {
     }
 
     /// Brings the other fields in line with the lineage. `plan` must be compiled with that lineage.
-    fn record(&mut self, plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
+    pub(super) fn record(&mut self, plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
         self.format = FORMAT;
         self.layouts = plan.layouts();
         self.before_reset = None;
+        // Input goes on in a new epoch, so what has been moved is out of date.
+        self.obsolete.append(&mut self.next_topics);
         self.definition = Some(plan.definition.clone());
         let is_kept = |name: &String| self.lineage.builds.get(name).is_some_and(|build| build.epoch < plan.epoch);
         let mut began = BTreeMap::from_iter(self.first_offsets.extract_if(.., |name, _| !is_kept(name)));
@@ -336,14 +364,11 @@ impl Manifest {
         Some(TopicStart { topic_id, offsets })
     }
 
-    /// Creates the topics that `plan` adds.
+    /// Creates the topics that `plan` adds, and those that its state is to move to.
     pub fn create_topics(&mut self, plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
-        let mut specs = state_topics(plan, self.tasks);
-        specs.retain(|spec| !self.topics.contains_key(&*spec.name));
-        for (spec, info) in specs.iter().zip(ensure(broker, &specs)?) {
-            let changelog = plan.topics.changelogs.iter().find(|changelog| changelog.topic == spec.name);
-            let serves = changelog.and_then(|changelog| changelog.relation).map(|relation| served_by(plan, relation));
-            self.topics.insert(spec.name.to_string(), StateTopic { id: info.id, serves: serves.unwrap_or_default() });
+        add_state_topics(&mut self.topics, plan, self.tasks, broker)?;
+        if let Some(Settlement::Move(tasks)) = plan.settlement() {
+            add_state_topics(&mut self.next_topics, &sql::settled(plan).map_err(Failure::Fatal)?, tasks, broker)?;
         }
         self.verify_topics(broker)
     }
@@ -381,6 +406,31 @@ impl Manifest {
         self.lineage.epoch += 1;
         topics
     }
+}
+
+fn add_state_topics(
+    topics: &mut BTreeMap<String, StateTopic>,
+    plan: &Plan,
+    tasks: u32,
+    broker: &dyn Broker,
+) -> Result<(), Failure> {
+    let mut specs = state_topics(plan, tasks);
+    specs.retain(|spec| !topics.contains_key(&*spec.name));
+    for (spec, info) in specs.iter().zip(ensure(broker, &specs)?) {
+        let changelog = plan.topics.changelogs.iter().find(|changelog| changelog.topic == spec.name);
+        let serves = changelog.and_then(|changelog| changelog.relation).map(|relation| served_by(plan, relation));
+        topics.insert(spec.name.to_string(), StateTopic { id: info.id, serves: serves.unwrap_or_default() });
+    }
+    Ok(())
+}
+
+/// Also those that have been created again.
+pub fn deleted_among(topics: &BTreeMap<String, StateTopic>, broker: &dyn Broker) -> Result<Vec<String>, Failure> {
+    let names: Vec<Arc<str>> = topics.keys().map(|name| name.as_str().into()).collect();
+    let described = topics.iter().zip(broker.describe_topics(&names)?);
+    let deleted =
+        described.filter(|((_, topic), info)| info.as_ref().is_none_or(|info| !is_same_topic(&info.id, &topic.id)));
+    Ok(deleted.map(|((name, _), _)| name.clone()).collect())
 }
 
 /// The declared relations that have their state in this one.

@@ -23,6 +23,11 @@ impl<'a> ManifestLog<'a> {
         info.map(|info| Self::open(own, broker, &info)).transpose()
     }
 
+    /// Whether the application has gone on to a later epoch, which may have deleted the plan's topics.
+    pub fn is_past(plan: &Plan, broker: &'a dyn Broker) -> bool {
+        Self::find(plan, broker).ok().flatten().is_some_and(|found| found.log.contents.epoch() > Some(plan.epoch))
+    }
+
     pub(super) fn open(own: &Plan, broker: &'a dyn Broker, control: &TopicInfo) -> Result<Self, Failure> {
         if control.partitions != 1 {
             return Err(Failure::Fatal(format!("the internal topic {} must have one partition", own.topics.control)));

@@ -12,6 +12,8 @@ pub mod journal_topics;
 pub mod manifest;
 mod manifest_log;
 mod recorded;
+mod revision;
+mod settlement;
 mod stale;
 mod starts;
 mod startup;

@@ -11,7 +11,7 @@ const OTHER_LAYOUT: &str = "this version stores it otherwise than the one that b
 const REFUSED_SQL: &str = "this version does not accept the SQL that built it, or one of its inputs";
 
 /// How a manifest's state differs from what this binary would have made. Names are in lower case.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Differences {
     pub stale: BTreeMap<String, Stale>,
     /// The tables whose state is right, but whose topics have old results. Each has the reason.
@@ -57,6 +57,8 @@ fn examine_suspensions(manifest: &mut Manifest, own: &Plan) {
             epoch: epoch - 1,
             builds: suspension.builds.clone(),
             supplies: suspension.supplies.clone(),
+            renames: manifest.lineage.renames.range(..epoch).map(|(&epoch, names)| (epoch, names.clone())).collect(),
+            outgoing: None,
             ..manifest.lineage.clone()
         };
         let Some(suspension) = manifest.lineage.suspensions.get_mut(&epoch) else { continue };
@@ -116,6 +118,16 @@ impl Differences {
         self.outdated_topics.retain(|name, _| builds.contains_key(name));
     }
 
+    /// `renames` are pairs of a new name and an old one.
+    pub fn renamed<'a>(&self, renames: impl Iterator<Item = (&'a String, &'a String)>) -> Self {
+        let mut this = self.clone();
+        for (new, old) in renames {
+            this.stale.extend(self.stale.get(old).map(|stale| (new.clone(), stale.clone())));
+            this.outdated_topics.extend(self.outdated_topics.get(old).map(|reason| (new.clone(), reason.clone())));
+        }
+        this
+    }
+
     pub fn is_empty(&self) -> bool {
         self.stale.is_empty() && self.outdated_topics.is_empty()
     }
@@ -161,7 +173,7 @@ fn describe_changes(then: &FunctionVersions, now: &FunctionVersions) -> Option<S
 fn names_affected(plan: &Plan, index: RelationId) -> BTreeSet<String> {
     let relation = &plan.relations[index];
     let mut names = served_by(plan, index);
-    if plan.is_source(index) && relation.is_declared() {
+    if plan.is_source(index) && relation.is_named() {
         let readers = plan.declared().filter(|(reader, _)| reads(plan, *reader, &relation.name));
         names.extend(readers.map(|(_, reader)| reader.name.to_lowercase()));
     }

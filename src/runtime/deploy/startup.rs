@@ -10,7 +10,7 @@ use super::manifest_log::ManifestLog;
 use super::recorded::Recorded;
 use super::stale::{self, Differences};
 use super::topics::{control_topic, ensure, expiring_tables, output_topics, state_topics, verify_configs};
-use super::{journal_topics, topic_settings};
+use super::{journal_topics, settlement, topic_settings};
 use crate::broker::Broker;
 use crate::plan::Plan;
 use crate::sql;
@@ -52,6 +52,12 @@ pub fn prepare_or_wait(
         }
     };
     manifest.verify_topics(broker)?;
+    if request.agreement == Agreement::Settled(manifest.lineage.epoch) {
+        let plan = running_plan(&manifest, own)?;
+        manifest = log.propose(&settlement::settled(&manifest, &plan, broker)?)?;
+        let done = plan.settlement().map(settlement::describe).unwrap_or_default();
+        tracing::info!("{done}; this is epoch {}", manifest.lineage.epoch);
+    }
     // What the examination alters counts only if it leads to a new manifest.
     let mut examined = manifest.clone();
     let (differences, mut recorded) = stale::examine(&mut examined, own)?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::history::Losses;
-use super::manifest::Manifest;
+use super::manifest::{Draft, Manifest};
 use super::topics::bounds_of;
 use crate::broker::Broker;
 use crate::plan::{DeployAction, Plan, RelationId};
@@ -41,18 +41,20 @@ impl Unasked {
         }
         losses
     }
+}
 
-    /// The streams whose consumers would get their rows twice, each with its topic.
-    pub fn repeated_streams(&self, plan: &Plan, broker: &dyn Broker) -> Result<BTreeMap<String, String>, Failure> {
-        let mut repeated = BTreeMap::new();
-        for (index, name) in self.rebuilt(plan) {
-            let relation = &plan.relations[index];
-            let Some(output) = relation.output.as_ref().filter(|_| relation.table.is_none()) else { continue };
-            let topic = bounds_of(&output.name, broker)?.unwrap_or_default();
-            if topic.partitions.iter().any(|bounds| bounds.end > 0) {
-                repeated.insert(name, output.name.to_string());
-            }
+/// The rebuilt streams whose consumers would get their rows twice, and that do not ask for that. Each has its topic.
+pub fn repeated_streams(draft: &Draft, broker: &dyn Broker) -> Result<BTreeMap<String, String>, Failure> {
+    let mut repeated = BTreeMap::new();
+    for (name, _) in draft.actions.iter().filter(|(_, action)| matches!(action, DeployAction::Rebuild(_))) {
+        let Some(view) = draft.plan.find(name).map(|index| &draft.plan.relations[index]) else { continue };
+        let would_repeat = view.table.is_none() && !view.is_muted && !view.republishes;
+        let Some(output) = view.output.as_ref().filter(|_| would_repeat) else { continue };
+        let topic = bounds_of(&output.name, broker)?.unwrap_or_default();
+        let is_shared = draft.plan.outputs().filter(|(_, other)| other.name == output.name).count() > 1;
+        if is_shared || topic.partitions.iter().any(|bounds| bounds.end > 0) {
+            repeated.insert(name.to_lowercase(), output.name.to_string());
         }
-        Ok(repeated)
     }
+    Ok(repeated)
 }

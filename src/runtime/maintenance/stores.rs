@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::leftovers::Leftovers;
 use crate::broker::{Broker, Partition};
 use crate::plan::Plan;
 use crate::runtime::clock::Every;
@@ -24,6 +25,7 @@ pub struct StoreMaintainer {
     replicas: Arc<Replicas>,
     cluster: Arc<ClusterState>,
     lifecycle: Arc<Lifecycle>,
+    leftovers: Leftovers,
     tidying: Every,
     /// When each task was last seen to be assigned here.
     assigned_at: Vec<Duration>,
@@ -37,9 +39,10 @@ impl StoreMaintainer {
         replicas: Arc<Replicas>,
         cluster: Arc<ClusterState>,
         lifecycle: Arc<Lifecycle>,
+        leftovers: Leftovers,
     ) -> Self {
         let assigned_at = vec![clock.uptime(); replicas.len()];
-        Self { plan, broker, clock, replicas, cluster, lifecycle, tidying: Every::seconds(30), assigned_at }
+        Self { plan, broker, clock, replicas, cluster, lifecycle, leftovers, tidying: Every::seconds(30), assigned_at }
     }
 
     /// Flushes the stores, which bounds both what a crash replays and what an idle one holds in memory.
@@ -81,8 +84,13 @@ impl Actor for StoreMaintainer {
         if self.lifecycle.is_stopping() {
             return Step::Finished;
         }
+        self.leftovers.release_predecessor();
         if self.tidying.is_due(&*self.clock) {
-            match self.tidy_stores().and_then(|()| self.purge_repartition_topic()) {
+            match self
+                .tidy_stores()
+                .and_then(|()| self.purge_repartition_topic())
+                .and_then(|()| self.leftovers.delete())
+            {
                 Ok(()) => {}
                 Err(failure @ Failure::Disk(_)) => self.lifecycle.note_disk_failure(&failure),
                 Err(failure) => tracing::warn!("housekeeping will try again later: {failure}"),

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::pacing::Pacing;
 use crate::broker::{Broker, Producer, ProducerSettings};
-use crate::runtime::Manifest;
+use crate::plan::Plan;
 use crate::runtime::health::Health;
 use crate::runtime::topic_state::TopicState;
+use crate::runtime::{Manifest, ManifestLog};
 use crate::task::{Failure, TopicSettings};
 
 /// A producer, and what it was made with.
@@ -25,6 +26,7 @@ pub struct Connection {
 
 pub struct Connector {
     pub transactional_id: String,
+    pub plan: Arc<Plan>,
     pub manifest: Arc<Manifest>,
     pub broker: Arc<dyn Broker>,
     pub topics: Arc<TopicState>,
@@ -35,7 +37,12 @@ impl Connector {
     /// Keeps the `previous` producer if its settings are still right.
     pub fn connect(&self, previous: Option<SessionProducer>, pacing: &Pacing) -> Result<Connection, Failure> {
         let kafka_returns = self.health.kafka_returns();
-        self.manifest.verify_topics(&*self.broker)?;
+        self.manifest.verify_topics(&*self.broker).map_err(|failure| match failure {
+            Failure::Fatal(_) if ManifestLog::is_past(&self.plan, &*self.broker) => {
+                Failure::Retry("the topology has changed".to_owned())
+            }
+            failure => failure,
+        })?;
         let topic_settings = self.topics.settings();
         let wanted = ProducerSettings {
             batch_bytes: topic_settings.limits.batch_bytes(),

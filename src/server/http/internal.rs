@@ -9,9 +9,11 @@ use axum::{Json, Router};
 use super::limits::MAX_BODY_BYTES;
 use super::problem::Problem;
 use super::{Server, changes};
-use crate::read::service::{COUNTERS_ROUTE, PeerQuery, Routed, Share, TASKS_ROUTE};
+use crate::read::service::{COUNTERS_ROUTE, DISK_ROUTE, PeerQuery, Routed, Share, TASKS_ROUTE};
 use crate::read::sql::{HOLD_ROUTE, HoldRequest, Holdings, PAGE_ROUTE, PageRequest};
-use crate::read::{AppendRequest, Counters, CursorSearch, EntityRead, Follow, LogRead, OfferSearch, Read, TaskStatus};
+use crate::read::{
+    AppendRequest, Counters, CursorSearch, DiskUsage, EntityRead, Follow, LogRead, OfferSearch, Read, TaskStatus,
+};
 use crate::task::Outcome;
 
 pub fn router() -> Router<Arc<Server>> {
@@ -28,6 +30,7 @@ pub fn router() -> Router<Arc<Server>> {
         .route(PAGE_ROUTE, post(page).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route(TASKS_ROUTE, get(tasks))
         .route(COUNTERS_ROUTE, get(counters))
+        .route(DISK_ROUTE, get(disk))
 }
 
 async fn read<Q: PeerQuery>(
@@ -58,4 +61,8 @@ async fn tasks(State(server): State<Arc<Server>>) -> Result<Json<Vec<TaskStatus>
 
 async fn counters(State(server): State<Arc<Server>>) -> Result<Json<Counters>, Problem> {
     Ok(Json(server.reads.own_counters().await?))
+}
+
+async fn disk(State(server): State<Arc<Server>>) -> Result<Json<DiskUsage>, Problem> {
+    Ok(Json(server.reads.own_disk().await?))
 }

@@ -26,7 +26,7 @@ fn write_fitting(server: &Server, events: &mut Events, max_bytes: usize) -> Vec<
 pub async fn entity(State(server): State<Arc<Server>>, uri: Uri, parameters: Parameters) -> Result<Response, Problem> {
     let (journal, key) = path_parts(&uri)?;
     let read = EntityRead { journal, key, from: parameters.from, limit: parameters.limit };
-    let max_bytes = server.reads.page_bytes()?;
+    let max_bytes = server.reads.page_bytes().await?;
     let mut events = server.reads.read(&read, &parameters.consistency).await?;
     let texts = write_fitting(&server, &mut events, max_bytes);
     Ok(respond(events.behind_ms, &events.as_of, Entity { version: events.version, events: texts }.into_json()))
@@ -34,7 +34,7 @@ pub async fn entity(State(server): State<Arc<Server>>, uri: Uri, parameters: Par
 
 pub async fn log(State(server): State<Arc<Server>>, uri: Uri, parameters: Parameters) -> Result<Response, Problem> {
     let read = LogRead::new(path_parts(&uri)?.0, parameters.cursor.as_deref(), parameters.limit)?;
-    let max_bytes = server.reads.page_bytes()?;
+    let max_bytes = server.reads.page_bytes().await?;
     let mut events = server.reads.read(&read, &parameters.consistency).await?;
     let texts = write_fitting(&server, &mut events, max_bytes);
     Ok(respond(

@@ -69,6 +69,7 @@ impl From<QueryError> for Problem {
             QueryError::Unavailable(_)
             | QueryError::Unconfirmed(_)
             | QueryError::Unshown(_)
+            | QueryError::Backfilling(_)
             | QueryError::Superseded
             | QueryError::UnknownOutcome(_) => Self::unavailable(error.to_string()),
         }

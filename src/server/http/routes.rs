@@ -15,7 +15,7 @@ use super::limits::SQL_ROUTE;
 use super::need::Need;
 use super::parameters::Parameter;
 use super::{Server, changes, console, dead_letters, journals, openapi, rows, sql, status};
-use crate::read::{AppendBody, DeadLetters, Graph, MAX_APPEND_BYTES, Row, Status, Views};
+use crate::read::{AppendBody, DeadLetters, Graph, MAX_APPEND_BYTES, Row, Status, Usage, Views};
 
 /// Adds a body's type to the document, and gives a reference to it.
 pub type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
@@ -224,6 +224,16 @@ fn of_the_application() -> Vec<Route> {
             },
         ),
         Route::get(
+            "/v1/usage",
+            Need::AnyToken,
+            status::usage,
+            Operation {
+                answer: Answer::Json(schema::<Usage>),
+                problems: &[403],
+                ..named("getUsage", "The topics and the disk that each view and leftover takes")
+            },
+        ),
+        Route::get(
             "/v1/dead-letters",
             Need::DeadLetters,
             dead_letters::list,
@@ -250,7 +260,10 @@ fn of_the_instance() -> Vec<Route> {
             "/readyz",
             Need::Nothing,
             status::readiness,
-            Operation { problems: &[503], ..named("getReadiness", "Succeeds once the instance's own tasks run") },
+            Operation {
+                problems: &[503],
+                ..named("getReadiness", "Succeeds from when the instance's own tasks first run")
+            },
         ),
         Route::get(
             "/metrics",

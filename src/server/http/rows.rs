@@ -34,7 +34,7 @@ pub async fn list(State(server): State<Arc<Server>>, uri: Uri, parameters: Param
         limit: parameters.limit,
         ..Read::default()
     };
-    let max_bytes = server.reads.page_bytes()?;
+    let max_bytes = server.reads.page_bytes().await?;
     let page = server.reads.rows(listing, &parameters.consistency).await?;
     let mut rows = page_texts(&page, max_bytes);
     server.responses.fit(&mut rows);

@@ -150,7 +150,7 @@ pub async fn query(
     let options = request.options(&uri)?;
     let arguments = request.parameters.iter().map(|json| argument(json)).collect::<Result<_, _>>()?;
     let declared = request.parameters.iter().map(|json| declared_type(json)).collect();
-    let application = server.reads.instance()?.plan.application.clone();
+    let application = server.reads.next_instance().await?.plan.application.clone();
     let client = Client { grant, session: Arc::new(Session { database: application, ..Session::default() }) };
     let statement = server.reads.prepare(&request.sql, declared, &client).await?;
     let (named, given) = (statement.named_parameters(), request.parameters.len());

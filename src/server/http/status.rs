@@ -11,7 +11,7 @@ use super::Server;
 use super::parameters::Parameters;
 use super::problem::Problem;
 use crate::read::service::Lane;
-use crate::read::{Grant, Graph, Status, Views};
+use crate::read::{Grant, Graph, Status, Usage, Views};
 
 pub async fn views(
     State(server): State<Arc<Server>>,
@@ -35,6 +35,13 @@ pub async fn graph(
     Ok(Json(server.reads.graph(&grant).await?))
 }
 
+pub async fn usage(
+    State(server): State<Arc<Server>>,
+    Extension(grant): Extension<Arc<Grant>>,
+) -> Result<Json<Usage>, Problem> {
+    Ok(Json(server.reads.usage(&grant).await?))
+}
+
 pub async fn health(State(server): State<Arc<Server>>) -> Result<&'static str, Problem> {
     let instance = server.reads.any_instance();
     if instance.is_some_and(|instance| instance.health.is_hung(instance.clock.uptime())) {
@@ -48,14 +55,15 @@ pub async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str
     if server.waiting().is_some() {
         return Ok("waiting\n");
     }
-    if !server.reads.instance()?.is_ready() {
+    if !server.reads.is_ready() {
+        server.reads.instance()?;
         return Err(Problem::unavailable("the instance is joining, restoring or stopping"));
     }
     Ok("ready\n")
 }
 
 pub async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Problem> {
-    let instance = server.reads.instance()?;
+    let instance = server.reads.next_instance().await?;
     let text = Lane::Metrics.run(move || instance.render_metrics()).await?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

@@ -140,7 +140,7 @@ impl Planner<'_> {
 
     /// A name that the client may not read gets the same answer whether or not it exists.
     fn table(&self, name: &Ident) -> Result<(Vec<Column>, Table)> {
-        let readable = self.plan.declared().filter(|(_, relation)| (self.may_read)(&relation.name));
+        let readable = self.plan.served().filter(|(_, relation)| (self.may_read)(&relation.name));
         let (tables, streams): (Vec<(RelationId, &Relation)>, Vec<_>) =
             readable.partition(|(_, relation)| relation.table.is_some());
         let place_in = |relations: &[(RelationId, &Relation)]| {

@@ -13,24 +13,26 @@ use crate::state::Namespace;
 use crate::topology::Source;
 
 impl Relations<'_> {
-    /// Call after the declared sources, since sources come before views.
+    /// Call after the declared and the outgoing sources, since sources come before views.
     pub fn add_hidden_sources(&mut self) {
         for (&epoch, supplies) in &self.lineage.supplies {
-            for (index, source) in self.topology.sources.iter().enumerate() {
+            for index in Vec::from_iter(self.readable_in(epoch)) {
+                let source = self.sources[index].clone();
                 if let Some(&supply) = supplies.get(&source.name.to_lowercase())
-                    && supply != BackfillSource::Scan
+                    && !matches!(supply, BackfillSource::Scan | BackfillSource::Original)
                 {
-                    let copy = blank(self.lineage, &source.name, epoch, RelationRole::CopyOf(RelationId(index)));
-                    self.lower_source(source, copy, supply == BackfillSource::Copy);
+                    let copy = blank(self.lineage, &source.name, epoch, RelationRole::CopyOf(index));
+                    self.lower_source(&source, copy, supply == BackfillSource::Copy);
                 }
             }
         }
-        for view in &self.topology.views {
-            if let Some(build) = self.lineage.builds.get(&view.name.to_lowercase())
-                && build.prunes
-            {
+        let outgoing = self.lineage.outgoing.iter().flat_map(|outgoing| &outgoing.builds);
+        for (name, build) in self.lineage.builds.iter().chain(outgoing).filter(|(_, build)| build.prunes) {
+            let views = &self.version_of(name, build.epoch).topology.views;
+            if let Some(view) = views.iter().find(|view| view.name.eq_ignore_ascii_case(name)) {
+                let epoch = build.compared_in.unwrap_or(build.epoch);
                 self.sources.push(Source::of_keys(&view.name, &view.span));
-                self.relations.push(blank(self.lineage, &view.name, build.epoch, RelationRole::Pruning));
+                self.relations.push(blank(self.lineage, &view.name, epoch, RelationRole::Pruning));
             }
         }
     }
@@ -38,11 +40,16 @@ impl Relations<'_> {
     /// Makes a declared relation readable in an epoch. Gives the relations that stand for it there.
     pub fn supply(&mut self, index: RelationId, epoch: u32) -> Result<Vec<RelationId>, Vec<Problem>> {
         let name = self.relations[index].name.clone();
-        let topology = self.topology;
+        let topology = self.version_of(&name, epoch).topology;
         let supplies = self.lineage.supplies.get(&epoch);
         let Some(supply) = supplies.and_then(|supplies| supplies.get(&name.to_lowercase())) else {
             return Ok(vec![index]);
         };
+        if *supply == BackfillSource::Original {
+            let flow = self.tables[&self.relations[index].epoch].flows[&name.to_lowercase()].clone();
+            self.tables.entry(epoch).or_default().flows.insert(name.to_lowercase(), flow);
+            return Ok(vec![index]);
+        }
         let is_readable = self.tables.get(&epoch).is_some_and(|tables| tables.flows.contains_key(&name.to_lowercase()));
         if !is_readable {
             if *supply == BackfillSource::Copy
@@ -85,9 +92,14 @@ impl Relations<'_> {
     /// Once a view has been lowered, it is known how the keys on its topic are written.
     pub fn complete_pruning(&mut self, table: RelationId) {
         let view = &self.relations[table];
-        let is_own = |other: &Relation| other.role == RelationRole::Pruning && other.name == view.name;
+        let is_own = |other: &Relation| {
+            let is_of_outgoing = self.lineage.reads_outgoing(&other.name, other.epoch);
+            other.role == RelationRole::Pruning && other.name == view.name && is_of_outgoing != view.is_declared()
+        };
         let Some(owner) = self.relations.position(is_own) else { return };
         let Some(stored) = &view.table else { return };
+        let builds = &self.version_of(&view.name, view.epoch).lineage.builds;
+        let compares = builds.get(&view.name.to_lowercase()).is_some_and(|build| build.compared_in.is_some());
         let Draft::Op(store) = &self.graph.steps[stored.stored_by].draft else { return };
         let Some(keyed) = store.keyed() else { return };
         let Some(Draft::Op(Op::Publish(publish))) = self.graph.steps.last().map(|step| &step.draft) else { return };
@@ -100,12 +112,17 @@ impl Relations<'_> {
         source.key = (0..key.columns.len()).collect();
         source.required = vec![false; key.columns.len()];
 
-        let prune = Prune { keyed: Keyed { store: Namespace::of(&id).store(0), ..keyed.clone() }, table };
-        let columns = [("record_key", Type::Bytes), ("key", Type::Bytes), ("is_deleted", Type::Boolean)];
+        let [prune, compare] = [0, 1]
+            .map(|store| Prune { keyed: Keyed { store: Namespace::of(&id).store(store), ..keyed.clone() }, table });
+        let columns =
+            [("record_key", Type::Bytes), ("key", Type::Bytes), ("is_deleted", Type::Boolean), ("digest", Type::Bytes)];
         let ids = columns.map(|(name, ty)| self.graph.column(Column::new(name, ty))).to_vec();
         let records = self.graph.add(Draft::Op(Op::Source), Vec::new(), ids.clone(), owner);
         self.graph.steps[records].pinned = ids;
         self.graph.add(Draft::Op(Op::Prune(prune)), vec![records], Vec::new(), owner);
+        if compares {
+            self.graph.add(Draft::Op(Op::Compare(compare)), vec![records], Vec::new(), owner);
+        }
         self.add_changelogs(owner, &id, [true, false]);
     }
 }

@@ -19,8 +19,10 @@ use crate::topology::{IndexError, View, resolve_indexes};
 const SIGNATURE_BYTES: usize = 5;
 
 /// An index that has no step yet.
-pub struct DeclaredIndex {
+pub struct DeclaredIndex<'a> {
     pub table: RelationId,
+    /// It has the table's build.
+    pub lineage: &'a Lineage,
     pub columns: Vec<usize>,
 }
 
@@ -53,13 +55,12 @@ pub fn indexes_of_view(
 /// Call once every relation has its steps.
 pub fn add_indexes(
     declared: &[DeclaredIndex],
-    lineage: &Lineage,
     relations: &mut TiVec<RelationId, Relation>,
     graph: &mut Graph,
     topics: &mut InternalTopics,
 ) {
     let mut taken = BTreeSet::from_iter(relations.iter().map(|relation| relation.name.to_lowercase()));
-    for DeclaredIndex { table: owner, columns } in declared {
+    for DeclaredIndex { table: owner, lineage, columns } in declared {
         let relation = &mut relations[*owner];
         let table = relation.table.as_ref().expect("only a table's indexes are accepted");
         let input = *table.steps.last().unwrap_or(&table.stored_by);
@@ -70,7 +71,7 @@ pub fn add_indexes(
         let names = Vec::from_iter(columns.iter().map(|&column| relation.columns[column].name.as_str()));
         let signature = signature_of(&names);
         let (epoch, needs_backfill) = lineage.index_start(&relation.name, &signature);
-        let mut id = format!("{}{INDEX_INFIX}{signature}", relation.name.to_lowercase());
+        let mut id = format!("{}{INDEX_INFIX}{signature}", lineage.name_in(&relation.name, epoch));
         if epoch > 0 {
             id += &format!(".e{epoch}");
         }

@@ -1,7 +1,8 @@
 //! A whole topology: its relations, their fingerprints, and the checks across them.
 
 pub mod backfill_sources;
-pub mod fingerprint;
+pub mod delays;
+mod fingerprint;
 mod indexes;
 mod query;
 pub mod relations;

@@ -1,12 +1,13 @@
 //! Sources and views as relations of the plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Token;
 use typed_index_collections::TiVec;
 
+use super::delays::exchange_delays;
 use super::fingerprint;
 use super::indexes::{DeclaredIndex, add_indexes, indexes_of_view};
 use super::query::{self, Planned};
@@ -40,6 +41,8 @@ pub enum Streams {
 pub struct Relations<'a> {
     pub topology: &'a Topology,
     pub lineage: &'a Lineage,
+    /// What the outgoing relations are compiled from, if there are any.
+    pub outgoing: Option<Version<'a>>,
     streams: Streams,
     pub graph: Graph,
     pub sources: TiVec<RelationId, Source>,
@@ -47,8 +50,15 @@ pub struct Relations<'a> {
     /// What the SQL of each epoch's views can name.
     pub tables: BTreeMap<u32, Tables>,
     views: Vec<DeclaredView<'a>>,
-    indexes: Vec<DeclaredIndex>,
+    indexes: Vec<DeclaredIndex<'a>>,
     topics: InternalTopics,
+}
+
+/// A topology, and the lineage that has its builds.
+#[derive(Clone, Copy)]
+pub struct Version<'a> {
+    pub topology: &'a Topology,
+    pub lineage: &'a Lineage,
 }
 
 struct DeclaredView<'a> {
@@ -56,12 +66,14 @@ struct DeclaredView<'a> {
     view: &'a View,
     /// Of its SQL, for its fingerprint.
     words: Vec<String>,
+    /// Those that it had before the views that it reads were renamed.
+    former_words: Vec<String>,
 }
 
 /// A relation with nothing in it yet.
 pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> Relation {
     let suffix = match role {
-        RelationRole::Declared | RelationRole::CopyOf(_) => "",
+        RelationRole::Declared | RelationRole::Outgoing | RelationRole::CopyOf(_) => "",
         RelationRole::ScanOf(_) => SCAN_SUFFIX,
         RelationRole::Pruning => PRUNING_SUFFIX,
     };
@@ -78,6 +90,11 @@ pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> R
         reads: Vec::new(),
         usage: Usage::default(),
         fingerprint: String::new(),
+        former_fingerprint: None,
+        renamed_from: None,
+        republishes: false,
+        grace: None,
+        is_muted: false,
         on_error: OnError::DeadLetter,
         added_columns: Vec::new(),
         is_stricter: false,
@@ -93,10 +110,11 @@ fn usage(flow: &Flow) -> Usage {
 }
 
 impl<'a> Relations<'a> {
-    pub fn new(topology: &'a Topology, lineage: &'a Lineage, streams: Streams) -> Self {
+    pub fn new(Version { topology, lineage }: Version<'a>, outgoing: Option<Version<'a>>, streams: Streams) -> Self {
         Self {
             topology,
             lineage,
+            outgoing,
             streams,
             graph: Graph::default(),
             sources: TiVec::new(),
@@ -104,19 +122,42 @@ impl<'a> Relations<'a> {
             tables: BTreeMap::new(),
             views: Vec::new(),
             indexes: Vec::new(),
-            topics: InternalTopics::new(&topology.application),
+            topics: InternalTopics::new(&topology.application, &lineage.topic_suffix),
         }
     }
 
+    /// Where the relation of this name that an epoch's views read is declared.
+    pub fn version_of(&self, name: &str, epoch: u32) -> Version<'a> {
+        let outgoing = self.outgoing.filter(|_| self.lineage.reads_outgoing(name, epoch));
+        outgoing.unwrap_or(Version { topology: self.topology, lineage: self.lineage })
+    }
+
+    /// `role` is that of a declared or an outgoing one.
+    fn named(&self, name: &str, role: RelationRole) -> Relation {
+        let lineage = self.outgoing.filter(|_| role == RelationRole::Outgoing).map_or(self.lineage, |it| it.lineage);
+        blank(lineage, name, lineage.epoch_of(name), role)
+    }
+
+    /// The declared and outgoing relations that an epoch's views can name.
+    pub fn readable_in(&self, epoch: u32) -> impl Iterator<Item = RelationId> + Clone {
+        let is_readable = move |relation: &Relation| {
+            relation.is_named() && relation.is_declared() != self.lineage.reads_outgoing(&relation.name, epoch)
+        };
+        self.relations.keys().filter(move |&index| is_readable(&self.relations[index]))
+    }
+
     /// Gives what is wrong with its `time`.
-    pub fn add_source(&mut self, source: &Source) -> Vec<Problem> {
-        let relation = blank(self.lineage, &source.name, self.lineage.epoch_of(&source.name), RelationRole::Declared);
-        self.declare_indexes(self.relations.next_key(), source.indexes.clone());
+    pub fn add_source(&mut self, source: &Source, role: RelationRole) -> Vec<Problem> {
+        let relation = self.named(&source.name, role);
+        self.declare_indexes(&relation, source.indexes.clone());
         self.lower_source(source, relation, true)
     }
 
-    fn declare_indexes(&mut self, table: RelationId, indexes: Vec<Vec<usize>>) {
-        self.indexes.extend(indexes.into_iter().map(|columns| DeclaredIndex { table, columns }));
+    /// For the relation that is added next.
+    fn declare_indexes(&mut self, relation: &Relation, indexes: Vec<Vec<usize>>) {
+        let table = self.relations.next_key();
+        let lineage = self.version_of(&relation.name, relation.epoch).lineage;
+        self.indexes.extend(indexes.into_iter().map(|columns| DeclaredIndex { table, columns, lineage }));
     }
 
     pub fn lower_source(&mut self, source: &Source, mut relation: Relation, is_stored: bool) -> Vec<Problem> {
@@ -141,13 +182,14 @@ impl<'a> Relations<'a> {
         }
         self.add_changelogs(owner, &relation.id, kinds);
         self.sources.push(source.clone());
+        let lineage = self.version_of(&source.name, relation.epoch).lineage;
         self.relations.push(Relation {
             columns: source.columns.clone(),
             table,
             fingerprint: fingerprint::of_source(source),
             on_error: source.on_error,
-            added_columns: self.lineage.added_columns(&source.name),
-            is_stricter: self.lineage.is_stricter(source),
+            added_columns: lineage.added_columns(&source.name),
+            is_stricter: lineage.is_stricter(source),
             ..relation
         });
         problems
@@ -164,39 +206,63 @@ impl<'a> Relations<'a> {
         }
     }
 
-    /// A relation as SQL sees it: for a source, with the built-in columns that the query mentions.
-    fn visible_table(&self, relation: RelationId, tokens: &[Token]) -> binder::Table {
+    /// A relation as a view of `topology` sees it. A source has the columns that are declared there, and the built-in
+    /// ones that the query mentions.
+    fn visible_table(&self, relation: RelationId, topology: &Topology, tokens: &[Token]) -> binder::Table {
         let Relation { name, epoch, columns: declared, table, .. } = &self.relations[relation];
         let tables = &self.tables[epoch];
         let flow = tables.versioned.get(&name.to_lowercase()).unwrap_or(&tables.flows[&name.to_lowercase()]);
         let is_mentioned = |name: &str| {
             tokens.iter().any(|token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)))
         };
-        let built_in =
-            Vec::from_iter(self.topology.sources.get(relation.0).into_iter().flat_map(Source::built_in_columns));
-        let mut columns = Vec::new();
-        for (place, (id, name)) in flow.columns.iter().enumerate() {
-            if place < declared.len() || (built_in.contains(&name.as_str()) && is_mentioned(name)) {
-                columns.push(Column::new(name, self.graph.columns[*id].ty.clone()));
+        let source = topology.sources.iter().find(|source| source.name.eq_ignore_ascii_case(name));
+        let built_in = Vec::from_iter(source.into_iter().flat_map(Source::built_in_columns));
+        let known =
+            BTreeSet::from_iter(source.map_or(declared, |source| &source.columns).iter().map(|column| &column.name));
+        let (own, others) = flow.columns.split_at(declared.len());
+        let own = own.iter().filter(|(_, name)| known.contains(name));
+        let others = others.iter().filter(|(_, name)| built_in.contains(&name.as_str()) && is_mentioned(name));
+        let built_in = others.clone().count();
+        let columns = own.chain(others).map(|(id, name)| Column::new(name, self.graph.columns[*id].ty.clone()));
+        let key = table.as_ref().filter(|table| !table.may_collide).and_then(|table| table.key.as_ref());
+        let place_of =
+            |&column: &usize| declared[..column].iter().filter(|column| known.contains(&column.name)).count();
+        let key = key.into_iter().flatten().map(place_of).collect();
+        binder::Table { built_in, columns: columns.collect(), key, is_stream: flow.is_stream() }
+    }
+
+    /// The words of a view's SQL, with each renamed view under the name that it had.
+    fn former_words(&self, words: &[String], parsed: &Parsed) -> Vec<String> {
+        let mut former = words.to_vec();
+        for view in &self.topology.views {
+            let Some(old) = &view.renamed_from else { continue };
+            for &place in parsed.table_places.iter().filter(|&&place| view.name.eq_ignore_ascii_case(&words[place])) {
+                former[place] = old.text.to_lowercase();
             }
         }
-        let key =
-            table.as_ref().filter(|table| !table.may_collide).and_then(|table| table.key.clone()).unwrap_or_default();
-        binder::Table { built_in: columns.len() - declared.len(), columns, key, is_stream: flow.is_stream() }
+        former
     }
 
     /// Gives its warnings.
-    pub fn add_view(&mut self, view: &'a View, parsed: Parsed) -> Result<Vec<Problem>, Vec<Problem>> {
+    pub fn add_view(
+        &mut self,
+        view: &'a View,
+        parsed: Parsed,
+        role: RelationRole,
+    ) -> Result<Vec<Problem>, Vec<Problem>> {
         let steps_before = self.graph.steps.len();
         let words = fingerprint::words(&parsed.tokens);
-        let relation = blank(self.lineage, &view.name, self.lineage.epoch_of(&view.name), RelationRole::Declared);
+        let former_words = self.former_words(&words, &parsed);
+        let muted = self.lineage.outgoing.as_ref().filter(|_| role == RelationRole::Declared).map(|it| &it.muted);
+        let is_muted = muted.is_some_and(|muted| muted.contains(&view.name.to_lowercase()));
+        let relation = Relation { is_muted, ..self.named(&view.name, role) };
         let lowered = self.lower_view(view, relation, parsed);
         if lowered.is_err() {
             self.graph.steps.truncate(steps_before);
         }
         let warnings = lowered?;
         let index = self.relations.last_key().expect("the view has just been added");
-        self.views.push(DeclaredView { relation: index, view, words });
+        self.views.push(DeclaredView { relation: index, view, words, former_words });
         self.complete_pruning(index);
         Ok(warnings)
     }
@@ -205,14 +271,17 @@ impl<'a> Relations<'a> {
         &mut self,
         view: &View,
         relation: Relation,
-        Parsed { mut query, tables, tokens }: Parsed,
+        Parsed { mut query, tables, tokens, .. }: Parsed,
     ) -> Result<Vec<Problem>, Vec<Problem>> {
-        let reads = self.resolve_tables(&tables)?;
+        let reads = self.resolve_tables(&tables, relation.epoch)?;
+        let version = self.version_of(&view.name, relation.epoch);
         let name_of = |read: RelationId| self.relations[read].name.to_lowercase();
-        let catalog = Catalog::from_iter(reads.iter().map(|&read| (name_of(read), self.visible_table(read, &tokens))));
+        let catalog = Catalog::from_iter(
+            reads.iter().map(|&read| (name_of(read), self.visible_table(read, version.topology, &tokens))),
+        );
         let mut warnings = forms::warnings(&query);
         query::prepare(&mut query);
-        let build = self.lineage.builds.get(&view.name.to_lowercase());
+        let build = version.lineage.builds.get(&view.name.to_lowercase());
         let join_orders = build.map_or(Some(Vec::new()), |build| build.join_orders.clone());
         let planned = query::plan(&query, catalog.clone(), view, join_orders).map_err(|problem| vec![problem])?;
         let mut inputs = Vec::new();
@@ -229,7 +298,7 @@ impl<'a> Relations<'a> {
         let mut flow = lowering.lower(&planned.plan).map_err(|problem| vec![problem])?;
         let ids = flow.ids();
         flow.keys.splice(..0, written_keys.iter().flatten().map(|key| key.iter().map(|&place| ids[place]).collect()));
-        let is_copy = !relation.is_declared();
+        let is_copy = !relation.is_named();
         let is_captured = self.streams == Streams::Captured && (flow.is_stream() || is_checked);
         let topic: Option<Arc<str>> = match &view.topic {
             _ if is_copy => None,
@@ -247,11 +316,14 @@ impl<'a> Relations<'a> {
         let usage = usage(&flow);
         tables.flows.insert(view.name.to_lowercase(), flow);
         self.add_changelogs(owner, &relation.id, kinds);
-        self.declare_indexes(owner, indexes);
+        self.declare_indexes(&relation, indexes);
 
         let fails = reads.iter().any(|&read| self.relations[read].on_error == OnError::Fail);
         self.relations.push(Relation {
             revision: view.revision,
+            renamed_from: view.renamed_from.as_ref().map(|old| old.text.to_lowercase()),
+            republishes: view.republishes,
+            grace: view.grace.as_ref().map(|grace| grace.micros),
             columns,
             table,
             output: topic.map(|name| OutputTopic {
@@ -269,9 +341,9 @@ impl<'a> Relations<'a> {
         Ok(warnings)
     }
 
-    /// The declared relations that a query names, each once.
-    fn resolve_tables(&self, tables: &[Ident]) -> Result<Vec<RelationId>, Vec<Problem>> {
-        let declared = Vec::from_iter(self.relations.keys().filter(|&at| self.relations[at].is_declared()));
+    /// The relations that a query of this epoch names, each once.
+    fn resolve_tables(&self, tables: &[Ident], epoch: u32) -> Result<Vec<RelationId>, Vec<Problem>> {
+        let declared = Vec::from_iter(self.readable_in(epoch));
         let mut reads = Vec::new();
         let mut problems = Vec::new();
         for table in tables {
@@ -314,7 +386,7 @@ impl<'a> Relations<'a> {
 
     /// The plan, unless some views have expressions that cannot run. `text` is the topology's.
     pub fn finish(mut self, text: &str) -> Result<Plan, Vec<(&'a View, Problem)>> {
-        add_indexes(&self.indexes, self.lineage, &mut self.relations, &mut self.graph, &mut self.topics);
+        add_indexes(&self.indexes, &mut self.relations, &mut self.graph, &mut self.topics);
         let view_of = |relation: RelationId| {
             self.views.iter().find(|declared| declared.relation == relation).map(|declared| declared.view)
         };
@@ -322,6 +394,9 @@ impl<'a> Relations<'a> {
             Vec::from_iter(problems.into_iter().filter_map(|(relation, problem)| Some((view_of(relation)?, problem))))
         })?;
         share_tables(&mut nodes, &self.relations);
+        if !self.lineage.topic_suffix.is_empty() {
+            exchange_delays(&mut nodes);
+        }
         for (index, relation) in self.relations.iter_mut_enumerated() {
             relation.usage.read = borrowed.remove(&index).unwrap_or_default();
             if let Some(table) = &mut relation.table
@@ -332,10 +407,13 @@ impl<'a> Relations<'a> {
                 table.columns = flow.ids().into_iter().map(|id| position(&outputs[flow.step], id)).collect();
             }
         }
-        for DeclaredView { relation: index, view, words } in self.views {
+        for DeclaredView { relation: index, view, words, former_words } in self.views {
             let sources = self.relations[index].reads.iter().filter(|&&read| read < self.sources.next_key());
             let sources = Vec::from_iter(sources.map(|&read| &self.relations[read]));
-            self.relations[index].fingerprint = fingerprint::of_view(words, view, &self.relations[index], &sources);
+            let of_words = |words| fingerprint::of_view(words, view, &self.relations[index], &sources);
+            let former_fingerprint = (former_words != words).then(|| of_words(former_words));
+            self.relations[index].fingerprint = of_words(words);
+            self.relations[index].former_fingerprint = former_fingerprint;
         }
         Ok(Plan {
             application: self.topology.application.clone(),

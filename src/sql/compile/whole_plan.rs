@@ -25,7 +25,7 @@ pub fn check_journal_topics(topology: &Topology, diagnostics: &mut Diagnostics) 
             let hint = "a journal that takes appends needs a topic of its own";
             diagnostics.error(&journal.span, format!("`{writer}` writes to `{topic}` too"), hint);
         }
-        refuse_internal(&InternalTopics::new(&topology.application), topic, &journal.span, diagnostics);
+        refuse_internal(&InternalTopics::new(&topology.application, ""), topic, &journal.span, diagnostics);
     }
 }
 

@@ -4,7 +4,7 @@ use crate::plan::{Aggregate, Call, Join, LEFT, Method, Op, PublishedKey, RIGHT};
 
 pub fn columns_read(op: &mut Op) -> Vec<(usize, &mut usize)> {
     let columns: Vec<&mut usize> = match op {
-        Op::Source | Op::Compute(_) | Op::Filter(_) | Op::Prune(_) => Vec::new(),
+        Op::Source | Op::Compute(_) | Op::Filter(_) | Op::Prune(_) | Op::Compare(_) => Vec::new(),
         Op::Union(inputs) => {
             let mut read = Vec::new();
             for (port, columns) in inputs.iter_mut().enumerate() {

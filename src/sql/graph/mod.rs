@@ -67,6 +67,7 @@ impl Step {
                 | Op::Publish(_)
                 | Op::Notify(_)
                 | Op::Prune(_)
+                | Op::Compare(_)
                 | Op::Index(_) => false,
                 // These have drafts of their own.
                 Op::Compute(_) | Op::Filter(_) | Op::Join(_) => false,
@@ -104,6 +105,7 @@ impl Step {
                 | Op::Notify(_)
                 | Op::Scan(_)
                 | Op::Prune(_)
+                | Op::Compare(_)
                 | Op::Index(_) => false,
                 // These have drafts of their own.
                 Op::Compute(_) | Op::Filter(_) | Op::Join(_) => false,

@@ -113,6 +113,7 @@ impl Step {
                 | Op::Notify(_)
                 | Op::Scan(_)
                 | Op::Prune(_)
+                | Op::Compare(_)
                 | Op::Index(_) => has_expiries,
                 // These have drafts of their own.
                 Op::Compute(_) | Op::Filter(_) | Op::Join(_) => has_expiries,
@@ -151,6 +152,7 @@ fn prune_op(op: &mut Op, is_wanted: &[bool]) {
         | Op::Notify(_)
         | Op::Scan(_)
         | Op::Prune(_)
+        | Op::Compare(_)
         | Op::Index(_) => {}
         // These have drafts of their own.
         Op::Compute(_) | Op::Filter(_) | Op::Join(_) => {}

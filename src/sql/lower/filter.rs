@@ -93,7 +93,7 @@ impl Lowering<'_> {
         let timers = self.store(Some(Lifetime::of_timers(offset.max(0) + size)))?;
         let row = flow.carried();
         let identity = flow.keys.first().map(|key| op_columns(key));
-        let delay = Delay { timers, time: time.0, offset, is_start, identity, row: op_columns(&row) };
+        let delay = Delay { timers, time: time.0, offset, is_start, identity, row: op_columns(&row), keyed: None };
         Ok(self.add_timed(Draft::Op(Op::Delay(delay)), vec![flow.step], row, clock, 0))
     }
 }

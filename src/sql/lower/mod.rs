@@ -21,7 +21,7 @@ pub mod unnest;
 pub mod window;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use datafusion_expr::{Expr, ExprSchemable};
 
@@ -35,7 +35,7 @@ use super::logical::{Variable, Variables, markers, substituted, variables_in};
 use crate::plan::{JoinOrder, RelationId};
 use crate::row::{Column, Type};
 use crate::state::Expiry;
-use crate::topology::{META_COLUMNS, View};
+use crate::topology::View;
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
@@ -244,8 +244,11 @@ impl<'a> Lowering<'a> {
 
     /// A table's flow, without the built-in columns that the query does not mention.
     pub fn scanned(&self, flow: &Flow, table: &str) -> Flow {
-        let is_visible = |name: &str| !META_COLUMNS.contains(&name) || self.has_column(table, name);
-        Flow { columns: flow.columns.iter().filter(|(_, name)| is_visible(name)).cloned().collect(), ..flow.clone() }
+        let visible = BTreeSet::from_iter(self.query.catalog[table].columns.iter().map(|column| &column.name));
+        Flow {
+            columns: flow.columns.iter().filter(|(_, name)| visible.contains(name)).cloned().collect(),
+            ..flow.clone()
+        }
     }
 
     pub fn has_column(&self, table: &str, name: &str) -> bool {

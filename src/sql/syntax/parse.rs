@@ -1,5 +1,7 @@
 //! SQL text to a syntax tree that has only what we can run.
 
+use std::collections::BTreeSet;
+
 use sqlparser::ast::{Expr, Ident, Query, Statement};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
@@ -19,12 +21,14 @@ pub struct Parsed {
     pub tables: Vec<Ident>,
     /// Without white space and comments.
     pub tokens: Vec<Token>,
+    /// The places of the tokens that name one of the `tables`, or qualify a column.
+    pub table_places: Vec<usize>,
 }
 
 pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
     let spanned = tokenize(&sql.text, sql.keeps_lines()).map_err(|problem| vec![problem])?;
-    let tokens: Vec<Token> =
-        spanned.iter().map(|token| token.token.clone()).filter(|token| *token != Token::SemiColon).collect();
+    let written = spanned.iter().filter(|token| token.token != Token::SemiColon);
+    let (tokens, spans): (Vec<Token>, Vec<_>) = written.map(|token| (token.token.clone(), token.span)).unzip();
     let spanned = as_of::to_arguments(spanned).map_err(|problem| vec![problem])?;
     let statements = Parser::new(&Grammar).with_tokens_with_locations(spanned).parse_statements();
     let explain = |error| {
@@ -37,7 +41,12 @@ pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
     match <[Statement; 1]>::try_from(statements.map_err(explain)?) {
         Ok([Statement::Query(mut query)]) => {
             as_of::to_conditions(&mut query);
-            Ok(Parsed { tables: supported::check(&query, Use::View)?, query, tokens })
+            let tables = supported::check(&query, Use::View)?;
+            let named = BTreeSet::from_iter(tables.iter().map(|table| table.span));
+            let is_table =
+                |&place: &usize| named.contains(&spans[place]) || tokens.get(place + 1) == Some(&Token::Period);
+            let table_places = (0..tokens.len()).filter(is_table).collect();
+            Ok(Parsed { query, tables, tokens, table_places })
         }
         _ => {
             let hint = dialects::hint(&tokens).unwrap_or("write only the query; the view's name is its key in `views`");

@@ -66,6 +66,20 @@ impl Splitter {
         Ok(Self { namespace, max_record_bytes, split })
     }
 
+    /// For a changelog that has no records yet.
+    pub fn empty(namespace: Namespace, max_record_bytes: usize) -> Self {
+        Self { namespace, max_record_bytes, split: BTreeMap::new() }
+    }
+
+    /// For an entry that its changelog has never had.
+    pub fn add_first_records(&self, key: &[u8], value: &[u8], records: &mut Vec<ProducerRecord>) {
+        if key.len() + value.len() <= self.max_record_bytes {
+            records.push(ProducerRecord::new(Some(key.to_vec()), Some(value.to_vec())));
+        } else {
+            self.add_parts(&digest(key), key, Some(value), records);
+        }
+    }
+
     /// The records for the overlay's writes. Call once, when they have all been made.
     pub fn records(&mut self, state: &mut Overlay) -> Vec<ProducerRecord> {
         let mut records = Vec::new();

@@ -16,7 +16,7 @@ use crate::state::{Expiry, Namespace, Overlay, Result, Scan, StoreId};
 
 /// Writing more than this again would cost too much, so further ones do hold the marks up.
 const MAX_LISTED: u32 = 10_000;
-const LIST_STORE: u8 = u8::MAX;
+pub const LIST_STORE: u8 = u8::MAX;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trim {
@@ -82,6 +82,12 @@ impl Trim {
     pub fn forget_offsets(&mut self) {
         self.before = 0;
         self.mark = 0;
+    }
+
+    /// For a changelog that may get another's entries too.
+    pub fn cover(&mut self, other: &Self) {
+        other.latest.iter().for_each(|(&store, &latest)| self.note(store, latest));
+        self.listed = MAX_LISTED.min(self.listed + other.listed);
     }
 
     fn note(&mut self, store: u8, expires_at: i64) {

@@ -6,6 +6,7 @@ use super::role::InputRole;
 use super::{Downstream, Input};
 use crate::broker::{FetchedBatch, Placed, ProducerRecord, Record};
 use crate::format::Skipped;
+use crate::operator::record_digest;
 use crate::row::{Origin, PackedRows, packed};
 use crate::task::output::PendingOutput;
 use crate::task::{Checkpoint, Failure, Position};
@@ -114,7 +115,7 @@ impl Input {
         Ok(())
     }
 
-    /// The rows for a [`crate::plan::Prune`]: the record's key, that key decoded, and whether it is a tombstone.
+    /// The rows for a [`crate::plan::Prune`]: the record's key, that key decoded, whether it is a tombstone, and its digest.
     pub(super) fn key_rows(&mut self, batch: &FetchedBatch) -> PackedRows {
         let mut rows = PackedRows::default();
         for &record in &batch.records {
@@ -126,6 +127,8 @@ impl Input {
                 Err(_) => packed::put_null(&mut row),
             }
             packed::put_integer(&mut row, record.value().is_none());
+            let digest = record.value().map(|value| record_digest(key, value));
+            packed::put_bytes(&mut row, digest.as_ref().map_or(&[], |digest| digest));
             rows.push(1, None, &[&row]);
         }
         rows

@@ -40,8 +40,8 @@ impl InputRole {
             _ => None,
         };
         match relation.role {
-            RelationRole::Declared if is_table => Self::Table { tombstones },
-            RelationRole::Declared => match JournalFilter::new(plan, index) {
+            RelationRole::Declared | RelationRole::Outgoing if is_table => Self::Table { tombstones },
+            RelationRole::Declared | RelationRole::Outgoing => match JournalFilter::new(plan, index) {
                 Some(filter) => Self::Journal(Box::new(filter)),
                 None => Self::Stream,
             },

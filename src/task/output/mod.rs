@@ -16,7 +16,7 @@ use crate::broker::{FetchedBatch, Partition, ProduceBatch, ProducerRecord, Recor
 use crate::exchange::{Counts, Outbox, Partitioner};
 use crate::format::Sample;
 use crate::operator::{CommitState, OperatorOutput, Reading, Rejected, RowChanges};
-use crate::plan::{Keyed, Plan, Relation, RelationId};
+use crate::plan::{Keyed, Plan, Relation, RelationId, RelationRole};
 use crate::row::{ChangeList, Origin};
 use crate::state;
 use crate::state::StateError;
@@ -96,6 +96,7 @@ pub struct PendingOutput {
     /// Past this, the work since the last commit is given up, and done again in smaller pieces.
     pub max_held_bytes: usize,
     keeps_to_format_1: bool,
+    accept_data_loss: bool,
     plan: Arc<Plan>,
     published: TiVec<RelationId, Vec<ProducerRecord>>,
     row_changes: BTreeMap<RelationId, RowChanges>,
@@ -117,6 +118,7 @@ impl PendingOutput {
         Self {
             max_held_bytes: usize::MAX,
             keeps_to_format_1: settings.keeps_to_format_1,
+            accept_data_loss: settings.accept_data_loss,
             output_limits: plan.relations.iter().map(|relation| of_output(relation).unwrap_or_default()).collect(),
             dead_letter_limits: limits.of(&plan.topics.dead_letters),
             repartition_limits: limits.of(&plan.topics.repartition),
@@ -188,8 +190,19 @@ impl PendingOutput {
     ) -> Result<(), Failure> {
         let letter = DeadLetter::new(&self.plan, relation, origin, reason);
         let deciding = origin.map_or(relation, |origin| RelationId(origin.source as usize));
-        if cause == Cause::Bad && self.plan.relations[deciding].on_error == OnError::Fail {
-            return Err(Failure::BadData(format!("{} (not passed over, as `on_error: fail` asks)", letter.summary())));
+        // Its revision may be there to mend just this.
+        let is_outgoing = self.plan.relations[relation].role == RelationRole::Outgoing;
+        let is_excused = is_outgoing && self.accept_data_loss;
+        if cause == Cause::Bad && self.plan.relations[deciding].on_error == OnError::Fail && !is_excused {
+            let hint = if is_outgoing {
+                ". Its revision will replace it; until then, --accept-data-loss passes over such records"
+            } else {
+                ""
+            };
+            return Err(Failure::BadData(format!(
+                "{} (not passed over, as `on_error: fail` asks){hint}",
+                letter.summary()
+            )));
         }
         if self.stats.first_dead_letter.is_none() {
             self.stats.first_dead_letter = Some(letter.summary());
@@ -290,7 +303,7 @@ impl OperatorOutput for PendingOutput {
 
     fn reject(&mut self, rejected: Rejected) {
         // A copy only repeats what its original has reported.
-        if !self.plan.relations[rejected.relation].is_declared() {
+        if !self.plan.relations[rejected.relation].is_named() {
             return;
         }
         if let Some(Origin { source, partition, offset }) = rejected.origin {

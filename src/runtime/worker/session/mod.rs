@@ -230,7 +230,7 @@ impl WorkerSession {
         self.is_full = self.size_limit.is_reached(held_bytes) || held_bytes > pacing.allowed_bytes();
         let is_due = self.schedule.is_due(self.parts.clock.uptime());
         // Input waits while work is left over, so that the backlog cannot grow.
-        let is_urgent = self.tasks.values().any(|task| task.is_behind() || task.has_work_to_show());
+        let is_urgent = self.tasks.values().any(|task| task.is_behind() || task.has_work_to_show() || task.is_moving());
         if !(is_ending || self.is_full || is_due || is_urgent) {
             return Ok(false);
         }

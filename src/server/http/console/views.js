@@ -36,13 +36,14 @@ export function viewsPage(signal, wanted) {
   };
 }
 
-function describe({ name, kind, status, topic, revision, backfill, missing_history }) {
+function describe({ name, kind, status, topic, revision, next_revision, backfill, missing_history }) {
   const marks = [badge(kind), revision > 1 && badge(`revision ${revision}`), stateBadge(status)];
   const published = topic && element("span", { class: "quiet" }, "published to ", element("code", {}, topic));
   const scanning = backfill?.scanning.length > 0 && `, and reading ${backfill.scanning.join(", ")}`;
+  const building = next_revision ? `Building revision ${next_revision}: ` : "Backfilling: ";
   return [
     element("div", { class: "heading" }, element("h1", {}, name), marks, published),
-    backfill && notice("warn", "Backfilling: ", progress("Backfill", backfill), scanning),
+    backfill && notice("warn", building, progress("Backfill", backfill), scanning),
     missing_history?.length > 0 &&
       notice("warn", `The first records of ${missing_history.join(", ")} were gone before this view was built.`),
   ];

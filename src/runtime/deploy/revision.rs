@@ -1,0 +1,159 @@
+//! Keeps the old topology answering and publishing while a revision is built, wherever that can be done.
+
+use std::collections::BTreeSet;
+
+use super::manifest::{Draft, Manifest};
+use super::topics::bounds_of;
+use crate::broker::Broker;
+use crate::plan::{DeployAction, Lineage, Plan, Relation, RelationId, RelationRole};
+use crate::sql;
+use crate::task::Failure;
+use crate::topology::SourceKind;
+
+impl Manifest {
+    /// Goes back to the state before the revision under way. Gives the names whose successors are given up.
+    pub(super) fn abandon_revision(&mut self, own: &Plan) -> Vec<String> {
+        let Some(outgoing) = self.lineage.outgoing.clone() else { return Vec::new() };
+        let replaced = outgoing.builds.keys().filter(|name| self.lineage.builds.contains_key(*name)).cloned().collect();
+        self.lineage = self.lineage.without_revision();
+        self.definition = Some(outgoing.definition);
+        self.first_offsets.retain(|name, _| !outgoing.builds.contains_key(name));
+        let saved = self.before_revision.take().into_iter().flat_map(|saved| saved.first_offsets);
+        self.first_offsets.extend(saved.filter(|(name, _)| outgoing.builds.contains_key(name)));
+        // A restore during the build has left this to the switch.
+        let epoch = self.lineage.next_epoch();
+        for (name, action) in self.actions(own) {
+            let name = name.to_lowercase();
+            let is_table = own.find(&name).is_some_and(|view| own.relations[view].table.is_some());
+            if action == DeployAction::Keep && is_table && outgoing.muted.contains(&name) {
+                self.lineage.builds.entry(name).or_default().compare_in(epoch);
+            }
+        }
+        replaced
+    }
+
+    /// Gives the state the names that `own` has for it.
+    pub(super) fn rename(&mut self, own: &Plan) {
+        self.lineage.rename(own);
+        for (new, old) in self.lineage.coming_renames() {
+            for topic in self.topics.values_mut().chain(self.retired.values_mut()) {
+                if topic.serves.remove(old) {
+                    topic.serves.insert(new.clone());
+                }
+            }
+        }
+    }
+}
+
+fn topic_of(relation: &Relation) -> Option<&str> {
+    relation.output.as_ref().map(|output| &*output.name)
+}
+
+/// Those of a view and its inputs. They decide how long after its input a stream's row comes.
+fn graces(plan: &Plan, view: RelationId) -> Vec<i64> {
+    let mut graces = Vec::from_iter(plan.upstream_of(view).filter_map(|input| plan.relations[input].grace));
+    graces.sort_unstable();
+    graces
+}
+
+/// The successors that take over a topic at the switch.
+fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
+    let rebuilt = draft.actions.iter().filter(|(_, action)| matches!(action, DeployAction::Rebuild(_)));
+    let successors = rebuilt.filter_map(|(name, _)| Some((own.find(name)?, old.find(name)?)));
+    let takes_over = |&(index, old_index): &(RelationId, RelationId)| {
+        let new = &own.relations[index];
+        let has_same_topic = new.output.is_some() && topic_of(new) == topic_of(&old.relations[old_index]);
+        let goes_on_from_it = !new.republishes && graces(own, index) == graces(old, old_index);
+        has_same_topic && (new.table.is_some() || goes_on_from_it)
+    };
+    successors.filter(takes_over).map(|(index, _)| own.relations[index].id.clone()).collect()
+}
+
+/// The plan of a lineage that has outgoing relations, or the reason why those cannot go on beside `own`.
+fn with_outgoing(lineage: &Lineage, old: &Plan, before: &Manifest, own: &Plan) -> Result<Plan, String> {
+    for name in lineage.outgoing.iter().flat_map(|outgoing| outgoing.builds.keys()) {
+        let index = old.find(name).ok_or_else(|| format!("`{name}` was added beside another revision"))?;
+        if old.sources.get(index).is_some_and(|source| source.kind == SourceKind::Journal) {
+            return Err(format!("the journal `{name}` changes too"));
+        }
+    }
+    let other_input = "the old views do not fit the sources' columns as they are now";
+    let plan = sql::recompile(&own.definition, lineage, own).map_err(|_| other_input)?;
+    // Format 1 recorded none.
+    let stored = match before.layouts.clone() {
+        layouts if layouts.is_empty() => sql::recompile(&old.definition, &before.lineage, own)?.layouts(),
+        layouts => layouts,
+    };
+    let mut layouts = plan.layouts();
+    // A source's layout changes when it gains a column.
+    let mut old_views =
+        plan.relations[plan.sources.next_key()..].iter().filter(|view| view.epoch <= before.lineage.epoch);
+    if old_views.any(|view| layouts.remove(&view.id).is_some_and(|now| stored.get(&view.id) != Some(&now))) {
+        return Err(other_input.to_owned());
+    }
+    for outgoing in plan.relations.iter().filter(|relation| relation.role == RelationRole::Outgoing) {
+        if old.find(&outgoing.name).is_none_or(|index| old.relations[index].columns != outgoing.columns) {
+            return Err(other_input.to_owned());
+        }
+        let is_rival = |view: &Relation| view.is_declared() && !view.name.eq_ignore_ascii_case(&outgoing.name);
+        if let Some((view, output)) =
+            plan.outputs().find(|(view, _)| is_rival(view) && topic_of(view) == topic_of(outgoing))
+        {
+            return Err(format!("`{}` takes over the topic {}", view.name, output.name));
+        }
+    }
+    Ok(plan)
+}
+
+/// Whether a topology can go on with the revision under way.
+pub fn keeps_revision(before: &Manifest, own: &Plan) -> bool {
+    let Some(outgoing) = before.lineage.outgoing.as_ref().filter(|_| before.lineage.is_revision_wanted_by(own)) else {
+        return false;
+    };
+    let old = sql::recompile(&outgoing.definition, &Lineage::default(), own);
+    old.and_then(|old| with_outgoing(&before.lineage.evolve(own).0, &old, before, own)).is_ok()
+}
+
+/// The plan in which the old sources and views go on, or the reason why they cannot.
+fn beside_old_topology(draft: &Draft, before: &Manifest, own: &Plan) -> Result<Plan, String> {
+    let definition = before.definition.as_ref().ok_or("a view has been reset")?;
+    if let Some(reason) = before.lineage.builds.values().find_map(|build| build.stale_reason.clone()) {
+        return Err(reason);
+    }
+    // Going back to the old file would not undo that.
+    if let Some((new, _)) = before.lineage.coming_renames().next() {
+        return Err(format!("the same change gives `{new}` its name"));
+    }
+    let old = sql::recompile(definition, &Lineage::default(), own).map_err(|_| "this version refuses the old SQL")?;
+    let mut lineage = draft.manifest.lineage.clone();
+    lineage.keep_until_switch(&before.lineage, definition, muted(draft, &old, own), own);
+    with_outgoing(&lineage, &old, before, own)
+}
+
+/// If the draft rebuilds anything, has the old topology go on until that is done. Gives the reason if it cannot.
+pub fn avoid_gap(
+    draft: &mut Draft,
+    before: &Manifest,
+    own: &Plan,
+    broker: &dyn Broker,
+) -> Result<Option<String>, Failure> {
+    if !draft.actions.iter().any(|(_, action)| matches!(action, DeployAction::Rebuild(_))) {
+        return Ok(None);
+    }
+    let plan = match beside_old_topology(draft, before, own) {
+        Ok(plan) => plan,
+        Err(reason) => return Ok(Some(reason)),
+    };
+    for (source, _) in plan.sources.iter().zip(&plan.relations).filter(|(_, it)| it.role == RelationRole::Outgoing) {
+        if bounds_of(&source.topic, broker)?.is_none() {
+            return Ok(Some(format!("the old views read {}, which has been deleted", source.topic)));
+        }
+    }
+    let manifest = &mut draft.manifest;
+    manifest.lineage = plan.lineage.clone();
+    manifest.before_suspensions.remove(&(before.lineage.epoch + 1));
+    manifest.before_revision = Some(before.as_saved());
+    manifest.record(&plan, broker)?;
+    draft.plan = plan;
+    Ok(None)
+}

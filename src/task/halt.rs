@@ -1,0 +1,110 @@
+//! Stops a task's input, so that its epoch can end with nothing under way.
+//!
+//! Each task decides for itself, once the backfills have ended and its sources of one topic have read equally far. An
+//! outgoing view and its successor have then had the same input, and so have a stream and its copy.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::round::{ended_round, latest_round};
+use super::{Checkpoint, ClusterView, Failure, Halt, Moment, Position, Stage, Task};
+use crate::broker::ProduceBatch;
+use crate::plan::{Plan, RelationRole, Settlement};
+
+/// Whether every task has halted, and all that follows from their input has happened.
+fn is_drained(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: Moment) -> bool {
+    let is_still = |it: &Checkpoint| it.halt > Halt::None && it.scans.is_empty() && !it.has_deferred && !it.is_behind;
+    let still = checkpoints.iter().map(|known| known.as_deref().filter(|known| is_still(known)));
+    let Some(all) = still.collect::<Option<Vec<_>>>() else { return false };
+    let has_all_messages = |(task, own): (u32, &&Checkpoint)| {
+        (0u32..).zip(&all).all(|(sender, theirs)| theirs.sent.get(&task) == own.received.get(&sender))
+    };
+    (0u32..).zip(&all).all(has_all_messages)
+        && ended_round(plan, checkpoints, moment) == latest_round(all.iter().copied()).0
+}
+
+/// Whether the next epoch can begin.
+pub fn is_settled(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: Moment) -> bool {
+    let has_moved = |known: &Option<Arc<Checkpoint>>| known.as_ref().is_some_and(|known| known.halt == Halt::Moved);
+    is_drained(plan, checkpoints, moment)
+        && (checkpoints.iter().all(has_moved) || !matches!(plan.settlement(), Some(Settlement::Move(_))))
+}
+
+impl Task {
+    pub fn is_halted(&self) -> bool {
+        self.checkpoint.halt > Halt::None
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.checkpoint.halt == Halt::Moving
+    }
+
+    /// Gives this commit's share of the move.
+    pub(super) fn move_state(&mut self, step_bytes: usize) -> Result<Vec<ProduceBatch>, Failure> {
+        let Some(mover) = self.mover.as_mut().filter(|_| self.checkpoint.halt == Halt::Moving) else {
+            return Ok(Vec::new());
+        };
+        // Only state that expires needs them, and only a plan that keeps time adopts them.
+        let others = (0..self.output.partitioner.tasks)
+            .filter(|&task| task != self.output.task && !self.checkpoint.trims.is_empty());
+        let others = others.map(|task| self.watermarks.adopted(task).filter(|theirs| theirs.halt > Halt::None));
+        let Some(others) = others.collect::<Option<Vec<_>>>() else { return Ok(Vec::new()) };
+        Ok(mover.step(&self.plan, step_bytes, &others, &mut self.checkpoint, &mut self.state)?)
+    }
+
+    /// Halts, or begins to move, if the time has come. Says whether it has.
+    pub(super) fn advance_halt(&mut self, cluster: &ClusterView) -> bool {
+        match self.checkpoint.halt {
+            Halt::None if self.has_settlement && self.can_halt(cluster) => {
+                self.share_idleness();
+                self.checkpoint.halt = Halt::Halted;
+            }
+            Halt::Halted if self.mover.is_some() && self.can_move(cluster) => self.checkpoint.halt = Halt::Moving,
+            Halt::None | Halt::Halted | Halt::Moving | Halt::Moved => return false,
+        }
+        true
+    }
+
+    fn can_halt(&self, cluster: &ClusterView) -> bool {
+        // A task that is still loading can need more of this one's input, for a lookup.
+        let has_loaded = |checkpoint: &Checkpoint| !checkpoint.positions().any(Position::is_before_initial_end);
+        let is_appended_to =
+            |topic: &str| self.plan.sources.iter().any(|source| source.append && source.topic == topic);
+        // Appends reach a journal and its copy in one commit, and are read back later.
+        let mut spans = self.spans(|_| true).into_iter().filter(|(partition, _)| !is_appended_to(&partition.topic));
+        self.committed.epoch == self.plan.epoch
+            && self.committed.backfilled_epoch == self.plan.epoch
+            && self.committed.scans.is_empty()
+            && has_loaded(&self.checkpoint)
+            && cluster.checkpoints.iter().all(|known| known.as_deref().is_some_and(has_loaded))
+            && spans.all(|(_, [least, greatest])| least == greatest)
+    }
+
+    /// A copy has heard of its records later than its original. Both must come to the same event time all the same.
+    fn share_idleness(&mut self) {
+        for copy in &self.plan.relations[..self.plan.sources.next_key()] {
+            let RelationRole::CopyOf(original) = copy.role else { continue };
+            let originals = self.checkpoint.positions_of(&self.plan.relations[original].id);
+            let originals = BTreeMap::from_iter(originals.map(|(index, position)| (index, *position)));
+            for (index, position) in
+                self.checkpoint.sources.get_mut(&copy.id).into_iter().flat_map(|it| &mut it.partitions)
+            {
+                if let Some(original) = originals.get(index) {
+                    position.heard_at_ms = original.heard_at_ms;
+                    position.is_idle = original.is_idle;
+                }
+            }
+        }
+    }
+
+    /// The next tasks publish the keys that they get, so all that can be published here must come before.
+    fn can_move(&self, cluster: &ClusterView) -> bool {
+        !self.needs_commit
+            && self.checkpoint.stage == Stage::Ended
+            && cluster.checkpoints[self.output.task as usize]
+                .as_ref()
+                .is_some_and(|own| own.sequence == self.checkpoint.sequence)
+            && self.dataflow.unpublished().all(|(table, _)| self.plan.follows_clock(table))
+            && is_drained(&self.plan, cluster.checkpoints, cluster.moment)
+    }
+}

@@ -1,0 +1,282 @@
+//! A revision beside the view that it replaces, a rename, and the end of a backfill's copies.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::shop::*;
+use crate::plan::{DeployAction, Plan, RelationRole};
+use crate::read::{Follow, Query, Read, Scope, Stores, Subscription, row_texts};
+use crate::runtime::{Accepted, Instance, preview};
+
+const LARGE: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM orders WHERE amount > 1 GROUP BY shop', topic: totals, revision: 2}";
+const BEST: &str = "best: SELECT max(total) AS total FROM totals";
+const COPIES: &str = "copies: {sql: SELECT id FROM orders, topic: copies}";
+const DOUBLED: &str = "copies: {sql: SELECT id + id AS id FROM orders, topic: copies, revision: 2}";
+
+/// `totals` is a=2, b=4 and c=1; its revision is a=2 and b=3.
+fn shop(views: &[&str]) -> Cluster {
+    let mut cluster = started(topology(&[ORDERS], views));
+    [("a", 2), ("b", 3), ("b", 1), ("c", 1)]
+        .into_iter()
+        .enumerate()
+        .for_each(|(id, (shop, amount))| order(&cluster, id, shop, amount));
+    cluster.catch_up(0).unwrap();
+    cluster
+}
+
+fn both_tasks() -> Scope {
+    Scope { tasks: vec![(0, 0), (1, 0)], ..Scope::default() }
+}
+
+fn read(instance: &Instance, view: &str) -> Option<String> {
+    let page = Read { view: view.to_owned(), limit: 9, ..Read::default() }.answer_here(instance, &both_tasks()).ok()?;
+    Some(row_texts(&page.rows).collect::<String>().replace('"', ""))
+}
+
+fn values(cluster: &Cluster, topic: &str) -> Vec<String> {
+    let text = |bytes: &Option<Vec<u8>>| String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()).replace('"', "");
+    let mut values = Vec::from_iter(
+        cluster.broker.committed(topic).iter().map(|it| format!("{}={}", text(&it.record.key), text(&it.record.value))),
+    );
+    values.sort();
+    values
+}
+
+fn run_until_begun(cluster: &mut Cluster) -> Arc<Instance> {
+    let has_begun =
+        |cluster: &Cluster| read(&cluster.nodes[&0].instance, "totals").map(|_| cluster.nodes[&0].instance.clone());
+    cluster.run_until(has_begun).unwrap()
+}
+
+#[test]
+fn the_old_view_answers_and_publishes_until_it_and_its_readers_switch_together() {
+    let mut cluster = shop(&[TOTALS, BEST]);
+    (0..600).for_each(|id| order(&cluster, id, "a", 0));
+    redeploy(&mut cluster, topology(&[ORDERS], &[LARGE, BEST]));
+    cluster.broker.set_poll_limit(2);
+    run_until_begun(&mut cluster);
+    order(&cluster, 0, "c", 1);
+    let mut seen = Vec::new();
+    let has_switched = |cluster: &Cluster| {
+        let instance = cluster.nodes[&0].instance.clone();
+        let answering = instance
+            .predecessor
+            .lock()
+            .clone()
+            .filter(|_| !instance.cluster.have_all_started())
+            .unwrap_or(instance.clone());
+        seen.extend(read(&answering, "totals").zip(read(&answering, "best")).map(|(totals, best)| totals + &best));
+        seen.dedup();
+        (seen.len() == 3).then_some(())
+    };
+    cluster.run_until(has_switched).unwrap();
+    let expected = [
+        "{shop:a,total:2}{shop:b,total:4}{shop:c,total:1}{total:4}",
+        "{shop:a,total:2}{shop:b,total:4}{shop:c,total:2}{total:4}",
+        "{shop:a,total:2}{shop:b,total:3}{total:3}",
+    ];
+    assert_eq!(seen, expected);
+    cluster.catch_up(0).unwrap();
+    assert!(values(&cluster, "totals").contains(&"c={shop:c,total:2}".to_owned()));
+}
+
+#[test]
+fn a_tables_topic_gets_only_the_difference() {
+    let mut cluster = shop(&[TOTALS]);
+    let before = values(&cluster, "totals");
+    redeploy(&mut cluster, topology(&[ORDERS], &[LARGE]));
+    cluster.catch_up(0).unwrap();
+    let mut expected = [before, vec!["b={shop:b,total:3}".to_owned(), "c=".to_owned()]].concat();
+    expected.sort();
+    assert_eq!(values(&cluster, "totals"), expected);
+}
+
+#[test]
+fn subscribers_get_only_the_difference() {
+    let mut cluster = shop(&[TOTALS, COPIES]);
+    redeploy(&mut cluster, topology(&[ORDERS], &[LARGE, DOUBLED]));
+    let instance = run_until_begun(&mut cluster);
+    let follows = ["totals", "copies"].map(|view| Follow { view: view.to_owned(), ..Follow::default() });
+    let told = |subscription: &mut Subscription| {
+        let pages = std::iter::repeat_with(|| subscription.next(Duration::ZERO).unwrap()).take(9);
+        let mut notices =
+            Vec::from_iter(pages.flatten().map(|(kind, row)| format!("{} {}", kind.name(), row.replace('"', ""))));
+        notices.sort();
+        notices
+    };
+    let mut subscriptions = follows.each_ref().map(|follow| {
+        let stores = Stores::find(&instance, follow.locate(&instance.plan).unwrap(), &both_tasks()).unwrap();
+        Subscription::begin(follow, stores).unwrap()
+    });
+    assert_eq!(subscriptions.each_mut().map(|subscription| told(subscription).len()), [4, 1]);
+    cluster.catch_up(0).unwrap();
+    order(&cluster, 7, "a", 0);
+    rows(&mut cluster, "totals");
+    let successor = cluster.nodes[&0].instance.clone();
+    let later = std::iter::zip(&follows, subscriptions)
+        .map(|(follow, old)| told(&mut old.handover().unwrap().unwrap().resume(follow, &successor).unwrap()));
+    assert_eq!(
+        Vec::from_iter(later),
+        [vec!["delete {shop:c,total:1}", "update {shop:b,total:3}"], vec!["insert {id:14}"]]
+    );
+}
+
+#[test]
+fn a_stream_publishes_its_past_again_only_if_it_is_asked_to() {
+    let published = |revised: &str| {
+        let mut cluster = shop(&[COPIES]);
+        redeploy(&mut cluster, topology(&[ORDERS], &[revised]));
+        cluster.catch_up(0).unwrap();
+        order(&cluster, 7, "a", 0);
+        cluster.catch_up(0).unwrap();
+        values(&cluster, "copies").concat().replace("={id:", "").replace('}', " ")
+    };
+    assert_eq!(published(DOUBLED), "0 14 1 2 3 ");
+    assert_eq!(published(&DOUBLED.replace("revision", "republish: true, revision")), "0 0 14 1 2 2 3 4 6 ");
+
+    let mut cluster = shop(&[COPIES]);
+    let refusal = refusal(&mut cluster, topology(&[&ORDERS.replace("id: int", "id: double")], &[DOUBLED]));
+    assert!(refusal.contains("a second time") && refusal.contains("republish: true"), "{refusal}");
+}
+
+fn notes(cluster: &Cluster, plan: &Plan) -> Vec<String> {
+    let previews = preview(plan, &cluster.broker, Accepted::default()).unwrap().unwrap().into_iter();
+    let noted = previews.filter(|it| it.action != DeployAction::Keep || it.warning.is_some());
+    noted.map(|it| format!("{} {} {}", it.name, it.has_outgoing, it.warning.unwrap_or_default())).collect()
+}
+
+#[test]
+fn the_old_file_abandons_a_build() {
+    let mut cluster = shop(&[TOTALS, BEST, COPIES]);
+    let old = cluster.plan.clone();
+    let new = topology(&[ORDERS], &[LARGE, BEST]);
+    assert_eq!(notes(&cluster, &new), ["totals true ", "best true ", "copies true "]);
+    let before = values(&cluster, "totals");
+    redeploy(&mut cluster, new);
+    run_until_begun(&mut cluster);
+    assert!(notes(&cluster, &old).iter().all(|note| note.ends_with("is abandoned")));
+    cluster.plan = old;
+    cluster.start(0).unwrap();
+    forget_history(&mut cluster, "orders");
+    assert_eq!(rows(&mut cluster, "best"), "{total:4}");
+    assert_eq!((values(&cluster, "totals"), values(&cluster, "copies").len()), (before, 4));
+}
+
+#[test]
+fn a_view_that_was_removed_beside_a_revision_can_resume() {
+    let mut cluster = shop(&[TOTALS, COUNT]);
+    redeploy(&mut cluster, topology(&[ORDERS], &[LARGE]));
+    order(&cluster, 0, "a", 1);
+    forget_history(&mut cluster, "orders");
+    order(&cluster, 0, "a", 1);
+    cluster.settings.accept_data_loss = true;
+    redeploy(&mut cluster, topology(&[ORDERS], &[LARGE, COUNT]));
+    assert_eq!(rows(&mut cluster, "n"), "{n:6}");
+}
+
+#[test]
+fn the_old_view_keeps_its_columns_and_its_source() {
+    let all = "totals: SELECT * FROM shops";
+    let mut cluster = started(topology(&[SHOPS], &[all]));
+    send(&cluster, "shops", 0, json!({"shop": "a", "city": "oslo", "zip": 7}));
+    let mut before = "{shop:a,city:oslo}";
+    for (revision, columns, after) in
+        [(2, "zip: int, city: text", "{shop:a,zip:7,city:oslo}"), (3, "zip: text", "{shop:a,zip:7}")]
+    {
+        let revised = format!("totals: {{sql: SELECT * FROM shops, revision: {revision}}}");
+        redeploy(&mut cluster, topology(&[&SHOPS.replace("city: text", columns)], &[&revised]));
+        assert_eq!(read(&run_until_begun(&mut cluster), "totals").unwrap(), before);
+        assert_eq!(rows(&mut cluster, "totals"), after);
+        before = after;
+    }
+}
+
+#[test]
+fn a_renamed_view_keeps_its_state_and_so_do_its_readers() {
+    let indexed = TOTALS.replace("topic:", "indexes: [[total]], topic:");
+    let mut cluster = shop(&[&indexed, "best: SELECT max(totals.total) AS sums FROM totals"]);
+    forget_history(&mut cluster, "orders");
+    let changelogs = |cluster: &Cluster| cluster.nodes[&0].instance.manifest.topics.keys().cloned().collect::<Vec<_>>();
+    let before = changelogs(&cluster);
+    let renamed = indexed.replacen("totals: {", "sums: {renamed_from: Totals, ", 1);
+    let best = "best: SELECT max(sums.total) AS sums FROM sums";
+    assert_eq!(
+        notes(&cluster, &topology(&[ORDERS], &[&renamed, best])),
+        ["sums false it takes over the state of `totals`"]
+    );
+    for view in [renamed.clone(), renamed.replace("renamed_from: Totals, ", "")] {
+        redeploy(&mut cluster, topology(&[ORDERS], &[&view, best]));
+        order(&cluster, 0, "b", 1);
+        assert_eq!(changelogs(&cluster), before);
+    }
+    assert_eq!(rows(&mut cluster, "best"), "{sums:6}");
+    assert_eq!(values(&cluster, "totals").iter().filter(|value| value.starts_with("a=")).count(), 1);
+}
+
+#[test]
+fn copies_of_streams_go_when_their_backfills_end_and_their_readers_can_still_resume() {
+    let mut views = vec!["large: SELECT * FROM orders WHERE amount > 1".to_owned()];
+    let deploy = |cluster: &mut Cluster, views: &[String]| {
+        redeploy(cluster, topology(&[ORDERS], &Vec::from_iter(views.iter().map(String::as_str))));
+        order(cluster, 0, "a", 2);
+        cluster.catch_up(0).unwrap();
+    };
+    let mut cluster = shop(&[&views[0]]);
+    for number in 0..3 {
+        views.push(format!("n{number}: SELECT count(*) AS n FROM large"));
+        deploy(&mut cluster, &views);
+    }
+    assert!(cluster.nodes[&0].instance.plan.relations.iter().all(|relation| relation.role == RelationRole::Declared));
+    forget_history(&mut cluster, "orders");
+    deploy(&mut cluster, &views[..2]);
+    deploy(&mut cluster, &views);
+    assert_eq!(["n0", "n1", "n2"].map(|view| rows(&mut cluster, view)), ["{n:7}"; 3]);
+}
+
+#[test]
+fn a_stream_is_refused_where_it_would_lose_or_repeat_rows() {
+    let orders = "orders: {time: at, columns: {id: int, at: timestamp}}";
+    let pairs = |settings: &str| {
+        let sql = "SELECT a.id FROM orders a JOIN orders b ON a.id = b.id AND b.at BETWEEN a.at AND a.at + INTERVAL '1 minute'";
+        format!("pairs: {{sql: \"{sql}\", topic: pairs, {settings}}}")
+    };
+    let mut cluster = started(topology(&[orders], &[&pairs("grace: 1h")]));
+    let other_grace = refusal(&mut cluster, topology(&[orders], &[&pairs("grace: 1m, revision: 2")]));
+    assert!(other_grace.contains("only with the same `topic` and `grace`"), "{other_grace}");
+
+    let mut cluster = shop(&[COPIES]);
+    (0..600).for_each(|id| order(&cluster, id, "a", 0));
+    let reader = "reader: {sql: SELECT id FROM copies, topic: reader}";
+    redeploy(&mut cluster, topology(&[ORDERS], &[DOUBLED, reader]));
+    cluster.broker.set_poll_limit(2);
+    cluster.run_until(|cluster| cluster.broker.committed("reader").first().map(drop)).unwrap();
+    let restarted = refusal(&mut cluster, topology(&[ORDERS], &[&DOUBLED.replace("id + id", "id - id"), reader]));
+    assert!(restarted.contains("to reader a second time"), "{restarted}");
+}
+
+#[test]
+fn an_old_view_that_cannot_go_on_does_not_hold_up_its_revision() {
+    let mut cluster = shop(&[TOTALS]);
+    cluster.stop(0);
+    cluster.broker.delete_topic("orders");
+    cluster.settings.accept_data_loss = true;
+    send(&cluster, "shops", 0, json!({"shop": "d", "amount": 2}));
+    cluster.plan = topology(&[&ORDERS.replace("columns", "topic: shops, columns")], &[LARGE]);
+    cluster.start(0).unwrap();
+    assert_eq!(rows(&mut cluster, "totals"), "{shop:d,total:2}");
+
+    let orders = ORDERS.replace("columns", "on_error: fail, columns");
+    let mut cluster = started(topology(&[&orders], &["n: SELECT sum(6 / amount) AS n FROM orders"]));
+    [2, 0].into_iter().for_each(|amount| order(&cluster, 0, "a", amount));
+    cluster.catch_up(0).unwrap_err();
+    cluster.plan =
+        topology(&[&orders], &["n: {sql: 'SELECT sum(6 / nullif(amount, 0)) AS n FROM orders', revision: 2}"]);
+    cluster.start(0).unwrap();
+    assert!(cluster.run_until(|_| None::<()>).unwrap_err().contains("--accept-data-loss passes over"));
+    cluster.settings.accept_data_loss = true;
+    cluster.start(0).unwrap();
+    assert_eq!(rows(&mut cluster, "n"), "{n:3}");
+}
