@@ -66,6 +66,22 @@ query:
   memory: ""
   timeout: ""
 
+# A CronJob that runs `viewstream backup`. Each job gets a folder with its own name, and none is ever deleted.
+backup:
+  # As for cron, such as "0 3 * * *". With none, there is no CronJob.
+  schedule: ""
+  # s3://BUCKET/PREFIX, or a folder on existingClaim.
+  to: ""
+  # For s3://, a Secret whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT.
+  existingSecret: ""
+  existingClaim: ""
+  resources:
+    requests:
+      cpu: 500m
+      memory: 512Mi
+    limits:
+      memory: 512Mi
+
 # --memory and --threads follow the limits, or the requests where there is no limit.
 resources:
   requests:

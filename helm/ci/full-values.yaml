@@ -24,6 +24,10 @@ tls:
   existingSecret: certificate
 postgres:
   port: 5433
+backup:
+  schedule: "0 3 1 1 *"
+  to: s3://bucket/full
+  existingSecret: s3
 query:
   memory: 64MiB
   timeout: 20s

@@ -85,7 +85,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 A pod with no tasks is ready at once. The delay gives it time to take some, or to fail, before a rollout
 stops the next. minReadySeconds cannot: with Parallel pods, Kubernetes ignores it before 1.34, and from
 then on would add it to this. successThreshold could, but would also keep a pod out of the Service for
-that long after every restore. A lone pod has no next, so a delay would only lengthen its outage.
+that long after every failed probe. A lone pod has no next, so a delay would only lengthen its outage.
 */}}
 {{- define "viewstream.readinessProbe" -}}
 {{- $probe := .Values.readinessProbe | default dict }}
