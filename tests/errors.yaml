@@ -97,9 +97,9 @@ views:
   operands: SELECT n FROM orders WHERE n + userId > 1
 #                                      ^ `+` cannot take int and text
   wraps: SELECT n + (9223372036854775807 + 1) AS n FROM orders
-#        ^ overflow
+#               ^ overflow
   zone: SELECT date_trunc('day', at, 'Mars') AS day FROM orders
-#       ^ is not a time zone
+#              ^ is not a time zone
   instant: SELECT CAST(n AS timestamp) AS at FROM orders
 #                      ^ int cannot be cast to timestamp
   extracted: SELECT json_extract(userId, 'a') AS a FROM orders

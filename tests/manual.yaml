@@ -2,7 +2,7 @@
 application: manual
 sources:
   orders:
-    columns: {order_id: bigint, store: text, amount: "decimal(10,2)", at: timestamp}
+    columns: {order_id: bigint, store: text, amount: "decimal(10,2)", at: timestamp, items: "array<struct<sku text, quantity int>>"}
     time: at
   order_events:
     columns: {order_id: bigint, status: text, at: timestamp}
@@ -26,3 +26,5 @@ sources:
     kind: table
     key: [game, player]
     columns: {game: text, player: text, points: int}
+  webhooks:
+    columns: {id: text, body: json}

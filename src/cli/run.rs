@@ -138,11 +138,11 @@ impl Run {
     /// Runs the instance until it stops, through every change of the application's topology.
     fn work(&self, mut instance: Arc<Instance>, reads: &ReadService, server: &Server) -> Result<(), Failure> {
         loop {
-            reads.set_instance(Some(instance.clone()));
+            reads.set_instance(instance.clone());
             run_on_threads(&instance).map_err(Failure::Fatal)?;
             let succession = instance.lifecycle.succession().filter(|_| !signals::is_signalled());
             let Some(agreement) = succession else { return Ok(()) };
-            reads.set_instance(None);
+            reads.end_instance(instance.clone());
             let Instance { own, broker, settings, .. } = &*instance;
             let deployment = self.deploy(own, &**broker, instance.id(), Some(agreement), &settings.schemas, server)?;
             instance = instance.successor(deployment)?;

@@ -48,7 +48,7 @@ pub struct Instance {
     pub cluster: Arc<ClusterState>,
     pub lifecycle: Arc<Lifecycle>,
     pub health: Arc<Health>,
-    /// The same instance before a settlement. It answers reads until every task has started again.
+    /// The same instance in its last epoch, for the reads that have begun there.
     pub predecessor: Mutex<Option<Arc<Self>>>,
     pub successor: OnceLock<Weak<Self>>,
     /// It has no more than there are tasks.
@@ -120,15 +120,13 @@ impl Instance {
             return Err(Failure::Fatal("the application was reset while it was changing its topology".to_owned()));
         };
         local.metrics = Some(self.metrics.clone());
-        let has_halted = self.cluster.checkpoints().iter().flatten().any(|known| known.halt > Halt::None);
-        let is_settlement = has_halted && plan.definition == self.plan.definition;
         let settings = Settings { threads: self.wanted_threads, ..(*self.settings).clone() };
         let successor = Self::assemble(deployment, settings, local, self.broker.clone(), self.clock.clone())?;
         if self.health.has_worked() {
             successor.health.note_commit();
         }
         *self.predecessor.lock() = None;
-        *successor.predecessor.lock() = is_settlement.then(|| self.clone());
+        *successor.predecessor.lock() = Some(self.clone());
         _ = self.successor.set(Arc::downgrade(&successor));
         Ok(successor)
     }
@@ -210,9 +208,12 @@ impl Instance {
         self.is_own
     }
 
-    /// Whether an epoch may begin at any moment.
-    pub fn may_change_topology(&self) -> bool {
-        self.has_settlement || !self.is_own || self.lifecycle.is_stopping()
+    /// After a settlement, the predecessor has the newest state to show until every task has started again.
+    pub fn stand_in(&self) -> Option<Arc<Self>> {
+        let has_settled =
+            |earlier: &Arc<Self>| earlier.has_settlement && earlier.plan.definition == self.plan.definition;
+        let predecessor = self.predecessor.lock().clone();
+        predecessor.filter(has_settled).filter(|_| !self.cluster.have_all_started())
     }
 
     /// `None` if the relation has no backfill under way.

@@ -74,7 +74,8 @@ fn restart_each(app: &App, pool: &Pool) {
 /// How many orders an instance shows in all, through a listing or through SQL.
 fn orders_at(instance: &Instance, is_sql: bool) -> u64 {
     let response = if is_sql {
-        instance.call(Method::POST, "/v1/sql").json(&json!({"sql": "SELECT n FROM counts"})).send().unwrap()
+        let by_keys = "SELECT n FROM counts WHERE shop IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)";
+        instance.call(Method::POST, "/v1/sql").json(&json!({"sql": by_keys})).send().unwrap()
     } else {
         instance.request("/v1/views/counts/rows")
     };

@@ -62,12 +62,7 @@ fn the_old_view_answers_and_publishes_until_it_and_its_readers_switch_together()
     let mut seen = Vec::new();
     let has_switched = |cluster: &Cluster| {
         let instance = cluster.nodes[&0].instance.clone();
-        let answering = instance
-            .predecessor
-            .lock()
-            .clone()
-            .filter(|_| !instance.cluster.have_all_started())
-            .unwrap_or(instance.clone());
+        let answering = instance.stand_in().unwrap_or(instance);
         seen.extend(read(&answering, "totals").zip(read(&answering, "best")).map(|(totals, best)| totals + &best));
         seen.dedup();
         (seen.len() == 3).then_some(())
@@ -92,6 +87,19 @@ fn a_tables_topic_gets_only_the_difference() {
     let mut expected = [before, vec!["b={shop:b,total:3}".to_owned(), "c=".to_owned()]].concat();
     expected.sort();
     assert_eq!(values(&cluster, "totals"), expected);
+}
+
+#[test]
+fn a_row_that_changes_right_after_the_switch_is_published_once() {
+    let mut cluster = shop(&[TOTALS]);
+    (0..300).for_each(|id| order(&cluster, id, &id.to_string(), 2));
+    redeploy(&mut cluster, topology(&[ORDERS], &[LARGE]));
+    cluster.run_until(|cluster| cluster.nodes[&0].instance.plan.settlement().is_none().then_some(())).unwrap();
+    cluster.broker.set_poll_limit(2);
+    cluster.run_until(|cluster| cluster.nodes[&0].instance.cluster.have_all_started().then_some(())).unwrap();
+    order(&cluster, 0, "a", 5);
+    cluster.catch_up(0).unwrap();
+    assert_eq!(values(&cluster, "totals").iter().filter(|value| *value == "a={shop:a,total:7}").count(), 1);
 }
 
 #[test]

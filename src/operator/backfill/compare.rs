@@ -10,6 +10,9 @@ use crate::plan::{Keyed, Prune};
 use crate::row::Batch;
 use crate::state::Result;
 
+/// In place of a digest: the table has published the key since it began to compare, so the topic is right.
+pub const IS_PUBLISHED: &[u8] = &[0];
+
 pub fn record_digest(key: &[u8], value: &[u8]) -> [u8; 16] {
     let sha256 =
         Sha256::new().chain_update((key.len() as u64).to_be_bytes()).chain_update(key).chain_update(value).finalize();
@@ -52,7 +55,10 @@ impl Operator for TopicDigests {
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         self.pending_bytes = 0;
         for (key, digest) in std::mem::take(&mut self.pending) {
-            cx.state.set(&self.keyed.store.key(&key), (!digest.is_empty()).then_some(&digest));
+            let key = self.keyed.store.key(&key);
+            if cx.state.get(&key)? != Some(IS_PUBLISHED) {
+                cx.state.set(&key, (!digest.is_empty()).then_some(&digest));
+            }
         }
         Ok(Flushed::Done)
     }

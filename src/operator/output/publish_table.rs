@@ -13,8 +13,8 @@ use super::row_changes::KeyChange;
 use super::unpublished::Unpublished;
 use crate::broker::ProducerRecord;
 use crate::format::RowWriter;
-use crate::operator::backfill::compare::record_digest;
-use crate::operator::backfill::cursor::ScanCursor;
+use crate::operator::backfill::compare::{IS_PUBLISHED, record_digest};
+use crate::operator::backfill::cursor::{END, ScanCursor};
 use crate::operator::{CommitState, Context, Flushed, Operator};
 use crate::plan::{Op, Plan, Publish, PublishedKey, RelationId};
 use crate::row::RowPacker;
@@ -75,11 +75,15 @@ pub fn ordering_key(plan: &Publish, key: &[u8], out: &mut Vec<u8>) -> Result<()>
     Ok(())
 }
 
-fn publish(plan: &Publish, change: KeyChange, cx: &mut Context) -> Result<()> {
+/// `digests` are given while the table is being compared with its topic.
+fn publish(plan: &Publish, digests: Option<StoreId>, change: KeyChange, cx: &mut Context) -> Result<()> {
     let (Some(row), PublishedKey::Columns(_, key_writer)) = (change.news(), &plan.key) else { return Ok(()) };
     let mut key = change.key;
     if plan.window_place.is_some() {
         packed::skip(&mut key)?;
+    }
+    if let Some(digests) = digests.filter(|_| !change.is_repeated) {
+        cx.state.put(&digests.key(key), IS_PUBLISHED);
     }
     let key_row = || RowWriter::new(&key_writer.columns);
     let mut record = ProducerRecord::default();
@@ -154,8 +158,12 @@ impl TablePublisher {
                 let digest = key_writer.write(&key, &mut record_key).ok().map(|_| record_digest(&record_key, &value));
                 let stored = cx.state.get(&digests.key(&key))?;
                 let is_on_topic = digest.is_some_and(|digest| stored == Some(&digest));
+                let is_published = stored == Some(IS_PUBLISHED);
                 if stored.is_some() {
                     cx.state.delete(&digests.key(&key));
+                }
+                if is_published {
+                    continue;
                 }
                 // The row may be one that the round will take back, so any change beside it is published.
                 let rows = (!is_on_topic).then_some([row; 2]);
@@ -181,6 +189,12 @@ impl TablePublisher {
             self.comparison = None;
         }
         Ok(if unused.is_empty() { Flushed::Done } else { Flushed::Ongoing })
+    }
+
+    /// The store of the digests, until every row has been compared.
+    fn digests(&mut self, cx: &mut Context) -> Result<Option<StoreId>> {
+        let Some(comparison) = &mut self.comparison else { return Ok(None) };
+        Ok((comparison.cursor.position(cx)? != END).then_some(comparison.digests))
     }
 
     fn unpublished(&mut self, cx: &mut Context) -> Result<(&mut Unpublished, &Publish)> {
@@ -218,9 +232,10 @@ impl Operator for TablePublisher {
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
         let holds = self.holds;
+        let digests = self.digests(cx)?;
         let (unpublished, plan) = self.unpublished(cx)?;
         let may_release = unpublished.open_since_ms().is_some_and(|since| holds.allow(cx.output.commit(), since));
-        unpublished.publish(may_release, cx, &mut |change, cx| publish(plan, change, cx))?;
+        unpublished.publish(may_release, cx, &mut |change, cx| publish(plan, digests, change, cx))?;
         let flushed = match unpublished {
             _ if unpublished.is_backfill_ready() => Flushed::Ongoing,
             _ if unpublished.has_ready() => Flushed::More,
@@ -237,9 +252,10 @@ impl Operator for TablePublisher {
         let commit = cx.output.commit();
         // Format 1 has no place for changes that wait.
         let may_publish = self.holds.allow(commit, commit.now_ms) || cx.output.keeps_to_format_1();
+        let digests = self.digests(cx)?;
         let (unpublished, plan) = self.unpublished(cx)?;
         if may_publish && unpublished.since().is_none() {
-            return changes.iter().try_for_each(|change| publish(plan, change, cx));
+            return changes.iter().try_for_each(|change| publish(plan, digests, change, cx));
         }
         unpublished.add(&changes, cx)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::consistency::RETRY_PAUSE;
-use super::{Consistency, ReadService};
+use super::{Consistency, Current, ReadService};
 use crate::read::QueryError;
 use crate::runtime::Instance;
 
@@ -18,14 +18,18 @@ const NOTICE_TIME: Duration = Duration::from_secs(2);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl ReadService {
-    pub fn set_instance(&self, instance: Option<Arc<Instance>>) {
-        self.has_had_instance.store(true, Ordering::Relaxed);
-        *self.instance.write() = instance;
+    pub fn set_instance(&self, instance: Arc<Instance>) {
+        *self.instance.write() = Current::Running(instance);
+    }
+
+    /// Until its successor is set, it only finishes the reads that have begun.
+    pub fn end_instance(&self, instance: Arc<Instance>) {
+        *self.instance.write() = Current::Changing(instance);
     }
 
     /// Whether or not it can answer yet.
     pub fn any_instance(&self) -> Option<Arc<Instance>> {
-        self.instance.read().clone()
+        if let Current::Running(instance) = &*self.instance.read() { Some(instance.clone()) } else { None }
     }
 
     pub fn instance(&self) -> Result<Arc<Instance>, QueryError> {
@@ -45,14 +49,20 @@ impl ReadService {
 
     /// The one that has the newest state to show. A read that `waits` needs the one that takes input.
     pub(in crate::read) fn reading_instance(&self, waits: bool) -> Result<Arc<Instance>, QueryError> {
-        let starting = self.any_instance().filter(|instance| !waits && !instance.cluster.have_all_started());
-        starting.and_then(|instance| instance.predecessor.lock().clone()).map_or_else(|| self.instance(), Ok)
+        self.any_instance()
+            .filter(|_| !waits)
+            .and_then(|instance| instance.stand_in())
+            .map_or_else(|| self.instance(), Ok)
     }
 
     /// For a peer's share of a read. An instance of the first release names no epoch.
     pub(in crate::read) fn instance_at(&self, epoch: Option<u32>) -> Result<Arc<Instance>, QueryError> {
         let Some(epoch) = epoch else { return self.instance() };
-        let predecessor = self.any_instance().and_then(|instance| instance.predecessor.lock().clone());
+        let predecessor = match &*self.instance.read() {
+            Current::Running(instance) => instance.predecessor.lock().clone(),
+            Current::Changing(ended) => Some(ended.clone()),
+            Current::Starting => None,
+        };
         let found =
             [self.instance().ok(), predecessor].into_iter().flatten().find(|instance| instance.plan.epoch == epoch);
         found.ok_or_else(|| QueryError::unavailable("the instances have different topologies; it is changing"))
@@ -91,7 +101,11 @@ impl ReadService {
     }
 
     fn is_going_on(&self) -> bool {
-        self.any_instance().map_or(self.has_had_instance.load(Ordering::Relaxed), |instance| !instance.is_leaving())
+        match &*self.instance.read() {
+            Current::Starting => false,
+            Current::Running(instance) => !instance.is_leaving(),
+            Current::Changing(_) => true,
+        }
     }
 
     fn may_be_handing_over(&self, waited: Duration) -> bool {

@@ -37,10 +37,16 @@ const MAX_FOLLOWERS: usize = 256;
 /// How many threads the runtime must allow for work that blocks.
 pub const BLOCKING_THREADS: usize = LANE_THREADS + MAX_FOLLOWERS;
 
+enum Current {
+    /// Kafka has not been reached yet.
+    Starting,
+    Running(Arc<Instance>),
+    /// It has the instance whose epoch has ended.
+    Changing(Arc<Instance>),
+}
+
 pub struct ReadService {
-    /// Empty until Kafka has been reached, and while the topology changes.
-    instance: RwLock<Option<Arc<Instance>>>,
-    has_had_instance: AtomicBool,
+    instance: RwLock<Current>,
     has_been_ready: AtomicBool,
     pub(super) peers: Arc<Peers>,
     pub(super) queries: QueryPool,
@@ -50,8 +56,13 @@ pub struct ReadService {
 impl ReadService {
     pub fn new(peers: Arc<Peers>, queries: QueryPool) -> Self {
         let followers = Arc::new(Semaphore::new(MAX_FOLLOWERS));
-        let [has_had_instance, has_been_ready] = Default::default();
-        Self { instance: RwLock::default(), has_had_instance, has_been_ready, peers, queries, followers }
+        Self {
+            instance: RwLock::new(Current::Starting),
+            has_been_ready: AtomicBool::new(false),
+            peers,
+            queries,
+            followers,
+        }
     }
 
     /// The size at which a server ends a page, in its own form of the rows.

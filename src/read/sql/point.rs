@@ -163,6 +163,10 @@ impl Point {
         })
     }
 
+    pub fn has_peers(&self) -> bool {
+        !self.remote.is_empty()
+    }
+
     pub fn has_built(&self, index: &Index) -> bool {
         !self.unbuilt.contains(&index.id)
     }

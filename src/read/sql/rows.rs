@@ -1,12 +1,13 @@
 //! A running query's result, a batch at a time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use futures_util::StreamExt;
-use futures_util::future::poll_fn;
+use futures_util::future::{BoxFuture, poll_fn};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -17,6 +18,13 @@ use super::statement::Planned;
 use crate::read::{AsOf, QueryError};
 use crate::sql::adhoc::ResultColumn;
 use crate::sql::sqlstate;
+
+/// A result is held back up to this size, so that its query can run again if a task changes hands.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+const MAX_RESTARTS: usize = 5;
+
+/// Runs the query anew, at another point.
+pub(super) type Restart = Box<dyn Fn() -> BoxFuture<'static, Result<Rows>> + Send + Sync>;
 
 /// It holds no thread between batches. Dropping it, or the future of a batch, cancels the query.
 pub struct Rows {
@@ -29,6 +37,9 @@ pub struct Rows {
     timeout: Duration,
     /// The time that a client takes between batches does not count.
     time_used: Duration,
+    /// Until the first batch is asked for.
+    pub(super) restart: Option<Restart>,
+    ahead: VecDeque<Result<RecordBatch>>,
 }
 
 pub fn timed_out(timeout: Duration) -> SqlError {
@@ -48,7 +59,16 @@ impl Rows {
         time_used: Duration,
     ) -> Self {
         let given = execution.reservation();
-        Self { batches: Some(batches), execution, planned, given, timeout, time_used }
+        Self {
+            batches: Some(batches),
+            execution,
+            planned,
+            given,
+            timeout,
+            time_used,
+            restart: None,
+            ahead: VecDeque::new(),
+        }
     }
 
     pub fn columns(&self) -> &[ResultColumn] {
@@ -62,6 +82,39 @@ impl Rows {
 
     /// No batch is empty.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        if let Some(restart) = self.restart.take() {
+            self.read_ahead().await;
+            for _ in 0..MAX_RESTARTS {
+                if !matches!(self.ahead.back(), Some(Err(error)) if error.code == sqlstate::SERIALIZATION_FAILURE) {
+                    break;
+                }
+                let again = restart().await?;
+                if again.planned.schema != self.planned.schema {
+                    break;
+                }
+                *self = Self { time_used: self.time_used + again.time_used, ..again };
+                self.read_ahead().await;
+            }
+        }
+        match self.ahead.pop_front() {
+            Some(batch) => batch.map(Some),
+            None => self.compute_next().await,
+        }
+    }
+
+    /// One batch, or a few if other instances have a part in the query.
+    async fn read_ahead(&mut self) {
+        let mut bytes = 0;
+        while let Some(batch) = self.compute_next().await.transpose() {
+            bytes += batch.as_ref().map_or(0, RecordBatch::get_array_memory_size);
+            self.ahead.push_back(batch);
+            if bytes > READ_AHEAD_BYTES || !self.execution.reading.point.get().is_some_and(|point| point.has_peers()) {
+                break;
+            }
+        }
+    }
+
+    async fn compute_next(&mut self) -> Result<Option<RecordBatch>> {
         let Some(batches) = self.batches.take() else { return Ok(None) };
         self.given.resize(0)?;
         let began = Instant::now();

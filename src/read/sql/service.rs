@@ -47,11 +47,14 @@ impl Transaction {
     }
 }
 
-struct Request<'a> {
-    statement: &'a Arc<Statement>,
-    arguments: &'a [Option<String>],
-    client: &'a Client,
-    recency: &'a Recency,
+/// A statement with all that it is to run with.
+struct Query {
+    statement: Arc<Statement>,
+    arguments: Vec<Option<String>>,
+    client: Client,
+    recency: Recency,
+    timeout: Duration,
+    may_block: bool,
 }
 
 impl ReadService {
@@ -71,7 +74,6 @@ impl ReadService {
         options: Options,
         transaction: &mut Transaction,
     ) -> Result<Rows> {
-        let began = Instant::now();
         let timeout = options.timeout.map_or(self.queries.timeout, |timeout| timeout.min(self.queries.timeout));
         if arguments.len() != statement.parameters().len() {
             let message = format!(
@@ -82,25 +84,42 @@ impl ReadService {
             return Err(SqlError::new(sqlstate::PROTOCOL_VIOLATION, message));
         }
         let recency = Recency { goal: options.goal, at_least: options.at_least };
-        let mut slots = argument_values(statement, &arguments)?;
-        let query = Request { statement, arguments: &arguments, client, recency: &recency };
+        let (statement, client) = (statement.clone(), client.clone());
+        let query = Query { statement, arguments, client, recency, timeout, may_block: options.may_block };
+        let mut rows = self.start(&query, transaction).await?;
+        if !transaction.is_repeatable {
+            let (shared, now_micros) = (Arc::new((self.clone(), query)), transaction.now_micros);
+            rows.restart = Some(Box::new(move || {
+                let shared = shared.clone();
+                let mut transaction = Transaction { is_repeatable: false, now_micros, point: None };
+                Box::pin(async move { shared.0.start(&shared.1, &mut transaction).await })
+            }));
+        }
+        Ok(rows)
+    }
+
+    async fn start(self: &Arc<Self>, query: &Query, transaction: &mut Transaction) -> Result<Rows> {
+        let began = Instant::now();
+        let &Query { ref statement, timeout, may_block, .. } = query;
+        let mut slots = argument_values(statement, &query.arguments)?;
         let planning = async {
             loop {
-                if let Some(planned) = self.plan(&query, transaction).await? {
+                if let Some(planned) = self.plan(query, transaction).await? {
                     return Ok::<_, SqlError>(planned);
                 }
             }
         };
-        let (planned, point) = tokio::time::timeout(timeout, planning).await.map_err(|_| timed_out(timeout))??;
+        let planned = tokio::time::timeout(timeout, planning).await.map_err(|_| timed_out(timeout))??;
         slots.insert(NOW_SLOT, ScalarValue::TimestampMicrosecond(transaction.now_micros, Some(UTC.into())));
         slots.resize(planned.query.slot_count, ScalarValue::Null);
         let mut relations = planned.query.relations.clone();
         relations.sort_unstable();
         relations.dedup();
-        let point = OnceCell::new_with(point);
+        let point = OnceCell::new_with(transaction.point.clone());
+        let recency = query.recency.clone();
         let reading =
             Reading { plan: planned.plan.clone(), relations, recency, is_one_scan: planned.query.is_one_scan, point };
-        let execution = Execution::new(self.clone(), reading, options.may_block);
+        let execution = Execution::new(self.clone(), reading, may_block);
         let cx = Context { execution: execution.clone(), slots: Arc::new(slots), join_keys: Vec::new(), opener: open };
         let batches =
             if statement.is_explained() { explained(planned.clone(), cx) } else { cx.open(&planned.query.root) };
@@ -111,13 +130,9 @@ impl ReadService {
         Ok(self.with_retries(&Consistency::default(), || async { self.reading_instance(waits) }).await?)
     }
 
-    /// Also gives the point, where that cannot be left until the query runs. `None` if the topology has changed meanwhile.
-    async fn plan(
-        &self,
-        query: &Request<'_>,
-        transaction: &mut Transaction,
-    ) -> Result<Option<(Arc<Planned>, Option<Arc<Point>>)>> {
-        let &Request { statement, arguments, client, recency } = query;
+    /// Also gives a repeatable transaction its point. `None` if the topology has changed meanwhile.
+    async fn plan(&self, query: &Query, transaction: &mut Transaction) -> Result<Option<Arc<Planned>>> {
+        let Query { statement, arguments, client, recency, .. } = query;
         let instance = self.planning_instance(recency.waits()).await?;
         transaction.now_micros.get_or_insert_with(|| instance.clock.now_ms() * 1000);
         let plan = transaction.point.as_ref().map_or(&instance.plan, |point| &point.plan).clone();
@@ -125,7 +140,7 @@ impl ReadService {
             Some(planned) => planned,
             None => {
                 let (statement, arguments, plan, client) =
-                    (statement.clone(), arguments.to_vec(), plan.clone(), client.clone());
+                    (statement.clone(), arguments.clone(), plan.clone(), client.clone());
                 Lane::Planning.run(move || statement.plan_again(&arguments, &plan, &client)).await??
             }
         };
@@ -137,21 +152,14 @@ impl ReadService {
             let is_wanted =
                 |index: &RelationId| instance.backfill(*index).is_none() || planned.query.relations.contains(index);
             relations.extend(tables.map(|(index, _)| index).filter(is_wanted));
-        } else if transaction.point.is_none() && instance.may_change_topology() {
-            relations.clone_from(&planned.query.relations);
         }
         drop(instance);
         if relations.is_empty() {
-            return Ok(Some((planned, transaction.point.clone())));
+            return Ok(Some(planned));
         }
-        let point =
-            Point::take_unless_changed(self, Wanted { plan: &plan, relations: &relations, tasks: None, recency })
-                .await?;
-        let point = point.map(Arc::new);
-        if transaction.is_repeatable {
-            transaction.point.clone_from(&point);
-        }
-        Ok(point.map(|point| (planned, Some(point))))
+        let wanted = Wanted { plan: &plan, relations: &relations, tasks: None, recency };
+        transaction.point = Point::take_unless_changed(self, wanted).await?.map(Arc::new);
+        Ok(transaction.point.is_some().then_some(planned))
     }
 }
 

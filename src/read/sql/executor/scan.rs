@@ -15,7 +15,7 @@ use super::row_set::{RowSet, batch_rows};
 use super::sort::sorted;
 use crate::plan::{RelationId, SortKey};
 use crate::read::QueryError;
-use crate::read::sql::error::Result;
+use crate::read::sql::error::{Result, SqlError};
 use crate::read::sql::memory::Reservation;
 use crate::read::sql::page::{Page, Position, Selection};
 use crate::read::sql::path::{Direction, Path};
@@ -84,8 +84,7 @@ impl Source {
         let relation = &plan.relations[scan.relation];
         let domains = domains(&scan.constraints, cx).await?;
         let path = Path::by_key(relation, &domains, &scan.order);
-        let instance =
-            cx.execution.reads.any_instance().ok_or_else(|| QueryError::unavailable("the topology is changing"))?;
+        let instance = cx.execution.reads.instance_at(Some(plan.epoch)).map_err(SqlError::point_lost)?;
         let keyed = relation.table.as_ref().and_then(|table| plan.nodes[table.stored_by].op.keyed());
         let mut homes = None;
         if let Some(keyed) = keyed.filter(|_| path.is_by_key) {
