@@ -75,6 +75,8 @@ backup:
   # For s3://, a Secret whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT.
   existingSecret: ""
   existingClaim: ""
+  # A job that takes longer is ended, and counts as failed.
+  deadlineSeconds: 21600
   resources:
     requests:
       cpu: 500m

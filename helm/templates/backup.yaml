@@ -18,6 +18,8 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 3
+      # A pod that cannot start never fails, and would keep all later jobs from running.
+      activeDeadlineSeconds: {{ .deadlineSeconds | default 21600 | int }}
       template:
         metadata:
           # With the instances' name, the Services and the disruption budget would select these pods too.

@@ -158,7 +158,9 @@ def check_backup_values(cluster: Cluster) -> None:
         "backup.to=daily,backup.existingClaim=backups": "/backups/daily/$(JOB_NAME)",
     }.items():
         rendered = objects(cluster, f"backup.schedule=@daily,{setting}")
-        pod = rendered["CronJob/shop-backup"]["spec"]["jobTemplate"]["spec"]["template"]
+        job = rendered["CronJob/shop-backup"]["spec"]["jobTemplate"]["spec"]
+        assert job["activeDeadlineSeconds"] == 6 * 3600
+        pod = job["template"]
         [container] = pod["spec"]["containers"]
         assert container["args"][-2:] == ["--to", folder], setting
         assert [variable["name"] for variable in container["env"]] == ["JOB_NAME", "POD_NAME", "VIEWSTREAM_BROKERS"]
