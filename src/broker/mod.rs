@@ -272,6 +272,8 @@ pub trait Broker: Send + Sync {
     /// Creates those that do not exist.
     fn create_topics(&self, topics: &[TopicSpec]) -> Result<()>;
     fn delete_topics(&self, topics: &[&str]) -> Result<()>;
+    /// Those that may be described.
+    fn list_topics(&self) -> Result<Vec<String>>;
     /// `None` for a topic that does not exist. One that is too new to be described is an error that will pass.
     fn describe_topics(&self, topics: &[Arc<str>]) -> Result<Vec<Option<TopicInfo>>>;
     /// Empty for a topic whose settings may not be read.

@@ -86,7 +86,7 @@ impl Reset {
         }
         self.check_history(Some(&manifest), plan, kafka)?;
         let topics = manifest.forget(name);
-        let existing = kafka.topic_names()?;
+        let existing = kafka.list_topics()?;
         let topics = Vec::from_iter(topics.iter().filter(|topic| existing.contains(topic)).map(String::as_str));
         if self.yes {
             // The manifest first: one that names a deleted topic would stop every start.
@@ -112,7 +112,7 @@ impl Reset {
     }
 
     fn reset_all(&self, plan: &Plan, kafka: &Kafka) -> Result<(), Exit> {
-        let all = kafka.topic_names()?;
+        let all = kafka.list_topics()?;
         let topics = internal_topics(&all, &plan.topics.prefix);
         if !topics.is_empty() {
             let manifest = readable_manifest(plan, kafka)?;

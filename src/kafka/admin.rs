@@ -45,10 +45,6 @@ impl Kafka {
         Ok(Self { clients: AdminClients::new(config.clone())?, plain_producer: Mutex::default(), config })
     }
 
-    pub fn topic_names(&self) -> Result<Vec<String>> {
-        self.clients.topic_names()
-    }
-
     pub fn delete_group(&self) -> Result<()> {
         let delete = |admin: &AdminClient<_>| block_on(admin.delete_groups(&[&self.config.group], &change_options()));
         let mut results = self.clients.call("delete the group", delete)?;
@@ -133,6 +129,10 @@ impl Kafka {
 }
 
 impl Broker for Kafka {
+    fn list_topics(&self) -> Result<Vec<String>> {
+        self.clients.topic_names()
+    }
+
     fn delete_topics(&self, topics: &[&str]) -> Result<()> {
         let results =
             self.clients.call("delete topics", |admin| block_on(admin.delete_topics(topics, &change_options())))?;

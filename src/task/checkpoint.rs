@@ -131,7 +131,7 @@ pub struct SourceProgress {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     pub next: i64,
-    /// Where the partition ended when it was first read.
+    /// Where the partition ended when it was first read, or when its journal was restored.
     #[serde(rename = "first_end")]
     pub initial_end_offset: i64,
     /// The greatest record timestamp so far, in milliseconds.

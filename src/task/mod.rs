@@ -338,8 +338,15 @@ impl Task {
         self.output.reading.has_timestamps = !moment.follows_events;
         let mut downstream =
             Downstream { dataflow: &mut self.dataflow, state: &mut self.state, output: &mut self.output };
+        let mut readmitted = Vec::new();
         for input in self.inputs.iter_mut().filter(|input| input.topic == batch.partition.topic && !input.is_held) {
             input.process(batch, &offsets, now_ms, &mut self.checkpoint, &mut downstream)?;
+            readmitted.append(&mut input.take_readmitted());
+        }
+        for input in
+            self.inputs.iter_mut().filter(|input| !readmitted.is_empty() && input.topic == batch.partition.topic)
+        {
+            input.take_found(batch, &readmitted, &mut self.checkpoint, &mut downstream)?;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use super::cluster::Cluster;
 use super::journal::{LEDGER, append_all};
 use super::oracle::{Oracle, assert_rows, comparable};
 use super::prefixes::Auditor;
+use super::rescaling::move_to;
 use super::shop::*;
 use super::simulation::check_fresh;
 use super::suite::{AGGREGATES, ANALYTICS, JOINS, TIME};
@@ -296,4 +297,63 @@ fn a_journals_events_come_back_at_their_offsets() {
         append_all(&mut cluster, &[(Some(2), &[Some("c")]), (Some(4), &[Some("e")])]),
         [("stored", 3), ("stored", 5)]
     );
+}
+
+#[test]
+fn events_that_were_appended_after_a_backup_reach_every_view_once() {
+    let with_views = |views: &str| plan(&LEDGER.replace("sources:", &format!("views: {{{views}}}, sources:")));
+    let count = "n: SELECT count(*) AS n FROM ledger";
+    let mut cluster = Cluster::new(with_views(count), &[], 1);
+    cluster.start(0).unwrap();
+    append_all(&mut cluster, &[(None, &[None])]);
+    redeploy(&mut cluster, with_views(&format!("{count}, later: SELECT sum(_version) AS n FROM ledger")));
+    cluster.catch_up(0).unwrap();
+    append_all(&mut cluster, &[(None, &[None])]);
+    let files = back_up(&mut cluster, |_| {});
+    append_all(&mut cluster, &[(None, &[None, None])]);
+    lose_state(&mut cluster);
+    restore(&mut cluster, &files).unwrap();
+    cluster.start(0).unwrap();
+    assert_eq!([rows(&mut cluster, "n"), rows(&mut cluster, "later")], ["{n:4}", "{n:10}"]);
+    assert_eq!(append_all(&mut cluster, &[(Some(4), &[None])]), [("stored", 5)]);
+    assert_eq!([rows(&mut cluster, "n"), rows(&mut cluster, "later")], ["{n:5}", "{n:15}"]);
+    assert_eq!(dead_letters(&cluster), [""; 0]);
+}
+
+#[test]
+fn state_that_has_moved_to_more_tasks_is_not_taken_for_none() {
+    let (mut cluster, files) = saved_shop();
+    move_to(&mut cluster, 4);
+    cluster.stop(0);
+    cluster.pass(120_000);
+    let is_lost = |topic: &&String| topic.starts_with("app-vs-") && !topic.contains(".t4");
+    cluster.broker.topic_names().iter().filter(is_lost).for_each(|topic| cluster.broker.delete_topic(topic));
+    let refusal = restore(&mut cluster, &files).unwrap_err();
+    assert!(refusal.contains("has state in app-vs-checkpoints.t4"), "{refusal}");
+    let started = crate::runtime::Manifest::first(&cluster.plan, &cluster.broker, 4);
+    assert!(started.unwrap_err().to_string().contains("has no manifest"));
+}
+
+#[test]
+fn a_window_past_its_retention_is_not_published_again() {
+    let events = "events: {time: at, idle_after: never, columns: {at: timestamp, n: int}}";
+    let sql =
+        "SELECT window_start, array_agg(n) AS ns FROM tumble(events, at, INTERVAL '1 hour') GROUP BY window_start";
+    let hourly = format!("hourly: {{sql: \"{sql}\", grace: 1s, retention: 2h, topic: hourly}}");
+    let mut cluster = Cluster::new(topology(&[events], &[&hourly]), &[("events", 1)], 1);
+    cluster.pass(10 * 3_600_000);
+    cluster.start(0).unwrap();
+    for (n, at) in ["1970-01-01T01:00:00Z", "1970-01-01T09:00:00Z"].into_iter().enumerate() {
+        send(&cluster, "events", 0, json!({"at": at, "n": n}));
+        cluster.catch_up(0).unwrap();
+    }
+    let files = back_up(&mut cluster, |_| {});
+    lose_state(&mut cluster);
+    cluster.broker.delete_topic("hourly");
+    restore(&mut cluster, &files).unwrap();
+    cluster.start(0).unwrap();
+    cluster.run_for(3000);
+    // Some of its entries may be gone already.
+    let published = replayed(&cluster, "hourly");
+    assert!(matches!(&published[..], [row] if row.contains("[1]")), "{published:?}");
 }

@@ -67,6 +67,10 @@ impl Faults {
 pub struct Flaky<T>(pub T, pub Faults);
 
 impl Broker for Flaky<MemoryBroker> {
+    fn list_topics(&self) -> Result<Vec<String>> {
+        self.1.roll().and_then(|()| self.0.list_topics())
+    }
+
     fn delete_topics(&self, topics: &[&str]) -> Result<()> {
         self.1.around(|| self.0.delete_topics(topics))
     }

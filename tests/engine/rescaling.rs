@@ -17,7 +17,7 @@ fn with_tasks(like: &Plan, tasks: u32) -> Arc<Plan> {
     plan(&format!("tasks: {tasks}\n{}\n", Vec::from_iter(lines).join("\n")))
 }
 
-fn move_to(cluster: &mut Cluster, tasks: u32) {
+pub fn move_to(cluster: &mut Cluster, tasks: u32) {
     redeploy(cluster, with_tasks(&cluster.plan, tasks));
     cluster.catch_up(0).unwrap();
     assert_eq!(cluster.nodes[&0].instance.tasks(), tasks);

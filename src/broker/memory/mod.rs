@@ -109,7 +109,7 @@ impl MemoryBroker {
     }
 
     pub fn topic_names(&self) -> Vec<String> {
-        self.0.lock().topics.keys().map(ToString::to_string).collect()
+        self.list_topics().expect("it cannot fail")
     }
 
     pub fn delete_topic(&self, topic: &str) {
@@ -130,6 +130,10 @@ impl MemoryBroker {
 }
 
 impl Broker for MemoryBroker {
+    fn list_topics(&self) -> Result<Vec<String>> {
+        Ok(self.0.lock().topics.keys().map(ToString::to_string).collect())
+    }
+
     fn delete_topics(&self, topics: &[&str]) -> Result<()> {
         self.0.lock().topics.retain(|name, _| !topics.contains(&&**name));
         Ok(())

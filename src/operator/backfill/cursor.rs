@@ -18,11 +18,21 @@ pub struct ScanCursor {
     key: Vec<u8>,
     /// `None` until it has been read.
     position: Option<Vec<u8>>,
+    skips_expired: bool,
 }
 
 impl ScanCursor {
     pub fn new(id: &str) -> Self {
-        Self { key: Namespace::CHECKPOINT.store(CURSORS_STORE).key(id.as_bytes()), position: None }
+        Self {
+            key: Namespace::CHECKPOINT.store(CURSORS_STORE).key(id.as_bytes()),
+            position: None,
+            skips_expired: false,
+        }
+    }
+
+    /// Passes over the rows that are past their retention. Some of their entries may be gone.
+    pub fn without_expired(self) -> Self {
+        Self { skips_expired: true, ..self }
     }
 
     /// Keys before this have been scanned.
@@ -49,6 +59,9 @@ impl ScanCursor {
         }
         let plan = cx.plan();
         let (table, store) = with_store(plan, table).ok_or(Corrupt("a scan has no table"))?;
+        let mut expiries = plan.nodes[table.stored_by].expiries.iter();
+        let expiry = expiries.find(|expiry| self.skips_expired && expiry.store == store);
+        let watermark = cx.watermark_of(table.stored_by).at;
         let decoded = plan.nodes[table.stored_by].kept.clone();
         let table = Table { decoded, columns: columns.to_vec(), ..table.clone() };
         let mut rows = StoredRows::new(plan, &table);
@@ -63,7 +76,9 @@ impl ScanCursor {
                     break;
                 }
                 cx.spend(key.len() + value.len());
-                rows.push(0, &key, &value, cx.state)?;
+                if expiry.is_none_or(|expiry| Some(expiry.of(&key, &value)) > watermark) {
+                    rows.push(0, &key, &value, cx.state)?;
+                }
                 *position = [key.as_slice(), &[0]].concat();
             }
             rows.finish(|rows| each(rows, cx))?;

@@ -82,7 +82,7 @@ fn publish(plan: &Publish, digests: Option<StoreId>, change: KeyChange, cx: &mut
     if plan.window_place.is_some() {
         packed::skip(&mut key)?;
     }
-    if let Some(digests) = digests.filter(|_| !change.is_repeated) {
+    if let Some(digests) = digests.filter(|_| change.rows.is_some_and(|[before, after]| before != after)) {
         cx.state.put(&digests.key(key), IS_PUBLISHED);
     }
     let key_row = || RowWriter::new(&key_writer.columns);
@@ -109,7 +109,7 @@ impl TablePublisher {
             Op::Compare(compare) if compare.table == view => {
                 let pruning = &plan.relations[node.owner];
                 Some(Comparison {
-                    cursor: ScanCursor::new(&pruning.id),
+                    cursor: ScanCursor::new(&pruning.id).without_expired(),
                     digests: compare.keyed.store,
                     swept_to: Vec::new(),
                     epoch: pruning.epoch,
@@ -208,6 +208,7 @@ impl TablePublisher {
 
 impl Operator for TablePublisher {
     fn apply(&mut self, _: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
+        let is_comparing = self.digests(cx)?.is_some();
         let PublishedKey::Columns(key_columns, _) = &self.plan.key else { return Ok(()) };
         let keys = changes.packer(key_columns);
         let rows = changes.packer(&self.plan.row);
@@ -224,7 +225,9 @@ impl Operator for TablePublisher {
             };
             if rows[0] != rows[1] {
                 ordering_key(&self.plan, key, &mut ordered)?;
-                held.push(KeyChange { key: &ordered, rows: Some(rows), ..KeyChange::default() });
+                // The comparison may pass its place before the round brings the same row back.
+                let is_repeated = is_comparing && rows[1].is_empty();
+                held.push(KeyChange { key: &ordered, rows: Some(rows), was_on_topic: false, is_repeated });
             }
         }
         Ok(())

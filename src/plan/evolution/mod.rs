@@ -94,7 +94,7 @@ impl Lineage {
     /// at its switch.
     pub fn compare_topics(&mut self, plan: &Plan) {
         for (view, _) in plan.outputs().filter(|(view, _)| view.table.is_some()) {
-            if !self.reads_outgoing(&view.id, 0)
+            if self.outgoing.as_ref().is_none_or(|outgoing| !outgoing.muted.contains(&view.id))
                 && let Some(build) = self.builds.get_mut(&view.id).filter(|build| build.epoch < self.epoch)
             {
                 build.compare_in(self.epoch);

@@ -18,7 +18,9 @@ use crate::broker::{Partition, ProduceBatch, ProducerRecord, is_same_topic};
 use crate::plan::Plan;
 use crate::runtime::deploy::ManifestLog;
 use crate::runtime::deploy::manifest::Manifest;
-use crate::runtime::deploy::topics::{bounds_of, control_topic, ensure, journal_topic, state_topic, verify_configs};
+use crate::runtime::deploy::topics::{
+    bounds_of, checkpoints_in_use, control_topic, ensure, journal_topic, state_topic, verify_configs,
+};
 use crate::task::{Checkpoint, Failure, RECORD_OVERHEAD, SuspendedProgress};
 
 /// In the control topic. Its value tells which backup has begun to be restored.
@@ -114,12 +116,34 @@ impl<'a> Restoration<'a> {
         let broker = self.services.broker;
         for (task, saved) in self.index.checkpoints.iter().enumerate() {
             let mut checkpoint = restored(&saved.clone().unwrap_or_default(), ids)?;
+            self.take_in_later_events(&mut checkpoint)?;
             // Past the messages of an earlier try.
             checkpoint.repartition = broker.bounds(&[Partition::new(&self.plan.topics.repartition, task)])?[0].end;
             let record = ProducerRecord::new(Some(Checkpoint::RECORD_KEY.into()), Some(checkpoint.to_bytes()));
             broker.append(ProduceBatch::to(Partition::new(self.plan.topics.checkpoints(), task), vec![record]))?;
         }
         Ok(())
+    }
+
+    /// Appends after the backup were acknowledged too, so each journal indexes them before it takes more.
+    fn take_in_later_events(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let sources = self.plan.sources.iter_enumerated();
+        for (index, source) in sources.filter(|(index, _)| self.plan.journal(*index).is_some()) {
+            let progress = checkpoint.sources.get_mut(&self.plan.relations[index].id).filter(|_| source.append);
+            for (&partition, position) in progress.into_iter().flat_map(|progress| &mut progress.partitions) {
+                let partition = Partition::new(&source.topic.as_str().into(), partition);
+                position.initial_end_offset = self.journal_end(&partition)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn journal_end(&self, partition: &Partition) -> Result<i64> {
+        if !self.recreated.contains(&*partition.topic) {
+            return Ok(self.services.broker.bounds(std::slice::from_ref(partition))?[0].end);
+        }
+        let saved = self.index.journals[&*partition.topic].partitions.get(partition.index as usize);
+        Ok(saved.ok_or_else(|| damaged("a journal lacks a partition"))?.end)
     }
 
     fn write_records(&self, ids: &TopicIds) -> Result<()> {
@@ -237,6 +261,9 @@ fn refuse_state(index: &Index, checksum: &str, plan: &Plan, services: Services) 
         if is_own_try {
             return Ok(());
         }
+    }
+    if let Some(topic) = checkpoints_in_use(plan, broker)? {
+        return Err(has_state(&topic));
     }
     for topic in index.manifest.topics.keys().chain(index.manifest.retired.keys()) {
         if bounds_of(topic, broker)?.is_some_and(|found| found.partitions.iter().any(|bounds| bounds.end > 0)) {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::journal_topics;
 use super::starts::{Starts, add_start, first_offsets, log_start};
-use super::topics::{TopicBounds, bounds_of, ensure, state_topics};
-use crate::broker::{Broker, Partition, is_same_topic};
+use super::topics::{TopicBounds, bounds_of, checkpoints_in_use, ensure, state_topics};
+use crate::broker::{Broker, is_same_topic};
 use crate::exchange::Partitioner;
 use crate::plan::{
     Definition, DeployAction, INDEX_INFIX, Layout, Lineage, PRUNING_SUFFIX, Plan, RelationId, RelationRole, Settlement,
@@ -163,12 +163,10 @@ impl Manifest {
         let mut manifest = Self { tasks, lineage: Lineage::first(own), spreads_registry_keys: true, ..Self::default() };
         manifest.record(own, broker)?;
         manifest.create_topics(own, broker)?;
-        let partitions = Vec::from_iter((0..tasks).map(|task| Partition::new(own.topics.checkpoints(), task)));
-        if broker.bounds(&partitions)?.iter().any(|bounds| bounds.end > 0) {
+        if let Some(topic) = checkpoints_in_use(own, broker)? {
             // Usually another instance has just started, and its manifest is found on the next try.
             return Err(Failure::Retry(format!(
-                "{} has state, but {} has no manifest; if it was deleted, run `viewstream reset`",
-                own.topics.checkpoints(),
+                "{topic} has state, but {} has no manifest; if it was deleted, run `viewstream reset`",
                 own.topics.control
             )));
         }

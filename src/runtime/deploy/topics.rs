@@ -152,3 +152,22 @@ pub fn bounds_of(topic: &str, broker: &dyn Broker) -> Result<Option<TopicBounds>
     let partitions = Vec::from_iter((0..info.partitions).map(|index| Partition::new(&topic, index)));
     Ok(Some(TopicBounds { id: info.id, partitions: broker.bounds(&partitions)? }))
 }
+
+/// A topic of the application's checkpoints that has records. Its name depends on the last move to more tasks.
+pub fn checkpoints_in_use(plan: &Plan, broker: &dyn Broker) -> Result<Option<String>, Failure> {
+    let first = format!("{}checkpoints", plan.topics.prefix);
+    let is_after_move = |name: &String| name.strip_prefix(&first).is_some_and(is_topic_suffix);
+    let moved = Vec::from_iter(broker.list_topics()?.into_iter().filter(is_after_move));
+    for topic in std::iter::once(first).chain(moved) {
+        if bounds_of(&topic, broker)?.is_some_and(|found| found.partitions.iter().any(|bounds| bounds.end > 0)) {
+            return Ok(Some(topic));
+        }
+    }
+    Ok(None)
+}
+
+/// Such as `.t8e3`.
+fn is_topic_suffix(text: &str) -> bool {
+    let numbers = text.strip_prefix(".t").and_then(|rest| rest.split_once('e'));
+    numbers.is_some_and(|(tasks, epoch)| tasks.parse::<u32>().is_ok() && epoch.parse::<u32>().is_ok())
+}

@@ -1,8 +1,8 @@
 //! Tells a journal's own records from those of other writers, as its topic is read.
 //!
 //! An append is indexed in its own transaction, so its records are known when they are read back. The
-//! records that a partition held before it was first read are not: after a `reset` or a change of its
-//! columns, their headers rebuild the indexes. Any other record is a dead letter.
+//! records that a partition held before it was first read are not: after a `reset`, a restore or a change
+//! of its columns, their headers rebuild the indexes. Any other record is a dead letter.
 
 use crate::broker::{FetchedBatch, Record};
 use crate::format::{EventHeaders, KeyReader, LocalSchemas, Part};
@@ -18,6 +18,8 @@ pub struct JournalFilter {
     pub journal: Journal,
     source: RelationId,
     key: KeyReader,
+    /// The offsets of the events that it has just indexed from the topic.
+    pub readmitted: Vec<i64>,
 }
 
 impl JournalFilter {
@@ -27,7 +29,7 @@ impl JournalFilter {
             return None;
         }
         let key = KeyReader::new(source);
-        Some(Self { journal: plan.journal(index)?.clone(), source: index, key })
+        Some(Self { journal: plan.journal(index)?.clone(), source: index, key, readmitted: Vec::new() })
     }
 
     /// Makes an event its entity's last.
@@ -48,15 +50,16 @@ impl JournalFilter {
     ) -> Result<(), Failure> {
         let partition = batch.partition.index;
         for record in std::mem::take(&mut batch.records) {
-            let refusal = if record.offset() < initial_end_offset {
-                self.readmit(record, partition, state, output)?
-            } else if state.get(&self.journal.log_key(partition, record.offset()))?.is_some() {
+            let refusal = if state.get(&self.journal.log_key(partition, record.offset()))?.is_some() {
                 // The views had it when it was appended.
                 continue;
+            } else if record.offset() < initial_end_offset {
+                self.readmit(record, partition, state, output)?
             } else {
                 Some(FOREIGN.to_owned())
             };
             let Some(reason) = refusal else {
+                self.readmitted.push(record.offset());
                 batch.records.push(record);
                 continue;
             };

@@ -159,6 +159,33 @@ impl Input {
         Ok(())
     }
 
+    /// The offsets of the events that a journal has indexed from its topic since the last call.
+    pub fn take_readmitted(&mut self) -> Vec<i64> {
+        if let InputRole::Journal(filter) = &mut self.role {
+            std::mem::take(&mut filter.readmitted)
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// After a restore, a journal finds events beyond where its copy stops reading. The copy takes them as appends.
+    pub fn take_found(
+        &mut self,
+        fetched: &FetchedBatch,
+        readmitted: &[i64],
+        checkpoint: &mut Checkpoint,
+        downstream: &mut Downstream,
+    ) -> Result<(), Failure> {
+        let position = self.position(checkpoint, fetched.partition.index);
+        let (InputRole::JournalCopy { .. }, Some(position)) = (&self.role, position) else { return Ok(()) };
+        let is_found = |record: &&dyn Record| {
+            record.offset() >= position.initial_end_offset && readmitted.binary_search(&record.offset()).is_ok()
+        };
+        let records = Vec::from_iter(fetched.records.iter().copied().filter(is_found));
+        let Some(next) = records.last().map(|last| last.offset() + 1) else { return Ok(()) };
+        self.take_appended(&FetchedBatch { partition: fetched.partition, records, next }, checkpoint, downstream)
+    }
+
     /// Takes records that have just been appended. A copy that is still behind will read them from the topic.
     pub fn take_appended(
         &mut self,
