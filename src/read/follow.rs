@@ -84,12 +84,14 @@ impl Follow {
     /// the subscription has begun.
     pub fn run(
         &self,
-        instance: &Arc<Instance>,
+        instance: Arc<Instance>,
         scope: &Scope,
         mut deliver: impl FnMut(Vec<Notice>) -> bool,
     ) -> Result<(), QueryError> {
-        let subscription = Subscription::begin(self, Stores::find(instance, self.locate(&instance.plan)?, scope)?)?;
+        let subscription = Subscription::begin(self, Stores::find(&instance, self.locate(&instance.plan)?, scope)?)?;
         let mut next = subscription.deliver_all(&mut deliver)?;
+        // Its pins would keep old values on disk for as long as the client stays.
+        drop(instance);
         while let Some(handover) = next {
             let successor = handover.successor.clone();
             let deadline = successor.clock.uptime() + HANDOVER_TIMEOUT;
@@ -141,6 +143,13 @@ impl Handover {
                 |&(task, last): &(u32, u64)| successor.replicas[task as usize].status().owned_since != last;
             if self.tasks.iter().any(has_missed) {
                 return Err(ended("another instance has had a task meanwhile"));
+            }
+            let is_told =
+                |&(task, _): &(u32, u64)| successor.replicas[task as usize].followers.lock().has(relation, &self.queue);
+            if !self.tasks.iter().all(is_told) && !self.queue.has_overflowed() {
+                return Err(ended(
+                    "the stream is being built again, or its topology changed as the subscription began",
+                ));
             }
             return Ok(Subscription::with_queue(follow, stores, self.queue.clone())?.after_listing());
         }

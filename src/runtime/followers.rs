@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::plan::{Plan, RelationId};
+use crate::plan::{Plan, RelationId, RelationRole};
 use crate::row::Chunk;
 use crate::task::Pin;
 
@@ -211,7 +211,19 @@ impl Followers {
     /// For the next epoch. A stream keeps no rows, so its followers must be there from the first commit.
     pub fn take_streams(&mut self, plan: &Plan, next_plan: &Plan) -> Self {
         let streams = self.0.extract_if(.., |_, followed| followed.is_local_table.is_none());
-        Self(streams.filter_map(|(stream, followed)| Some((plan.continuation(stream, next_plan)?, followed))).collect())
+        let going_on = |stream: RelationId| {
+            let next = plan.continuation(stream, next_plan)?;
+            let old = &plan.relations[stream];
+            let is_switch = old.role == RelationRole::Outgoing && plan.definition == next_plan.definition;
+            // Any other begins with its past.
+            (is_switch || old.id == next_plan.relations[next].id).then_some(next)
+        };
+        Self(streams.filter_map(|(stream, followed)| Some((going_on(stream)?, followed))).collect())
+    }
+
+    pub fn has(&self, relation: RelationId, queue: &Arc<FollowerQueue>) -> bool {
+        let mut queues = self.0.get(&relation).into_iter().flat_map(|followed| &followed.queues);
+        queues.any(|known| known.as_ptr() == Arc::as_ptr(queue))
     }
 
     fn remove_ended(&mut self) {

@@ -9,7 +9,7 @@ use super::cluster::Cluster;
 use super::shop::*;
 use crate::plan::{DeployAction, Plan, RelationRole};
 use crate::read::{Follow, Query, Read, Scope, Stores, Subscription, row_texts};
-use crate::runtime::{Accepted, Instance, preview};
+use crate::runtime::{Accepted, FollowerQueue, Instance, preview};
 
 const LARGE: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM orders WHERE amount > 1 GROUP BY shop', topic: totals, revision: 2}";
 const BEST: &str = "best: SELECT max(total) AS total FROM totals";
@@ -130,6 +130,30 @@ fn subscribers_get_only_the_difference() {
         Vec::from_iter(later),
         [vec!["delete {shop:c,total:1}", "update {shop:b,total:3}"], vec!["insert {id:14}"]]
     );
+}
+
+#[test]
+fn a_streams_subscription_ends_where_the_stream_is_built_again_with_a_gap() {
+    let mut cluster = shop(&[&COPIES.replace("FROM orders", "FROM orders WHERE amount > 0")]);
+    let old = cluster.nodes[&0].instance.plan.clone();
+    redeploy(
+        &mut cluster,
+        topology(
+            &[&ORDERS.replace("amount: int", "price: int")],
+            &[&DOUBLED.replace("topic: copies", "topic: doubled")],
+        ),
+    );
+    let rebuilt = cluster.nodes[&0].instance.plan.clone();
+    let stream = old.find_served("copies").unwrap();
+    assert_eq!(rebuilt.lineage.outgoing, None);
+    assert!(old.continuation(stream, &rebuilt).is_some());
+    let queue = FollowerQueue::new(1);
+    let goes_on = |next: &Plan| {
+        let mut followers = cluster.nodes[&0].instance.replicas[0].followers.lock();
+        followers.add(stream, None, &queue);
+        !followers.take_streams(&old, next).relations().is_empty()
+    };
+    assert_eq!([goes_on(&old), goes_on(&rebuilt)], [true, false]);
 }
 
 #[test]

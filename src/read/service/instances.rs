@@ -24,7 +24,7 @@ impl ReadService {
 
     /// Until its successor is set, it only finishes the reads that have begun.
     pub fn end_instance(&self, instance: Arc<Instance>) {
-        *self.instance.write() = Current::Changing(instance);
+        *self.instance.write() = Current::Changing(instance, Instant::now());
     }
 
     /// Whether or not it can answer yet.
@@ -60,7 +60,7 @@ impl ReadService {
         let Some(epoch) = epoch else { return self.instance() };
         let predecessor = match &*self.instance.read() {
             Current::Running(instance) => instance.predecessor.lock().clone(),
-            Current::Changing(ended) => Some(ended.clone()),
+            Current::Changing(ended, _) => Some(ended.clone()),
             Current::Starting => None,
         };
         let found =
@@ -70,6 +70,9 @@ impl ReadService {
 
     /// Once it has been, a task that restores does not change that: any instance answers for every task.
     pub fn is_ready(&self) -> bool {
+        if matches!(&*self.instance.read(), Current::Changing(_, since) if since.elapsed() > HANDOVER_TIMEOUT) {
+            return false;
+        }
         let instance = self.any_instance();
         let is_running = instance.as_ref().is_some_and(|instance| instance.is_ready());
         let has_been_ready = self.has_been_ready.fetch_or(is_running, Ordering::Relaxed);
@@ -104,7 +107,7 @@ impl ReadService {
         match &*self.instance.read() {
             Current::Starting => false,
             Current::Running(instance) => !instance.is_leaving(),
-            Current::Changing(_) => true,
+            Current::Changing(..) => true,
         }
     }
 

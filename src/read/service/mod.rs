@@ -41,8 +41,8 @@ enum Current {
     /// Kafka has not been reached yet.
     Starting,
     Running(Arc<Instance>),
-    /// It has the instance whose epoch has ended.
-    Changing(Arc<Instance>),
+    /// It has the instance whose epoch has ended, and since when.
+    Changing(Arc<Instance>, tokio::time::Instant),
 }
 
 pub struct ReadService {

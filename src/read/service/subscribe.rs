@@ -61,6 +61,9 @@ impl ReadService {
     /// Another instance's request. It is never passed on again.
     pub async fn follow_for_peer(&self, mut share: Share<Follow>, reserve: Reserve) -> Result<Notices, QueryError> {
         let instance = &self.instance_at(share.scope.epoch)?;
+        if !Arc::ptr_eq(instance, &self.instance()?) {
+            return Err(QueryError::unavailable("the topology is changing"));
+        }
         let admission = self.admit(reserve)?;
         share.scope.tasks.truncate(instance.tasks() as usize);
         let part = subscribe_here(instance, share, &admission).await?;
@@ -151,7 +154,7 @@ async fn subscribe_here(
                     }
                 }
             };
-            if let Err(error) = follow.run(&instance, &scope, deliver) {
+            if let Err(error) = follow.run(instance, &scope, deliver) {
                 _ = sender.blocking_send(Err(error));
             }
         });

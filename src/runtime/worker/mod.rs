@@ -87,6 +87,10 @@ impl Worker {
             // Closing its clients takes a while, and the group need not wait for that.
             self.assigned = wanted;
             self.retry_at = Duration::ZERO;
+            // Reads go on at this instance until its successor has started, and need every task at the same round.
+            if let Some(session) = self.session.as_mut().filter(|_| self.parts.lifecycle.succession().is_some()) {
+                session.follow_rounds(false)?;
+            }
             self.end_session();
             return Ok(Step::Busy);
         }

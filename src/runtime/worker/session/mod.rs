@@ -206,7 +206,7 @@ impl WorkerSession {
     }
 
     /// Brings the tasks to the latest round, and shows the last one if it has ended.
-    fn follow_rounds(&mut self, may_start: bool) -> Result<(), Failure> {
+    pub fn follow_rounds(&mut self, may_start: bool) -> Result<(), Failure> {
         let SessionParts { clock, replicas, cluster, .. } = &self.parts;
         self.observer.follow_rounds(&mut self.tasks, may_start).map_err(|failed| replicas.record_failure(failed))?;
         self.schedule.note_stage(stage_of(&self.tasks), self.observer.is_draining(&self.tasks), clock.uptime());
