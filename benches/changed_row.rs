@@ -106,7 +106,7 @@ fn measure(tables: &Tables, changed: &str, sql: &str) -> f64 {
         app.create_topic(table, 1);
         app.send(table, (0..tables.count(table)).map(|id| tables.record(table, id, &mut dice)));
     }
-    let instance = app.start("state", &["--threads", "1"]);
+    let instance = app.start("state", &["--threads", "1", "--query-memory", "4GiB"]);
     let costs = [(); RUNS].map(|()| {
         let before = cpu_seconds_when_idle(&instance);
         app.send(changed, (0..CHANGES).map(|_| tables.record(changed, dice.u64(..tables.count(changed)), &mut dice)));
