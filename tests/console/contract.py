@@ -11,6 +11,7 @@ from processes import Json, fetch
 from shop import TOKEN, Shop
 
 APPEND = {"expected_version": 0, "events": [{"id": "first", "value": {"amount": 5}}]}
+QUERY = {"sql": "SELECT * FROM sales_by_store LIMIT $1", "parameters": [1]}
 ARGUMENTS = {"where": "true", "after": "orders:0:0", "at_least": "0.0", "stale": "true", "fresh": "true"}
 
 
@@ -57,7 +58,7 @@ def check_openapi(shop: Shop) -> None:
     contract = Contract(shop)
     for path, methods in contract.document["paths"].items():
         for method, operation in sorted(methods.items(), reverse=True):
-            body = APPEND if method == "post" else None
+            body = None if method == "get" else QUERY if path == "/v1/sql" else APPEND
             if body:
                 contract.validate(body, operation["requestBody"]["content"]["application/json"]["schema"])
             status, answer = contract.call(path, body=body)
@@ -65,7 +66,7 @@ def check_openapi(shop: Shop) -> None:
             assert (contract.call(path, body=body, token="wrong")[0] == 401) == ("security" in operation), path
             for parameter in operation["parameters"]:
                 if parameter["in"] == "query":
-                    check_parameter(contract, path, parameter["name"], parameter["schema"])
+                    check_parameter(contract, path, parameter["name"], parameter["schema"], body)
 
     entity = "/v1/journals/{name}/streams/{key}"
     assert contract.call(entity, body={"expected_version": 7, "events": [{"value": {}}]})[0] == 409
@@ -74,14 +75,14 @@ def check_openapi(shop: Shop) -> None:
     assert contract.call("/v1/status", "after=orders:0:999999999&timeout=10ms")[0] == 504
 
 
-def check_parameter(contract: Contract, path: str, name: str, schema: Json) -> None:
+def check_parameter(contract: Contract, path: str, name: str, schema: Json, body: Json) -> None:
     if name == "cursor":
         value = contract.call(path, "limit=1")[1]["next"]
     else:
         value = ARGUMENTS.get(name) or schema.get("maximum") or schema["default"]
     if name == "after" and "journals" in path:
         value = "refunds:0:0"
-    status, answer = contract.call(path, f"{name}={value}")
+    status, answer = contract.call(path, f"{name}={value}", body)
     assert status == 200, (path, name, answer)
     if "maximum" in schema:
         assert contract.call(path, f"{name}={schema['maximum'] + 1}")[0] == 400, (path, name)
