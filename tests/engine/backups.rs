@@ -7,6 +7,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::cluster::Cluster;
+use super::flaky::{Faults, Flaky};
 use super::journal::{LEDGER, append_all};
 use super::oracle::{Oracle, assert_rows, comparable};
 use super::prefixes::Auditor;
@@ -16,7 +17,7 @@ use super::simulation::check_fresh;
 use super::suite::{AGGREGATES, ANALYTICS, JOINS, TIME};
 use super::{plan, seeds};
 use crate::broker::{Broker, Partition};
-use crate::runtime::{Archive, Restoration, Services, save};
+use crate::runtime::{Archive, Clock, Restoration, Services, save};
 use crate::task::Failure;
 
 #[derive(Default)]
@@ -257,6 +258,24 @@ fn a_restore_overwrites_no_state_but_that_of_its_own_last_try() {
     restore(&mut cluster, &files).unwrap();
     cluster.start(0).unwrap();
     assert_eq!(rows(&mut cluster, "totals"), "{shop:a,total:2}{shop:b,total:3}");
+}
+
+#[test]
+fn a_restore_waits_until_kafka_can_describe_and_create_its_topics() {
+    let (mut cluster, files) = saved_shop();
+    lose_state(&mut cluster);
+    let faults = Faults::new(Rng::with_seed(0), cluster.clock.clone(), cluster.broker.clone());
+    let broker = Flaky(cluster.broker.clone(), faults.clone());
+    let pause = || _ = cluster.clock.pass(100);
+    let services = Services { broker: &broker, archive: &files, clock: &*cluster.clock, pause: &pause };
+    let go_down = |millis: i64| faults.set().down_until_ms = cluster.clock.now_ms() + millis;
+    go_down(90_000);
+    assert!(matches!(Restoration::check(&cluster.plan, services), Err(Failure::Retry(_))));
+    go_down(3000);
+    let restoration = Restoration::check(&cluster.plan, services).unwrap();
+    go_down(3000);
+    restoration.write().unwrap();
+    assert!(restore(&mut cluster, &files).unwrap_err().contains("has state"));
 }
 
 #[test]

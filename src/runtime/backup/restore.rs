@@ -57,13 +57,13 @@ impl<'a> Restoration<'a> {
             )));
         }
         let plan = plan_of(&index.manifest, own)?;
-        refuse_state(&index, &checksum, &plan, services)?;
+        services.retried(|| refuse_state(&index, &checksum, &plan, services))?;
         for (number, expected) in index.segments.iter().enumerate() {
             verified(archive, number, expected)?;
         }
-        let recreated = lost_journals(&index, services)?;
-        let misfits = sources::misfits(&index, &plan, &recreated, broker)?;
-        let repeats = sources::repeats(&index, &plan, broker)?;
+        let recreated = services.retried(|| lost_journals(&index, services))?;
+        let misfits = services.retried(|| sources::misfits(&index, &plan, &recreated, broker))?;
+        let repeats = services.retried(|| sources::repeats(&index, &plan, broker))?;
         Ok(Self { services, plan, index, checksum, recreated, misfits, repeats })
     }
 
@@ -72,15 +72,17 @@ impl<'a> Restoration<'a> {
     }
 
     pub fn write(self) -> Result<()> {
-        let broker = self.services.broker;
-        let (ids, manifest) = self.create_topics()?;
+        let services @ Services { broker, .. } = self.services;
+        let (ids, manifest) = services.retried(|| self.create_topics())?;
         let marker = ProducerRecord::new(Some(MARKER_KEY.into()), Some(self.checksum.clone().into()));
-        broker.append(ProduceBatch::to(Partition::new(&self.plan.topics.control, 0), vec![marker]))?;
+        let marker = ProduceBatch::to(Partition::new(&self.plan.topics.control, 0), vec![marker]);
+        services.retried(|| Ok(broker.append(marker.clone())?))?;
         // These come first, since checkpoints with no manifest keep an instance from starting afresh.
-        self.write_checkpoints(&ids)?;
+        services.retried(|| self.write_checkpoints(&ids))?;
         self.write_records(&ids)?;
         let gone = || Failure::Retry(format!("{} has just been deleted", self.plan.topics.control));
-        if ManifestLog::find(&self.plan, broker)?.ok_or_else(gone)?.propose(&manifest)? != manifest {
+        if services.retried(|| ManifestLog::find(&self.plan, broker)?.ok_or_else(gone)?.propose(&manifest))? != manifest
+        {
             return Err(Failure::Fatal(
                 "an instance was started during the restore; run `viewstream reset`, and restore again".to_owned(),
             ));

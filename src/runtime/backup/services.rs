@@ -26,3 +26,16 @@ pub struct Services<'a> {
     /// Lets a moment pass.
     pub pause: &'a dyn Fn(),
 }
+
+impl Services<'_> {
+    /// For a step that can safely be repeated. Topics that were just created or deleted take a moment to be known as such.
+    pub fn retried<T>(&self, step: impl Fn() -> Result<T>) -> Result<T> {
+        let deadline = self.clock.uptime() + PATIENCE;
+        loop {
+            match step() {
+                Err(Failure::Retry(_)) if self.clock.uptime() < deadline => (self.pause)(),
+                outcome => return outcome,
+            }
+        }
+    }
+}
