@@ -4,6 +4,7 @@ import json
 import urllib.error
 import urllib.request
 from http.client import HTTPResponse
+from urllib.parse import quote
 
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
@@ -13,6 +14,7 @@ from shop import TOKEN, Shop
 APPEND = {"expected_version": 0, "events": [{"id": "first", "value": {"amount": 5}}]}
 QUERY = {"sql": "SELECT * FROM sales_by_store LIMIT $1", "parameters": [1]}
 ARGUMENTS = {"where": "true", "after": "orders:0:0", "at_least": "0.0", "stale": "true", "fresh": "true"}
+ARGUMENTS |= {"source": "orders", "view": "unit_prices", "snapshot": "false", "steps": "true", "resumable": "false"}
 
 
 def closed(schema: Json) -> Json:
@@ -37,6 +39,11 @@ class Contract:
             return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60)
         except urllib.error.HTTPError as refusal:
             return refusal
+
+    def first_event_id(self) -> str:
+        url = f"{self.url}/v1/views/sales_by_store/changes?snapshot=false"
+        with self.send(url, None, {"Authorization": f"Bearer {TOKEN}"}) as answer:
+            return quote(next(line for line in answer if line.startswith(b"id:")).removeprefix(b"id:").strip())
 
     def call(self, path: str, query: str = "", body: Json = None, token: str = TOKEN, **parts: str) -> tuple[int, Json]:
         """Fails unless the status, media type, headers and body are all as described."""
@@ -76,7 +83,9 @@ def check_openapi(shop: Shop) -> None:
 
 
 def check_parameter(contract: Contract, path: str, name: str, schema: Json, body: Json) -> None:
-    if name == "cursor":
+    if name == "cursor" and path.endswith("/changes"):
+        value = contract.first_event_id()
+    elif name == "cursor":
         value = contract.call(path, "limit=1")[1]["next"]
     else:
         value = ARGUMENTS.get(name) or schema.get("maximum") or schema["default"]

@@ -18,13 +18,24 @@ macro_rules! embed {
     };
 }
 
-/// Each one's name, media type and text.
+/// Each one's path, media type and text. `scripts/console-libraries` builds those in `vendor`.
 const FILES: &[(&str, &str, &str)] = embed! {
     "image/svg+xml": ["icon.svg"],
-    "text/css; charset=utf-8": ["style.css"],
+    "text/plain; charset=utf-8": ["vendor/licenses.txt"],
+    "text/css; charset=utf-8": [
+        "styles/base.css", "styles/frame.css", "styles/pages.css", "styles/parts.css", "styles/topology.css",
+        "vendor/uplot.css"
+    ],
     "text/javascript; charset=utf-8": [
-        "api.js", "cluster.js", "dead_letters.js", "dom.js", "layout.js", "live_rows.js", "main.js", "rates.js",
-        "raw_json.js", "row_browser.js", "row_table.js", "token.js", "topology.js", "views.js"
+        "address.js", "api/changes.js", "api/client.js", "api/query.js", "api/raw_json.js", "api/token.js",
+        "cluster.js", "dead_letters.js", "health/history.js", "health/rates.js", "health/snapshot.js",
+        "health/trends.js", "health/trouble.js", "main.js", "parts/controls.js", "parts/dom.js", "parts/format.js",
+        "parts/labels.js", "parts/pager.js", "parts/plot.js", "parts/restart.js", "parts/row_table.js",
+        "parts/table.js", "relations/changes.js", "relations/events.js", "relations/filters.js", "relations/list.js",
+        "relations/listing.js", "relations/marks.js", "relations/overview.js", "relations/page.js", "relations/rows.js",
+        "relations/subscribers.js", "sql/chart.js", "sql/completion.js", "sql/editor.js", "sql/names.js", "sql/page.js",
+        "sql/result.js", "topology/graph.js", "topology/layout.js", "topology/page.js", "vendor/codemirror.js",
+        "vendor/uplot.js"
     ],
 };
 

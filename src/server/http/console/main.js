@@ -1,89 +1,108 @@
 // Opens the page that the address names, and keeps it supplied with the application's state.
 
-import { getJson, pause } from "./api.js";
+import { currentAddress } from "./address.js";
+import { asProblem, getJson, pause } from "./api/client.js";
 import { clusterPage } from "./cluster.js";
 import { deadLettersPage } from "./dead_letters.js";
-import { badge, empty, notice, show, stateBadge } from "./dom.js";
-import { Rates } from "./rates.js";
-import { topologyPage } from "./topology.js";
-import { viewsPage } from "./views.js";
+import { record } from "./health/history.js";
+import { Rates } from "./health/rates.js";
+import { Snapshot } from "./health/snapshot.js";
+import { silence, troubles } from "./health/trouble.js";
+import { byId, show } from "./parts/dom.js";
+import { empty, stateBadge } from "./parts/labels.js";
+import { restarter } from "./parts/restart.js";
+import { listPage } from "./relations/list.js";
+import { relationPage } from "./relations/page.js";
+import { sqlPage } from "./sql/page.js";
+import { topologyPage } from "./topology/page.js";
+
+/** @import { Address } from "./address.js" */
+
+/**
+ * A page, or a part of one. It is updated after each poll, and whenever the address changes.
+ * @typedef {{node: HTMLElement, update: (snapshot: Snapshot, address: Address) => void}} Page
+ */
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 10_000;
+/** A hidden tab still keeps its history, and shows trouble in its title. */
+const HIDDEN_POLL_MS = 10_000;
+const PATIENCE_MS = 8000;
 
-/** Each takes a signal that it has closed, and the rest of the address. It gives its `node` and `update(snapshot)`. */
-const PAGES = new Map([
-  ["topology", topologyPage],
-  ["views", viewsPage],
-  ["cluster", clusterPage],
-  ["dead-letters", deadLettersPage],
-]);
+/** @type {Record<string, (closed: AbortSignal, name: string) => Page>} */
+const PAGES = {
+  topology: topologyPage,
+  views: (closed, name) => (name ? relationPage(closed, name) : listPage()),
+  sql: sqlPage,
+  cluster: clusterPage,
+  "dead-letters": deadLettersPage,
+};
 
-const [application, state, notices, frame] = ["application", "state", "notices", "page"].map((id) =>
-  document.getElementById(id),
-);
+const frame = byId("page");
+const opening = restarter(new AbortController().signal);
 const rates = new Rates();
-let [snapshot, page, closer] = [null, null, new AbortController()];
+/** @type {Snapshot | null} */
+let snapshot = null;
+/** @type {Page | null} */
+let page = null;
+let state = "connecting";
 
-function decoded(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
-
-function open() {
-  const [, wanted, rest = ""] = location.hash.split("/");
-  const name = PAGES.has(wanted) ? wanted : "topology";
+function render() {
+  const address = currentAddress();
+  const [wanted, name = ""] = address.path;
+  const section = Object.hasOwn(PAGES, wanted) ? wanted : "topology";
+  let title = name;
   for (const link of document.querySelectorAll("header nav a")) {
-    link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+    const isCurrent = link.getAttribute("href") === `#/${section}`;
+    link.ariaCurrent = isCurrent ? "page" : null;
+    if (isCurrent) title ||= link.textContent;
   }
-  if (!snapshot) return;
+  const titles = [state !== "running" && `(${state})`, title, "·", snapshot?.status.application ?? "viewstream"];
+  document.title = titles.filter(Boolean).join(" ");
+  show(byId("state"), stateBadge(state));
+  if (snapshot === null) return;
+  opening.ifChanged([section, name], (closed) => open(PAGES[section](closed, name)));
+  frame.classList.toggle("out-of-date", snapshot.isOutOfDate);
+  page?.update(snapshot, address);
+}
+
+/** @param {Page} next */
+function open(next) {
   const hadFocus = frame.contains(document.activeElement);
-  closer.abort();
-  closer = new AbortController();
-  page = PAGES.get(name)(closer.signal, decoded(rest));
-  page.update(snapshot);
+  page = next;
   frame.replaceChildren(page.node);
-  if (hadFocus) frame.querySelector("[aria-current]")?.focus();
+  scrollTo(0, 0);
+  // The link that led here is gone, so the keyboard goes on from the top of the new page.
+  if (hadFocus) frame.focus({ preventScroll: true });
 }
 
-function warnings({ status, graph }) {
-  return [
-    status.state === "stalled" && notice("bad", `Stalled: ${status.reason}.`, " Rows and lag may be out of date."),
-    graph.unreachable.length > 0 &&
-      notice("warn", `Rates leave out ${graph.unreachable.join(", ")}, which cannot be reached.`),
-    status.topology?.is_own === false &&
-      notice("warn", "An upgrade is under way: this instance still runs the previous topology."),
-  ];
+async function poll() {
+  try {
+    const answers = ["status", "graph", "views"].map((path) => getJson(path, { patienceMs: PATIENCE_MS }));
+    const [status, graph, { views, journals }] = await Promise.all(answers);
+    rates.add(graph.counters);
+    snapshot = new Snapshot(status, graph, [...views, ...journals], rates);
+    const found = troubles(snapshot);
+    state = status.state === "running" && found.length > 0 ? "degraded" : status.state;
+    show(byId("application"), status.application);
+    show(byId("trouble"), found);
+  } catch (error) {
+    show(byId("trouble"), silence(asProblem(error), snapshot));
+    state = "no answer";
+    if (snapshot) snapshot.isOutOfDate = true;
+  }
+  if (snapshot) record(snapshot);
+  render();
 }
 
-async function refresh() {
-  const answers = ["status", "graph", "views"].map((path) => getJson(path, { patienceMs: PATIENCE_MS }));
-  const [status, graph, { views }] = await Promise.all(answers);
-  rates.add(graph.counters);
-  snapshot = { status, graph, views, rates };
-  document.title = `${status.application} · viewstream`;
-  show(application, status.application);
-  show(state, stateBadge(status.state));
-  show(notices, warnings(snapshot));
-  if (page) page.update(snapshot);
-  else open();
-}
-
-addEventListener("hashchange", open);
-open();
-show(frame, empty("Connecting…"));
+addEventListener("hashchange", render);
+frame.replaceChildren(empty("Connecting…"));
+render();
+let polledAt = Number.NEGATIVE_INFINITY;
 for (;;) {
-  if (!document.hidden || !snapshot) {
-    await refresh().catch((problem) => {
-      show(state, badge("no answer", "bad"));
-      show(
-        notices,
-        notice("bad", `Trying again: ${problem.message}.`, snapshot && " What is shown may be out of date."),
-      );
-    });
+  if (!document.hidden || performance.now() - polledAt > HIDDEN_POLL_MS) {
+    // A bug in one page must not stop the polling for all.
+    await poll().catch(reportError);
+    polledAt = performance.now();
   }
   await pause(POLL_MS);
 }

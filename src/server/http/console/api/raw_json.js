@@ -1,6 +1,9 @@
 // Takes JSON apart without reading its numbers, which `JSON.parse` would round to doubles.
 
-/** The texts of an array's elements, or of an object's names and values in turn. */
+/**
+ * The texts of an array's elements, or of an object's names and values in turn.
+ * @param {string} json
+ */
 export function parts(json) {
   const found = [];
   let [depth, start, isQuoted] = [0, 1, false];
@@ -21,9 +24,30 @@ export function parts(json) {
   return found;
 }
 
-/** An object's values, as JSON text, by name. */
+/**
+ * @param {string} json An object.
+ * @returns {(name: string) => string} Gives a field's value as JSON text, which is `null` for one that is absent.
+ */
 export function fields(json) {
-  const [texts, byName] = [parts(json), new Map()];
+  const texts = parts(json);
+  const byName = new Map();
   for (let at = 0; at < texts.length; at += 2) byName.set(JSON.parse(texts[at]), texts[at + 1]);
-  return byName;
+  return (name) => byName.get(name) ?? "null";
 }
+
+/**
+ * A row's values as JSON text, in the order of `columns`.
+ * @param {string} json
+ * @param {{name: string}[]} columns
+ */
+export function valuesOf(json, columns) {
+  const field = fields(json);
+  return columns.map(({ name }) => field(name));
+}
+
+/**
+ * A string without its quotes and escapes, or any other value as it is.
+ * @param {string} json
+ * @returns {string}
+ */
+export const textOf = (json) => (json.startsWith('"') ? JSON.parse(json) : json);

@@ -1,0 +1,5 @@
+tokens:
+  storefront:
+    token: limited
+    read: [net_sales, sales_by_store]
+    append: [refunds]
