@@ -75,6 +75,10 @@ def check_where(console: Console, _: Shop) -> None:
     expect(console.column(1)).to_have_count(0)
     expect(console.field("store")).to_have_value("")
     console.inspect("bad-filter")
+    for key in ["oslo", ".."]:
+        console.open(f"views/sales_by_store/rows?key={key}&where=total+<+0")
+        console.page.reload()
+        console.shows("No row matches")
 
 
 def check_addresses(console: Console, _: Shop) -> None:

@@ -92,7 +92,7 @@ function tasksTable(snapshot) {
 export function partitionsTable(partitions, snapshot) {
   /** @param {Partition} partition */
   const time = ({ event_time, idle, holds_time_back }) => [
-    element("span", {}, event_time ?? "–"),
+    element("span", { class: "unbroken" }, event_time ?? "–"),
     idle && badge("idle"),
     holds_time_back && badge("holds time back", "warn"),
   ];

@@ -26,7 +26,7 @@ function filterForm(action, fields, submitted) {
   let followed = null;
 
   function warn() {
-    const isEdited = inputs.some(({ value }, index) => value !== (inForce[index] ?? ""));
+    const isEdited = inputs.some(({ value }, index) => value !== inForce[index]);
     show(warning, isEdited && badge("Not applied yet", "warn"));
   }
 
@@ -41,8 +41,9 @@ function filterForm(action, fields, submitted) {
     follow(query, parameter) {
       if (followed === query.toString()) return;
       followed = query.toString();
-      inForce = query.getAll(parameter);
-      for (const [index, input] of inputs.entries()) input.value = inForce[index] ?? "";
+      for (const [index, input] of inputs.entries()) input.value = query.getAll(parameter)[index] ?? "";
+      // As the fields have them, since a field drops line breaks.
+      inForce = inputs.map(({ value }) => value);
       warn();
     },
   };

@@ -138,7 +138,7 @@ function tasksTable({ tasks, bytes: total }) {
     { heading: "Rows", isNumber: true, cell: ({ rows }) => whole(rows) },
     { heading: "CPU", isNumber: true, cell: ({ cpu_seconds }) => duration(cpu_seconds * 1000) },
     { heading: "Size", isNumber: true, cell: ({ bytes }) => size(bytes) },
-    { heading: "Share", cell: (task) => (total > 0 ? element("span", { class: "share" }, share(task)) : "–") },
+    { heading: "Share", cell: (task) => (total > 0 ? element("span", { class: "share unbroken" }, share(task)) : "–") },
   ];
   return titledTable("Tasks", fields, tasks, "No task has answered.");
 }

@@ -23,7 +23,7 @@ import { listing, PAGE_ROWS } from "./listing.js";
  */
 export function rowsTab(closed, view) {
   const list = listing(closed, columnsOf(view), ["First", "Previous", "Next"], (query, call) =>
-    query.has("key") ? lookUp(view, query.getAll("key"), call) : readPage(view, query, call),
+    query.has("key") ? lookUp(view, query, call) : readPage(view, query, call),
   );
   const where = whereForm(view, (where) => list.choose({ ...FIRST_PAGE, where, key: null }));
   const key = keyForm(view.key ?? [], (key) => list.choose({ ...FIRST_PAGE, where: null, key }));
@@ -71,28 +71,33 @@ async function readPage(view, query, call) {
 
 /**
  * @param {View} view
- * @param {string[]} key
+ * @param {URLSearchParams} query
  * @param {Call} call
  * @returns {Promise<Listed>}
  */
-async function lookUp(view, key, call) {
+async function lookUp(view, query, call) {
+  const where = query.get("where")?.trim() ?? "";
+  const rows = await rowsWithKey(view, query.getAll("key"), where, call);
   const back = element("a", { href: linkWith({ key: null }) }, "Back to the list");
-  return { rows: await rowsWithKey(view, key, call), ifNone: empty("No row has this key"), summary: back, steps: [] };
+  return { rows, ifNone: empty(where ? "No row matches" : "No row has this key"), summary: back, steps: [] };
 }
 
 /**
  * @param {View} view
  * @param {string[]} key
+ * @param {string} where
  * @param {Call} call
  */
-async function rowsWithKey(view, key, call) {
+async function rowsWithKey(view, key, where, call) {
   const path = keyPath(key);
   if (path === null) {
     const conditions = (view.key ?? []).map((column, index) => `${identifier(column)} = ${literal(key[index] ?? "")}`);
+    if (where) conditions.push(`(${where})`);
     return (await list(view, { ...call, query: { where: conditions.join(" AND ") } })).rows;
   }
   try {
-    return [{ values: valuesOf(await getText(`${rowsPath(view)}/${path}`, call), view.columns) }];
+    const json = await getText(`${rowsPath(view)}/${path}`, { ...call, query: { where } });
+    return [{ values: valuesOf(json, view.columns) }];
   } catch (error) {
     if (asProblem(error).status === 404) return [];
     throw error;
