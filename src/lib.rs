@@ -33,6 +33,8 @@ mod kafka;
 
 mod server;
 
+mod sink;
+
 mod cli;
 
 #[cfg(test)]

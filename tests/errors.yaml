@@ -120,3 +120,13 @@ views:
 #                                                    ^ write `FROM TUMBLE(orders
   grouped: SELECT count(*) FROM orders GROUP BY TUMBLE(at, INTERVAL '1' MINUTE)
 #                                               ^ write `FROM TUMBLE(orders
+  flowing: {sql: SELECT n FROM orders, sink: {connection: db, table: t}}
+#                                      ^ only a table can have a sink
+  bagged: {sql: SELECT count(*) AS c FROM orders GROUP BY n, sink: {connection: db, table: t}}
+#                                                            ^ none among its columns
+  leaking: {sql: SELECT count(*) AS c FROM orders, sink: {connection: 'postgres://u:p@h', table: t}}
+#                                                                     ^ not the name of a connection
+  misnamed: {sql: SELECT count(*) AS c FROM orders, sink: {connection: db, table: t; DROP TABLE u}}
+#                                                                                 ^ is not the name of a table
+  nowhere: {sql: SELECT count(*) AS c FROM orders, sink: {connection: db}}
+#                                                  ^ needs a `connection` and a `table`

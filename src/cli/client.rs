@@ -57,28 +57,26 @@ impl Client {
         path: &[&str],
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Exit> {
-        let url = self.url_of(path);
         let mut retries = 0;
         loop {
-            let mut request = self.http.request(method.clone(), url.clone());
-            if let Some(token) = &self.token {
-                request = request.bearer_auth(token);
-            }
-            let response = complete(request).send().await.map_err(|error| self.no_answer(error))?;
-            let status = response.status();
-            if status.is_success() {
+            let request = complete(self.request(method.clone(), path));
+            let response = request.send().await.map_err(|error| self.no_answer(error))?;
+            if response.status().is_success() {
                 return Ok(response);
             }
-            if status != StatusCode::SERVICE_UNAVAILABLE || retries == RETRIES {
-                let detail = detail_of(&response.text().await?).unwrap_or_else(|| status.to_string());
-                return Err(match status {
-                    StatusCode::BAD_REQUEST => Exit::Usage(detail),
-                    StatusCode::UNAUTHORIZED => Exit::Failure("--token is missing or wrong".to_owned()),
-                    _ => Exit::Failure(detail),
-                });
+            if response.status() != StatusCode::SERVICE_UNAVAILABLE || retries == RETRIES {
+                return Err(refusal(response).await);
             }
             retries += 1;
             tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let request = self.http.request(method, self.url_of(path));
+        match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
         }
     }
 
@@ -101,5 +99,16 @@ impl Client {
             return Exit::Failure(format!("cannot reach {origin}: {}; {hint}", with_causes(error)));
         }
         Exit::Failure(format!("nothing answers at {origin}; is `viewstream run` listening there?"))
+    }
+}
+
+/// For an answer that is no success.
+pub async fn refusal(response: Response) -> Exit {
+    let status = response.status();
+    let detail = detail_of(&response.text().await.unwrap_or_default()).unwrap_or_else(|| status.to_string());
+    match status {
+        StatusCode::BAD_REQUEST => Exit::Usage(detail),
+        StatusCode::UNAUTHORIZED => Exit::Failure("--token is missing or wrong".to_owned()),
+        _ => Exit::Failure(detail),
     }
 }

@@ -5,6 +5,7 @@ mod backup;
 mod client;
 mod connection;
 mod exit;
+mod follower;
 mod infer;
 mod load;
 mod output;

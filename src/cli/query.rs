@@ -1,18 +1,14 @@
 //! `viewstream query`.
 
-use std::io::{self, Write};
-
 use clap::Args;
-use futures_util::StreamExt;
 use reqwest::{Method, Response};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::client::{Client, ClientFlags};
 use super::exit::Exit;
+use super::follower::Follower;
 use super::output::{Output, Printer};
-use crate::read::NoticeKind;
-use crate::read::service::read_notices;
 
 /// The most that the server gives at once.
 const PAGE_ROWS: usize = 10_000;
@@ -32,7 +28,7 @@ pub struct Query {
     /// First wait until the view reflects all that its sources hold
     #[arg(long)]
     fresh: bool,
-    /// Print the rows and then every change, a line each, until stopped
+    /// Print the rows and then every change, a line each, until stopped. It resumes by itself after a break
     #[arg(long, short, conflicts_with_all = ["key", "limit"])]
     follow: bool,
     #[arg(long, value_enum, default_value = "table")]
@@ -56,7 +52,8 @@ impl Query {
         let client = self.server.client()?;
         let mut printer = Printer::new(self.output, None);
         if self.follow {
-            return self.print_changes(&client).await;
+            let Self { view, filter, fresh, output, .. } = self;
+            return Follower::new(&client, view, filter.as_deref(), *output).print_changes(*fresh).await;
         }
         if !self.key.is_empty() {
             let condition = [("where", self.filter.clone().unwrap_or_default())];
@@ -82,23 +79,6 @@ impl Query {
             wanted = wanted.saturating_sub(listing.rows.len());
         }
         printer.finish()
-    }
-
-    async fn print_changes(&self, client: &Client) -> Result<(), Exit> {
-        let response = self.get(client, "changes", &[("where", self.filter.clone().unwrap_or_default())]).await?;
-        let mut notices = std::pin::pin!(read_notices(response));
-        let mut out = io::stdout();
-        while let Some(notice) = notices.next().await {
-            let (kind, row) =
-                notice.map_err(|reason| Exit::Failure(format!("the subscription has ended: {reason}")))?;
-            match (kind, self.output) {
-                (NoticeKind::Ready, Output::Table) => writeln!(out, "ready")?,
-                (NoticeKind::Ready, Output::Jsonl) => writeln!(out, "{{\"change\":\"ready\"}}")?,
-                (_, Output::Table) => writeln!(out, "{} {row}", kind.name())?,
-                (_, Output::Jsonl) => writeln!(out, "{{\"change\":\"{}\",\"row\":{row}}}", kind.name())?,
-            }
-        }
-        Ok(())
     }
 
     async fn get(&self, client: &Client, route: &str, parameters: &[(&str, String)]) -> Result<Response, Exit> {

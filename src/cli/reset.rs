@@ -146,7 +146,8 @@ fn internal_topics<'a>(all: &'a [String], prefix: &str) -> Vec<&'a str> {
     for topic in all {
         let Some(rest) = topic.strip_prefix(prefix) else { continue };
         let kind = rest.split_once(".t").map_or(rest, |(kind, _)| kind);
-        let is_internal = matches!(kind, "control" | "checkpoints" | "repartition") || rest.ends_with("-changelog");
+        let is_internal =
+            matches!(kind, "control" | "checkpoints" | "repartition" | "history") || rest.ends_with("-changelog");
         if is_internal && !other_prefixes.iter().any(|other| topic.starts_with(other)) {
             topics.push(topic.as_str());
         }

@@ -20,9 +20,12 @@ use crate::server::access::Tokens;
 use crate::server::http::{Access, BLOCKING_THREADS, Server, accept};
 use crate::server::tls::{Tls, watch_authorities};
 use crate::server::{FileError, postgres};
+use crate::sink::{Connections, supervise};
 use crate::sql::STACK_BYTES;
 
 const HTTP_THREADS: usize = 2;
+/// One gathers a batch while the other writes the last.
+const SINK_THREADS: usize = 2;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
@@ -63,6 +66,15 @@ pub struct ServingFlags {
     /// The authorities that sign other instances' certificates, in PEM [default: the system's]
     #[arg(long, value_name = "FILE", env = "VIEWSTREAM_TLS_CA")]
     tls_ca: Option<PathBuf>,
+    /// A database for sinks, such as shop=postgres://user:password@host/shop. Repeat it, or give a line for each
+    #[arg(
+        long = "connection",
+        value_name = "NAME=URL",
+        env = "VIEWSTREAM_CONNECTION",
+        hide_env_values = true,
+        value_delimiter = '\n'
+    )]
+    connections: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -96,6 +108,19 @@ fn bad_file(error: FileError) -> Exit {
     Exit::Usage(error.to_string())
 }
 
+/// Their threads are their own, so that reads do not wait while rows are encoded.
+fn start_sinks(reads: Arc<ReadService>, connections: Connections) -> Result<Runtime, Exit> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_name("sinks")
+        .worker_threads(SINK_THREADS)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
+    runtime.spawn(supervise(reads, connections));
+    Ok(runtime)
+}
+
 /// The servers, while they run.
 pub struct Serving {
     pub reads: Arc<ReadService>,
@@ -115,8 +140,9 @@ impl Serving {
 }
 
 impl ServingFlags {
-    /// Starts the servers, and the watch for signals.
+    /// Starts the servers, the sinks, and the watch for signals.
     pub fn start(&self, plan: &Arc<Plan>, memory: usize) -> Result<Serving, Exit> {
+        let connections = Connections::parse(&self.connections, plan).map_err(Exit::Usage)?;
         let tokens = self.tokens(plan)?;
         let tls = self.tls()?;
         let query_memory = self.query_memory.map_or(memory / 4, |size| size.as_u64() as usize);
@@ -145,7 +171,11 @@ impl ServingFlags {
             Some(advertised) => format!("{scheme}://{}", advertised.address),
             None => format!("{scheme}://{address}"),
         };
-        let runtimes = [runtime].into_iter().chain(pg_runtime).chain([query_runtime]).collect();
+        let runtimes = [start_sinks(reads.clone(), connections)?, runtime]
+            .into_iter()
+            .chain(pg_runtime)
+            .chain([query_runtime])
+            .collect();
         Ok(Serving { reads, http, advertised, runtimes })
     }
 

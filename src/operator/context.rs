@@ -124,6 +124,14 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Counts `work` as a cost of the node's relation.
+    pub fn timed<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let previous = self.output.work_for(Some(self.node.owner));
+        let outcome = work(self);
+        self.output.work_for(previous);
+        outcome
+    }
+
     pub fn emit(&mut self, changes: &Batch) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
@@ -133,7 +141,7 @@ impl<'a> Context<'a> {
             let mut cx = Context::new(self.wiring, id, later, self.state, self.output);
             cx.siblings = self.siblings;
             let consumer = &mut upto[id.0 - self.id.0 - 1];
-            consumer.apply(input, changes, &mut cx)?;
+            cx.timed(|cx| consumer.apply(input, changes, cx))?;
             self.output.check_room(self.state.written_bytes() + consumer.pending_bytes())?;
         }
         Ok(())

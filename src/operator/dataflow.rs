@@ -86,7 +86,7 @@ impl Dataflow {
 
     pub fn dispatch(&mut self, node: NodeId, state: &mut Overlay, output: &mut dyn OperatorOutput) -> Result<()> {
         let (operator, mut cx) = self.operator_and_context(node, state, output);
-        operator.dispatch(&mut cx)
+        cx.timed(|cx| operator.dispatch(cx))
     }
 
     /// Inputs come before their readers, so dispatching and flushing each node in turn leaves nothing in memory.
@@ -102,7 +102,7 @@ impl Dataflow {
         let growth = (USUAL_GROWTH * operator.pending_bytes()).min(LEAST_GROWTH_BYTES.max(2 * step_bytes));
         cx.target = target;
         cx.allowance = step_bytes + growth;
-        let flushed = operator.flush(&mut cx)?;
+        let flushed = cx.timed(|cx| operator.flush(cx))?;
         if flushed == Flushed::Done {
             self.times[node] = target;
         }
@@ -113,7 +113,7 @@ impl Dataflow {
     pub fn finish(&mut self, state: &mut Overlay, output: &mut dyn OperatorOutput) -> Result<()> {
         for node in self.plan.nodes.keys() {
             let (operator, mut cx) = self.operator_and_context(node, state, output);
-            operator.finish(&mut cx)?;
+            cx.timed(|cx| operator.finish(cx))?;
         }
         Ok(())
     }

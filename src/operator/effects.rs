@@ -37,6 +37,8 @@ pub trait OperatorOutput {
     fn reader_of(&self, partition: i32) -> u32;
     fn reading(&mut self) -> &mut Reading;
     fn commit(&self) -> CommitState;
+    /// Says whose cost the work from now on is. Gives whose it was.
+    fn work_for(&mut self, relation: Option<RelationId>) -> Option<RelationId>;
     /// Whether it must store nothing that format 1 lacks.
     fn keeps_to_format_1(&self) -> bool;
     fn send(&mut self, task: u32, keyed: &Keyed, key: &[u8], summary: &[u8]);

@@ -29,6 +29,7 @@ pub use context::Flushed;
 pub use dataflow::Dataflow;
 pub use effects::{CommitState, OperatorOutput, Rejected};
 pub use join::is_broadcast;
+pub use output::entry_changes::{EntryChanges, TableState};
 pub use output::row_changes::RowChanges;
 pub use output::stored::StoredRows;
 pub use over::{EntryPacker, Sweep, Window};

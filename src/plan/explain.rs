@@ -164,17 +164,17 @@ fn kind(plan: &Plan, index: RelationId) -> String {
 pub fn explain_text(plan: &Plan) -> String {
     let mut lines = vec![format!("application {}", plan.application)];
     for index in plan.relations.keys() {
-        explain_relation(plan, index, &mut lines);
+        lines.push(format!("\n{}", explain_relation(plan, index)));
     }
     explain_other_topics(plan, &mut lines);
     explain_acls(plan, &mut lines);
     lines.join("\n")
 }
 
-fn explain_relation(plan: &Plan, index: RelationId, lines: &mut Vec<String>) {
+pub fn explain_relation(plan: &Plan, index: RelationId) -> String {
     let relation = &plan.relations[index];
     let role = if plan.is_source(index) { "source" } else { "view" };
-    lines.push(format!("\n{role} {}: {}", relation.name, kind(plan, index)));
+    let mut lines = vec![format!("{role} {}: {}", relation.name, kind(plan, index))];
     let columns = Vec::from_iter(relation.columns.iter().map(Column::to_string));
     lines.push(format!("  columns: {}", columns.join(", ")));
     lines.extend(describe_corrections(plan, index));
@@ -186,6 +186,8 @@ fn explain_relation(plan: &Plan, index: RelationId, lines: &mut Vec<String>) {
         lines.push(format!("  #{id} {}{store}{expires}{inputs}", describe(plan, node)));
         lines.extend(describe_state(plan, node).map(|state| format!("      keeps {state}")));
     }
+    lines.extend(relation.sink.iter().map(|sink| format!("  sink: {} in {}", sink.table, sink.connection)));
+    lines.join("\n")
 }
 
 /// `None` if the relation's own expressions give what they always have.
@@ -212,6 +214,7 @@ fn explain_other_topics(plan: &Plan, lines: &mut Vec<String>) {
     lines.push(format!("  {}: the manifest and task assignments", topics.control));
     lines.push(format!("  {}: each task's progress", topics.checkpoints()));
     lines.push(format!("  {}: changes whose key belongs to another task", topics.repartition));
+    lines.push(format!("  {}: the recent changes of views that are followed", topics.history));
     lines.push(format!("  {}: bad records, with the reason", topics.dead_letters));
 }
 

@@ -17,6 +17,7 @@ mod layout;
 mod node;
 mod ops;
 mod order;
+mod sink;
 mod stores;
 mod topics;
 
@@ -31,7 +32,7 @@ pub use evolution::lineage::{
     BackfillSource, Build, Definition, JoinOrder, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX, TopicStart,
 };
 pub use evolution::settlement::Settlement;
-pub use explain::{explain_mermaid, explain_text};
+pub use explain::{explain_mermaid, explain_relation, explain_text};
 pub use expression::{Correction, Effect, Expression, conformed, evaluate, failure_reason};
 pub use homes::Home;
 pub use ids::{ColumnId, NodeId, RelationId};
@@ -44,10 +45,12 @@ pub use ops::join::{First, Grace, Join, LEFT, Method, RIGHT, SharedTable, Side, 
 pub use ops::journal::{Event, Journal};
 pub use ops::over::{Edge, Frame, FrameCall, FrameFunction, Over, OverMode};
 pub use ops::time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
+pub use sink::{POSITIONS_TABLE, Sink, TableName};
 pub use topics::InternalTopics;
 
 use crate::format::{AvroWriter, ValueWriter};
 use crate::row::{Column, find_name};
+use crate::state::{Expiry, StoreId};
 use crate::topology::{OnError, Source};
 
 #[derive(Debug)]
@@ -83,6 +86,9 @@ pub struct Relation {
     /// Empty unless it is a declared table.
     pub indexes: Vec<Index>,
     pub output: Option<OutputTopic>,
+    pub sink: Option<Sink>,
+    /// As the topology has it. `None` for a source.
+    pub sql: Option<String>,
     /// The relations that its SQL names.
     pub reads: Vec<RelationId>,
     pub usage: Usage,
@@ -149,6 +155,18 @@ pub struct Table {
     pub columns: Vec<usize>,
 }
 
+impl Table {
+    pub fn store(&self, plan: &Plan) -> StoreId {
+        plan.nodes[self.stored_by].op.keyed().expect("a table's rows are in a keyed store").store
+    }
+
+    /// `None` if its rows never expire.
+    pub fn expiry(&self, plan: &Plan) -> Option<Expiry> {
+        let store = self.store(plan);
+        plan.nodes[self.stored_by].expiries.iter().find(|expiry| expiry.store == store).copied()
+    }
+}
+
 #[derive(Debug)]
 pub struct OutputTopic {
     pub name: Arc<str>,
@@ -210,6 +228,11 @@ impl Plan {
     pub fn outputs(&self) -> impl Iterator<Item = (&Relation, &OutputTopic)> + Clone {
         let publishing = self.relations.iter().filter(|relation| !relation.is_muted);
         publishing.filter_map(|relation| Some((relation, relation.output.as_ref()?)))
+    }
+
+    /// Those of the views that reads go to.
+    pub fn sinks(&self) -> impl Iterator<Item = (RelationId, &Sink)> {
+        self.served().filter_map(|(index, relation)| Some((index, relation.sink.as_ref()?)))
     }
 
     pub fn declared_sources(&self) -> &TiSlice<RelationId, Source> {

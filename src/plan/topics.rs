@@ -14,6 +14,8 @@ pub struct InternalTopics {
     pub control: Arc<str>,
     pub repartition: Arc<str>,
     pub dead_letters: Arc<str>,
+    /// The recent changes of the views that are followed. It holds no state.
+    pub history: Arc<str>,
     /// The checkpoints first, and then up to two for each relation: its lasting and its expiring stores. Then one for
     /// each index.
     pub changelogs: Vec<Changelog>,
@@ -36,6 +38,7 @@ impl InternalTopics {
             control: format!("{prefix}control").into(),
             repartition: format!("{prefix}repartition{suffix}").into(),
             dead_letters: format!("{application}-dead-letters").into(),
+            history: format!("{prefix}history").into(),
             changelogs: vec![Changelog { topic, namespace: Namespace::CHECKPOINT, relation: None, is_expiring: false }],
             prefix,
             suffix: suffix.to_owned(),

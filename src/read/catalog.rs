@@ -18,7 +18,7 @@ pub struct Views {
 
 /// A view or a table source.
 #[derive(Serialize, JsonSchema)]
-struct View {
+pub struct View {
     name: String,
     kind: ViewKind,
     columns: Vec<Column>,
@@ -106,19 +106,24 @@ impl Views {
         }
         self.views.retain(|view| grant.may_read(&view.name));
         self.journals.retain(|journal| grant.may_read(&journal.name) || grant.may_append(&journal.name));
-        let may_know =
-            |topic: &String| plan.sources.iter().any(|source| source.topic == *topic && grant.may_read(&source.name));
         for view in &mut self.views {
-            view.missing_history.retain(may_know);
-            if let Some(backfill) = &mut view.backfill {
-                backfill.scanning.retain(|table| grant.may_read(table));
-            }
+            view.limit_to(grant, plan);
         }
     }
 }
 
 impl View {
-    fn of(instance: &Instance, index: RelationId, are_tasks_running: bool) -> Self {
+    /// Leaves out the names and topics of inputs that `grant` may not read.
+    pub fn limit_to(&mut self, grant: &Grant, plan: &Plan) {
+        let may_know =
+            |topic: &String| plan.sources.iter().any(|source| source.topic == *topic && grant.may_read(&source.name));
+        self.missing_history.retain(|topic| grant.may_read_all() || may_know(topic));
+        if let Some(backfill) = &mut self.backfill {
+            backfill.scanning.retain(|table| grant.may_read(table));
+        }
+    }
+
+    pub fn of(instance: &Instance, index: RelationId, are_tasks_running: bool) -> Self {
         let relation = &instance.plan.relations[index];
         let backfill = instance.backfill(index);
         let status = match backfill {

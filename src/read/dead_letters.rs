@@ -1,4 +1,6 @@
-//! The tail of the dead-letter topic, read in bounded time and memory.
+//! A page of the dead-letter topic, from its end towards its start, read in bounded time and memory.
+//!
+//! A cursor has an offset for each partition, before which the next page lies.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,6 +17,9 @@ use crate::broker::{BrokerError, Partition, Record};
 use crate::runtime::Instance;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// A page that is not full by then ends with the span of offsets that is being read.
+const SEARCH_TIME: Duration = Duration::from_secs(2);
+const MAX_SPAN: i64 = 50_000;
 const POLL_PAUSE: Duration = Duration::from_millis(20);
 /// What is given of a key, a value or a header.
 const EXCERPT_BYTES: usize = 4 << 10;
@@ -26,6 +31,8 @@ pub struct DeadLetters {
     dead_letters: Vec<DeadLetter>,
     /// False if time ran out, so that some may be missing.
     complete: bool,
+    /// The `cursor` for older ones, or null if there are none.
+    next: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -95,92 +102,137 @@ impl DeadLetter {
     }
 }
 
-/// Blocks. A failure is the caller's alone: the reader is its own, so the instance goes on.
-pub fn recent_dead_letters(instance: &Instance, limit: usize) -> Result<DeadLetters, QueryError> {
-    let topic = &instance.plan.topics.dead_letters;
-    let mut tail = Tail { instance, limit, deadline: instance.clock.uptime() + TIMEOUT, newest: BTreeMap::new() };
-    let complete = tail.read().map_err(|error| {
-        QueryError::Unavailable(match error {
-            BrokerError::Refused(_) => format!("listing dead letters needs Read on the topic {topic}: {error}"),
-            _ => error.to_string(),
-        })
-    })?;
-    Ok(DeadLetters { topic: topic.to_string(), dead_letters: tail.newest.into_values().rev().collect(), complete })
+pub struct DeadLetterSearch {
+    pub limit: usize,
+    pub source: Option<String>,
+    pub view: Option<String>,
+    pub cursor: Option<String>,
+}
+
+impl DeadLetterSearch {
+    /// Blocks. A failure is the caller's alone: the reader is its own, so the instance goes on.
+    pub fn run(&self, instance: &Instance) -> Result<DeadLetters, QueryError> {
+        let topic = &instance.plan.topics.dead_letters;
+        let ends = self.cursor.iter().flat_map(|cursor| cursor.split('.')).map(str::parse);
+        let ends: Result<Vec<i64>, _> = ends.collect();
+        let ends = ends.map_err(|_| QueryError::Invalid("`cursor` is not one that a page gave".to_owned()))?;
+        let mut tail = Tail { instance, search: self, began: instance.clock.uptime(), partitions: BTreeMap::new() };
+        let complete = tail.read(&ends).map_err(|error| {
+            QueryError::Unavailable(match error {
+                BrokerError::Refused(_) => format!("listing dead letters needs Read on the topic {topic}: {error}"),
+                _ => error.to_string(),
+            })
+        })?;
+        let dead_letters = Vec::from_iter(std::iter::from_fn(|| tail.take_newest()).take(self.limit));
+        Ok(DeadLetters { topic: topic.to_string(), dead_letters, complete, next: tail.cursor() })
+    }
+
+    fn is_met_by(&self, letter: &DeadLetter) -> bool {
+        let meets = |wanted: &Option<String>, name: &Option<String>| {
+            wanted.as_ref().is_none_or(|wanted| name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(wanted)))
+        };
+        meets(&self.source, &letter.source) && meets(&self.view, &letter.view)
+    }
 }
 
 struct Tail<'a> {
     instance: &'a Instance,
-    limit: usize,
-    deadline: Duration,
-    /// At most `limit`, by timestamp, partition and offset.
-    newest: BTreeMap<(Option<i64>, i32, i64), DeadLetter>,
+    search: &'a DeadLetterSearch,
+    began: Duration,
+    partitions: BTreeMap<Partition, Progress>,
 }
 
 /// One partition, read from its end towards its start.
 struct Progress {
     unread: Range<i64>,
-    found: usize,
+    /// The last that were found, by offset. One more than a page takes is kept, for the next page to begin with.
+    found: BTreeMap<i64, DeadLetter>,
 }
 
 impl Tail<'_> {
-    /// Says whether it finished in time.
-    fn read(&mut self) -> Result<bool, BrokerError> {
+    /// Reads what lies before `ends`. Says whether it has missed nothing.
+    fn read(&mut self, ends: &[i64]) -> Result<bool, BrokerError> {
         let broker = &self.instance.broker;
         let topic = &self.instance.plan.topics.dead_letters;
         let info = broker.describe_topics(std::slice::from_ref(topic))?.pop().flatten();
         let info = info.ok_or_else(|| BrokerError::Unavailable(format!("topic {topic} does not exist")))?;
         let partitions: Vec<_> = (0..info.partitions).map(|index| Partition::new(topic, index)).collect();
-        let bounds = broker.bounds(&partitions)?.into_iter().map(|unread| Progress { unread, found: 0 });
-        let mut progress: BTreeMap<_, _> = partitions.into_iter().zip(bounds).collect();
-        // Each dead letter may be followed by a commit marker. Only aborted transactions make a wider span necessary.
-        let mut span = 2 * self.limit as i64;
+        for (mut unread, partition) in broker.bounds(&partitions)?.into_iter().zip(partitions) {
+            unread.end = ends.get(partition.index as usize).map_or(unread.end, |&end| end.min(unread.end));
+            self.partitions.insert(partition, Progress { unread, found: BTreeMap::new() });
+        }
+        // Each dead letter may be followed by a commit marker.
+        let mut span = 2 * (self.search.limit as i64 + 1);
         loop {
-            progress.retain(|_, progress| progress.found < self.limit && !progress.unread.is_empty());
-            if progress.is_empty() {
+            let spans = self.take_spans(span);
+            if spans.is_empty() {
                 return Ok(true);
             }
-            if !self.read_back(span, &mut progress)? {
-                return Ok(false);
+            let is_whole = self.read_spans(spans)?;
+            if !is_whole || self.instance.clock.uptime() > self.began + SEARCH_TIME {
+                return Ok(is_whole);
             }
-            span = span.saturating_mul(4);
+            span = MAX_SPAN.min(8 * span);
         }
     }
 
-    /// Reads the last `span` unread offsets of each partition, unless time runs out.
-    fn read_back(&mut self, span: i64, progress: &mut BTreeMap<Partition, Progress>) -> Result<bool, BrokerError> {
-        let mut starts = Vec::new();
-        let mut ends = BTreeMap::new();
-        for (partition, Progress { unread, .. }) in progress.iter_mut() {
-            ends.insert(partition.clone(), unread.end);
-            unread.end = unread.start.max(unread.end - span);
-            starts.push((partition.clone(), unread.end));
+    /// The last `span` unread offsets of each partition that has not given enough.
+    fn take_spans(&mut self, span: i64) -> BTreeMap<Partition, Range<i64>> {
+        let mut spans = BTreeMap::new();
+        for (partition, Progress { unread, found }) in &mut self.partitions {
+            if found.len() <= self.search.limit && !unread.is_empty() {
+                let start = unread.start.max(unread.end - span);
+                spans.insert(partition.clone(), start..unread.end);
+                unread.end = start;
+            }
         }
+        spans
+    }
+
+    /// Says whether it finished in time.
+    fn read_spans(&mut self, mut spans: BTreeMap<Partition, Range<i64>>) -> Result<bool, BrokerError> {
         let mut reader = self.instance.broker.reader()?;
-        reader.assign(&starts)?;
-        while !ends.is_empty() && self.instance.clock.uptime() < self.deadline {
+        reader.assign(&Vec::from_iter(spans.iter().map(|(partition, span)| (partition.clone(), span.start))))?;
+        while !spans.is_empty() && self.instance.clock.uptime() < self.began + TIMEOUT {
             let batches = reader.poll()?;
             if batches.is_empty() {
                 std::thread::park_timeout(POLL_PAUSE);
             }
             for batch in batches {
-                let Some(&end) = ends.get(batch.partition) else { continue };
-                let Some(progress) = progress.get_mut(batch.partition) else { continue };
+                let Some(end) = spans.get(batch.partition).map(|span| span.end) else { continue };
                 for &record in batch.records.iter().filter(|record| record.offset() < end) {
-                    progress.found += 1;
-                    self.keep(batch.partition, record);
+                    self.consider(batch.partition, record);
                 }
                 if batch.next >= end {
-                    ends.remove(batch.partition);
+                    spans.remove(batch.partition);
                 }
             }
         }
-        Ok(ends.is_empty())
+        Ok(spans.is_empty())
     }
 
-    fn keep(&mut self, partition: &Partition, record: &dyn Record) {
-        self.newest.insert((record.timestamp(), partition.index, record.offset()), DeadLetter::read(partition, record));
-        if self.newest.len() > self.limit {
-            self.newest.pop_first();
+    fn consider(&mut self, partition: &Partition, record: &dyn Record) {
+        let letter = DeadLetter::read(partition, record);
+        let Some(progress) = self.partitions.get_mut(partition).filter(|_| self.search.is_met_by(&letter)) else {
+            return;
+        };
+        progress.found.insert(record.offset(), letter);
+        if progress.found.len() > self.search.limit + 1 {
+            progress.found.pop_first();
         }
+    }
+
+    /// A partition's come in the order of their offsets, whatever their times, so that a cursor passes over none.
+    fn take_newest(&mut self) -> Option<DeadLetter> {
+        let lasts = self.partitions.values_mut().filter_map(|progress| progress.found.last_entry());
+        lasts.max_by(|one, other| one.get().time.cmp(&other.get().time)).map(|last| last.remove())
+    }
+
+    /// For what has not been taken.
+    fn cursor(&self) -> Option<String> {
+        let has_more = |progress: &Progress| !progress.found.is_empty() || !progress.unread.is_empty();
+        let end = |progress: &Progress| progress.found.keys().last().map_or(progress.unread.end, |last| last + 1);
+        let ends = Vec::from_iter(self.partitions.values().map(|progress| end(progress).to_string()));
+        self.partitions.values().any(has_more).then(|| ends.join("."))
     }
 }

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Grant;
-use crate::plan::Plan;
+use super::cost::ViewCost;
+use crate::plan::{Plan, Relation};
 use crate::runtime::Instance;
 
 /// Each is the metric `viewstream_<name>_total`, whose one label is a source or a view.
@@ -17,7 +18,9 @@ const COUNTERS: [&str; 5] = ["records_in", "records_out", "changelog_records", "
 pub struct Graph {
     pub relations: Vec<Vertex>,
     pub counters: Vec<Counters>,
-    /// The instances whose counters are missing.
+    /// By the name of each source and view.
+    pub costs: BTreeMap<String, ViewCost>,
+    /// The instances whose counters or costs are missing.
     pub unreachable: Vec<String>,
 }
 
@@ -46,11 +49,16 @@ pub fn vertices(plan: &Plan, grant: &Grant) -> Vec<Vertex> {
                 ("view", kind, relation.output.as_ref().map(|output| &*output.name))
             }
         };
-        let reads: IndexSet<&str> = relation.reads.iter().map(|&read| plan.relations[read].name.as_str()).collect();
-        let reads = reads.into_iter().filter(|name| grant.may_read(name)).map(str::to_owned).collect();
+        let reads = inputs(plan, relation, grant);
         vertices.push(Vertex { name: relation.name.clone(), role, kind, topic: topic.map(str::to_owned), reads });
     }
     vertices
+}
+
+/// The names in a view's SQL that `grant` may read, each once.
+pub fn inputs(plan: &Plan, relation: &Relation, grant: &Grant) -> Vec<String> {
+    let names: IndexSet<&str> = relation.reads.iter().map(|&read| plan.relations[read].name.as_str()).collect();
+    names.into_iter().filter(|name| grant.may_read(name)).map(str::to_owned).collect()
 }
 
 /// Instances' counters are given apart: a sum would leap whenever one of them left or started again.
@@ -59,7 +67,8 @@ pub struct Counters {
     instance: String,
     /// When it counted, by its own clock.
     uptime_ms: u64,
-    /// By source or view, and then by `records_in`, `records_out`, `changelog_records`, `dead_letters` or `late_records`.
+    /// By source or view, and then by `records_in`, `records_out`, `changelog_records`, `dead_letters`, `late_records`
+    /// or `cpu_microseconds`.
     counts: BTreeMap<String, BTreeMap<String, u64>>,
 }
 
@@ -76,6 +85,10 @@ impl Counters {
                 let count = series.get_counter().get_value() as u64;
                 counts.entry(relation.value().to_owned()).or_default().insert(name.to_owned(), count);
             }
+        }
+        for (name, by_task) in instance.metrics.cpu_seconds() {
+            let micros = by_task.values().sum::<f64>() * 1e6;
+            counts.entry(name).or_default().insert("cpu_microseconds".to_owned(), micros as u64);
         }
         Self { instance: instance.id().to_owned(), uptime_ms: instance.clock.uptime().as_millis() as u64, counts }
     }

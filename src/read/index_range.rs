@@ -8,7 +8,7 @@ use super::key_range::{Bounds, bounds};
 use super::stores::Stores;
 use crate::plan::{Index, Relation};
 use crate::row::packed;
-use crate::sql::Comparison;
+use crate::sql::{Comparison, RowFilter};
 use crate::state::Scan;
 
 /// Entries that are not in key order are read again for each page. Past either limit, the table is scanned instead.
@@ -129,4 +129,21 @@ impl<'a> IndexRange<'a> {
         found.sort_unstable();
         Ok(Some(found))
     }
+}
+
+/// `None` if no index is better than the range of keys.
+pub fn keys_from_index<'s>(
+    stores: &'s Stores<'s>,
+    filter: Option<&RowFilter>,
+    range: &Range<Vec<u8>>,
+) -> Result<Option<RowKeys<'s>>, QueryError> {
+    let relation = &stores.instance.plan.relations[stores.relation()];
+    let (Some(filter), Some(table)) = (filter, &relation.table) else { return Ok(None) };
+    for candidate in IndexRange::candidates(relation, table.key.as_deref(), &filter.implied) {
+        if let Some(keys) = candidate.row_keys(stores, range)? {
+            stores.instance.metrics.index_reads.with_label_values(&[&candidate.index.name]).inc();
+            return Ok(Some(keys));
+        }
+    }
+    Ok(None)
 }

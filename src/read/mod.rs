@@ -8,10 +8,11 @@ mod as_of;
 mod batch;
 mod budget;
 mod catalog;
+mod cost;
 mod cursor;
 mod dead_letters;
-mod difference;
-mod follow;
+mod details;
+pub mod follow;
 mod freshness;
 mod grant;
 mod graph;
@@ -32,11 +33,10 @@ pub use append::{AppendBody, AppendRequest, MAX_APPEND_BYTES};
 pub use as_of::AsOf;
 pub use budget::Budget;
 pub use catalog::Views;
+pub use cost::TaskCosts;
 pub use cursor::{CursorSearch, shortened};
-pub use dead_letters::DeadLetters;
-#[cfg(test)]
-pub use follow::Subscription;
-pub use follow::{Follow, Notice, NoticeKind};
+pub use dead_letters::{DeadLetterSearch, DeadLetters};
+pub use details::ViewDetails;
 pub use freshness::{Goal, Wait};
 pub use grant::{Grant, Names};
 pub use graph::{Counters, Graph};
@@ -48,8 +48,6 @@ pub use offers::choose;
 pub use scan::{Read, Selection};
 pub use status::{Status, TaskStatus};
 pub use stores::Scope;
-#[cfg(test)]
-pub use stores::Stores;
 pub use usage::{DiskUsage, Usage};
 
 use std::ops::Range;
@@ -106,6 +104,9 @@ pub enum QueryError {
     Forbidden(String),
     #[error("{0}")]
     TooLarge(String),
+    /// What a follower has missed is not known.
+    #[error("{0}")]
+    Gone(String),
     /// Worth trying again.
     #[error("{0}")]
     Unavailable(String),
@@ -117,6 +118,9 @@ pub enum QueryError {
     Unshown(u32),
     #[error("`{0}` is backfilling; /v1/views shows its progress")]
     Backfilling(String),
+    /// Worth beginning again after the next commit, which has been asked for.
+    #[error("the view's history has not begun yet")]
+    Unrecorded,
     /// Worth beginning again.
     #[error("the round that the instances agreed on is no longer kept")]
     Superseded,
@@ -135,6 +139,10 @@ pub enum QueryError {
 impl QueryError {
     pub fn unavailable(reason: impl Into<String>) -> Self {
         Self::Unavailable(reason.into())
+    }
+
+    fn gone(reason: &str) -> Self {
+        Self::Gone(format!("the subscription cannot resume at this id, since {reason}; subscribe again without it"))
     }
 
     /// Whether the same read may succeed a moment later.

@@ -10,7 +10,7 @@ use arrow::array::{AsArray, RecordBatch};
 use serde::{Deserialize, Serialize};
 
 use super::batch::{interleaved, name_bytes, record_batch};
-use super::index_range::{IndexRange, RowKeys};
+use super::index_range::{RowKeys, keys_from_index};
 use super::key_range::{after, key_range};
 use super::stores::Stores;
 use super::{AsOf, Budget, Cost, Query, QueryError, Scope, compile_filter, find_view, pack_key};
@@ -210,22 +210,10 @@ impl<'a> Selection<'a> {
             return Ok(PartialPage::default());
         }
         let builder = PageBuilder::new(self, stores, size, budget);
-        match self.keys_from_index(stores)? {
+        match keys_from_index(stores, self.filter.as_ref().filter(|_| !self.is_one_key), &self.range)? {
             Some(keys) => builder.fill_by_keys(keys),
             None => builder.fill_by_range(),
         }
-    }
-
-    /// `None` if no index is better than the range of keys.
-    fn keys_from_index<'s>(&self, stores: &'s Stores<'s>) -> Result<Option<RowKeys<'s>>, QueryError> {
-        let Some(filter) = self.filter.as_ref().filter(|_| !self.is_one_key) else { return Ok(None) };
-        for candidate in IndexRange::candidates(self.relation, self.table.key.as_deref(), &filter.implied) {
-            if let Some(keys) = candidate.row_keys(stores, &self.range)? {
-                stores.instance.metrics.index_reads.with_label_values(&[&candidate.index.name]).inc();
-                return Ok(Some(keys));
-            }
-        }
-        Ok(None)
     }
 
     /// Adds the rows that meet the filter, until the page is full. A row's origin gives the index of its key.

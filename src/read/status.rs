@@ -8,8 +8,8 @@ use serde::de::value::{Error as NameError, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 use super::Grant;
-use crate::plan::Settlement;
-use crate::runtime::{Instance, MemberAssignment, PartitionStatus, Role, RoundStatus, TaskReplica};
+use crate::plan::{Plan, Settlement};
+use crate::runtime::{Instance, MemberAssignment, PartitionStatus, Role, RoundStatus, SinkStatus, TaskReplica};
 use crate::task::Outstanding;
 
 /// In place of a stall's reason, which can name any view or topic, and quote a record.
@@ -32,6 +32,7 @@ pub struct Status {
     members: Vec<Member>,
     tasks: Vec<TaskStatus>,
     partitions: Vec<SourcePartition>,
+    sinks: Vec<SinkStatus>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -150,9 +151,27 @@ pub fn are_all_running(instance: &Instance, tasks: &[TaskStatus]) -> bool {
     tasks.iter().filter(|status| status.state == TaskState::Running).count() == instance.tasks() as usize
 }
 
+/// One for each sink of a view that `grant` may read, whether or not an instance has reported it.
+pub fn sink_statuses(plan: &Plan, reported: &[SinkStatus], grant: &Grant) -> Vec<SinkStatus> {
+    let mut statuses = Vec::new();
+    for (relation, sink) in plan.sinks() {
+        let view = &plan.relations[relation].name;
+        if !grant.may_read(view) {
+            continue;
+        }
+        let known = reported.iter().find(|status| status.view == *view).cloned();
+        let mut status = known.unwrap_or_else(|| SinkStatus::connecting(view, sink));
+        if let Some(reason) = status.reason.as_mut().filter(|_| !grant.is_unlimited()) {
+            WITHHELD_REASON.clone_into(reason);
+        }
+        statuses.push(status);
+    }
+    statuses
+}
+
 impl Status {
     /// `tasks` are those of every instance.
-    pub fn of(instance: &Instance, tasks: Vec<TaskStatus>) -> Self {
+    pub fn of(instance: &Instance, tasks: Vec<TaskStatus>, sinks: Vec<SinkStatus>) -> Self {
         let of_peer =
             |status: &TaskStatus| Some(format!("at instance {}, {}", status.instance, status.reason.as_ref()?));
         let reason = instance.stall().or_else(|| tasks.iter().find_map(of_peer));
@@ -179,6 +198,7 @@ impl Status {
             round: instance.cluster.round_status().into(),
             members: instance.cluster.members().into_iter().map(member).collect(),
             tasks,
+            sinks,
             partitions: partitions.iter().map(|status| SourcePartition::of(instance, status)).collect(),
         }
     }

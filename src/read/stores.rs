@@ -8,7 +8,7 @@ use super::QueryError;
 use super::as_of::AsOf;
 use super::offers::{Offer, choose};
 use crate::plan::{Relation, RelationId};
-use crate::runtime::{FollowerQueue, Instance};
+use crate::runtime::Instance;
 use crate::state::{Snapshot, StateError};
 use crate::task::{Checkpoint, Pin};
 
@@ -38,6 +38,20 @@ pub struct Stores<'a> {
     pins: Vec<Arc<Pin>>,
     /// If a copy may be out of date: how long ago it last held everything.
     pub behind_ms: Option<i64>,
+}
+
+#[derive(Clone)]
+pub struct HeldStore {
+    pub task: u32,
+    /// How often the store had stopped being current.
+    pub invalidations: u64,
+    pub pin: Arc<Pin>,
+}
+
+/// Checks that only a task's own commits have changed its store since it had these `invalidations`.
+pub fn confirm(instance: &Instance, task: u32, invalidations: u64) -> Result<(), QueryError> {
+    let is_undisturbed = instance.replicas[task as usize].update(|status| status.invalidations) == invalidations;
+    if is_undisturbed { Ok(()) } else { Err(not_ready(task)) }
 }
 
 fn not_ready(task: u32) -> QueryError {
@@ -188,50 +202,19 @@ impl<'a> Stores<'a> {
         AsOf { round: (self.instance.plan.epoch, round), commits: commits.collect(), has_deferred }
     }
 
-    /// `queue` gets every change to the relation after these pins, for as long as [`Self::confirm`] holds.
-    pub fn follow(&mut self, queue: &Arc<FollowerQueue>) -> Result<(), QueryError> {
-        let is_table = self.instance.plan.relations[self.relation].table.is_some();
-        let is_latest = reads_latest(self.instance, self.relation);
-        for (&(task, _), pin) in self.tasks.iter().zip(&self.pins) {
-            let replica = &self.instance.replicas[task as usize];
-            let mut followers = replica.followers.lock();
-            followers.add(self.relation, is_table.then_some(is_latest), queue);
-            let pins = replica.pins.lock();
-            let newest = if is_latest { pins.latest.as_ref() } else { pins.shown().next() };
-            if let Some(newest) =
-                newest.filter(|newest| is_table && newest.checkpoint.sequence > pin.checkpoint.sequence)
-            {
-                queue.catch_up(task, newest.clone());
-            }
-        }
-        if !is_table {
-            self.pins.clear();
-        }
-        self.confirm()
+    /// One that has been found before, and kept.
+    pub fn of_one(instance: &'a Instance, relation: RelationId, held: HeldStore) -> Self {
+        Self { instance, relation, tasks: vec![(held.task, held.invalidations)], pins: vec![held.pin], behind_ms: None }
     }
 
-    pub fn tasks(&self) -> impl Iterator<Item = u32> {
-        self.tasks.iter().map(|&(task, _)| task)
+    /// For a read that outlasts them.
+    pub fn into_held(self) -> Vec<HeldStore> {
+        let tasks = self.tasks.into_iter().zip(self.pins);
+        tasks.map(|((task, invalidations), pin)| HeldStore { task, invalidations, pin }).collect()
     }
 
     pub fn relation(&self) -> RelationId {
         self.relation
-    }
-
-    /// Moves a task on to a later pin. Gives its place among the stores, and the pin that it had.
-    pub fn advance(&mut self, task: u32, pin: Arc<Pin>) -> Option<(usize, Arc<Pin>)> {
-        let place = self.tasks.iter().position(|&(own, _)| own == task)?;
-        Some((place, std::mem::replace(self.pins.get_mut(place)?, pin)))
-    }
-
-    /// Checks that only their own tasks' commits have changed the stores since they were found.
-    pub fn confirm(&self) -> Result<(), QueryError> {
-        for &(task, invalidations) in &self.tasks {
-            if self.instance.replicas[task as usize].update(|status| status.invalidations) != invalidations {
-                return Err(not_ready(task));
-            }
-        }
-        Ok(())
     }
 
     /// Has the store at this index rebuilt if it is corrupt, and passes the error on.

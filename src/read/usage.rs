@@ -76,7 +76,7 @@ impl DiskUsage {
 /// Every topic that the application writes or has written, with what it is for.
 fn topics_of(instance: &Instance) -> Vec<(String, Role, String)> {
     let Instance { plan, manifest, .. } = instance;
-    let own = [&plan.topics.control, &plan.topics.dead_letters];
+    let own = [&plan.topics.control, &plan.topics.history, &plan.topics.dead_letters];
     let mut topics = Vec::from_iter(own.map(|topic| (String::new(), Role::Internal, topic.to_string())));
     topics.extend(plan.outputs().map(|(view, output)| (view.name.clone(), Role::Published, output.name.to_string())));
     let journals = plan.declared_sources().iter().filter(|source| source.append);

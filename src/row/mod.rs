@@ -15,7 +15,7 @@ mod watermark;
 
 pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Origin, PackedRows, Weight, copies_of};
 pub use interval::{arrow_interval, interval_of, put_interval, unpack_interval};
-pub use list::{ChangeList, Chunk, RowChange};
+pub use list::{ChangeList, Chunk, RowChange, put_copies, take_copies};
 pub use pack::{ColumnPacker, RowPacker};
 pub use packed::Corrupt;
 pub use size::{MAX_VALUE_BYTES, content_bytes};

@@ -1,13 +1,16 @@
 //! The metrics that are read from an instance when they are asked for.
 
-use prometheus::{Gauge, IntGaugeVec, Registry, TextEncoder};
+use std::time::Duration;
+
+use prometheus::{Gauge, GaugeVec, IntGaugeVec, Registry, TextEncoder};
 
 use super::cluster::state::ClusterState;
 use super::health::Health;
 use super::metrics::{Metrics, options, register};
 use super::replicas::Replicas;
-use super::{Cause, Clock, PartitionStatus, Role};
-use crate::plan::Plan;
+use super::sizes::Sizes;
+use super::{Cause, Clock, PartitionStatus, Role, SinkStatus};
+use crate::plan::{Plan, RelationId};
 use crate::task::{Backfill, Outstanding};
 
 /// What the gauges are read from.
@@ -19,6 +22,9 @@ pub struct Gauges<'a> {
     pub health: &'a Health,
     pub partitions: &'a [PartitionStatus],
     pub runs_own_topology: bool,
+    pub freshness: &'a [(RelationId, Option<Duration>)],
+    pub sizes: &'a Sizes,
+    pub sinks: &'a [SinkStatus],
 }
 
 impl Gauges<'_> {
@@ -27,6 +33,8 @@ impl Gauges<'_> {
         let gauges = Registry::new();
         self.add_source_gauges(&gauges);
         self.add_deployment_gauges(&gauges);
+        self.add_view_gauges(&gauges);
+        self.add_sink_gauges(&gauges);
         self.add_round_gauges(&gauges);
         self.add_health_gauges(&gauges);
         self.add_task_gauges(&gauges);
@@ -77,6 +85,38 @@ impl Gauges<'_> {
         gauges("topology_pending", &[], "1 while the instance runs another topology than it was started with.")
             .with_label_values::<&str>(&[])
             .set((!self.runs_own_topology).into());
+    }
+
+    fn add_view_gauges(&self, registry: &Registry) {
+        let gauges = |name, labels: &[&str], help| register(registry, GaugeVec::new(options(name, help), labels));
+        let rows = gauges("view_rows", &["name", "task"], "A table's rows in a task.");
+        let bytes = gauges("view_bytes", &["name", "task"], "The state of a view or source in a task, uncompressed.");
+        let behind =
+            gauges("view_freshness_seconds", &["name"], "For how long there has been input that it does not show.");
+        for &(relation, freshness) in self.freshness {
+            let name = &self.plan.relations[relation].name;
+            if let Some(freshness) = freshness {
+                behind.with_label_values(&[name]).set(freshness.as_secs_f64());
+            }
+            for (task, size) in self.sizes.of(relation) {
+                let Some(size) = size else { continue };
+                let labels = [name, &task.to_string()];
+                bytes.with_label_values(&labels).set(size.bytes as f64);
+                if let Some(count) = size.rows {
+                    rows.with_label_values(&labels).set(count as f64);
+                }
+            }
+        }
+    }
+
+    fn add_sink_gauges(&self, registry: &Registry) {
+        let gauges = |name, help| register(registry, GaugeVec::new(options(name, help), &["view"]));
+        let lag = gauges("sink_lag_seconds", "For how long a view has had a change that its sink's table lacks.");
+        let failing = gauges("sink_failing", "1 while a sink cannot write; /v1/status has the reason.");
+        for sink in self.sinks {
+            lag.with_label_values(&[&sink.view]).set(sink.lag_ms.unwrap_or(0) as f64 / 1000.0);
+            failing.with_label_values(&[&sink.view]).set(sink.state.is_failing().into());
+        }
     }
 
     fn add_round_gauges(&self, registry: &Registry) {

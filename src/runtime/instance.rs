@@ -1,6 +1,6 @@
 //! Builds an instance's parts, and answers for them to readers and commands. An actor gets only the parts that it uses.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -20,16 +20,20 @@ use super::lifecycle::Lifecycle;
 use super::metrics::Metrics;
 use super::replica::TaskReplica;
 use super::replicas::Replicas;
+use super::sizes::Sizes;
 use super::source_warnings::SourceWarnings;
 use super::topic_state::TopicState;
 use super::waker::Waker;
-use super::{Clock, PartitionStatus, Role, Settings, lease, sources};
-use crate::broker::{Broker, Partition};
+use super::{Clock, PartitionStatus, Role, Settings, SinkStatus, lease, sources};
+use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord};
 use crate::exchange::Partitioner;
 use crate::plan::{Plan, RelationId, Settlement};
 use crate::sql;
 use crate::state::{StateDirectory, Storage};
-use crate::task::{Append, Backfill, Destination, Failure, Halt, Outcome};
+use crate::task::{Append, Backfill, DeadLetter, Destination, Failure, Halt, HistorySettings, Outcome};
+
+/// Kafka is asked every two seconds.
+const USUAL_SILENCE: Duration = Duration::from_secs(5);
 
 pub struct Instance {
     /// What the manifest says to run.
@@ -48,6 +52,9 @@ pub struct Instance {
     pub cluster: Arc<ClusterState>,
     pub lifecycle: Arc<Lifecycle>,
     pub health: Arc<Health>,
+    pub sizes: Sizes,
+    /// Those that run here.
+    pub sinks: Mutex<BTreeMap<RelationId, SinkStatus>>,
     /// The same instance in its last epoch, for the reads that have begun there.
     pub predecessor: Mutex<Option<Arc<Self>>>,
     pub successor: OnceLock<Weak<Self>>,
@@ -145,7 +152,10 @@ impl Instance {
         let health = Arc::new(Health::new(clock.uptime()));
         let cluster = Arc::new(ClusterState::new(&plan, manifest.tasks, clock.clone(), waker.clone()));
         let source_warnings = plan.declared_sources().iter().zip(&plan.relations).map(SourceWarnings::new).collect();
+        let replicas = Arc::new(Replicas::new(replicas, partitioner.clone(), storage.clone()));
         Ok(Arc::new(Self {
+            sizes: Sizes::new(plan.clone(), clock.clone(), replicas.clone()),
+            sinks: Mutex::default(),
             destination: destination(&plan, &manifest)?,
             predecessor: Mutex::default(),
             successor: OnceLock::new(),
@@ -153,7 +163,7 @@ impl Instance {
             is_own: own.definition == plan.definition,
             has_settlement: plan.settlement().is_some(),
             metrics: Arc::new(metrics.map_or_else(|| Metrics::new(&plan), |earlier| earlier.continued(&plan))),
-            replicas: Arc::new(Replicas::new(replicas, partitioner.clone(), storage.clone())),
+            replicas,
             lifecycle: Arc::new(Lifecycle::new(clock.clone(), waker.clone(), health.clone(), cluster.clone())),
             workers: Arc::new(WorkerAssignments::new(settings.threads, waker.clone())),
             topics: Arc::new(TopicState::new(plan.clone(), broker.clone(), clock.clone(), topic_settings)),
@@ -221,6 +231,19 @@ impl Instance {
         Backfill::of(&self.plan, relation, &self.cluster.checkpoints())
     }
 
+    /// For how long there has been input that a relation does not show. `None` while it shows nothing at all.
+    pub fn freshness(&self, relation: RelationId) -> Option<Duration> {
+        if !self.cluster.have_all_started() || self.backfill(relation).is_some() {
+            return None;
+        }
+        let since_ms = sources::unread_since_ms(&self.plan, &self.partitioner, &self.topics, &self.cluster, relation);
+        let unread_ms = since_ms.map_or(0, |since_ms| (self.clock.now_ms() - since_ms).max(0));
+        // Nothing is known of what has arrived while Kafka is silent.
+        let silence = Some(self.health.kafka_silence(self.clock.uptime())).filter(|&silence| silence > USUAL_SILENCE);
+        let unshown = self.cluster.round_status().age;
+        Some(Duration::from_millis(unread_ms as u64).max(unshown).max(silence.unwrap_or_default()))
+    }
+
     pub fn missing_history(&self, relation: RelationId) -> BTreeSet<&str> {
         sources::missing_history(&self.plan, &self.manifest, &self.cluster, relation)
     }
@@ -260,6 +283,35 @@ impl Instance {
         lease::lapse(&self.replicas[task as usize], self.clock.uptime(), &self.waker)
     }
 
+    /// `None` if no history can be recorded.
+    pub fn history_settings(&self) -> Option<HistorySettings> {
+        self.topics.settings().history.filter(|_| self.has_rounds())
+    }
+
+    /// Has a task begin to record a view's history.
+    pub fn request_history(&self, task: u32, relation: RelationId) {
+        self.replicas[task as usize].followers.lock().await_history(relation);
+        self.waker.wake_workers();
+    }
+
+    /// For rows that a view has, and that could not be put somewhere else. Each is JSON, with its reason. It blocks.
+    pub fn write_dead_letters(&self, view: RelationId, rows: Vec<(String, String)>) -> Result<(), Failure> {
+        let topic = self.plan.topics.dead_letters.clone();
+        let limits = self.topics.settings().limits.of(&topic);
+        let record_of = |(row, reason): (String, String)| {
+            DeadLetter::new(&self.plan, view, None, &reason)
+                .into_record(ProducerRecord::new(None, Some(row.into())), &limits)
+        };
+        let count = rows.len();
+        self.broker.append(ProduceBatch {
+            topic,
+            partition: None,
+            records: rows.into_iter().map(record_of).collect(),
+        })?;
+        self.metrics.count_dead_letters(view, count as u64);
+        Ok(())
+    }
+
     pub fn submit(&self, append: Append) -> Result<oneshot::Receiver<Outcome>, String> {
         let replica = self.replicas.of_partition(append.partition);
         let has_halted =
@@ -272,7 +324,12 @@ impl Instance {
 
     pub fn render_metrics(&self) -> String {
         let partitions = self.partitions();
+        let freshness = Vec::from_iter(self.plan.served().map(|(relation, _)| (relation, self.freshness(relation))));
+        let sinks = Vec::from_iter(self.sinks.lock().values().cloned());
         let gauges = Gauges {
+            freshness: &freshness,
+            sizes: &self.sizes,
+            sinks: &sinks,
             plan: &self.plan,
             clock: &*self.clock,
             replicas: &self.replicas,

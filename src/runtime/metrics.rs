@@ -1,7 +1,11 @@
 //! Prometheus metrics. Every label's values come from the topology, so there is a bounded number.
 
+use std::collections::BTreeMap;
+
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
+use prometheus::{
+    CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
+};
 use typed_index_collections::TiVec;
 
 use crate::plan::{Plan, Relation, RelationId};
@@ -31,6 +35,7 @@ pub struct Metrics {
     changelog: IntCounterVec,
     dead_letters: IntCounterVec,
     late: IntCounterVec,
+    cpu: CounterVec,
     exchanged: IntCounter,
     cache_reads: IntCounterVec,
     latency: Histogram,
@@ -95,6 +100,13 @@ impl Metrics {
                 "Dead letters, by the source or view that rejected them.",
             ),
             late: counters("late_records_total", "view", "Records that came after their window or their `grace`."),
+            cpu: register(
+                &registry,
+                CounterVec::new(
+                    options("view_cpu_seconds_total", "CPU time that a task has spent on a view or source."),
+                    &["name", "task"],
+                ),
+            ),
             exchanged: counter("exchanged_keys_total", "Per-key summaries sent to another task."),
             cache_reads: counters(
                 "cache_reads_total",
@@ -155,6 +167,33 @@ impl Metrics {
             Outcome::Unfit { .. } | Outcome::NotReady => return,
         };
         self.appends.with_label_values(&[&self.names[source], result]).inc();
+    }
+
+    pub fn count_dead_letters(&self, view: RelationId, count: u64) {
+        self.dead_letters.with_label_values(&[&self.names[view]]).inc_by(count);
+    }
+
+    /// A backfill's copy has its original's name, and counts for that.
+    pub fn count_cpu(&self, task: u32, stats: &CommitStats, cpu_share: f64) {
+        let task = task.to_string();
+        for (relation, name) in stats.relations.iter().zip(&self.names) {
+            if !relation.busy_time.is_zero() {
+                self.cpu.with_label_values(&[name, &task]).inc_by(relation.busy_time.as_secs_f64() * cpu_share);
+            }
+        }
+    }
+
+    /// By name, and then by task.
+    pub fn cpu_seconds(&self) -> BTreeMap<String, BTreeMap<u32, f64>> {
+        let mut seconds: BTreeMap<String, BTreeMap<u32, f64>> = BTreeMap::new();
+        for series in self.cpu.collect().iter().flat_map(|family| family.get_metric()) {
+            if let [name, task] = series.get_label()
+                && let Ok(task) = task.value().parse()
+            {
+                seconds.entry(name.value().to_owned()).or_default().insert(task, series.get_counter().get_value());
+            }
+        }
+        seconds
     }
 
     pub fn count(&self, stats: &CommitStats, now_ms: i64) {

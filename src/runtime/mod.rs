@@ -14,11 +14,13 @@
 
 mod actors;
 mod append;
+mod arrivals;
 mod backup;
 mod clock;
 mod cluster;
 mod deploy;
 mod embedded;
+mod follower_queue;
 mod followers;
 mod gauges;
 mod health;
@@ -31,6 +33,8 @@ mod pins;
 mod replica;
 mod replicas;
 mod settings;
+mod sink_status;
+mod sizes;
 mod source_warnings;
 mod sources;
 mod step;
@@ -56,11 +60,12 @@ pub use deploy::{
     Accepted, Agreement, DeployRequest, Deployment, ManifestLog, Prepared, Preview, prepare, prepare_or_wait, preview,
 };
 pub use embedded::Embedded;
-pub use followers::{FollowerQueue, News, TableNews};
+pub use follower_queue::{FollowerQueue, News, TableNews};
 pub use health::Cause;
 pub use instance::Instance;
 pub use replica::{Role, TaskReplica};
 pub use settings::Settings;
+pub use sink_status::{SinkState, SinkStatus};
 pub use source_warnings::SOURCE_WARNINGS;
 pub use sources::PartitionStatus;
 pub use step::{Actor, Step};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::append::queue::AppendQueue;
-use super::followers::Followers;
+use super::followers::{Followers, PendingNews};
 use super::pins::Pins;
 use crate::plan::Plan;
 use crate::state::{Storage, Store};
@@ -118,17 +118,17 @@ impl TaskReplica {
         self.store.lock().clone()
     }
 
-    /// Lets reads and followers see a consistent state.
+    /// Lets reads see a consistent state.
     pub(super) fn show(&self, pin: Arc<Pin>, now: Duration) {
-        let mut followers = self.followers.lock();
-        followers.tell_tables(self.task, &pin, false);
         self.pins.lock().show(pin, now);
     }
 
-    /// Lets them see the local relations as the last commit has left them.
+    /// Lets reads and followers see the local relations as the last commit has left them.
     pub(super) fn show_latest(&self, pin: Arc<Pin>) {
         let mut followers = self.followers.lock();
-        followers.tell_tables(self.task, &pin, true);
+        let mut news = PendingNews::default();
+        followers.tell_tables(self.task, &pin, true, &mut news);
+        news.send();
         self.pins.lock().set_latest(pin);
     }
 

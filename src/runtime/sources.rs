@@ -60,6 +60,28 @@ pub fn partition_statuses(
     all
 }
 
+/// When the oldest record that a relation's sources have yet to commit was first seen. `None` if there is none.
+pub fn unread_since_ms(
+    plan: &Plan,
+    partitioner: &Partitioner,
+    topics: &TopicState,
+    cluster: &ClusterState,
+    relation: RelationId,
+) -> Option<i64> {
+    let checkpoints = cluster.checkpoints().clone();
+    let arrivals = topics.arrivals.lock();
+    let mut times = Vec::new();
+    for source in plan.sources_of(relation) {
+        let own = arrivals.iter().filter(|(partition, _)| *partition.topic == *plan.sources[source].topic);
+        for (partition, arrivals) in own {
+            let checkpoint = checkpoints[partitioner.reader_of(partition.index) as usize].as_ref();
+            let next = checkpoint.and_then(|it| it.position(&plan.relations[source].id, partition.index));
+            times.extend(arrivals.seen_at_ms(next.unwrap_or(0)));
+        }
+    }
+    times.into_iter().min()
+}
+
 /// The topics that had lost their oldest records when a relation read them.
 pub fn missing_history<'a>(
     plan: &'a Plan,

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use typed_index_collections::TiVec;
 
 use super::Clock;
+use super::arrivals::Arrivals;
 use super::deploy::topic_settings;
 use crate::broker::{Broker, Partition, Refusal, TopicInfo};
 use crate::plan::{Plan, RelationId};
@@ -26,13 +27,22 @@ pub struct TopicState {
     pub source_ends: Mutex<BTreeMap<Partition, End>>,
     /// `None` for one that did not exist.
     pub source_topics: Mutex<BTreeMap<Arc<str>, Option<TopicInfo>>>,
+    pub arrivals: Mutex<BTreeMap<Partition, Arrivals>>,
     known_settings: Mutex<KnownSettings>,
 }
 
 impl TopicState {
     pub fn new(plan: Arc<Plan>, broker: Arc<dyn Broker>, clock: Arc<dyn Clock>, settings: TopicSettings) -> Self {
         let known_settings = Mutex::new(KnownSettings::new(settings));
-        Self { plan, broker, clock, source_ends: Mutex::default(), source_topics: Mutex::default(), known_settings }
+        Self {
+            plan,
+            broker,
+            clock,
+            source_ends: Mutex::default(),
+            source_topics: Mutex::default(),
+            arrivals: Mutex::default(),
+            known_settings,
+        }
     }
 
     pub fn source_topic_names(&self) -> TiVec<RelationId, Arc<str>> {
@@ -47,7 +57,12 @@ impl TopicState {
     }
 
     pub fn refresh_all_source_ends(&self) -> Result<(), Failure> {
-        self.refresh_source_ends(&self.source_topic_names().raw).map(drop)
+        let ends = self.refresh_source_ends(&self.source_topic_names().raw)?;
+        let mut arrivals = self.arrivals.lock();
+        for (partition, end) in ends {
+            arrivals.entry(partition).or_default().note_end(end, self.clock.now_ms());
+        }
+        Ok(())
     }
 
     /// Asks the broker where these topics end now.

@@ -39,6 +39,11 @@ impl StateDirectory {
         Ok(Self { path, instance, _lock: lock })
     }
 
+    /// A file on the state's disk that goes away when it is closed.
+    pub fn scratch_file(&self) -> std::io::Result<File> {
+        tempfile::tempfile_in(&self.path)
+    }
+
     /// For one whose state has moved on to another. If that fails, the folder only takes room.
     pub fn remove_incarnation(&self, id: &str) {
         _ = fs::remove_dir_all(self.path.join(id));

@@ -293,7 +293,11 @@ impl Store {
 
     /// An estimate, which leaves out what has not been flushed.
     pub fn file_bytes(&self, namespace: Namespace) -> u64 {
-        self.db.get_approximate_sizes(&[rocksdb::Range::new(&namespace.0, &namespace.end())]).iter().sum()
+        self.file_bytes_between(&namespace.0, &namespace.end())
+    }
+
+    pub fn file_bytes_between(&self, from: &[u8], to: &[u8]) -> u64 {
+        self.db.get_approximate_sizes(&[rocksdb::Range::new(from, to)]).iter().sum()
     }
 
     /// In files and in write buffers.

@@ -69,6 +69,19 @@ pub struct Checkpoint {
     pub shown: Option<Shown>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub halt: Halt,
+    /// Of the views whose changes it records, by [`history_name`](super::history_name).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub histories: BTreeMap<String, HistoryMark>,
+}
+
+/// How far one view's history has come in one task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistoryMark {
+    /// The first position, and the last.
+    pub since: i64,
+    pub position: i64,
+    /// When it was last noted that someone follows the view.
+    pub followed_at_ms: i64,
 }
 
 /// How far a task has come with its epoch's [`Settlement`](crate::plan::Settlement). It never goes back within an epoch.
@@ -179,6 +192,7 @@ impl Checkpoint {
     /// For a restore: what it says of the changelogs' offsets, and of the keys on the tables' topics, no longer holds.
     pub fn forget_own_offsets(&mut self) {
         self.shown = None;
+        self.histories.clear();
         self.trims.values_mut().for_each(Trim::forget_offsets);
         self.sources.retain(|id, _| !id.ends_with(PRUNING_SUFFIX));
     }

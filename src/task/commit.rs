@@ -29,6 +29,8 @@ impl Task {
         self.output.settle_rejections(None)?;
         let mut batches = self.output.take_batches(&mut self.checkpoint.sent, now_ms);
         batches.extend(self.move_state(step_bytes)?);
+        self.state.sort();
+        batches.extend(self.history.record(&self.state, &mut self.output.followed, &mut self.checkpoint, now_ms)?);
         self.save_checkpoint();
         self.state.sort();
         self.add_changelog_batches(&mut batches);

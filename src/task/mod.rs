@@ -17,6 +17,7 @@ mod deferred;
 mod failure;
 mod flush;
 mod halt;
+mod history;
 mod input;
 mod intake;
 mod mover;
@@ -28,6 +29,7 @@ mod read_times;
 mod round;
 mod settings;
 mod show;
+mod stopwatch;
 mod suspension;
 mod targets;
 mod watermarks;
@@ -35,24 +37,27 @@ mod watermarks;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use typed_index_collections::TiVec;
 
 pub use append::{Append, Outcome};
 pub use backfill::Backfill;
 pub use changelog::restore::Restore;
-pub use checkpoint::{Checkpoint, FORMAT, Halt, Position, Stage};
+pub use checkpoint::{Checkpoint, FORMAT, Halt, HistoryMark, Position, Stage};
 pub use failure::Failure;
 pub use flush::{Preparation, Steps};
 pub use halt::is_settled;
+pub use history::{HistoryKey, history_name};
 pub use input::SourcePartition;
 pub use intake::{Intake, stage_of};
 pub use observe::{follow_rounds, is_clock_behind, moves_source_time, observe, rest};
+pub use output::dead_letter::DeadLetter;
 pub use output::{CommitStats, RECORD_OVERHEAD};
 pub use pin::Pin;
 pub use propagation::PropagationWait;
 pub use round::{Outstanding, ended_round, has_closed, latest_round, outstanding};
-pub use settings::{Destination, TaskSettings, TopicSettings};
+pub use settings::{Destination, HistorySettings, TaskSettings, TopicSettings};
 pub use suspension::SuspendedProgress;
 pub use watermarks::{ClusterView, End, Moment};
 
@@ -60,6 +65,7 @@ use self::backfill::Completion;
 use self::changelog::parts::Splitter;
 use self::checkpoint::Announcement;
 use self::deferred::Deferred;
+use self::history::HistoryRecorder;
 use self::input::{Downstream, Input};
 use self::mover::Mover;
 use self::output::PendingOutput;
@@ -96,6 +102,7 @@ pub struct Task {
     read_times: ReadTimes,
     completion: Completion,
     deferred: Deferred,
+    history: HistoryRecorder,
     /// Whether it is to halt, once the backfills have ended.
     has_settlement: bool,
     mover: Option<Mover>,
@@ -163,6 +170,7 @@ impl Task {
         let mut task = Self {
             parked: ParkedSummaries::open(&plan, &mut dataflow, &mut state)?,
             deferred: Deferred::load(&state)?,
+            history: HistoryRecorder::new(plan.clone(), index, settings, &checkpoint),
             read_times: ReadTimes::new(&plan),
             has_settlement: has_rounds && plan.settlement().is_some(),
             mover: settings
@@ -195,6 +203,7 @@ impl Task {
             plan,
         };
         task.hold_streams();
+        task.keep_rows_of(&[]);
         if has_rounds && task.checkpoint.stage == Stage::Ended {
             task.note_consistent(false);
         }
@@ -340,7 +349,9 @@ impl Task {
             Downstream { dataflow: &mut self.dataflow, state: &mut self.state, output: &mut self.output };
         let mut readmitted = Vec::new();
         for input in self.inputs.iter_mut().filter(|input| input.topic == batch.partition.topic && !input.is_held) {
+            downstream.output.stopwatch.switch_to(Some(input.source));
             input.process(batch, &offsets, now_ms, &mut self.checkpoint, &mut downstream)?;
+            downstream.output.stopwatch.switch_to(None);
             readmitted.append(&mut input.take_readmitted());
         }
         for input in
@@ -392,6 +403,11 @@ impl Task {
     /// An estimate of what is held until the next commit.
     pub fn pending_bytes(&self) -> usize {
         self.dataflow.pending_bytes() + self.state.written_bytes() + self.output.bytes()
+    }
+
+    /// For how long it has worked for its sources and views since its last commit.
+    pub fn busy_time(&self) -> Duration {
+        self.output.stopwatch.total()
     }
 
     pub fn cache_bytes(&self) -> usize {

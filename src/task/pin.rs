@@ -32,6 +32,10 @@ impl Pin {
         Self { snapshot: OwnedSnapshot::of(store), checkpoint, balance: sent.wrapping_sub(received) }
     }
 
+    pub fn store(&self) -> &Store {
+        self.snapshot.borrow_owner()
+    }
+
     pub fn snapshot(&self) -> &Snapshot<'_> {
         self.snapshot.borrow_dependent()
     }

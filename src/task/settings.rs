@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::broker::WriteLimits;
+use crate::broker::{Partition, WriteLimits};
 use crate::exchange::Partitioner;
 use crate::plan::Plan;
 
@@ -29,4 +29,22 @@ pub struct TopicSettings {
     pub limits: WriteLimits,
     /// For each source's topic that is compacted: its `delete.retention.ms`.
     pub tombstone_lives: BTreeMap<Arc<str>, i64>,
+    /// `None` while the topic does not exist.
+    pub history: Option<HistorySettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HistorySettings {
+    pub partitions: u32,
+    pub retention_ms: i64,
+}
+
+impl HistorySettings {
+    /// An hour for a follower to come back in, the ten minutes that its position can be old, and a margin.
+    pub const USUAL_RETENTION_MS: i64 = 90 * 60_000;
+
+    /// Tasks share partitions once there are more of them than the topic began with.
+    pub fn partition_of(&self, plan: &Plan, task: u32) -> Partition {
+        Partition::new(&plan.topics.history, task % self.partitions)
+    }
 }

@@ -196,6 +196,16 @@ pub struct View {
     /// Where `emit: final` is written, if it is.
     pub emits_final: Option<Span>,
     pub indexes: Vec<IndexNames>,
+    pub sink: Option<SinkSettings>,
+}
+
+/// A view's `sink`, as it is written.
+#[derive(Clone, Debug)]
+pub struct SinkSettings {
+    /// Where its key is.
+    pub span: Span,
+    pub connection: String,
+    pub table: (String, Span),
 }
 
 impl View {

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 
 use super::fields::Fields;
-use super::{Diagnostics, Format, KeyFormat, Length, Node, OnError, Scalar, Topology, View, read_tests, yaml};
+use super::{
+    Diagnostics, Format, KeyFormat, Length, Node, OnError, Scalar, SinkSettings, Topology, View, read_tests, yaml,
+};
 
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
 pub(super) const MAX_TASKS: u32 = 1024;
@@ -14,7 +16,7 @@ pub(super) const MAX_TOPIC_LENGTH: usize = 249;
 /// An application's name and a view's must fit in one topic name together.
 pub(super) const MAX_NAME_LENGTH: usize = 100;
 
-const VIEW_KEYS: [&str; 15] = [
+const VIEW_KEYS: [&str; 16] = [
     "sql",
     "topic",
     "format",
@@ -30,8 +32,13 @@ const VIEW_KEYS: [&str; 15] = [
     "renamed_from",
     "republish",
     "indexes",
+    "sink",
 ];
 pub(super) const ON_ERROR: [(&str, OnError); 2] = [("dead_letter", OnError::DeadLetter), ("fail", OnError::Fail)];
+
+pub fn is_connection_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+}
 
 /// Reads as much as it can of `text`. `variable` looks up the environment.
 pub fn read(text: &str, variable: &dyn Fn(&str) -> Option<String>, diagnostics: &mut Diagnostics) -> Topology {
@@ -157,6 +164,25 @@ impl Reader<'_> {
         }
     }
 
+    fn sink(&mut self, view: &Fields) -> Option<SinkSettings> {
+        let span = view.key_span("sink")?.clone();
+        let fields = self.report.fields(view.get("sink")?, "a sink", &["connection", "table"]);
+        let (Some(connection), Some(table)) = (fields.get("connection"), fields.get("table")) else {
+            let hint = "write `sink: {connection: shop, table: public.customers}`";
+            self.report.error(&span, "a sink needs a `connection` and a `table`", hint);
+            return None;
+        };
+        let name = &self.report.scalar(connection)?.text;
+        if !is_connection_name(name) {
+            let hint =
+                "give a name here, and its URL with `--connection NAME=URL`, since the topology is kept in Kafka";
+            self.report.error(connection.span(), "this is not the name of a connection", hint);
+            return None;
+        }
+        let table = (self.report.expanded(table, self.variable)?, table.span().clone());
+        Some(SinkSettings { span, connection: name.clone(), table })
+    }
+
     fn view(&mut self, name: &Scalar, node: &Node) -> Option<View> {
         // A view may be just its SQL, which is short for `{sql: ...}`.
         let bare;
@@ -190,6 +216,7 @@ impl Reader<'_> {
         let partitions = fields.get("partitions").and_then(|node| self.report.number(node, 1..=MAX_PARTITIONS));
         let revision = fields.get("revision").and_then(|node| self.report.number(node, 1..=MAX_REVISION)).unwrap_or(1);
         let indexes = fields.get("indexes").map(|node| self.report.indexes(node)).unwrap_or_default();
+        let sink = self.sink(&fields);
         let Some(sql) = fields.get("sql") else {
             self.report.error(&name.span, format!("`{}` has no `sql`", name.text), "add `sql: SELECT ...`");
             return None;
@@ -212,6 +239,7 @@ impl Reader<'_> {
             ttl,
             emits_final: fields.key_span("emit").filter(|_| is_final).cloned(),
             indexes,
+            sink,
         })
     }
 }

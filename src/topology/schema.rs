@@ -73,8 +73,17 @@ fn source() -> Value {
             ("append", boolean(), "For a journal: takes appends over HTTP, as the topic's only writer."),
             ("partitions", number(1..=MAX_PARTITIONS), "With `append`: how many partitions hold the entities."),
             ("indexes", indexes(), "For a table: the columns to find rows by, as in [[email], [customer, total]]."),
+            ("sink", sink(), "For a table: a PostgreSQL table that is kept equal to it."),
         ],
     )
+}
+
+fn sink() -> Value {
+    let properties = json!({
+        "connection": {"type": "string", "description": "The name that `--connection` gives the database."},
+        "table": {"type": "string", "description": "As in SQL, such as public.customers."},
+    });
+    json!({"type": "object", "properties": properties, "required": ["connection", "table"], "additionalProperties": false})
 }
 
 fn units() -> Value {

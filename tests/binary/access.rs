@@ -78,12 +78,17 @@ fn the_limits_hold_on_every_route_and_through_a_peer() {
     let totals = get(&mut near, AUDITOR, "views/hidden_totals/rows?fresh=true").1;
     assert_eq!(each(&totals["rows"], "total"), json!([1, 1, 1, 1, 1, 1, 1, 1]));
 
+    let (status, details) = get(&mut near, READER, "views/counts");
+    assert!(status == 200 && details["plan"].is_null() && details["sql"].is_null() && details["inputs"] == json!([]));
+    assert_eq!(Vec::from_iter(get(&mut near, READER, "graph").1["costs"].as_object().unwrap().keys()), ["counts"]);
+
     let refusal = get(&mut near, READER, "views/hidden_totalz/rows");
     assert_eq!(refusal.0, 403);
     for (token, path) in [
         (READER, "views/hidden_totals/rows"),
         (READER, "views/%68idden_totals/rows/a"),
         (READER, "views/hidden_totals/changes"),
+        (READER, "views/hidden_totals"),
         (READER, "journals/ledger/events"),
         (WRITER, "journals/ledger/streams/a"),
         (WRITER, "views/counts/rows"),

@@ -1,15 +1,15 @@
 //! What is published, and what subscribers are told, when one change takes many commits.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Node};
+use super::follower::{Event, Follower, follow, resuming};
 use super::instances::{home, listing, running_tasks, shown_round, start_all, values_on};
 use super::seeds;
 use super::shop::{ORDERS, TOTALS, order, send, topology};
-use crate::read::{Follow, NoticeKind, Scope, Stores, Subscription};
+use crate::read::follow::{EditKind, Follow, Start};
 
 const SHOP_COUNT: usize = 120;
 /// Each shop has an order in each bucket.
@@ -62,17 +62,13 @@ fn doubled_sums() -> Vec<Value> {
 }
 
 /// Applies all that the subscription has to a copy of `sums`.
-fn apply_notices(subscription: &mut Subscription, copy: &mut BTreeMap<u64, Value>) {
-    let pages = std::iter::repeat_with(|| subscription.next(Duration::ZERO).unwrap());
-    for (kind, text) in pages.take_while(|notices| !notices.is_empty()).flatten() {
-        if kind == NoticeKind::Ready {
-            continue;
-        }
+fn apply_events(follower: &mut Follower, copy: &mut BTreeMap<u64, Value>) {
+    for Event { kind, row: text, .. } in follower.events() {
         let row: Value = serde_json::from_str(&text).unwrap();
         let expected = match kind {
-            NoticeKind::Insert => SHOP_COUNT,
-            NoticeKind::Update => 2 * SHOP_COUNT,
-            _ => panic!("{} {row}", kind.name()),
+            EditKind::Insert => SHOP_COUNT,
+            EditKind::Update => 2 * SHOP_COUNT,
+            EditKind::Delete => panic!("{} {row}", kind.name()),
         };
         assert_eq!(row["price"], expected, "{} {row}", kind.name());
         copy.insert(row["bucket"].as_u64().unwrap(), row);
@@ -83,24 +79,42 @@ fn apply_notices(subscription: &mut Subscription, copy: &mut BTreeMap<u64, Value
 fn a_subscription_that_begins_within_a_round_is_told_only_of_its_ends() {
     let mut cluster = priced_orders(1);
     begin_doubling(&mut cluster, 8);
-    let shares = Vec::from_iter(cluster.nodes.values().map(|node| (node.instance.clone(), running_tasks(node))));
-    let follow = Follow { view: "sums".to_owned(), ..Follow::default() };
-    let mut subscriptions = Vec::new();
-    for (instance, tasks) in &shares {
-        let scope = Scope { tasks: tasks.iter().map(|&task| (task, 0)).collect(), ..Scope::default() };
-        let stores = Stores::find(instance, follow.locate(&instance.plan).unwrap(), &scope).unwrap();
-        subscriptions.push(Subscription::begin(&follow, stores).unwrap());
-    }
+    let follower_at = |node: &Node| Follower::new(&node.instance, &follow("sums"), running_tasks(node)).unwrap();
+    let mut followers = Vec::from_iter(cluster.nodes.values().map(follower_at));
     let mut copy = BTreeMap::new();
     let expected = doubled_sums();
     let has_all_changes = |_: &Cluster| {
-        for subscription in &mut subscriptions {
-            apply_notices(subscription, &mut copy);
+        for follower in &mut followers {
+            apply_events(follower, &mut copy);
         }
         copy.values().eq(&expected).then_some(())
     };
     cluster.run_until(has_all_changes).unwrap();
     assert_eq!(cluster.run_until(|cluster| listing(cluster, "sums", false)).unwrap().rows, expected);
+}
+
+#[test]
+fn a_follower_who_was_away_during_a_round_and_a_kill_is_told_only_of_its_end() {
+    let mut cluster = priced_orders(1);
+    let request = Follow { start: Start::Now, is_resumable: true, needs_history: true, ..follow("sums") };
+    // Each task has a client of its own, since tasks change hands.
+    let follower_of = |cluster: &Cluster, request: &Follow, task: u32| {
+        cluster.nodes.values().find_map(|node| Follower::new(&node.instance, request, [task]).ok())
+    };
+    let mut requests = Vec::new();
+    for task in 0..cluster.nodes[&0].instance.tasks() {
+        let mut follower = cluster.run_until(|cluster| follower_of(cluster, &request, task)).unwrap();
+        assert!(follower.events().is_empty());
+        requests.push((task, resuming(&request, &follower.cursor.to_string())));
+    }
+    begin_doubling(&mut cluster, MANY_COMMITS);
+    cluster.start(1).unwrap();
+    cluster.catch_up(0).unwrap();
+    let mut copy = BTreeMap::new();
+    for (task, request) in requests {
+        apply_events(&mut cluster.run_until(|cluster| follower_of(cluster, &request, task)).unwrap(), &mut copy);
+    }
+    assert_eq!(Vec::from_iter(copy.into_values()), doubled_sums());
 }
 
 /// The values that a topic has gained since it had the `earlier` ones, in the order of a column.

@@ -1,14 +1,14 @@
 //! A revision beside the view that it replaces, a rename, and the end of a backfill's copies.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 
 use super::cluster::Cluster;
+use super::follower::{Follower, follow};
 use super::shop::*;
 use crate::plan::{DeployAction, Plan, RelationRole};
-use crate::read::{Follow, Query, Read, Scope, Stores, Subscription, row_texts};
+use crate::read::{Query, Read, Scope, row_texts};
 use crate::runtime::{Accepted, FollowerQueue, Instance, preview};
 
 const LARGE: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM orders WHERE amount > 1 GROUP BY shop', topic: totals, revision: 2}";
@@ -107,25 +107,21 @@ fn subscribers_get_only_the_difference() {
     let mut cluster = shop(&[TOTALS, COPIES]);
     redeploy(&mut cluster, topology(&[ORDERS], &[LARGE, DOUBLED]));
     let instance = run_until_begun(&mut cluster);
-    let follows = ["totals", "copies"].map(|view| Follow { view: view.to_owned(), ..Follow::default() });
-    let told = |subscription: &mut Subscription| {
-        let pages = std::iter::repeat_with(|| subscription.next(Duration::ZERO).unwrap()).take(9);
-        let mut notices =
-            Vec::from_iter(pages.flatten().map(|(kind, row)| format!("{} {}", kind.name(), row.replace('"', ""))));
-        notices.sort();
-        notices
+    let told = |follower: &mut Follower| {
+        let mut texts = follower.texts();
+        texts.sort();
+        texts
     };
-    let mut subscriptions = follows.each_ref().map(|follow| {
-        let stores = Stores::find(&instance, follow.locate(&instance.plan).unwrap(), &both_tasks()).unwrap();
-        Subscription::begin(follow, stores).unwrap()
-    });
-    assert_eq!(subscriptions.each_mut().map(|subscription| told(subscription).len()), [4, 1]);
+    let mut followers = ["totals", "copies"].map(|view| Follower::of_all_tasks(&instance, &follow(view)).unwrap());
+    assert_eq!(followers.each_mut().map(|follower| told(follower).len()), [3, 0]);
     cluster.catch_up(0).unwrap();
     order(&cluster, 7, "a", 0);
     rows(&mut cluster, "totals");
-    let successor = cluster.nodes[&0].instance.clone();
-    let later = std::iter::zip(&follows, subscriptions)
-        .map(|(follow, old)| told(&mut old.handover().unwrap().unwrap().resume(follow, &successor).unwrap()));
+    let later = followers.into_iter().map(|mut follower| {
+        let successor = follower.subscription.successor().unwrap().unwrap();
+        follower.subscription = follower.subscription.hand_over(&successor).unwrap();
+        told(&mut follower)
+    });
     assert_eq!(
         Vec::from_iter(later),
         [vec!["delete {shop:c,total:1}", "update {shop:b,total:3}"], vec!["insert {id:14}"]]
@@ -147,7 +143,7 @@ fn a_streams_subscription_ends_where_the_stream_is_built_again_with_a_gap() {
     let stream = old.find_served("copies").unwrap();
     assert_eq!(rebuilt.lineage.outgoing, None);
     assert!(old.continuation(stream, &rebuilt).is_some());
-    let queue = FollowerQueue::new(1);
+    let queue = FollowerQueue::new(1, false);
     let goes_on = |next: &Plan| {
         let mut followers = cluster.nodes[&0].instance.replicas[0].followers.lock();
         followers.add(stream, None, &queue);

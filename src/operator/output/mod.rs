@@ -1,5 +1,6 @@
 //! The end of a view: its stored rows, its indexes, its topic and its followers.
 
+pub mod entry_changes;
 pub mod index;
 pub mod materialize;
 pub mod muted;

@@ -1,8 +1,7 @@
 //! A stream keeps no rows, so its followers get them as they pass.
 
 use crate::operator::{Context, Operator};
-use crate::row::Batch;
-use crate::row::copies_of;
+use crate::row::{Batch, RowChange, copies_of, put_copies};
 use crate::state::Result;
 
 /// The view's columns.
@@ -12,9 +11,11 @@ impl Operator for Notify {
     fn apply(&mut self, _: usize, rows: &Batch, cx: &mut Context) -> Result<()> {
         if let Some(changes) = cx.output.followed(cx.node.owner) {
             let packer = rows.packer(&self.0);
-            let mut row = Vec::new();
-            for (index, &copies) in rows.weights.iter().enumerate() {
-                changes.push(None, Some(packer.pack(index, &mut row)), copies_of(copies.max(0)));
+            let [mut row, mut after] = [const { Vec::new() }; 2];
+            for (index, &weight) in rows.weights.iter().enumerate().filter(|(_, weight)| **weight > 0) {
+                after.clear();
+                put_copies(&mut after, packer.pack(index, &mut row), copies_of(weight));
+                changes.push(RowChange { key: &[], before: &[], after: &after });
             }
         }
         Ok(())

@@ -6,12 +6,12 @@ use tokio::sync::Semaphore;
 
 use super::{Lane, ReadService};
 use crate::read::QueryError;
-use crate::read::dead_letters::{DeadLetters, recent_dead_letters};
+use crate::read::dead_letters::{DeadLetterSearch, DeadLetters};
 
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl ReadService {
-    pub async fn dead_letters(&self, limit: usize) -> Result<DeadLetters, QueryError> {
+    pub async fn dead_letters(&self, search: DeadLetterSearch) -> Result<DeadLetters, QueryError> {
         // Each read makes a Kafka client, with its threads and buffers, so only one runs at a time.
         static READERS: Semaphore = Semaphore::const_new(1);
         let instance = self.instance()?;
@@ -19,7 +19,7 @@ impl ReadService {
             return Err(QueryError::unavailable("too many requests are waiting to list dead letters"));
         };
         let read = move || {
-            let dead_letters = recent_dead_letters(&instance, limit);
+            let dead_letters = search.run(&instance);
             drop(permit);
             dead_letters
         };

@@ -11,11 +11,17 @@ use tokio::time::Instant;
 use super::consistency::RETRY_PAUSE;
 use super::{Consistency, Current, ReadService};
 use crate::read::QueryError;
-use crate::runtime::Instance;
+use crate::runtime::{Instance, MemberAssignment};
 
 /// How long it takes to hear that another instance has left.
 const NOTICE_TIME: Duration = Duration::from_secs(2);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) fn peers_of(instance: &Instance) -> Vec<MemberAssignment> {
+    let mut members = instance.cluster.members();
+    members.retain(|member| member.instance != instance.id());
+    members
+}
 
 impl ReadService {
     pub fn set_instance(&self, instance: Arc<Instance>) {

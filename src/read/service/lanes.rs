@@ -19,6 +19,10 @@ pub enum Lane {
     Metrics,
     /// Of ad hoc queries.
     Planning,
+    /// Of views' rows.
+    Counting,
+    /// The next changes of a subscription.
+    Following,
 }
 
 const POINT_THREADS: usize = 16;
@@ -27,17 +31,29 @@ const LONG_THREADS: usize = 2;
 const BROKER_THREADS: usize = 8;
 const METRICS_THREADS: usize = 2;
 const PLANNING_THREADS: usize = 4;
-pub const LANE_THREADS: usize =
-    PLANNING_THREADS + POINT_THREADS + SHORT_THREADS + LONG_THREADS + BROKER_THREADS + METRICS_THREADS;
+const COUNTING_THREADS: usize = 1;
+const FOLLOWING_THREADS: usize = 4;
+/// Followers that are given what they have missed. Each takes a thread, and a client of Kafka's with its buffers.
+pub const MAX_CATCH_UPS: usize = 6;
+pub const LANE_THREADS: usize = PLANNING_THREADS
+    + POINT_THREADS
+    + SHORT_THREADS
+    + LONG_THREADS
+    + BROKER_THREADS
+    + METRICS_THREADS
+    + COUNTING_THREADS
+    + FOLLOWING_THREADS;
 
 /// In the order of [`Lane`]'s variants.
-static LANES: [Semaphore; 6] = [
+static LANES: [Semaphore; 8] = [
     Semaphore::const_new(POINT_THREADS),
     Semaphore::const_new(SHORT_THREADS),
     Semaphore::const_new(LONG_THREADS),
     Semaphore::const_new(BROKER_THREADS),
     Semaphore::const_new(METRICS_THREADS),
     Semaphore::const_new(PLANNING_THREADS),
+    Semaphore::const_new(COUNTING_THREADS),
+    Semaphore::const_new(FOLLOWING_THREADS),
 ];
 
 impl Lane {

@@ -2,7 +2,9 @@
 
 mod append;
 mod consistency;
+mod costs;
 mod dead_letters;
+mod following_here;
 mod gather;
 mod instances;
 mod lanes;
@@ -21,21 +23,24 @@ use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 
 pub use self::consistency::Consistency;
+pub use self::costs::CostRequest;
 pub use self::gather::Share;
 pub(super) use self::gather::{assignment, by_owner, confirmed};
-use self::lanes::LANE_THREADS;
 pub use self::lanes::Lane;
-pub use self::peers::{COUNTERS_ROUTE, DISK_ROUTE, Peers, Routed, TASKS_ROUTE, detail_of, read_notices, with_causes};
-pub use self::subscribe::{Notices, Reserve};
+use self::lanes::{LANE_THREADS, MAX_CATCH_UPS};
+pub use self::peers::{
+    COSTS_ROUTE, COUNTERS_ROUTE, DISK_ROUTE, Peers, Routed, SINKS_ROUTE, TASKS_ROUTE, detail_of, with_causes,
+};
+pub use self::subscribe::{Following, Update};
 pub use self::wire::PeerQuery;
 use super::QueryError;
 use super::sql::QueryPool;
 use crate::runtime::Instance;
 
-/// Each takes a thread.
-const MAX_FOLLOWERS: usize = 256;
+/// Each takes a connection, and must leave some for reads.
+const MAX_FOLLOWERS: usize = 1536;
 /// How many threads the runtime must allow for work that blocks.
-pub const BLOCKING_THREADS: usize = LANE_THREADS + MAX_FOLLOWERS;
+pub const BLOCKING_THREADS: usize = LANE_THREADS + MAX_CATCH_UPS;
 
 enum Current {
     /// Kafka has not been reached yet.

@@ -4,17 +4,13 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use futures_util::future::ready;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use parking_lot::RwLock;
 use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sse_stream::SseByteStream;
 
-use crate::read::{
-    AppendRequest, CursorSearch, EntityRead, Follow, LogRead, Notice, NoticeKind, OfferSearch, QueryError, Read,
-};
+use crate::read::follow::Follow;
+use crate::read::{AppendRequest, CursorSearch, EntityRead, LogRead, OfferSearch, QueryError, Read};
 use crate::runtime::MemberAssignment;
 
 pub const PEER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,6 +19,8 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub const TASKS_ROUTE: &str = "/v1/internal/tasks";
 pub const DISK_ROUTE: &str = "/v1/internal/disk";
+pub const COSTS_ROUTE: &str = "/v1/internal/costs";
+pub const SINKS_ROUTE: &str = "/v1/internal/sinks";
 pub const COUNTERS_ROUTE: &str = "/v1/internal/counters";
 
 /// The route at which other instances take their share.
@@ -55,7 +53,7 @@ impl Routed for AppendRequest {
 }
 
 impl Routed for Follow {
-    const ROUTE: &str = "/v1/internal/changes";
+    const ROUTE: &str = "/v1/internal/follow";
 }
 
 pub struct Peers {
@@ -72,19 +70,6 @@ pub fn detail_of(document: &str) -> Option<String> {
         detail: String,
     }
     serde_json::from_str::<Document>(document).ok().map(|document| document.detail)
-}
-
-/// The notices in the answer to a subscription.
-pub fn read_notices(response: reqwest::Response) -> impl Stream<Item = Result<Notice, String>> + Send {
-    let events = SseByteStream::new(response.bytes_stream()).map_err(|_| "the connection broke".to_owned());
-    let notices = events.try_filter_map(|event| {
-        let kind = NoticeKind::ALL.into_iter().find(|kind| event.event.as_deref() == Some(kind.name()));
-        ready(match kind.zip(event.data) {
-            Some((NoticeKind::Closed, problem)) => Err(detail_of(&problem).unwrap_or(problem)),
-            notice => Ok(notice),
-        })
-    });
-    notices.chain(stream::iter([Err("the instance has stopped".to_owned())]))
 }
 
 /// What went wrong with a request. Only the causes say whether it was the network or a certificate.
@@ -184,7 +169,12 @@ async fn send(peer: &MemberAssignment, request: RequestBuilder) -> Result<reqwes
         let reason = format!("the instance at {} has another topology or version for now", peer.address);
         return Err(QueryError::unavailable(reason));
     }
+    if response.status() == StatusCode::TOO_EARLY {
+        return Err(QueryError::Unrecorded);
+    }
+    let is_gone = response.status() == StatusCode::GONE;
     Err(match detail_of(&response.text().await.unwrap_or_default()) {
+        Some(detail) if is_gone => QueryError::Gone(detail),
         Some(detail) => QueryError::unavailable(format!("at {}, {detail}", peer.address)),
         None => no_answer(peer, error),
     })

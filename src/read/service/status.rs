@@ -5,22 +5,17 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::consistency::stopping;
-use super::{COUNTERS_ROUTE, Consistency, Lane, ReadService, TASKS_ROUTE};
-use crate::read::catalog::Views;
+use super::instances::peers_of;
+use super::{COUNTERS_ROUTE, Consistency, CostRequest, Lane, ReadService, SINKS_ROUTE, TASKS_ROUTE};
+use crate::read::catalog::{View, Views};
 use crate::read::graph::{Counters, Graph, vertices};
-use crate::read::status::{Status, TaskStatus, are_all_running};
-use crate::read::{Grant, QueryError};
-use crate::runtime::{Instance, MemberAssignment};
+use crate::read::status::{Status, TaskStatus, are_all_running, sink_statuses};
+use crate::read::{Grant, QueryError, ViewDetails, find_view};
+use crate::runtime::{Instance, SinkStatus};
 
 /// A commit reaches its stores within milliseconds of its checkpoint.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-
-pub(super) fn peers_of(instance: &Instance) -> Vec<MemberAssignment> {
-    let mut members = instance.cluster.members();
-    members.retain(|member| member.instance != instance.id());
-    members
-}
 
 impl ReadService {
     pub async fn views(&self, grant: &Grant) -> Result<Views, QueryError> {
@@ -29,6 +24,21 @@ impl ReadService {
         let mut views = Views::of(instance, are_all_running(instance, &tasks));
         views.limit_to(grant, &instance.plan);
         Ok(views)
+    }
+
+    /// `grant` must have been found to allow it.
+    pub async fn view(&self, name: &str, grant: &Grant) -> Result<ViewDetails, QueryError> {
+        let instance = &self.next_instance().await?;
+        let (index, relation) = find_view(&instance.plan, name)?;
+        let request = CostRequest { view: Some(relation.name.clone()) };
+        let (tasks, costs, sinks) =
+            tokio::join!(self.all_tasks(instance), self.all_costs(instance, &request), self.all_sinks(instance, grant));
+        let (costs, unreachable) = costs?;
+        let view = View::of(instance, index, are_all_running(instance, &tasks));
+        let mut details = ViewDetails::of(instance, index, view, &costs, grant);
+        details.unreachable = unreachable;
+        details.sink = sinks.into_iter().find(|sink| sink.view == relation.name);
+        Ok(details)
     }
 
     pub async fn status(&self, consistency: &Consistency, grant: &Grant) -> Result<Status, QueryError> {
@@ -41,7 +51,8 @@ impl ReadService {
             Ok(instance)
         };
         let instance = &self.with_retries(consistency, attempt).await?;
-        let mut status = Status::of(instance, self.all_tasks(instance).await);
+        let (tasks, sinks) = tokio::join!(self.all_tasks(instance), self.all_sinks(instance, grant));
+        let mut status = Status::of(instance, tasks, sinks);
         status.limit_to(grant);
         Ok(status)
     }
@@ -50,23 +61,43 @@ impl ReadService {
         let instance = &self.instance()?;
         let peers = peers_of(instance);
         let mut counters = vec![self.own_counters().await?];
-        let mut unreachable = Vec::new();
-        let answers = join_all(peers.iter().map(|peer| self.peers.get(peer, COUNTERS_ROUTE))).await;
+        let request = CostRequest::default();
+        let asked = join_all(peers.iter().map(|peer| self.peers.get(peer, COUNTERS_ROUTE)));
+        let (answers, costs) = tokio::join!(asked, self.all_costs(instance, &request));
+        let (costs, mut unreachable) = costs?;
         for (peer, answer) in peers.iter().zip(answers) {
             match answer {
                 Ok(theirs) => counters.push(theirs),
+                Err(_) if unreachable.contains(&peer.instance) => {}
                 Err(_) => unreachable.push(peer.instance.clone()),
             }
         }
         for of_instance in &mut counters {
             of_instance.limit_to(grant);
         }
-        Ok(Graph { relations: vertices(&instance.plan, grant), counters, unreachable })
+        let readable = instance.plan.served().filter(|(_, relation)| grant.may_read(&relation.name));
+        let costs = readable.map(|(index, relation)| (relation.name.clone(), costs.total(instance, index))).collect();
+        Ok(Graph { relations: vertices(&instance.plan, grant), counters, costs, unreachable })
     }
 
     pub async fn own_counters(&self) -> Result<Counters, QueryError> {
         let instance = self.instance()?;
         Lane::Metrics.run(move || Counters::of(&instance)).await
+    }
+
+    pub fn own_sinks(&self) -> Result<Vec<SinkStatus>, QueryError> {
+        Ok(self.instance()?.sinks.lock().values().cloned().collect())
+    }
+
+    /// Those of the views that `grant` may read.
+    async fn all_sinks(&self, instance: &Instance, grant: &Grant) -> Vec<SinkStatus> {
+        if instance.plan.sinks().next().is_none() {
+            return Vec::new();
+        }
+        let peers = peers_of(instance);
+        let answers = join_all(peers.iter().map(|peer| self.peers.get::<Vec<SinkStatus>>(peer, SINKS_ROUTE))).await;
+        let reported = Vec::from_iter(answers.into_iter().chain([self.own_sinks()]).flatten().flatten());
+        sink_statuses(&instance.plan, &reported, grant)
     }
 
     /// Every instance's tasks and standbys.

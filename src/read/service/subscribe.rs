@@ -1,79 +1,136 @@
 //! A view's rows and then its changes, merged from the instances that run its tasks.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
 
-use super::gather::{Share, assignment, confirmed};
-use super::peers::{Routed, read_notices};
+use super::consistency::RETRY_PAUSE;
+use super::following_here::{Messages, subscribe_here};
+use super::gather::{Share, assignment};
+use super::peers::Routed;
 use super::{Consistency, Lane, MAX_FOLLOWERS, ReadService};
-use crate::plan::RelationId;
-use crate::read::budget::Cancellation;
-use crate::read::{Follow, Notice, NoticeKind, QueryError, Scope};
+use crate::plan::{Plan, RelationId};
+use crate::read::follow::{Edits, Follow, FollowCursor, Message, Steps, decode_messages};
+use crate::read::{QueryError, Scope};
 use crate::runtime::{Instance, MemberAssignment};
 
-/// A subscription, or one instance's part of it. An error says why it has ended.
-pub type Notices = BoxStream<'static, Result<Notice, String>>;
+/// How long a subscription waits for the view's history to begin. It then begins with ids that cannot be resumed at.
+const HISTORY_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Takes so many bytes from a server's budget for what its clients have not yet read, unless so few need none.
-pub type Reserve = Arc<dyn Fn(usize) -> Result<Option<OwnedSemaphorePermit>, QueryError> + Send + Sync>;
-
-/// A subscription's place among those that the instance takes, and its way to reserve memory.
-#[derive(Clone)]
-struct Admission {
-    permit: Arc<OwnedSemaphorePermit>,
-    reserve: Reserve,
+pub enum Update {
+    /// Whoever gives them out one by one notes each in the cursor.
+    Edits { task: u32, to: i64, edits: Edits },
+    /// The edits so far give a state that the view has had. The rows whose time is up to `expired_until` are not part of it.
+    Step { expired_until: Option<i64> },
 }
 
-impl Admission {
-    fn hold_during(self, notices: Notices) -> Notices {
-        let permit = self.permit;
-        let holding = notices.inspect(move |_| {
-            let _held_until_the_stream_is_dropped = &permit;
-        });
-        holding.boxed()
+pub struct Following {
+    /// The view, as it was when the subscription began. Its columns and key stay the same.
+    pub plan: Arc<Plan>,
+    pub relation: RelationId,
+    pub cursor: FollowCursor,
+    parts: Vec<Messages>,
+    steps: Steps,
+    /// Parts take turns, so that a busy one does not keep the others waiting.
+    turn: usize,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Following {
+    /// An error ends the subscription. Nothing is lost if the call is cancelled.
+    pub async fn next(&mut self) -> Result<Update, QueryError> {
+        loop {
+            let (part, message) = self.next_message().await;
+            let message = message.unwrap_or(Err(QueryError::Failed))?;
+            let ends_step = self.steps.note(part, &message);
+            match message {
+                Message::Edits { task, to, edits } => return Ok(Update::Edits { task, to, edits }),
+                Message::Reached(state) => self.cursor.note_position(state.task, state.position),
+                Message::FrameEnd if ends_step => {
+                    return Ok(Update::Step { expired_until: self.steps.expired_until() });
+                }
+                Message::FrameEnd => {}
+            }
+        }
+    }
+
+    async fn next_message(&mut self) -> (usize, Option<Result<Message, QueryError>>) {
+        let mut awaited = self.steps.awaited();
+        self.turn = self.turn.wrapping_add(1);
+        let first = self.turn % awaited.len();
+        awaited.rotate_left(first);
+        poll_fn(|cx| {
+            for &part in &awaited {
+                if let Poll::Ready(message) = self.parts[part].poll_next_unpin(cx) {
+                    return Poll::Ready((part, message));
+                }
+            }
+            Poll::Pending
+        })
+        .await
     }
 }
 
 impl ReadService {
-    pub async fn follow(
-        &self,
-        follow: Follow,
-        consistency: &Consistency,
-        reserve: Reserve,
-    ) -> Result<Notices, QueryError> {
-        let admission = self.admit(reserve)?;
+    pub async fn follow(&self, follow: Follow, consistency: &Consistency) -> Result<Following, QueryError> {
         let attempt = || async {
+            let place = self.admit()?;
             let instance = &self.instance()?;
             let located = follow.clone();
             let plan = instance.plan.clone();
             let relation = Lane::Short.run(move || located.locate(&plan)).await??;
+            let cursor = follow.first_cursor(instance.tasks())?;
             let scope = consistency.scope(instance, relation, 0..instance.tasks()).await?;
-            self.subscribe(instance, relation, &follow, &scope, &admission).await
+            let parts = self.subscribe_with_history(instance, relation, &follow, &scope).await?;
+            let steps = Steps::new(parts.len());
+            Ok(Following { plan: instance.plan.clone(), relation, cursor, parts, steps, turn: 0, _place: place })
         };
-        let parts = self.with_retries(consistency, attempt).await?;
-        Ok(admission.hold_during(merged(parts)))
+        drop(self.admit()?);
+        self.with_retries(consistency, attempt).await
     }
 
     /// Another instance's request. It is never passed on again.
-    pub async fn follow_for_peer(&self, mut share: Share<Follow>, reserve: Reserve) -> Result<Notices, QueryError> {
+    pub async fn follow_for_peer(&self, mut share: Share<Follow>) -> Result<Messages, QueryError> {
         let instance = &self.instance_at(share.scope.epoch)?;
         if !Arc::ptr_eq(instance, &self.instance()?) {
             return Err(QueryError::unavailable("the topology is changing"));
         }
-        let admission = self.admit(reserve)?;
+        let place = self.admit()?;
         share.scope.tasks.truncate(instance.tasks() as usize);
-        let part = subscribe_here(instance, share, &admission).await?;
-        Ok(admission.hold_during(part))
+        let messages = subscribe_here(instance, share).await?;
+        let holding = messages.inspect(move |_| {
+            let _held_until_the_stream_is_dropped = &place;
+        });
+        Ok(holding.boxed())
     }
 
-    fn admit(&self, reserve: Reserve) -> Result<Admission, QueryError> {
+    fn admit(&self) -> Result<OwnedSemaphorePermit, QueryError> {
         let full = |_| QueryError::unavailable(format!("an instance takes up to {MAX_FOLLOWERS} subscriptions"));
-        let permit = self.followers.clone().try_acquire_owned().map_err(full)?;
-        Ok(Admission { permit: Arc::new(permit), reserve })
+        self.followers.clone().try_acquire_owned().map_err(full)
+    }
+
+    /// The first follower of a view waits for the commit with which its history begins.
+    async fn subscribe_with_history(
+        &self,
+        instance: &Arc<Instance>,
+        relation: RelationId,
+        follow: &Follow,
+        scope: &Scope,
+    ) -> Result<Vec<Messages>, QueryError> {
+        let deadline = Instant::now() + HISTORY_PATIENCE;
+        loop {
+            let needs_history = follow.is_resumable && Instant::now() < deadline;
+            match self.subscribe(instance, relation, &Follow { needs_history, ..follow.clone() }, scope).await {
+                Err(QueryError::Unrecorded) => tokio::time::sleep(RETRY_PAUSE).await,
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn subscribe(
@@ -82,15 +139,14 @@ impl ReadService {
         relation: RelationId,
         follow: &Follow,
         scope: &Scope,
-        admission: &Admission,
-    ) -> Result<Vec<Notices>, QueryError> {
+    ) -> Result<Vec<Messages>, QueryError> {
         let shares = self.share_out(instance, &*assignment(instance)?, relation, scope).await?;
         let mut parts = Vec::new();
         for (peer, scope) in &shares {
-            let share = Share { query: follow.clone(), scope: scope.clone() };
-            parts.push(self.subscribe_at(instance, peer, share, admission));
+            parts.push(self.subscribe_at(instance, peer, Share { query: follow.clone(), scope: scope.clone() }));
         }
-        try_join_all(parts).await
+        // One failure must not cancel the others, since each instance has to be asked for the history.
+        join_all(parts).await.into_iter().collect()
     }
 
     async fn subscribe_at(
@@ -98,83 +154,11 @@ impl ReadService {
         instance: &Arc<Instance>,
         peer: &MemberAssignment,
         share: Share<Follow>,
-        admission: &Admission,
-    ) -> Result<Notices, QueryError> {
+    ) -> Result<Messages, QueryError> {
         if peer.instance == instance.id() {
-            return subscribe_here(instance, share, admission).await;
+            return subscribe_here(instance, share).await;
         }
         let response = self.peers.open_stream(peer, Follow::ROUTE, &share).await?;
-        let address = peer.address.clone();
-        Ok(read_notices(response).map_err(move |reason| format!("at {address}, {reason}")).boxed())
+        Ok(decode_messages(response, peer.address.clone()).boxed())
     }
-}
-
-/// Every part's rows, then one `ready`, then every part's changes.
-fn merged(parts: Vec<Notices>) -> Notices {
-    // A part whose rows have all been sent waits in this channel until the others have too.
-    let (listed, mut waiting) = mpsc::unbounded_channel();
-    let listings = parts.into_iter().map(|part| {
-        let listing = stream::unfold((part, listed.clone()), |(mut part, listed)| async {
-            match part.next().await? {
-                Ok((NoticeKind::Ready, _)) => {
-                    _ = listed.send(part);
-                    None
-                }
-                row => Some((row, (part, listed))),
-            }
-        });
-        listing.boxed()
-    });
-    let changes = stream::once(async move { stream::select_all(std::iter::from_fn(|| waiting.try_recv().ok())) });
-    let ready = stream::iter([Ok((NoticeKind::Ready, "{}".to_owned()))]);
-    stream::select_all(listings).chain(ready).chain(changes.flatten()).boxed()
-}
-
-async fn subscribe_here(
-    instance: &Arc<Instance>,
-    share: Share<Follow>,
-    admission: &Admission,
-) -> Result<Notices, QueryError> {
-    let attempt = || {
-        let mut follow = share.query.clone();
-        let scope = share.scope.clone();
-        let instance = instance.clone();
-        let Admission { permit, reserve } = admission.clone();
-        let cancellation = follow.budget.renew(None);
-        let (sender, mut receiver) = mpsc::channel(1);
-        tokio::task::spawn_blocking(move || {
-            let _held_until_the_thread_is_free = permit;
-            let deliver = |notices: Vec<Notice>| {
-                let bytes: usize = notices.iter().map(|(_, json)| json.len()).sum();
-                match reserve(bytes) {
-                    Ok(reservation) => sender.blocking_send(Ok((notices, reservation))).is_ok(),
-                    Err(error) => {
-                        _ = sender.blocking_send(Err(error));
-                        false
-                    }
-                }
-            };
-            if let Err(error) = follow.run(instance, &scope, deliver) {
-                _ = sender.blocking_send(Err(error));
-            }
-        });
-        async move {
-            let ended = || QueryError::Unavailable("the subscription has ended".to_owned());
-            // The first batch is empty: it only says that the subscription has begun.
-            receiver.recv().await.ok_or_else(ended)??;
-            let batches = stream::poll_fn(move |cx| {
-                let _ends_with_the_stream: &Cancellation = &cancellation;
-                receiver.poll_recv(cx)
-            });
-            let notices_of = |(notices, reservation): (Vec<Notice>, Option<OwnedSemaphorePermit>)| {
-                stream::iter(notices).map(move |notice| {
-                    let _held_until_all_are_sent = &reservation;
-                    Ok(notice)
-                })
-            };
-            let batches = batches.chain(stream::iter([Err(ended())]));
-            Ok(batches.map_ok(notices_of).map_err(|error| error.to_string()).try_flatten().boxed())
-        }
-    };
-    confirmed(instance, attempt).await
 }

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::status::peers_of;
+use super::instances::peers_of;
 use super::{DISK_ROUTE, Lane, ReadService};
 use crate::read::{DiskUsage, Grant, QueryError, Usage};
 

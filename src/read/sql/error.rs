@@ -67,6 +67,8 @@ impl From<QueryError> for SqlError {
             | QueryError::Unshown(_)
             | QueryError::Backfilling(_)
             | QueryError::Superseded
+            | QueryError::Unrecorded
+            | QueryError::Gone(_)
             | QueryError::UnknownOutcome(_) => sqlstate::UNAVAILABLE,
         };
         Self::new(code, error.to_string())

@@ -9,7 +9,9 @@ use super::manifest::Manifest;
 use super::manifest_log::ManifestLog;
 use super::recorded::Recorded;
 use super::stale::{self, Differences};
-use super::topics::{control_topic, ensure, expiring_tables, output_topics, state_topics, verify_configs};
+use super::topics::{
+    control_topic, ensure, expiring_tables, history_topic, output_topics, state_topics, verify_configs,
+};
 use super::{journal_topics, settlement, topic_settings};
 use crate::broker::Broker;
 use crate::plan::Plan;
@@ -98,7 +100,9 @@ pub fn prepare_or_wait(
     let mut internal = state_topics(&plan, manifest.tasks);
     internal.push(control_topic(own));
     manifest.tombstone_life_ms = verify_configs(broker, &internal)?;
-    ensure(broker, &output_topics(&plan, manifest.tasks))?;
+    let mut written = output_topics(&plan, manifest.tasks);
+    written.push(history_topic(&plan, manifest.tasks));
+    ensure(broker, &written)?;
     register_schemas(&plan)?;
     warn_of_data_loss(&manifest, &plan, broker)?;
     let topic_settings = topic_settings::read(&plan, broker)?;

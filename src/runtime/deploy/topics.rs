@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::topic_settings::tombstone_life_ms;
 use crate::broker::{Broker, MAX_RECORD_BYTES, Partition, TopicInfo, TopicSpec};
 use crate::plan::{Plan, Relation};
-use crate::task::Failure;
+use crate::task::{Failure, HistorySettings};
 
 const WEEK_MS: i64 = 7 * 86_400_000;
 /// Small, because the cleaner never touches the segment being written. Confluent Cloud allows no less.
@@ -52,6 +52,17 @@ pub fn state_topic(plan: &Plan, name: &Arc<str>, tasks: u32) -> TopicSpec {
     let topic = compacted(name, tasks);
     // Kafka lets only a topic with `delete` be trimmed. Its own retention goes by the wall clock, and would lose state.
     if name.ends_with(".expiring-changelog") { without_retention(topic, "compact,delete") } else { topic }
+}
+
+pub fn history_topic(plan: &Plan, tasks: u32) -> TopicSpec {
+    // Kafka deletes only whole segments.
+    const SEGMENT_MS: i64 = 4 * 3_600_000;
+    spec(&plan.topics.history, tasks)
+        .requiring("cleanup.policy", "delete")
+        .preferring("retention.ms", HistorySettings::USUAL_RETENTION_MS)
+        .preferring("segment.bytes", SEGMENT_BYTES)
+        .preferring("segment.ms", SEGMENT_MS)
+        .preferring("message.timestamp.type", "CreateTime")
 }
 
 pub fn journal_topic(name: &Arc<str>, partitions: u32) -> TopicSpec {

@@ -20,6 +20,7 @@ use crate::plan::RelationId;
 use crate::runtime::append::batcher::AppendBatcher;
 use crate::runtime::append::in_flight::InFlightAppends;
 use crate::runtime::cluster::state::ClusterState;
+use crate::runtime::followers::PendingNews;
 use crate::runtime::health::Health;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::replicas::Replicas;
@@ -127,6 +128,7 @@ impl Commit {
         tasks: &mut Tasks,
         observers: &CommitObservers,
         cache_budget: usize,
+        cpu_share: f64,
     ) -> Result<Option<String>, Failure> {
         let CommitObservers { metrics, cluster, health, source_warnings } = observers;
         // The commit has shown that the state before it was this owner's.
@@ -136,6 +138,7 @@ impl Commit {
             let Some(task) = tasks.get_mut(index) else { continue };
             let stats = write_and_notify(task, &replicas[*index as usize], ends, clock, cache_budget)?;
             metrics.count(&stats, clock.now_ms());
+            metrics.count_cpu(*index, &stats, cpu_share);
             SourceWarnings::consider(source_warnings, task.checkpoint(), &stats);
             dead_letter = dead_letter.or(stats.first_dead_letter);
         }
@@ -167,9 +170,13 @@ pub fn show_consistent(clock: &dyn Clock, replicas: &Replicas, tasks: &mut Tasks
         return false;
     }
     let _showing = replicas.showing.write();
+    let mut news = PendingNews::default();
     for (index, pin) in pins {
-        replicas[index as usize].show(pin, clock.uptime());
+        let replica = &replicas[index as usize];
+        replica.followers.lock().tell_tables(index, &pin, false, &mut news);
+        replica.show(pin, clock.uptime());
     }
+    news.send();
     true
 }
 
@@ -190,9 +197,7 @@ fn write_and_notify(
     }
     let stats =
         task.committed(ends, clock.now_ms(), cache_budget).map_err(|failure| replica.record_failure(failure))?;
-    for relation in relations {
-        followers.tell_rows(relation, task.take_rows(relation).into_chunks());
-    }
+    followers.tell_streams(replica.task, task.take_rows(), task.history_marks());
     drop(followers);
     if task.is_read_at_every_commit() {
         replica.show_latest(task.pin());

@@ -5,6 +5,7 @@
 pub mod commit;
 pub mod commit_size;
 pub mod connection;
+mod cpu_meter;
 pub mod input;
 pub mod lookup_gate;
 pub mod observer;

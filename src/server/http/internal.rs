@@ -9,11 +9,15 @@ use axum::{Json, Router};
 use super::limits::MAX_BODY_BYTES;
 use super::problem::Problem;
 use super::{Server, changes};
-use crate::read::service::{COUNTERS_ROUTE, DISK_ROUTE, PeerQuery, Routed, Share, TASKS_ROUTE};
+use crate::read::follow::Follow;
+use crate::read::service::{
+    COSTS_ROUTE, COUNTERS_ROUTE, CostRequest, DISK_ROUTE, PeerQuery, Routed, SINKS_ROUTE, Share, TASKS_ROUTE,
+};
 use crate::read::sql::{HOLD_ROUTE, HoldRequest, Holdings, PAGE_ROUTE, PageRequest};
 use crate::read::{
-    AppendRequest, Counters, CursorSearch, DiskUsage, EntityRead, Follow, LogRead, OfferSearch, Read, TaskStatus,
+    AppendRequest, Counters, CursorSearch, DiskUsage, EntityRead, LogRead, OfferSearch, Read, TaskCosts, TaskStatus,
 };
+use crate::runtime::SinkStatus;
 use crate::task::Outcome;
 
 pub fn router() -> Router<Arc<Server>> {
@@ -30,6 +34,8 @@ pub fn router() -> Router<Arc<Server>> {
         .route(PAGE_ROUTE, post(page).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route(TASKS_ROUTE, get(tasks))
         .route(COUNTERS_ROUTE, get(counters))
+        .route(COSTS_ROUTE, post(costs))
+        .route(SINKS_ROUTE, get(sinks))
         .route(DISK_ROUTE, get(disk))
 }
 
@@ -61,6 +67,17 @@ async fn tasks(State(server): State<Arc<Server>>) -> Result<Json<Vec<TaskStatus>
 
 async fn counters(State(server): State<Arc<Server>>) -> Result<Json<Counters>, Problem> {
     Ok(Json(server.reads.own_counters().await?))
+}
+
+async fn costs(
+    State(server): State<Arc<Server>>,
+    Json(request): Json<CostRequest>,
+) -> Result<Json<TaskCosts>, Problem> {
+    Ok(Json(server.reads.own_costs(&request).await?))
+}
+
+async fn sinks(State(server): State<Arc<Server>>) -> Result<Json<Vec<SinkStatus>>, Problem> {
+    Ok(Json(server.reads.own_sinks()?))
 }
 
 async fn disk(State(server): State<Arc<Server>>) -> Result<Json<DiskUsage>, Problem> {

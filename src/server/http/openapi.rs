@@ -17,7 +17,7 @@ use super::routes;
 use super::routes::{Answer, Route};
 
 const EVENTS: &str = "Server-sent events. The data of `insert`, `update` and `delete` is a row. `ready` ends a table's \
-    first rows, and `closed` has a problem document that says why the subscription ends.";
+    first rows or what a client has missed, `step` ends a consistent step, and `closed` has a problem document that says why the subscription ends.";
 const TOKEN: &str = "Needed if `run` was given `--token`: that one, or one from the `--access` file.";
 
 pub async fn document() -> impl IntoResponse {
@@ -129,6 +129,7 @@ fn describe_problem(status: u16, need: Need, generator: &mut SchemaGenerator) ->
         403 => (describe_refusal(need), None),
         404 => ("There is no such view, journal or row.", None),
         409 => ("The entity is not at the expected version, or an id belongs to another append.", None),
+        410 => ("What came after that id is no longer known.", None),
         413 => ("The body, an event, the key or an id is too large.", None),
         415 => ("The body is not `application/json`.", None),
         422 => ("A view with `on_error: fail`, or the journal's topic, could not take the events.", None),
@@ -155,6 +156,7 @@ fn path_parameter(name: &str) -> Value {
 fn query_parameter(parameter: Parameter) -> Value {
     let text = json!({"type": "string"});
     let flag = json!({"type": "boolean", "default": false});
+    let flag_that_is_on = json!({"type": "boolean", "default": true});
     let limit =
         |default: usize, most: usize| json!({"type": "integer", "minimum": 1, "maximum": most, "default": default});
     let (meaning, schema) = match parameter {
@@ -165,7 +167,15 @@ fn query_parameter(parameter: Parameter) -> Value {
         Parameter::DeadLetterLimit => {
             ("The most to give.", limit(dead_letters::DEFAULT_LIMIT, dead_letters::MAX_LIMIT))
         }
+        Parameter::Source => ("Only those of this source's records.", text),
+        Parameter::View => ("Only those that this view has rejected.", text),
         Parameter::Cursor => ("The `next` of the page before.", text),
+        Parameter::EventCursor => {
+            ("The `id` of the last event that came. The header `Last-Event-ID` does the same, and counts first.", text)
+        }
+        Parameter::Snapshot => ("Begins with a table's rows.", flag_that_is_on),
+        Parameter::Steps => ("Sends `step` wherever the changes so far give a consistent state.", flag),
+        Parameter::Resumable => ("Has the view's changes recorded, so that the client can resume.", flag_that_is_on),
         Parameter::From => ("The first version to give.", json!({"type": "integer", "minimum": 0, "default": 1})),
         Parameter::Stale => ("Lets a standby answer for an owner that cannot.", flag),
         Parameter::Fresh => ("Waits for all that the sources held when the request came.", flag),

@@ -25,7 +25,13 @@ pub enum Parameter {
     Where,
     Limit,
     DeadLetterLimit,
+    Source,
+    View,
     Cursor,
+    EventCursor,
+    Snapshot,
+    Steps,
+    Resumable,
     From,
     Stale,
     Fresh,
@@ -39,7 +45,12 @@ impl Parameter {
         match self {
             Self::Where => "where",
             Self::Limit | Self::DeadLetterLimit => "limit",
-            Self::Cursor => "cursor",
+            Self::Cursor | Self::EventCursor => "cursor",
+            Self::Snapshot => "snapshot",
+            Self::Steps => "steps",
+            Self::Resumable => "resumable",
+            Self::Source => "source",
+            Self::View => "view",
             Self::From => "from",
             Self::Stale => "stale",
             Self::Fresh => "fresh",
@@ -100,6 +111,9 @@ pub struct Parameters {
     pub limit: usize,
     pub cursor: Option<String>,
     pub from: i64,
+    pub wants_snapshot: bool,
+    pub wants_steps: bool,
+    pub is_resumable: bool,
     pub consistency: Consistency,
 }
 
@@ -113,6 +127,9 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
         let mut from = 1;
         let mut waiting = Waiting::default();
         let mut allows_stale = false;
+        let mut wants_snapshot = true;
+        let mut wants_steps = false;
+        let mut is_resumable = true;
         for (name, value) in pairs_of(&request.uri)?.into_iter().filter(|(_, value)| !value.is_empty()) {
             match name.as_str() {
                 "from" => {
@@ -121,6 +138,9 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
                 "where" => filter = Some(value),
                 "cursor" => cursor = Some(value),
                 "stale" => allows_stale = flag(&name, &value)?,
+                "snapshot" => wants_snapshot = flag(&name, &value)?,
+                "steps" => wants_steps = flag(&name, &value)?,
+                "resumable" => is_resumable = flag(&name, &value)?,
                 "limit" => {
                     let given = value.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
                     limit = given.ok_or_else(|| must_be(&name, &format!("from 1 to {MAX_LIMIT}")))?;
@@ -129,7 +149,8 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
             }
         }
         let Waiting { goal, at_least, timeout } = waiting;
-        Ok(Self { filter, limit, cursor, from, consistency: Consistency::new(goal, at_least, allows_stale, timeout) })
+        let consistency = Consistency::new(goal, at_least, allows_stale, timeout);
+        Ok(Self { filter, limit, cursor, from, wants_snapshot, wants_steps, is_resumable, consistency })
     }
 }
 

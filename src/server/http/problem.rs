@@ -62,6 +62,8 @@ impl From<QueryError> for Problem {
             QueryError::NotFound(detail) => Self(StatusCode::NOT_FOUND, detail),
             QueryError::Invalid(detail) => Self::invalid(detail),
             QueryError::Forbidden(detail) => Self(StatusCode::FORBIDDEN, detail),
+            QueryError::Gone(detail) => Self(StatusCode::GONE, detail),
+            QueryError::Unrecorded => Self(StatusCode::TOO_EARLY, error.to_string()),
             QueryError::OutOfTime => Self::invalid(error.to_string()),
             QueryError::Failed => Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
             QueryError::TooLarge(detail) => Self(StatusCode::PAYLOAD_TOO_LARGE, detail),

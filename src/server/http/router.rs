@@ -19,7 +19,7 @@ impl Server {
             router = route.add_to(router);
         }
         router
-            .route("/console/{file}", get(console::file))
+            .route("/console/{*file}", get(console::file))
             .fallback(async || Problem(StatusCode::NOT_FOUND, "there is no such route; start at /v1/views".to_owned()))
             .method_not_allowed_fallback(async || {
                 Problem(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method".to_owned())

@@ -15,7 +15,7 @@ use super::limits::SQL_ROUTE;
 use super::need::Need;
 use super::parameters::Parameter;
 use super::{Server, changes, console, dead_letters, journals, openapi, rows, sql, status};
-use crate::read::{AppendBody, DeadLetters, Graph, MAX_APPEND_BYTES, Row, Status, Usage, Views};
+use crate::read::{AppendBody, DeadLetters, Graph, MAX_APPEND_BYTES, Row, Status, Usage, ViewDetails, Views};
 
 /// Adds a body's type to the document, and gives a reference to it.
 pub type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
@@ -99,7 +99,9 @@ pub fn public() -> Vec<Route> {
 }
 
 fn of_views() -> Vec<Route> {
-    use Parameter::{After, AtLeast, Cursor, Fresh, Limit, Stale, Timeout, Where};
+    use Parameter::{
+        After, AtLeast, Cursor, EventCursor, Fresh, Limit, Resumable, Snapshot, Stale, Steps, Timeout, Where,
+    };
     let named = |id, summary| Operation { id, tag: "Views", summary, ..Operation::default() };
     vec![
         Route::get(
@@ -109,6 +111,16 @@ fn of_views() -> Vec<Route> {
             Operation {
                 answer: Answer::Json(schema::<Views>),
                 ..named("listViews", "The views, table sources and journals")
+            },
+        ),
+        Route::get(
+            "/v1/views/{name}",
+            Need::Read,
+            status::view,
+            Operation {
+                answer: Answer::Json(schema::<ViewDetails>),
+                problems: &[400, 404],
+                ..named("getView", "A view or source, with its SQL, plan, size, cost and sink")
             },
         ),
         Route::get(
@@ -138,9 +150,9 @@ fn of_views() -> Vec<Route> {
             Need::Read,
             changes::follow,
             Operation {
-                query: &[Where, Fresh, After, AtLeast, Timeout],
+                query: &[Where, EventCursor, Snapshot, Steps, Resumable, Fresh, After, AtLeast, Timeout],
                 answer: Answer::Events,
-                problems: &[400, 404, 504],
+                problems: &[400, 404, 410, 504],
                 ..named("followView", "A table's rows and then its changes, or a stream's new rows")
             },
         ),
@@ -200,7 +212,7 @@ fn of_journals() -> Vec<Route> {
 }
 
 fn of_the_application() -> Vec<Route> {
-    use Parameter::{After, DeadLetterLimit, Fresh, Timeout};
+    use Parameter::{After, Cursor, DeadLetterLimit, Fresh, Source, Timeout, View};
     let named = |id, summary| Operation { id, tag: "Application", summary, ..Operation::default() };
     vec![
         Route::get(
@@ -220,7 +232,7 @@ fn of_the_application() -> Vec<Route> {
             status::graph,
             Operation {
                 answer: Answer::Json(schema::<Graph>),
-                ..named("getGraph", "What each view reads, and every instance's counters")
+                ..named("getGraph", "What each view reads and costs, and every instance's counters")
             },
         ),
         Route::get(
@@ -238,7 +250,7 @@ fn of_the_application() -> Vec<Route> {
             Need::DeadLetters,
             dead_letters::list,
             Operation {
-                query: &[DeadLetterLimit],
+                query: &[DeadLetterLimit, Source, View, Cursor],
                 answer: Answer::Json(schema::<DeadLetters>),
                 problems: &[400],
                 ..named("listDeadLetters", "The most recent dead letters. Without Read on their topic, it gives 503.")

@@ -3,21 +3,29 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{Uri, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 
 use super::Server;
-use super::parameters::Parameters;
+use super::parameters::{Parameters, path_name};
 use super::problem::Problem;
-use crate::read::service::Lane;
-use crate::read::{Grant, Graph, Status, Usage, Views};
+use crate::read::service::{CostRequest, Lane};
+use crate::read::{Grant, Graph, Status, Usage, ViewDetails, Views};
 
 pub async fn views(
     State(server): State<Arc<Server>>,
     Extension(grant): Extension<Arc<Grant>>,
 ) -> Result<Json<Views>, Problem> {
     Ok(Json(server.reads.views(&grant).await?))
+}
+
+pub async fn view(
+    State(server): State<Arc<Server>>,
+    Extension(grant): Extension<Arc<Grant>>,
+    uri: Uri,
+) -> Result<Json<ViewDetails>, Problem> {
+    Ok(Json(server.reads.view(&path_name(&uri)?, &grant).await?))
 }
 
 pub async fn status(
@@ -64,6 +72,7 @@ pub async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str
 
 pub async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Problem> {
     let instance = server.reads.next_instance().await?;
+    CostRequest::default().refresh(&instance).await?;
     let text = Lane::Metrics.run(move || instance.render_metrics()).await?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

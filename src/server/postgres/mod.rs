@@ -18,7 +18,7 @@ mod settings;
 mod shared;
 mod startup;
 mod transactions;
-mod values;
+pub mod values;
 mod wire;
 
 pub use listener::accept;

@@ -7,4 +7,5 @@ mod indexes;
 mod query;
 pub mod relations;
 mod shared_tables;
+mod sinks;
 pub mod whole_plan;

@@ -12,6 +12,7 @@ use super::fingerprint;
 use super::indexes::{DeclaredIndex, add_indexes, indexes_of_view};
 use super::query::{self, Planned};
 use super::shared_tables::share_tables;
+use super::sinks::sink_of_view;
 use crate::plan::{
     Definition, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Relation, RelationId, RelationRole,
     SCAN_SUFFIX, Usage,
@@ -87,6 +88,8 @@ pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> R
         table: None,
         indexes: Vec::new(),
         output: None,
+        sink: None,
+        sql: None,
         reads: Vec::new(),
         usage: Usage::default(),
         fingerprint: String::new(),
@@ -309,6 +312,7 @@ impl<'a> Relations<'a> {
         let (columns, table) =
             complete(&mut lowering, view, &mut flow, topic.as_ref(), is_copy).map_err(|problem| vec![problem])?;
         let indexes = if is_copy { Vec::new() } else { indexes_of_view(view, &columns, table.as_ref())? };
+        let sink = sink_of_view(view, &columns, table.as_ref()).map_err(|problem| vec![problem])?.filter(|_| !is_copy);
         warnings.extend(lowering.warnings);
         let kinds = lowering.stores.kinds;
         let join_orders = planned.query.join_orders.as_ref().map(|_| lowering.join_orders);
@@ -331,6 +335,8 @@ impl<'a> Relations<'a> {
                 partitions: view.partitions,
                 config: view.topic_config.clone(),
             }),
+            sink,
+            sql: Some(view.sql.text.clone()),
             reads: inputs,
             usage,
             join_orders,

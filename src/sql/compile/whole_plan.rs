@@ -8,6 +8,7 @@ use crate::topology::{Diagnostics, Span, Topology, View};
 pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
     for (relation, view) in (plan.sources.len()..).map(RelationId).zip(views) {
         check_topic(plan, relation, view, diagnostics);
+        check_sink(plan, relation, view, diagnostics);
         warn_of_lost_places(plan, relation, view, diagnostics);
         warn_of_growth(plan, relation, view, diagnostics);
         if plan.topics.changelogs_of(relation).any(|changelog| plan.topics.clashes(changelog)) {
@@ -58,6 +59,14 @@ fn check_topic(plan: &Plan, relation: RelationId, view: &View, diagnostics: &mut
                 upstream.push(publisher);
             }
         }
+    }
+}
+
+fn check_sink(plan: &Plan, relation: RelationId, view: &View, diagnostics: &mut Diagnostics) {
+    let (Some(settings), own) = (&view.sink, &plan.relations[relation].sink) else { return };
+    if let Some(first) = plan.relations[..relation].iter().find(|earlier| own.is_some() && earlier.sink == *own) {
+        let message = format!("`{}` is kept in this table already", first.name);
+        diagnostics.error(&settings.table.1, message, "give each view its own table");
     }
 }
 

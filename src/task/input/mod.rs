@@ -33,7 +33,7 @@ pub struct Input {
     /// While the table of a lookup that it feeds is being loaded.
     pub is_held: bool,
     role: InputRole,
-    source: RelationId,
+    pub source: RelationId,
     node: NodeId,
     name: String,
     id: String,

@@ -6,11 +6,13 @@ pub mod restamp;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use typed_index_collections::{TiVec, ti_vec};
 
 use self::dead_letter::DeadLetter;
 use self::restamp::restamp;
+use super::stopwatch::Stopwatch;
 use super::{Failure, TaskSettings};
 use crate::broker::{FetchedBatch, Partition, ProduceBatch, ProducerRecord, Record, TopicLimits};
 use crate::exchange::{Counts, Outbox, Partitioner};
@@ -48,6 +50,7 @@ pub struct RelationStats {
     pub changelog: u64,
     pub dead_letters: u64,
     pub late: u64,
+    pub busy_time: Duration,
     pub sample: Sample,
 }
 
@@ -85,6 +88,7 @@ struct RejectedRecord {
 pub struct PendingOutput {
     pub task: u32,
     pub stats: CommitStats,
+    pub stopwatch: Stopwatch,
     pub reading: Reading,
     pub partitioner: Partitioner,
     pub commit: CommitState,
@@ -124,6 +128,7 @@ impl PendingOutput {
             repartition_limits: limits.of(&plan.topics.repartition),
             task,
             stats: CommitStats::new(&plan),
+            stopwatch: Stopwatch::new(plan.relations.len()),
             reading: Reading::default(),
             partitioner: settings.partitioner.clone(),
             commit: CommitState::default(),
@@ -241,6 +246,9 @@ impl PendingOutput {
     }
 
     pub fn take_stats(&mut self) -> CommitStats {
+        for (relation, stats) in self.stats.relations.iter_mut_enumerated() {
+            stats.busy_time = self.stopwatch.take(relation);
+        }
         std::mem::replace(&mut self.stats, CommitStats::new(&self.plan))
     }
 }
@@ -265,6 +273,10 @@ impl OperatorOutput for PendingOutput {
 
     fn commit(&self) -> CommitState {
         self.commit
+    }
+
+    fn work_for(&mut self, relation: Option<RelationId>) -> Option<RelationId> {
+        self.stopwatch.switch_to(relation)
     }
 
     fn keeps_to_format_1(&self) -> bool {

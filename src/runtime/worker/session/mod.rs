@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::commit::{Commit, CommitObservers, CommitStage, show_consistent};
 use super::commit_size::CommitSizeLimit;
 use super::connection::{Connection, SessionProducer};
+use super::cpu_meter::CpuMeter;
 use super::input::InputReaders;
 use super::observer::Observer;
 use super::pacing::{CommitCost, Pacing};
@@ -56,6 +57,7 @@ pub struct WorkerSession {
     unanswered: Unanswered,
     observer: Observer,
     schedule: Schedule,
+    cpu_meter: CpuMeter,
     /// Whether the commit under way was begun for being full.
     is_full: bool,
     /// As they were when tasks were first started.
@@ -92,6 +94,7 @@ impl WorkerSession {
                 parts.topics.clone(),
             ),
             schedule: Schedule::new(parts.settings.commit_interval),
+            cpu_meter: CpuMeter::start(),
             is_full: false,
             source_topics: SourceTopics::new(),
             began_at: parts.clock.uptime(),
@@ -239,6 +242,9 @@ impl WorkerSession {
         self.observer.observe(&mut self.tasks, intake, !is_ending)?;
         if !is_ending {
             self.observer.rest_if_idle(&mut self.tasks);
+            note_followers(&self.parts.replicas, &mut self.tasks);
+            let now_ms = self.parts.clock.now_ms();
+            self.tasks.values_mut().for_each(|task| task.commit_history_if_due(now_ms));
         }
         if self.is_all_committed() {
             return Ok(false);
@@ -334,7 +340,8 @@ impl WorkerSession {
         let Some(commit) = self.commit.take() else { return Ok(()) };
         let SessionParts { plan, settings, clock, replicas, observers, .. } = &self.parts;
         let cache_budget = settings.cache_budget() / settings.threads / self.assigned.active.len();
-        let dead_letter = commit.apply(&**clock, replicas, &mut self.tasks, observers, cache_budget)?;
+        let cpu_share = self.cpu_meter.share_of(self.tasks.values().map(Task::busy_time).sum());
+        let dead_letter = commit.apply(&**clock, replicas, &mut self.tasks, observers, cache_budget, cpu_share)?;
         if let Some(letter) = dead_letter
             && self.dead_letter_notices.is_due(&**clock)
         {
@@ -353,6 +360,8 @@ impl WorkerSession {
 
 fn note_followers(replicas: &Replicas, tasks: &mut Tasks) {
     for (&index, task) in tasks {
-        task.keep_rows_of(&replicas[index as usize].followers.lock().relations());
+        let mut followers = replicas[index as usize].followers.lock();
+        task.keep_rows_of(&followers.relations());
+        task.want_history_of(followers.resumable());
     }
 }

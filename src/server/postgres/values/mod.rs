@@ -4,8 +4,10 @@ mod arguments;
 mod datetime;
 mod numeric;
 mod rows;
+mod text_rows;
 mod types;
 
 pub use arguments::argument_text;
 pub use rows::write_rows;
-pub use types::{Formats, PgType, type_modifier};
+pub use text_rows::TextRows;
+pub use types::{Formats, PgType, Scalar, type_modifier};

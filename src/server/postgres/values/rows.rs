@@ -69,7 +69,7 @@ fn set_length(at: usize, length: usize, out: &mut [u8]) -> Result<(), SqlError> 
     Ok(())
 }
 
-struct Encoder<'a> {
+pub(super) struct Encoder<'a> {
     nulls: Option<&'a NullBuffer>,
     values: Values<'a>,
 }
@@ -96,7 +96,7 @@ fn values_of<T: ArrowPrimitiveType>(array: &ArrayRef) -> Option<&[T::Native]> {
 }
 
 impl<'a> Encoder<'a> {
-    fn new(ty: &SqlType, array: &'a ArrayRef) -> Option<Self> {
+    pub(super) fn new(ty: &SqlType, array: &'a ArrayRef) -> Option<Self> {
         let values = match ty {
             SqlType::Unknown | SqlType::Numeric => return None,
             SqlType::Boolean => Values::Boolean(array.as_boolean_opt()?),
@@ -127,7 +127,7 @@ impl<'a> Encoder<'a> {
         Some(Self { nulls: array.nulls(), values })
     }
 
-    fn is_null(&self, row: usize) -> bool {
+    pub(super) fn is_null(&self, row: usize) -> bool {
         self.nulls.is_some_and(|nulls| nulls.is_null(row))
     }
 
@@ -146,7 +146,7 @@ impl<'a> Encoder<'a> {
         set_length(start, out.len() - start - 4, out)
     }
 
-    fn write_text(&self, row: usize, out: &mut BytesMut) -> Result<(), SqlError> {
+    pub(super) fn write_text(&self, row: usize, out: &mut BytesMut) -> Result<(), SqlError> {
         match &self.values {
             Values::Boolean(values) => out.put_u8(if values.value(row) { b't' } else { b'f' }),
             Values::Int(values) => out.put_slice(itoa::Buffer::new().format(values[row]).as_bytes()),

@@ -1,22 +1,17 @@
-//! A table's changes between two states of a task, made with the code that serves reads. So a follower who applies
-//! them has what a listing would give.
+//! A table's changes between two states of a task.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
-use crate::operator::StoredRows;
+use crate::operator::{EntryChanges, TableState};
 use crate::plan::{Call, Function, Op, Plan, RelationId, Table};
-use crate::row::{Batch, ChangeList, RowPacker, Weight, copies_of};
+use crate::row::ChangeList;
 use crate::runtime::TableNews;
 use crate::state::{Result, StoreId};
 use crate::task::Pin;
 
-/// How much is compared at once.
+/// How many keys are looked for at once.
 const CHUNK_ENTRIES: usize = 512;
-const CHUNK_BYTES: usize = 128 << 10;
 /// How many entries are passed over at once, where all must be compared.
 const MAX_PASSED: usize = 20_000;
 
@@ -84,79 +79,29 @@ impl Difference {
         }
     }
 
-    /// Some more of the changes, which may be none even before the end.
+    /// Some more of the changes, which may be none even before the end. It must not be done.
     pub fn next(&mut self, plan: &Plan, table: &Table) -> Result<ChangeList> {
         let mut changes = ChangeList::default();
-        let node = &plan.nodes[table.stored_by];
-        let Some(keyed) = node.op.keyed().filter(|_| !self.is_done()) else { return Ok(changes) };
         let replaced = self.replaced.clone();
         let replaced =
             replaced.as_ref().and_then(|(plan, table)| Some((&**plan, plan.relations[*table].table.as_ref()?)));
         let (old_plan, old_table) = replaced.unwrap_or((plan, table));
-        let old_node = &old_plan.nodes[old_table.stored_by];
-        let old_store = old_node.op.keyed().map_or(keyed.store, |keyed| keyed.store);
-        let expiry = old_node.expiries.iter().find(|expiry| expiry.store == old_store);
-        let watermark = if replaced.is_some() { &self.before } else { &self.news.pin }.checkpoint.time(old_node).at;
+        let [old_store, new_store] = [old_table.store(old_plan), table.store(plan)];
+        let timed = if replaced.is_some() { &self.before } else { &self.news.pin };
+        let watermark = timed.checkpoint.time(&old_plan.nodes[old_table.stored_by]).at;
         let [old, new] = [&self.before, &self.news.pin].map(|pin| pin.snapshot());
-        let mut old_rows = StoredRows::new(old_plan, old_table);
-        let mut new_rows = StoredRows::new(plan, table);
-        let (keys, next) = self.next_keys([old_store, keyed.store], &node.op)?;
-        self.range.start = next;
-        for (tag, key) in keys.iter().enumerate() {
-            let new_value = new.get(&keyed.store.key(key))?;
-            // Expiry retracts nothing.
-            let has_expired =
-                |value: &Vec<u8>| new_value.is_none() && expiry.is_some_and(|it| Some(it.of(key, value)) <= watermark);
-            if let Some(value) = old.get(&old_store.key(key))?.filter(|value| !has_expired(value)) {
-                old_rows.push(tag, key, &value, old)?;
-            }
-            if let Some(value) = &new_value {
-                new_rows.push(tag, key, value, new)?;
-            }
-            if old_rows.bytes() + new_rows.bytes() > CHUNK_BYTES {
-                self.range.start = [key.as_slice(), &[0]].concat();
+        let mut entries =
+            EntryChanges::new(TableState::new(old_plan, old_table, old), TableState::new(plan, table, new), watermark);
+        let (keys, mut next) = self.next_keys([old_store, new_store], &plan.nodes[table.stored_by].op)?;
+        for key in keys {
+            if entries.is_full() {
+                next = key;
                 break;
             }
+            entries.push(&key, old.get(&old_store.key(&key))?.as_deref(), new.get(&new_store.key(&key))?.as_deref())?;
         }
-        let mut entries = vec![IndexMap::new(); keys.len()];
-        old_rows.finish(|rows| add_weights(rows, -1, &mut entries))?;
-        new_rows.finish(|rows| add_weights(rows, 1, &mut entries))?;
-        for weights in &entries {
-            add_changes(weights, table.key.is_some(), &mut changes);
-        }
+        entries.finish(&mut changes)?;
+        self.range.start = next;
         Ok(changes)
-    }
-}
-
-/// The change in weight of each row of a store entry.
-type RowWeights = IndexMap<Vec<u8>, Weight>;
-
-/// The offset of each row's origin is the tag that it was pushed with: its entry's index.
-fn add_weights(rows: &Batch, sign: Weight, entries: &mut [RowWeights]) -> Result<()> {
-    let packer = RowPacker::new(&rows.columns);
-    let mut buffer = Vec::new();
-    for (index, (origin, weight)) in rows.origins.iter().zip(&rows.weights).enumerate() {
-        let row = packer.pack(index, &mut buffer).to_vec();
-        *entries[origin.offset as usize].entry(row).or_default() += sign * weight;
-    }
-    Ok(())
-}
-
-fn add_changes(weights: &RowWeights, has_key: bool, changes: &mut ChangeList) {
-    // One row in place of another, under one key, is an update.
-    if has_key
-        && weights.len() == 2
-        && let Some((before, -1)) = weights.first()
-        && let Some((after, 1)) = weights.last()
-    {
-        changes.push(Some(before), Some(after), 1);
-        return;
-    }
-    for (row, &weight) in weights {
-        match weight.cmp(&0) {
-            Ordering::Less => changes.push(Some(row.as_slice()), None, copies_of(weight)),
-            Ordering::Greater => changes.push(None, Some(row.as_slice()), copies_of(weight)),
-            Ordering::Equal => {}
-        }
     }
 }
