@@ -66,6 +66,10 @@ query:
   memory: ""
   timeout: ""
 
+# The databases that the topology's sinks name. Each has its URL in a Secret, by default under the key url:
+#   shop: {existingSecret: shop-database, key: uri}
+connections: {}
+
 # A CronJob that runs `viewstream backup`. Each job gets a folder with its own name, and none is ever deleted.
 backup:
   # As for cron, such as "0 3 * * *". With none, there is no CronJob.

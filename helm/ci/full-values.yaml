@@ -31,6 +31,9 @@ backup:
 query:
   memory: 64MiB
   timeout: 20s
+connections:
+  shop: {existingSecret: database}
+  spare: {existingSecret: database, key: uri}
 resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {cpu: 1500m, memory: 0.5Gi}

@@ -97,6 +97,17 @@ groups:
           summary: "{{ $labels.name }} in {{ $labels.job }} has rejected records."
           description: Views are going without them. The headers in the application's dead-letters topic give the reasons.
 
+      - alert: ViewstreamSinkBehind
+        expr: |
+          max by (namespace, job, view) (viewstream_sink_lag_seconds{job="viewstream"}) > 120
+            or max by (namespace, job, view) (viewstream_sink_failing{job="viewstream"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The sink of {{ $labels.view }} in {{ $labels.job }} is behind, or cannot write.
+          description: Its table has an old state, and the view goes on. /v1/status has the reason. Check PostgreSQL.
+
       # A long restore is no fault. This is one that gets no nearer its end, or has nothing to replay and
       # still does not run. restored_records_total would not show it, since standbys count there too.
       - alert: ViewstreamRestoreStuck

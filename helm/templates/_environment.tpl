@@ -65,6 +65,19 @@ has them too.
 {{- end }}
 {{- end }}
 
+{{- with .Values.connections }}
+{{- $lines := list }}
+{{- range $name, $secret := . }}
+{{- $variable := printf "CONNECTION_URL_%d" (len $lines) }}
+{{- $lines = append $lines (printf "%s=$(%s)" $name $variable) }}
+- name: {{ $variable }}
+  valueFrom:
+    secretKeyRef: {name: {{ quote $secret.existingSecret }}, key: {{ $secret.key | default "url" | quote }}}
+{{- end }}
+- name: VIEWSTREAM_CONNECTION
+  value: {{ join "\n" $lines | quote }}
+{{- end }}
+
 {{- with .Values.kafka }}
 - name: VIEWSTREAM_BROKERS
   value: {{ required "kafka.brokers is required" .brokers | quote }}

@@ -234,3 +234,23 @@ tests:
             exp_annotations:
               summary: failing keeps going back to its last commit.
               description: Kafka or the network is failing, and views may be stale though the lag looks steady. The log has the cause.
+
+  - name: a sink that lags or fails is reported, and one that is briefly interrupted is not
+    interval: 1m
+    input_series:
+      - {series: 'viewstream_sink_lag_seconds{job="viewstream", view="slow"}', values: 0+60x10}
+      - {series: 'viewstream_sink_lag_seconds{job="viewstream", view="brief"}', values: 0x5 60 130 0x5}
+      - {series: 'viewstream_sink_failing{job="viewstream", view="brief"}', values: 0x5 1 1 0x5}
+      - {series: 'viewstream_sink_failing{job="viewstream", view="refused"}', values: 1x10}
+    alert_rule_test:
+      - alertname: ViewstreamSinkBehind
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: viewstream, view: slow, severity: warning}
+            exp_annotations:
+              summary: The sink of slow in viewstream is behind, or cannot write.
+              description: Its table has an old state, and the view goes on. /v1/status has the reason. Check PostgreSQL.
+          - exp_labels: {job: viewstream, view: refused, severity: warning}
+            exp_annotations:
+              summary: The sink of refused in viewstream is behind, or cannot write.
+              description: Its table has an old state, and the view goes on. /v1/status has the reason. Check PostgreSQL.

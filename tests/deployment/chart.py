@@ -32,6 +32,7 @@ REFUSED = {
     "postgres.port=0": "/postgres/port",
     "postgres.port=8080": "must differ",
     "query.memory=64": "/query/memory",
+    "connections.shop.key=url": "/connections/shop",
     "query.timeout=soon": "/query/timeout",
     "tls.key=text": "'key' not allowed",
     "auth.enabled=false,auth.accessSecret=access": "auth.accessSecret needs auth.enabled",

@@ -124,7 +124,11 @@ def check_pods(cluster: Cluster, processes: Processes, binary: Path, hosts: dict
 
     authority = security.Authority(processes.folder)
     security.write_secrets(cluster, authority)
+    # No server has this socket, so the sink reports that it fails.
+    database = f"postgres:///shop?host={processes.folder}"
+    cluster.write_secret("database", {"url": database, "uri": f"{database}&user=spare"})
     pods = [Pod(cluster, processes, pod, hosts) for pod in cluster.pods("full", 2)]
+    assert pods[0].environment["VIEWSTREAM_CONNECTION"] == f"shop={database}\nspare={database}&user=spare"
     assert "socket.receive.buffer.bytes=2000000" in pods[0].environment["VIEWSTREAM_X"].splitlines()
     with traffic(hosts["kafka:9092"], pods):
         with step("two pods that share the work, over TLS"):

@@ -1,4 +1,4 @@
-# Has a published table and a window, so that every metric on the dashboard has a series.
+# Has a published table, a window and a sink, so that every metric on the dashboard has a series.
 application: shop-${STAGE}
 sources:
   orders:
@@ -7,6 +7,7 @@ views:
   sales_by_store:
     sql: SELECT store, sum(amount) AS total FROM orders GROUP BY store
     topic: sales-${STAGE}
+    sink: {connection: shop, table: sales}
   orders_by_minute:
     sql: |
       SELECT window_start, count(*) AS orders
