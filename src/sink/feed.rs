@@ -1,6 +1,9 @@
 //! Gathers a subscription's edits into batches, while the last batch is being written.
 //!
-//! A transaction ends at the first step's end that finds the writer free. So a slow database gets fewer and larger ones.
+//! A transaction ends at the first step's end that finds the writer free, or that follows a full batch. So a slow database
+//! gets fewer and larger ones.
+
+use std::convert::Infallible;
 
 use tokio::sync::mpsc;
 
@@ -23,48 +26,63 @@ pub struct StepEnd {
 }
 
 /// Runs until the subscription or the writer ends, and gives the reason.
-pub async fn feed(mut following: Following, writer: mpsc::Sender<Delivery>) -> SinkError {
-    match deliver_all(&mut following, &writer).await {
-        Ok(never) => match never {},
-        Err(error) => error,
-    }
+pub async fn feed(following: Following, writer: mpsc::Sender<Delivery>) -> SinkError {
+    let feed = Feed { following, batch: OpenBatch::default(), end: None, last_end: None, is_in_transaction: false };
+    let Err(error) = feed.run(writer).await;
+    error
 }
 
-async fn deliver_all(following: &mut Following, writer: &mpsc::Sender<Delivery>) -> Result<std::convert::Infallible> {
-    let plan = following.plan.clone();
-    let columns = &plan.relations[following.relation].columns;
-    let mut batch = OpenBatch::default();
-    // Set while the edits so far end with a step that has not been delivered.
-    let mut end: Option<StepEnd> = None;
-    let mut delivered: Option<StepEnd> = None;
-    let mut has_edits = false;
-    loop {
-        // The first step can be very large, and must not have to be written again for a failure in the next.
-        let is_due = end.is_some() && (delivered.is_none() || batch.is_full());
-        let update = tokio::select! {
-            biased;
-            room = writer.reserve(), if end.is_some() || batch.is_full() => {
-                let room = room.map_err(|_| QueryError::Failed)?;
-                let end = end.take();
-                has_edits &= end.is_none();
-                delivered = end.clone().or(delivered);
-                room.send(Delivery { batch: batch.seal(columns)?, end });
-                continue;
+struct Feed {
+    following: Following,
+    batch: OpenBatch,
+    /// Set while the edits so far end with a step that has not been delivered.
+    end: Option<StepEnd>,
+    /// The last that has been.
+    last_end: Option<StepEnd>,
+    /// Whether a batch has been delivered since.
+    is_in_transaction: bool,
+}
+
+impl Feed {
+    async fn run(mut self, writer: mpsc::Sender<Delivery>) -> Result<Infallible> {
+        loop {
+            let can_deliver = self.end.is_some() || self.batch.is_full();
+            // A load ends with its first step, since later ones can repeat its keys.
+            let must_end = self.end.is_some() && (self.is_in_transaction || self.last_end.is_none());
+            let can_take_more = !must_end && !self.batch.is_full();
+            tokio::select! {
+                biased;
+                room = writer.reserve(), if can_deliver => room.map_err(|_| QueryError::Failed)?.send(self.delivery()?),
+                update = self.following.next(), if can_take_more => self.take(update?)?,
             }
-            update = following.next(), if !is_due && (!batch.is_full() || end.is_some()) => update?,
-        };
+        }
+    }
+
+    fn delivery(&mut self) -> Result<Delivery> {
+        let end = self.end.take();
+        self.is_in_transaction = end.is_none();
+        if end.is_some() {
+            self.last_end.clone_from(&end);
+        }
+        let columns = &self.following.plan.relations[self.following.relation].columns;
+        Ok(Delivery { batch: self.batch.seal(columns)?, end })
+    }
+
+    fn take(&mut self, update: Update) -> Result<()> {
         match update {
             Update::Edits { edits, .. } => {
                 for edit in edits.read().map_err(|_| QueryError::Failed)? {
-                    batch.push(edit.key, edit.row, edit.kind == EditKind::Delete);
+                    self.batch.push(edit.key, edit.row, edit.kind == EditKind::Delete);
                 }
-                end = None;
-                has_edits = true;
+                self.end = None;
             }
             Update::Step { expired_until } => {
-                let reached = StepEnd { cursor: following.cursor.clone(), expired_until };
-                end = Some(reached).filter(|reached| has_edits || Some(reached) != delivered.as_ref());
+                let end = Some(StepEnd { cursor: self.following.cursor.clone(), expired_until });
+                if self.is_in_transaction || !self.batch.is_empty() || end != self.last_end {
+                    self.end = end;
+                }
             }
         }
+        Ok(())
     }
 }
