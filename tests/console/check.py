@@ -47,7 +47,8 @@ OF_TWO_INSTANCES = [
     frame.check_keyboard,
     frame.check_narrow_window,
     trouble.check_progress,
-    trouble.check_sinks,
+    trouble.check_retrying_sink,
+    trouble.check_refused_sink,
 ]
 OF_FAILURES = [
     trouble.check_unreachable_instance,

@@ -61,11 +61,11 @@ class Shop:
         for created in self.admin.create_topics(topics, request_timeout=120).values():
             created.result()
 
-    def start(self, name: str, topology: Path) -> tuple[subprocess.Popen[bytes], str]:
+    def start(self, name: str, topology: Path, *more_flags: str) -> tuple[subprocess.Popen[bytes], str]:
         """An instance, and its URL."""
         address = f"127.0.0.1:{self.processes.port()}"
         flags = [f"--brokers={self.brokers}", f"--listen={address}", f"--state-dir={self.processes.folder / name}"]
-        flags += [f"--token={TOKEN}", f"--access={HERE / 'access.yaml'}", "--threads=1"]
+        flags += [f"--token={TOKEN}", f"--access={HERE / 'access.yaml'}", "--threads=1", *more_flags]
         return self.processes.start(name, self.binary, "run", topology, *flags), f"http://{address}"
 
     def is_shared(self) -> bool:

@@ -9,7 +9,7 @@ from shop import Shop
 
 
 def fact(console: Console, label: str) -> Locator:
-    return console.page.locator(".facts div", has_text=label).locator("dd")
+    return console.page.locator(".facts div", has_text=re.compile(f"^{label}")).locator("dd")
 
 
 def check_overview(console: Console, shop: Shop) -> None:
@@ -32,6 +32,9 @@ def check_overview(console: Console, shop: Shop) -> None:
     expect(console.column(2, "Source partitions")).to_have_text(["0", "1"])
     console.inspect("stream-source")
 
+    console.open("views/refunds")
+    expect(console.column(1, "Columns")).to_have_text(["storekey", "amount"])
+    console.lacks("not stored")
     console.open("views/customers")
     expect(console.region("Indexes").locator("td")).to_have_text(["customers_country_idx", "country", "built"])
     console.open("views/countries")

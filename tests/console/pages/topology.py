@@ -35,7 +35,7 @@ def check_graph(console: Console, shop: Shop) -> None:
 def check_history(console: Console, shop: Shop) -> None:
     plot = console.trend("Rate").get_by_role("img")
     with shop.steady_orders(0):
-        expect(plot).to_have_accessible_name(re.compile(r"At most \d{3} since"))
+        expect(plot).to_have_accessible_name(re.compile(r"At most [1-9][\d,]{2,} since"))
     expect(console.trend("Rate").locator("b")).to_have_text("0")
     before = plot.get_attribute("aria-label")
     console.page.reload()

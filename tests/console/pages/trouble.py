@@ -4,8 +4,8 @@ import re
 
 from browser import Console
 from playwright.sync_api import expect
-from processes import Json, eventually
-from shop import MARKUP, Shop, frozen
+from processes import Json, eventually, fetch
+from shop import HERE, MARKUP, TOKEN, Shop, frozen
 
 
 def is_in_state(console: Console, state: str) -> None:
@@ -28,15 +28,31 @@ def check_progress(console: Console, _: Shop) -> None:
         console.inspect("cluster")
 
 
-def check_sinks(console: Console, _: Shop) -> None:
-    sink = {"view": "net_sales", "connection": "warehouse", "table": "net", "reason": MARKUP, "lag_ms": 4200}
+def check_retrying_sink(console: Console, shop: Shop) -> None:
+    nothing_listens = f"--connection=depot=postgres://viewstream@127.0.0.1:{shop.processes.port()}/depot"
+    instance, url = shop.start("warehouse", HERE / "sink.yaml", nothing_listens)
+    eventually("the sink to fail", lambda: fetch(f"{url}/v1/status", token=TOKEN)["sinks"][0]["state"] == "retrying")
+    console = console.another_tab(url).sign_in()
+    expect(console.region("Trouble")).to_contain_text(re.compile("The sink of shelves is retrying: .*refused"))
+    expect(console.relation("shelves")).to_contain_text("sink retrying")
+    is_in_state(console, "degraded")
+    console.open("views/shelves")
+    expect(console.region("Sink")).to_contain_text("retrying")
+    console.open("cluster")
+    expect(console.column(2, "Sinks")).to_have_text(["depot"])
+    console.inspect("retrying-sink")
+    instance.kill()
+
+
+def check_refused_sink(console: Console, _: Shop) -> None:
+    sink = {"view": "net_sales", "connection": "warehouse", "table": "net", "lag_ms": 4200}
+    sink |= {"state": "refused", "reason": MARKUP}
     with (
         console.amending("/v1/status", lambda status: status.update(sinks=[sink])),
         console.amending("/v1/views/net_sales", lambda view: view.update(sink=sink)),
     ):
-        for sink["state"] in ["retrying", "refused"]:
-            console.shows(f"The sink of net_sales is {sink['state']}: {MARKUP}")
-            is_in_state(console, "degraded")
+        console.shows(f"The sink of net_sales is refused: {MARKUP}")
+        is_in_state(console, "degraded")
         console.page.locator("#trouble").get_by_role("link").click()
         expect(console.region("Sink").locator("dd")).to_have_text(["refused", "warehouse", "net", "4.2 s", MARKUP])
         console.inspect("sink")

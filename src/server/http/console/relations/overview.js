@@ -25,10 +25,11 @@ const INDEX_FIELDS = [
 
 /**
  * @param {AbortSignal} closed
- * @param {string} name
+ * @param {import("../api/types.js").Relation} relation
+ * @param {string[]} key Its columns.
  * @returns {import("../main.js").Page}
  */
-export function overviewTab(closed, name) {
+export function overviewTab(closed, { name, kind }, key) {
   const plots = trends(name, closed);
   const message = element("div", { role: "status" });
   const costs = element("dl", { class: "card facts" });
@@ -40,9 +41,9 @@ export function overviewTab(closed, name) {
       /** @type {Details} */
       const details = await getJson(`views/${encodeURIComponent(name)}`, { signal: closed, patienceMs: PATIENCE_MS });
       show(message);
-      show(costs, costFacts(details));
+      show(costs, costFacts(details, kind));
       show(definition, details.sink && sinkSection(details.sink), text("SQL", details.sql), text("Plan", details.plan));
-      show(placement, tasksTable(details), columnsTable(details), indexesTable(details));
+      show(placement, tasksTable(details), columnsTable(details.columns, key), indexesTable(details));
       costs.hidden = false;
     } catch (error) {
       show(message, notice("warn", `Trying again to read its definition and size: ${asProblem(error).message}.`));
@@ -72,10 +73,13 @@ export function overviewTab(closed, name) {
 /** @param {number | null} skew */
 const skewOf = (skew) => element("span", { title: "The largest task over the mean" }, ratio(skew));
 
-/** @param {Details} details */
-function costFacts({ kind, rows, bytes, cpu_seconds, skew, cpu_skew, unreachable }) {
+/**
+ * @param {Details} details
+ * @param {string} kind
+ */
+function costFacts({ rows, bytes, cpu_seconds, skew, cpu_skew, unreachable }, kind) {
   return [
-    fact("Rows, estimated", kind === "stream" && rows === null ? quiet("not stored") : whole(rows)),
+    kind !== "journal" && fact("Rows, estimated", kind === "stream" ? quiet("not stored") : whole(rows)),
     fact("Size", element("span", { title: `${whole(bytes)} bytes` }, size(bytes))),
     fact("CPU since start", duration(cpu_seconds * 1000)),
     fact("Skew of size", skewOf(skew)),
@@ -143,11 +147,14 @@ function tasksTable({ tasks, bytes: total }) {
   return titledTable("Tasks", fields, tasks, "No task has answered.");
 }
 
-/** @param {Details} details */
-function columnsTable({ columns, key }) {
+/**
+ * @param {Column[]} columns
+ * @param {string[]} key
+ */
+function columnsTable(columns, key) {
   /** @type {Field<Column>[]} */
   const fields = [
-    { heading: "Name", cell: ({ name }) => [code(name), key?.includes(name) && badge("key")] },
+    { heading: "Name", cell: ({ name }) => [code(name), key.includes(name) && badge("key")] },
     { heading: "Type", cell: ({ type }) => code(type) },
   ];
   return titledTable("Columns", fields, columns);

@@ -58,9 +58,10 @@ export function relationPage(closed, wanted) {
  * @param {View | undefined} view
  * @returns {Tab[]}
  */
-function tabsOf({ name, kind }, view) {
+function tabsOf(relation, view) {
+  const { kind } = relation;
   /** @type {Tab[]} */
-  const tabs = [{ label: "Overview", open: (closed) => overviewTab(closed, name) }];
+  const tabs = [{ label: "Overview", open: (closed) => overviewTab(closed, relation, view?.key ?? []) }];
   if (!view) return tabs;
   if (kind === "table") tabs.push({ label: "Rows", open: (closed) => rowsTab(closed, view) });
   if (kind === "journal") tabs.push({ label: "Events", open: (closed) => eventsTab(closed, view) });
