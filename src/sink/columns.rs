@@ -1,6 +1,7 @@
 //! The columns that a view's table is made with, and which other types hold their values unchanged.
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::plan::Relation;
 use crate::row::Type;
@@ -66,11 +67,30 @@ impl FoundType {
     /// Whether each value is either stored as it is or refused. A type that would round one does not hold it.
     pub fn holds(self, ty: &Type) -> bool {
         match (PgType::with_oid(self.oid), ty, pg_type(ty)) {
-            (Some(PgType::Array(found)), Type::Array(element), PgType::Array(_)) => self.scalar_holds(found, element),
+            (Some(PgType::Array(found)), Type::Array(element), PgType::Array(_)) => {
+                self.scalar_holds(found, element) && !matches!(found, Scalar::Varchar | Scalar::Uuid)
+            }
             (Some(PgType::Scalar(found)), _, PgType::Scalar(_)) => self.scalar_holds(found, ty),
             (None, Type::Text, _) => self.is_enum,
             (None, _, PgType::Scalar(Scalar::Jsonb)) => self.oid == JSON_OID,
             _ => false,
+        }
+    }
+
+    /// Why a text that PostgreSQL would take must not be written. It would cut blanks off, or make two keys one.
+    pub fn misfit_of(self, text: &str, is_key: bool) -> Option<String> {
+        // A `varchar`'s modifier is 4 more than its length.
+        let length = usize::try_from(self.modifier - 4).unwrap_or(usize::MAX);
+        let is_usual_uuid =
+            || Uuid::try_parse(text).is_ok_and(|id| id.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == text);
+        match self.oid {
+            oid if oid == PgType::Scalar(Scalar::Varchar).oid() && text.chars().count() > length => {
+                Some(format!("has over {length} characters"))
+            }
+            oid if oid == PgType::Scalar(Scalar::Uuid).oid() && is_key && !is_usual_uuid() => {
+                Some("is not a UUID in lower case, with hyphens".to_owned())
+            }
+            _ => None,
         }
     }
 

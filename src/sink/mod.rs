@@ -9,6 +9,7 @@ mod columns;
 mod connection;
 mod error;
 mod feed;
+mod halving;
 mod position;
 mod progress;
 mod session;

@@ -23,6 +23,7 @@ const END_LOCK_HOLDER: &str = "
 /// What the last transaction of a sink has left.
 pub struct Recorded {
     pub application: String,
+    pub view: String,
     /// A follower's cursor.
     pub position: String,
     pub identity: Identity,
@@ -59,13 +60,14 @@ impl<'a> PositionRow<'a> {
             return Ok(None);
         }
         let query = format!(
-            "SELECT application, position, table_oid, table_file, own_oid <> tableoid, definition FROM {}
+            "SELECT application, position, table_oid, table_file, own_oid <> tableoid, definition, view FROM {}
              WHERE table_name = $1 AND position IS NOT NULL",
             self.positions
         );
         let Some(row) = self.client.query_opt(&query, &[&self.table.name]).await? else { return Ok(None) };
         Ok(Some(Recorded {
             application: row.try_get(0)?,
+            view: row.try_get(6)?,
             position: row.try_get(1)?,
             identity: Identity { oid: row.try_get(2)?, file: row.try_get(3)? },
             is_restored: row.try_get(4)?,
@@ -108,7 +110,7 @@ impl<'a> PositionRow<'a> {
     pub async fn confirm(&self, position: Option<&str>) -> Result<()> {
         let query = format!(
             "SELECT $3 IS NULL OR (position = $3 AND table_oid = to_regclass($4)
-                 AND table_file = coalesce(pg_relation_filenode(table_oid), 0))
+                 AND table_file = pg_relation_filenode(table_oid))
              FROM {} WHERE table_name = $1 AND writer = $2",
             self.positions
         );

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tokio_postgres::Client;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,7 +16,7 @@ use super::position::{PositionRow, Recorded};
 use super::progress::Progress;
 use super::statements::Statements;
 use super::table::{Identity, Table};
-use super::writer::{Mode, Writer};
+use super::writer::{Destination, Mode, Writer};
 use crate::plan::{POSITIONS_TABLE, Relation, Sink};
 use crate::read::QueryError;
 use crate::read::follow::{Follow, FollowCursor, Start};
@@ -24,6 +25,8 @@ use crate::state::TimeField;
 
 /// How often an idle sink looks whether its table is as it has left it.
 const CHECK_PAUSE: Duration = Duration::from_secs(2);
+/// A subscription fails for a moment whenever a task moves.
+const USUAL_INTERRUPTION: Duration = Duration::from_secs(10);
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_millis(200);
 
 /// What the table is known to have, and how it is written.
@@ -40,6 +43,8 @@ struct Session<'a> {
     view: &'a Relation,
     /// `None` while the table must be loaded.
     written: Option<Written>,
+    /// When its subscription first failed, if it has committed nothing since.
+    interrupted_at: Option<Instant>,
 }
 
 /// A table that exists, and that the sink may write.
@@ -57,15 +62,28 @@ pub async fn run(reads: &ReadService, database: &Database, sink: &Sink, progress
     let client = &connection.client;
     let table = &Table::resolve(client, &sink.table).await?;
     let view = &progress.instance.plan.relations[progress.view];
-    let mut session = Session { client, table, row: PositionRow::new(client, table), progress, view, written: None };
+    let mut session = Session {
+        client,
+        table,
+        row: PositionRow::new(client, table),
+        progress,
+        view,
+        written: None,
+        interrupted_at: None,
+    };
     session.take_over().await?;
     loop {
-        match session.follow(reads).await {
-            Err(SinkError::Subscription(QueryError::Gone(_))) => session.written = None,
-            Err(SinkError::Subscription(reason)) => {
-                tracing::debug!("the sink of `{}` subscribes again: {reason}", view.name)
-            }
-            Err(error) => return Err(error),
+        let Err(error) = session.follow(reads).await;
+        let SinkError::Subscription(reason) = &error else { return Err(error) };
+        tracing::debug!("the sink of `{}` subscribes again: {reason}", view.name);
+        if matches!(reason, QueryError::Gone(_)) {
+            session.written = None;
+        }
+        let interrupted_at = *session.interrupted_at.get_or_insert_with(Instant::now);
+        if progress.instance.backfill(progress.view).is_some() {
+            session.interrupted_at = None;
+        } else if interrupted_at.elapsed() > USUAL_INTERRUPTION {
+            progress.note_failure(&error);
         }
         tokio::time::sleep(RESUBSCRIBE_PAUSE).await;
     }
@@ -113,6 +131,9 @@ impl Session<'_> {
                 "is kept by the application `{}`; if that has ended, empty the table and delete its row in {POSITIONS_TABLE}",
                 recorded.application
             ))),
+            Some(Recorded { view, .. }) if self.is_rival(&view) => {
+                Err(self.table.refusal(&format!("is kept equal to `{view}` already; give each view its own table")))
+            }
             Some(Recorded { position, identity: recorded, definition, .. }) => {
                 Ok(Some(Own { identity, definition, position: Some(position).filter(|_| recorded == identity) }))
             }
@@ -121,9 +142,16 @@ impl Session<'_> {
         }
     }
 
+    /// Whether this is another view, which still has a sink to a table of this name.
+    fn is_rival(&self, name: &str) -> bool {
+        let plan = &self.progress.instance.plan;
+        let other = plan.find_served(name).filter(|&view| view != self.progress.view);
+        other.and_then(|view| plan.relations[view].sink.as_ref()).is_some_and(|sink| sink.table.name == self.table.name)
+    }
+
     async fn statements(&self, identity: Identity) -> Result<Statements> {
-        let columns = self.table.check(self.client, identity, self.view).await?;
-        Ok(Statements::new(self.table, &columns, Definition::of(self.view).key))
+        let fit = self.table.check(self.client, identity, self.view).await?;
+        Ok(Statements::new(self.table, &fit, Definition::of(self.view).key))
     }
 
     /// The column by which the view's rows expire.
@@ -163,7 +191,8 @@ impl Session<'_> {
             self.progress.note_loading();
         }
         let start = cursor.cloned().map_or(Start::Snapshot, Start::After);
-        let follow = Follow { view: self.view.name.clone(), start, is_resumable: true, ..Follow::default() };
+        let follow =
+            Follow { view: self.view.name.clone(), start, is_resumable: true, is_for_sink: true, ..Follow::default() };
         let following = reads.follow(follow, &Consistency::default()).await?;
         if following.plan.epoch != self.progress.instance.plan.epoch {
             return Err(QueryError::unavailable("the topology has changed").into());
@@ -192,8 +221,9 @@ impl Session<'_> {
                 (&*prepared.insert(statements), mode)
             }
         };
-        let mut writer =
-            Writer::begin(self.client, &self.progress.instance, self.progress.view, statements, mode).await?;
+        let Progress { instance, view, .. } = self.progress;
+        let destination = Destination { client: self.client, table: self.table, statements, instance, view: *view };
+        let mut writer = Writer::begin(destination, mode).await?;
         let mut delivery = first;
         let end = loop {
             writer.write(&delivery.batch).await?;
@@ -209,6 +239,7 @@ impl Session<'_> {
         self.row.commit(&end.cursor.to_string()).await?;
         self.progress.note_written(Some(&end.cursor));
         self.progress.note_commit();
+        self.interrupted_at = None;
         let statements = prepared.or(self.written.take().map(|written| written.statements));
         self.written = statements.map(|statements| Written { cursor: end.cursor, statements });
         Ok(())

@@ -10,8 +10,9 @@ use crate::plan::{Relation, TableName};
 use crate::row::find_name;
 
 const FIND_TABLE: &str = "
-    SELECT oid, coalesce(pg_relation_filenode(oid), 0), relkind IN ('r', 'p') AND relpersistence = 'p'
+    SELECT oid, coalesce(pg_relation_filenode(oid), 0), relkind = 'r' AND relpersistence = 'p' AND NOT relhassubclass
     FROM pg_class WHERE oid = to_regclass($1)";
+const FIND_CASCADE: &str = "SELECT FROM pg_constraint WHERE confrelid = $1 AND confdeltype IN ('c', 'n', 'd') LIMIT 1";
 const FIND_COLUMNS: &str = "
     SELECT attname::text, attnum, atttypid, atttypmod, typtype = 'e', format_type(atttypid, atttypmod),
            format_type(atttypid, NULL), attnotnull, atthasdef OR attidentity <> '', attgenerated <> '' OR attidentity = 'a'
@@ -45,13 +46,21 @@ pub struct Identity {
 pub struct FoundColumn {
     pub name: String,
     number: i16,
-    ty: FoundType,
+    pub ty: FoundType,
     type_name: String,
     /// With no length or scale, since a cast to those would cut a value short without an error.
     pub base_type: String,
     pub is_required: bool,
     has_default: bool,
     is_generated: bool,
+}
+
+/// How a table takes a view's rows.
+pub struct Fit {
+    /// One for each of the view's.
+    pub columns: Vec<FoundColumn>,
+    /// Whether deleting a row would lose more than the view has: other columns, or rows that refer to it.
+    pub has_other_data: bool,
 }
 
 impl Table {
@@ -71,7 +80,7 @@ impl Table {
     pub async fn find(&self, client: &Client) -> Result<Option<Identity>> {
         let Some(row) = client.query_opt(FIND_TABLE, &[&self.sql]).await? else { return Ok(None) };
         if !row.get::<_, bool>(2) {
-            return Err(self.refusal("is not an ordinary table, or is unlogged"));
+            return Err(self.refusal("is partitioned, inherited from or unlogged, or is no table"));
         }
         Ok(Some(Identity { oid: row.get(0), file: row.get(1) }))
     }
@@ -80,8 +89,8 @@ impl Table {
         Ok(client.query_opt(&format!("SELECT FROM {} LIMIT 1", self.sql), &[]).await?.is_none())
     }
 
-    /// Gives the column for each of the view's, or names all that does not fit.
-    pub async fn check(&self, client: &Client, identity: Identity, view: &Relation) -> Result<Vec<FoundColumn>> {
+    /// A refusal names all that does not fit.
+    pub async fn check(&self, client: &Client, identity: Identity, view: &Relation) -> Result<Fit> {
         let rows = client.query(FIND_COLUMNS, &[&identity.oid]).await?;
         let mut unused = Vec::from_iter(rows.iter().map(|row| FoundColumn {
             name: row.get(0),
@@ -115,11 +124,11 @@ impl Table {
             let key = Vec::from_iter(definition.key.iter().map(|&place| &columns[place]));
             misfits.extend(key_misfit(client, identity, &key).await?);
         }
-        if misfits.is_empty() {
-            Ok(columns)
-        } else {
-            Err(self.refusal(&format!("does not fit: {}", misfits.join("; "))))
+        if !misfits.is_empty() {
+            return Err(self.refusal(&format!("does not fit: {}", misfits.join("; "))));
         }
+        let has_cascade = client.query_opt(FIND_CASCADE, &[&identity.oid]).await?.is_some();
+        Ok(Fit { columns, has_other_data: has_cascade || unused.iter().any(|found| !found.is_generated) })
     }
 
     /// `expiring` is the column by which old rows will be deleted.

@@ -1,30 +1,23 @@
-//! Writes batches to a sink's table, within a transaction. A row that the table will not take costs only itself.
+//! Writes one transaction's batches to a sink's table, and makes dead letters of the rows that it will not take.
 
 use std::fmt::Display;
-use std::pin::pin;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use chrono::{DateTime, Datelike};
-use futures_util::SinkExt;
 use tokio_postgres::Client;
-use tokio_postgres::types::{ToSql, Type};
 
 use super::batch::{Batch, OpenBatch};
 use super::error::{Result, SinkError, reason_of};
-use super::statements::Statements;
+use super::halving::{Bulk, attempt, is_bad_value};
+use super::statements::{LOADED_KEYS, Statements};
+use super::table::{Fit, Table};
 use crate::format::RowWriter;
-use crate::plan::RelationId;
+use crate::plan::{Relation, RelationId};
 use crate::read::service::Lane;
-use crate::row::Column;
 use crate::runtime::Instance;
 
-/// What is sent of a `COPY` at once, so that the server works while the rest is written.
-const COPY_ROWS: usize = 512;
-/// The class of SQLSTATEs for a value that its type cannot have.
-const BAD_VALUE: &str = "22";
-/// Those that blame a row: that, two rows with one key, a constraint, an index entry's size, and a trigger's `RAISE`.
-const ROW_FAULTS: [&str; 5] = [BAD_VALUE, "21000", "23", "54000", "P0001"];
+const NOT_WRITTEN: &str = "the row is not in the sink's table";
+const NOT_DELETED: &str = "the row's key is not deleted from the sink's table";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -35,167 +28,192 @@ pub enum Mode {
     Changes,
 }
 
+/// Each row's number in its batch, and the reason.
+type Failures = Vec<(usize, String)>;
+
 #[derive(Clone, Copy)]
-enum Action {
-    Copy,
-    Upsert,
-    Delete { has_nulls: bool },
+pub struct Destination<'a> {
+    pub client: &'a Client,
+    pub table: &'a Table,
+    pub statements: &'a Statements,
+    pub instance: &'a Arc<Instance>,
+    pub view: RelationId,
 }
 
 pub struct Writer<'a> {
-    client: &'a Client,
-    instance: &'a Arc<Instance>,
-    view: RelationId,
-    statements: &'a Statements,
+    to: Destination<'a>,
     mode: Mode,
-    /// They are tried once more at the end, since a row that was in their way may be gone by then.
+    /// They are tried again at the end, since a row that was in their way may be gone by then.
     rejected: OpenBatch,
 }
 
-fn has_code(error: &tokio_postgres::Error, prefixes: &[&str]) -> bool {
-    error.code().is_some_and(|code| prefixes.iter().any(|prefix| code.code().starts_with(prefix)))
+fn rows_of(failures: &Failures) -> Vec<usize> {
+    failures.iter().map(|&(row, _)| row).collect()
 }
 
 impl<'a> Writer<'a> {
-    pub async fn begin(
-        client: &'a Client,
-        instance: &'a Arc<Instance>,
-        view: RelationId,
-        statements: &'a Statements,
-        mut mode: Mode,
-    ) -> Result<Self> {
-        if mode == Mode::Reload && statements.key.is_empty() {
-            client.execute(&statements.delete(false), &[]).await?;
-            mode = Mode::Load;
-        }
+    pub async fn begin(to: Destination<'a>, mode: Mode) -> Result<Self> {
         if mode == Mode::Reload {
-            client.execute(&statements.begin_reload(), &[]).await?;
+            to.client.execute(&to.statements.begin_reload(), &[]).await?;
         }
-        Ok(Self { client, instance, view, statements, mode, rejected: OpenBatch::default() })
+        Ok(Self { to, mode, rejected: OpenBatch::default() })
     }
 
-    fn columns(&self) -> &'a [Column] {
-        &self.instance.plan.relations[self.view].columns
+    fn view(&self) -> &'a Relation {
+        &self.to.instance.plan.relations[self.to.view]
     }
 
     pub async fn write(&mut self, batch: &Batch) -> Result<()> {
+        let Destination { client, statements, .. } = self.to;
         if !self.rejected.is_empty() {
             batch.edits.iter().for_each(|(key, _)| self.rejected.remove(key));
         }
         let (deleted, written): (Vec<usize>, Vec<usize>) =
             (0..batch.edits.len()).partition(|&row| batch.edits[row].1.is_delete);
         self.delete(batch, &deleted).await?;
-        let action = if self.mode == Mode::Load { Action::Copy } else { Action::Upsert };
-        let failed = Vec::from_iter(self.apply(action, batch, &written).await?.into_iter().map(|(row, _)| row));
-        // A row that is missing is better than one that the view no longer has.
-        self.delete(batch, &failed).await?;
-        for (key, edit) in failed.into_iter().map(|row| &batch.edits[row]) {
+        if self.mode == Mode::Reload {
+            // A key that cannot be noted is not in the table either.
+            let noting = Bulk::Columns { sql: statements.note_loaded(), rows: &batch.texts, columns: &statements.key };
+            noting.apply(client, &self.with_fitting_keys(batch, &written)).await?;
+        }
+        for (row, _) in self.put(batch, &written, self.mode).await? {
+            let (key, edit) = &batch.edits[row];
             self.rejected.push(key, &edit.row, false);
         }
-        if self.rejected.is_full() { self.retry_rejected().await } else { Ok(()) }
+        if self.rejected.is_full() { self.settle_rejected().await } else { Ok(()) }
     }
 
     /// `expired` is a column, and the time up to which its rows are to go.
     pub async fn finish(mut self, expired: Option<(usize, i64)>) -> Result<()> {
+        let Destination { client, statements, .. } = self.to;
         if self.mode == Mode::Reload {
-            self.client.batch_execute(&self.statements.end_reload()).await?;
+            client.batch_execute(&format!("ANALYZE {LOADED_KEYS}")).await?;
+            for rows in statements.unloaded_rows() {
+                self.delete_all(&rows, true).await?;
+            }
         }
-        self.retry_rejected().await?;
+        self.settle_rejected().await?;
         if let Some((column, micros)) = expired
-            && let Some(time) = DateTime::from_timestamp_micros(micros).filter(|time| time.year() > 0)
+            && let Some(until) =
+                DateTime::from_timestamp_micros(micros).filter(|time| (1..=9999).contains(&time.year()))
         {
-            let time = time.to_rfc3339();
-            self.client.execute_typed(&self.statements.delete_expired(column), &[(&time, Type::TEXT)]).await?;
+            // One that stays would be reported in every transaction.
+            self.delete_all(&statements.expired_rows(column, until), false).await?;
         }
         Ok(())
     }
 
-    async fn retry_rejected(&mut self) -> Result<()> {
-        let columns = self.columns();
-        let batch = self.rejected.seal(columns)?;
-        let failures = self.apply(Action::Upsert, &batch, &Vec::from_iter(0..batch.edits.len())).await?;
-        self.report(&batch, failures, "the row is not in the sink's table").await
-    }
-
-    async fn delete(&self, batch: &Batch, rows: &[usize]) -> Result<()> {
-        let has_null =
-            |&row: &usize| self.statements.key.iter().any(|&column| batch.texts.value(row, column).is_none());
-        let (with_nulls, without): (Vec<usize>, Vec<usize>) = rows.iter().copied().partition(has_null);
-        let mut failures = self.apply(Action::Delete { has_nulls: false }, batch, &without).await?;
-        if self.statements.has_null_keys {
-            failures.extend(self.apply(Action::Delete { has_nulls: true }, batch, &with_nulls).await?);
-        }
-        // A key that the table cannot have is not in it.
-        failures.retain(|(_, error)| !has_code(error, &[BAD_VALUE]));
-        self.report(batch, failures, "the row's key is not deleted from the sink's table").await
-    }
-
-    /// Halves what fails until the rows at fault are alone. Gives those.
-    async fn apply(
-        &self,
-        action: Action,
-        batch: &Batch,
-        rows: &[usize],
-    ) -> Result<Vec<(usize, tokio_postgres::Error)>> {
-        let mut failures = Vec::new();
-        let mut pieces = vec![rows];
-        while let Some(rows) = pieces.pop().filter(|rows| !rows.is_empty()) {
-            self.client.batch_execute("SAVEPOINT piece").await?;
-            match self.execute(action, batch, rows).await {
-                Ok(()) => self.client.batch_execute("RELEASE piece").await?,
-                Err(error) if has_code(&error, &ROW_FAULTS) => {
-                    self.client.batch_execute("ROLLBACK TO piece; RELEASE piece").await?;
-                    match rows.split_at(rows.len() / 2) {
-                        ([], &[row]) => failures.push((row, error)),
-                        (first, second) => pieces.extend([second, first]),
-                    }
-                }
-                Err(error) => return Err(error.into()),
+    async fn put(&self, batch: &Batch, rows: &[usize], mode: Mode) -> Result<Failures> {
+        let Destination { client, statements, .. } = self.to;
+        let columns = &statements.all_columns();
+        let mut failures = Failures::new();
+        let mut fitting = Vec::with_capacity(rows.len());
+        for &row in rows {
+            match statements.misfit_of(&batch.texts, row, columns) {
+                Some(reason) => failures.push((row, reason)),
+                None => fitting.push(row),
             }
         }
+        let bulk = match mode {
+            Mode::Load => Bulk::Copy { sql: statements.copy(), rows: &batch.texts },
+            _ => Bulk::Columns { sql: statements.upsert(mode == Mode::Reload), rows: &batch.texts, columns },
+        };
+        let refused = bulk.apply(client, &fitting).await?;
+        if !refused.is_empty() {
+            // What fails with no rows, or in a table that no longer fits, is not their fault.
+            bulk.execute(client, &[]).await?;
+            self.check_fit().await?;
+        }
+        failures.extend(refused.iter().map(|(row, error)| (*row, reason_of(error))));
         Ok(failures)
     }
 
-    async fn execute(
-        &self,
-        action: Action,
-        batch: &Batch,
-        rows: &[usize],
-    ) -> std::result::Result<(), tokio_postgres::Error> {
-        let (statement, columns) = match action {
-            Action::Copy => return self.copy(batch, rows).await,
-            Action::Upsert => (self.statements.upsert(self.mode == Mode::Reload), self.statements.all_columns()),
-            Action::Delete { has_nulls } => (self.statements.delete(has_nulls), self.statements.key.clone()),
-        };
-        let array_of = |&column: &usize| Vec::from_iter(rows.iter().map(|&row| batch.texts.value(row, column)));
-        let arrays = Vec::from_iter(columns.iter().map(array_of));
-        let parameters = Vec::from_iter(arrays.iter().map(|array| (array as &(dyn ToSql + Sync), Type::TEXT_ARRAY)));
-        self.client.execute_typed(&statement, &parameters).await.map(drop)
+    async fn check_fit(&self) -> Result<Fit> {
+        let Destination { client, table, .. } = self.to;
+        let identity = table.find(client).await?.ok_or_else(|| table.refusal("has been dropped"))?;
+        table.check(client, identity, self.view()).await
     }
 
-    async fn copy(&self, batch: &Batch, rows: &[usize]) -> std::result::Result<(), tokio_postgres::Error> {
-        let mut copy = pin!(self.client.copy_in::<_, Bytes>(&self.statements.copy()).await?);
-        for rows in rows.chunks(COPY_ROWS) {
-            let mut lines = Vec::new();
-            rows.iter().for_each(|&row| batch.texts.write_line(row, &mut lines));
-            copy.send(lines.into()).await?;
+    async fn settle_rejected(&mut self) -> Result<()> {
+        let columns = &self.view().columns;
+        let batch = &self.rejected.seal(columns)?;
+        let mut failures = self.put(batch, &Vec::from_iter(0..batch.edits.len()), Mode::Changes).await?;
+        // A row that is missing is better than one that the view no longer has, unless more would go with it.
+        if !failures.is_empty() && !self.check_fit().await?.has_other_data {
+            self.delete(batch, &rows_of(&failures)).await?;
+            // Two rows that swap a unique value have been in each other's way.
+            failures = self.put(batch, &rows_of(&failures), Mode::Changes).await?;
         }
-        copy.finish().await.map(drop)
+        self.report_rows(batch, failures, NOT_WRITTEN).await
+    }
+
+    fn with_fitting_keys(&self, batch: &Batch, rows: &[usize]) -> Vec<usize> {
+        let statements = self.to.statements;
+        rows.iter().copied().filter(|&row| statements.misfit_of(&batch.texts, row, &statements.key).is_none()).collect()
+    }
+
+    /// A key that the table cannot have is not in it, and is passed over.
+    async fn delete(&self, batch: &Batch, rows: &[usize]) -> Result<()> {
+        let Destination { client, statements, .. } = self.to;
+        let has_null = |&row: &usize| statements.key.iter().any(|&column| batch.texts.value(row, column).is_none());
+        let (with_nulls, without): (Vec<usize>, Vec<usize>) =
+            self.with_fitting_keys(batch, rows).into_iter().partition(has_null);
+        let with_nulls = if statements.has_null_keys { with_nulls } else { Vec::new() };
+        for (rows, has_nulls) in [(without, false), (with_nulls, true)] {
+            let bulk =
+                Bulk::Columns { sql: statements.delete(has_nulls), rows: &batch.texts, columns: &statements.key };
+            let mut refused = bulk.apply(client, &rows).await?;
+            refused.retain(|(_, error)| !is_bad_value(error));
+            if !refused.is_empty() && !statements.key.is_empty() {
+                bulk.execute(client, &[]).await?;
+            }
+            self.report_rows(batch, refused.iter().map(|(row, error)| (*row, reason_of(error))).collect(), NOT_DELETED)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// `rows` is what follows `FROM`. Those that cannot be deleted stay.
+    async fn delete_all(&self, rows: &str, reports: bool) -> Result<()> {
+        let Destination { client, statements, .. } = self.to;
+        if attempt(client, client.batch_execute(&format!("DELETE FROM {rows}"))).await?.is_ok() {
+            return Ok(());
+        }
+        client.execute(&format!("DECLARE unwanted CURSOR FOR {}", statements.select(rows)), &[]).await?;
+        loop {
+            let found = client.query_typed("FETCH 1000 FROM unwanted", &[]).await?;
+            if found.is_empty() {
+                return Ok(client.batch_execute("CLOSE unwanted").await?);
+            }
+            let addresses = Vec::from_iter(found.iter().map(|row| row.get::<_, &str>(0)));
+            let bulk = Bulk::Values { sql: statements.delete_at(), values: &addresses };
+            bulk.execute(client, &[]).await?;
+            let refused = bulk.apply(client, &Vec::from_iter(0..found.len())).await?;
+            if reports {
+                let letter =
+                    |(row, error): &(usize, _)| (found[*row].get(1), format!("{NOT_DELETED}; {}", reason_of(error)));
+                self.report(refused.iter().map(letter).collect()).await?;
+            }
+        }
+    }
+
+    async fn report_rows(&self, batch: &Batch, failures: Failures, what: &str) -> Result<()> {
+        let writer = RowWriter::new(&self.view().columns);
+        let mut letters = Vec::new();
+        for (row, reason) in failures {
+            let json = writer.text(&batch.edits[row].1.row).map_err(|error| unwritten(&error))?;
+            letters.push((json, format!("{what}; {reason}")));
+        }
+        self.report(letters).await
     }
 
     /// Before the commit, so that a crash can repeat a dead letter, but not lose it.
-    async fn report(&self, batch: &Batch, failures: Vec<(usize, tokio_postgres::Error)>, what: &str) -> Result<()> {
-        if failures.is_empty() {
+    async fn report(&self, letters: Vec<(String, String)>) -> Result<()> {
+        if letters.is_empty() {
             return Ok(());
         }
-        let writer = RowWriter::new(self.columns());
-        let mut letters = Vec::new();
-        for (row, error) in failures {
-            let json = writer.text(&batch.edits[row].1.row).map_err(|error| unwritten(&error))?;
-            letters.push((json, format!("{what}; {}", reason_of(&error))));
-        }
-        let instance = self.instance.clone();
-        let view = self.view;
+        let instance = self.to.instance.clone();
+        let view = self.to.view;
         let written = Lane::Broker.run(move || instance.write_dead_letters(view, letters)).await;
         written.map_err(|error| unwritten(&error))?.map_err(|failure| unwritten(&failure))
     }

@@ -73,7 +73,6 @@ fn source() -> Value {
             ("append", boolean(), "For a journal: takes appends over HTTP, as the topic's only writer."),
             ("partitions", number(1..=MAX_PARTITIONS), "With `append`: how many partitions hold the entities."),
             ("indexes", indexes(), "For a table: the columns to find rows by, as in [[email], [customer, total]]."),
-            ("sink", sink(), "For a table: a PostgreSQL table that is kept equal to it."),
         ],
     )
 }
@@ -129,6 +128,7 @@ fn view() -> Value {
             ("retention", duration(), "How long after its end a window is kept. Needs `grace`."),
             ("ttl", duration(), "How long de-duplication remembers a key."),
             ("revision", number(1..=MAX_REVISION), "Raise it when the view's meaning changes. By default, 1."),
+            ("sink", sink(), "For a table: a PostgreSQL table that is kept equal to it."),
             ("renamed_from", json!({"type": "string"}), "The name that the view had, whose state it takes over."),
             (
                 "republish",

@@ -131,8 +131,76 @@ fn a_row_that_the_table_will_not_take_is_a_dead_letter() {
         letters.as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap().rsplit(' ').next().unwrap()),
     );
     reasons.sort_unstable();
-    assert_eq!(reasons, ["(22001)", "(22021)", "(23514)"]);
+    assert_eq!(reasons, ["(22021)", "(23514)", "characters"]);
     assert_eq!(instance.rows("kept").len(), 299);
+}
+
+#[test]
+fn what_refers_to_a_row_outlasts_its_failed_update_and_an_undeletable_key_stops_no_load() {
+    let (app, postgres) = people(PEOPLE);
+    postgres.sql(
+        "CREATE TABLE people (id int PRIMARY KEY, name text UNIQUE, score numeric);
+         CREATE TABLE orders (buyer int REFERENCES people ON DELETE CASCADE, seller int REFERENCES people)",
+    );
+    let named = |id: u32, name: &str| (id, json!({"name": name}));
+    put(&app, [named(1, "a"), named(2, "b"), named(3, "c")]);
+    let instance = app.start("a", &["--connection", &postgres.connection()]);
+    let names = "SELECT string_agg(name, '' ORDER BY id), (SELECT count(*) FROM orders) FROM people";
+    postgres.await_answer(names, "abc|0");
+    postgres.sql("INSERT INTO orders VALUES (1, 3)");
+    put(&app, [named(1, "b"), (3, Value::Null)]);
+    eventually("both dead letters", || (instance.metric("viewstream_dead_letters_total") == 2.0).then_some(()));
+    assert_eq!(postgres.sql(names), "abc|1");
+
+    postgres.sql("INSERT INTO people VALUES (8, 'x'), (9, 'y'); UPDATE viewstream_sinks SET position = ''");
+    put(&app, [named(4, "d")]);
+    postgres.await_answer(names, "abcd|1");
+}
+
+#[test]
+fn a_fault_of_the_whole_table_is_blamed_on_no_row() {
+    let (app, postgres) = people(PEOPLE);
+    put(&app, [(1, json!({"name": "first"}))]);
+    let instance = app.start("a", &["--connection", &postgres.connection()]);
+    postgres.await_answer("SELECT name FROM people", "first");
+    let freeze = "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'frozen'; END$$;
+        CREATE TRIGGER frozen BEFORE INSERT ON people EXECUTE FUNCTION refuse()";
+    let require = "ALTER TABLE people ADD x int NOT NULL DEFAULT 0; ALTER TABLE people ALTER x DROP DEFAULT";
+    for (fault, state, reason, cure) in [
+        (freeze, "retrying", "frozen", "DROP TRIGGER frozen ON people"),
+        (require, "refused", "`x` needs a value", "ALTER TABLE people DROP x"),
+    ] {
+        postgres.sql(fault);
+        put(&app, [(1, json!({"name": state}))]);
+        await_sink(&instance, state, reason);
+        assert_eq!(postgres.sql("SELECT count(*) FROM people"), "1");
+        postgres.sql(cure);
+        postgres.await_answer("SELECT name FROM people", state);
+    }
+    assert_eq!(instance.metric("viewstream_dead_letters_total"), 0.0);
+}
+
+#[test]
+fn keys_that_the_table_would_confuse_and_tables_that_it_cannot_watch_are_refused() {
+    let views = "
+  names: {sql: 'SELECT name, count(*) AS n FROM people GROUP BY name', sink: {connection: shop, table: names}}
+  twin: {sql: SELECT id FROM people, sink: {connection: shop, table: people}}
+  parted: {sql: SELECT id FROM people, sink: {connection: shop, table: parted}}
+";
+    let (app, postgres) = people(&format!("{}{views}", PEOPLE.trim_end()));
+    postgres.sql("CREATE TABLE names (name uuid PRIMARY KEY, n bigint); CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY HASH (id)");
+    let id = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
+    put(&app, [(1, json!({"name": id})), (2, json!({"name": id})), (3, json!({"name": id.to_uppercase()}))]);
+    let instance = app.start("a", &["--connection", &postgres.connection()]);
+    eventually("two refusals and a dead letter", || {
+        let status = instance.get("/v1/status").1["sinks"].to_string();
+        let are_refused = status.contains("is kept equal to `") && status.contains("is partitioned");
+        (are_refused && instance.metric("viewstream_dead_letters_total") == 1.0).then_some(())
+    });
+    put(&app, [(3, Value::Null)]);
+    instance.rows("names");
+    put(&app, [(4, json!({"name": id.replace('a', "b")}))]);
+    postgres.await_answer("SELECT string_agg(n::text, ' ' ORDER BY name) FROM names", "2 1");
 }
 
 #[test]

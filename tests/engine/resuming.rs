@@ -153,6 +153,22 @@ fn a_quiet_followers_id_is_renewed_and_one_that_kafka_has_dropped_is_refused() {
 }
 
 #[test]
+fn a_history_that_begins_in_an_emptied_topic_can_be_resumed() {
+    let follow = resumable("t");
+    let (mut engine, _) = followed_table(&follow);
+    engine.set_clock(|moment| moment.now_ms += 100 * MINUTE_MS);
+    set(&mut engine, (0..9).map(|key| (key, "unfollowed".into())));
+    let partitions = [0, 1].map(|index| Partition::new(&"app-vs-history".into(), index));
+    let ends = engine.broker.bounds(&partitions).unwrap().into_iter().map(|bounds| bounds.end);
+    engine.broker.trim(&Vec::from_iter(partitions.into_iter().zip(ends))).unwrap();
+    begin_histories(&mut engine, std::slice::from_ref(&follow));
+    let mut follower = Follower::of_all_tasks(&engine.instance, &follow).unwrap();
+    follower.events();
+    set(&mut engine, [(1, "seen".into())]);
+    assert_eq!(missed(&engine, &follow, &follower.cursor.to_string()), Ok(vec!["update {k:1,v:seen}".to_owned()]));
+}
+
+#[test]
 fn a_row_that_is_larger_than_the_topic_takes_is_recorded_in_parts() {
     let follow = resumable("t");
     let (engine, id) = followed_table(&follow);

@@ -33,9 +33,9 @@ impl HistoryStart {
     pub fn find(instance: &Instance, task: u32, position: i64) -> Result<Self, QueryError> {
         let partition = instance.history_settings().ok_or_else(expired)?.partition_of(&instance.plan, task);
         let partitions = std::slice::from_ref(&partition);
-        let offset = instance.broker.offsets_at(partitions, position).map_err(unreadable)?[0];
+        let offset = instance.broker.offsets_at(partitions, position + 1).map_err(unreadable)?[0];
         let first = instance.broker.bounds(partitions).map_err(unreadable)?[0].start;
-        // The position has a record of its own. If none is left before the one that was found, that may be a later one.
+        // The position has a record of its own. If Kafka has dropped that, it may have dropped the next too.
         let offset = offset.filter(|&offset| first == 0 || offset > first).ok_or_else(expired)?;
         Ok(Self { task, partition, offset })
     }

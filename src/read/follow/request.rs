@@ -15,6 +15,8 @@ pub struct Follow {
     pub is_resumable: bool,
     /// Whether it would rather ask again than begin at a state from before the history.
     pub needs_history: bool,
+    /// Clients must not be able to take a sink's place among the subscriptions.
+    pub is_for_sink: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -39,7 +39,7 @@ pub struct Following {
     steps: Steps,
     /// Parts take turns, so that a busy one does not keep the others waiting.
     turn: usize,
-    _place: OwnedSemaphorePermit,
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 impl Following {
@@ -80,7 +80,7 @@ impl Following {
 impl ReadService {
     pub async fn follow(&self, follow: Follow, consistency: &Consistency) -> Result<Following, QueryError> {
         let attempt = || async {
-            let place = self.admit()?;
+            let place = self.admit(&follow)?;
             let instance = &self.instance()?;
             let located = follow.clone();
             let plan = instance.plan.clone();
@@ -91,7 +91,8 @@ impl ReadService {
             let steps = Steps::new(parts.len());
             Ok(Following { plan: instance.plan.clone(), relation, cursor, parts, steps, turn: 0, _place: place })
         };
-        drop(self.admit()?);
+        // A full instance refuses at once.
+        drop(self.admit(&follow)?);
         self.with_retries(consistency, attempt).await
     }
 
@@ -101,7 +102,7 @@ impl ReadService {
         if !Arc::ptr_eq(instance, &self.instance()?) {
             return Err(QueryError::unavailable("the topology is changing"));
         }
-        let place = self.admit()?;
+        let place = self.admit(&share.query)?;
         share.scope.tasks.truncate(instance.tasks() as usize);
         let messages = subscribe_here(instance, share).await?;
         let holding = messages.inspect(move |_| {
@@ -110,9 +111,9 @@ impl ReadService {
         Ok(holding.boxed())
     }
 
-    fn admit(&self) -> Result<OwnedSemaphorePermit, QueryError> {
+    fn admit(&self, follow: &Follow) -> Result<Option<OwnedSemaphorePermit>, QueryError> {
         let full = |_| QueryError::unavailable(format!("an instance takes up to {MAX_FOLLOWERS} subscriptions"));
-        self.followers.clone().try_acquire_owned().map_err(full)
+        (!follow.is_for_sink).then(|| self.followers.clone().try_acquire_owned().map_err(full)).transpose()
     }
 
     /// The first follower of a view waits for the commit with which its history begins.

@@ -51,7 +51,7 @@ pub async fn follow(
     let view = path_parts(&uri)?.0;
     let revoked = until_revoked(server.clone(), bearer_token(&headers).to_owned(), view.clone());
     let is_resumable = parameters.is_resumable;
-    let follow = Follow { view, filter: parameters.filter.clone(), start, is_resumable, needs_history: false };
+    let follow = Follow { view, filter: parameters.filter.clone(), start, is_resumable, ..Follow::default() };
     let is_event_source = headers.get(header::ACCEPT).is_some_and(|accepted| accepted == "text/event-stream");
     match server.reads.follow(follow, &parameters.consistency).await {
         Ok(following) => Ok(respond(events(following, parameters.wants_steps, server.responses.clone()), revoked)),
