@@ -53,6 +53,7 @@ struct Index {
 enum ViewKind {
     Table,
     Stream,
+    Journal,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -133,12 +134,18 @@ impl View {
         };
         let successor = instance.plan.find(&relation.name).filter(|&successor| successor != index);
         let key = relation.table.as_ref().and_then(|table| table.key.as_ref());
+        let key = key.map(|key| key.iter().map(|&column| relation.columns[column].name.clone()).collect());
+        let (kind, key) = match instance.plan.sources.get(index) {
+            Some(source) if source.kind == SourceKind::Journal => (ViewKind::Journal, Some(Journal::of(source).key)),
+            _ if relation.table.is_some() => (ViewKind::Table, key),
+            _ => (ViewKind::Stream, None),
+        };
         Self {
             name: relation.name.clone(),
-            kind: if relation.table.is_some() { ViewKind::Table } else { ViewKind::Stream },
+            kind,
             columns: describe(&relation.columns),
             indexes: Index::all_of(instance, relation),
-            key: key.map(|key| key.iter().map(|&column| relation.columns[column].name.clone()).collect()),
+            key,
             topic: relation.output.as_ref().map(|output| output.name.to_string()),
             revision: relation.revision,
             status,

@@ -78,6 +78,7 @@ fn the_limits_hold_on_every_route_and_through_a_peer() {
     let totals = get(&mut near, AUDITOR, "views/hidden_totals/rows?fresh=true").1;
     assert_eq!(each(&totals["rows"], "total"), json!([1, 1, 1, 1, 1, 1, 1, 1]));
 
+    assert_eq!(get(&mut near, AUDITOR, "views/ledger").1["kind"], "journal");
     let (status, details) = get(&mut near, READER, "views/counts");
     assert!(status == 200 && details["plan"].is_null() && details["sql"].is_null() && details["inputs"] == json!([]));
     assert_eq!(Vec::from_iter(get(&mut near, READER, "graph").1["costs"].as_object().unwrap().keys()), ["counts"]);

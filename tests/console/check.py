@@ -9,6 +9,7 @@ from pathlib import Path
 from browser import open_browser, open_console
 from contract import check_openapi
 from dead_letters import check_tail
+from event_source import check_event_source_resumes
 from pages import access, dead_letters, frame, journals, live, relations, rows, sql, topology, trouble
 from processes import Processes
 from shop import Shop
@@ -75,6 +76,7 @@ def check_all(shop: Shop, screenshots: Path | None) -> None:
         in_tabs(OF_TWO_INSTANCES)
         passes(check_tail, shop)
         passes(check_openapi, shop)
+        passes(check_event_source_resumes, browser, shop)
         in_tabs(OF_FAILURES)
 
 

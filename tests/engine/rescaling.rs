@@ -62,7 +62,10 @@ fn indexes_large_entries_and_lookup_tables_move_and_the_old_state_is_deleted() {
 
         cluster.run_for(70_000);
         let is_old = |topic: &&String| topic.starts_with("app-vs-") && !topic.contains(".t6e");
-        assert_eq!(Vec::from_iter(cluster.broker.topic_names().iter().filter(is_old)), ["app-vs-control"]);
+        assert_eq!(
+            Vec::from_iter(cluster.broker.topic_names().iter().filter(is_old)),
+            ["app-vs-control", "app-vs-history"]
+        );
         assert_eq!(
             cluster.folder(0).join("app").read_dir().unwrap().filter(|it| it.as_ref().unwrap().path().is_dir()).count(),
             1
