@@ -21,9 +21,11 @@ use crate::task::Pin;
 /// Entries are all read if their files are no larger than this.
 const SMALL_FILE_BYTES: u64 = 4 << 20;
 const SAMPLE_ENTRIES: usize = 20_000;
-/// Counting may take this share of one core, and may save that up for one burst.
+/// Counting may take this share of one core.
 const TIME_SHARE: f64 = 0.01;
-const BURST: Duration = Duration::from_secs(1);
+/// How far it may get ahead of that: for all views, which are asked for again and again, and for one.
+const BURST_FOR_ALL: Duration = Duration::from_millis(30);
+const BURST_FOR_ONE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default)]
 pub struct Size {
@@ -68,6 +70,7 @@ impl Sizes {
 
     /// Counts again what may have changed, the oldest count first, for as long as its time allows. It blocks.
     pub fn refresh(&self, relations: &[RelationId]) {
+        let burst = if relations.len() == 1 { BURST_FOR_ONE } else { BURST_FOR_ALL };
         let mut due = Vec::new();
         for replica in self.active() {
             for &relation in relations {
@@ -78,7 +81,7 @@ impl Sizes {
         due.sort_by_key(|(last, ..)| last.map(|last| last.at));
         for (last, relation, replica) in due {
             let began = self.clock.uptime();
-            if last.is_some() && *self.paid_at.lock() > began + BURST.div_f64(TIME_SHARE) {
+            if last.is_some() && *self.paid_at.lock() > began + burst.div_f64(TIME_SHARE) {
                 return;
             }
             let Some(pin) = self.newest_pin(relation, replica) else { continue };
