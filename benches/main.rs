@@ -17,9 +17,14 @@ mod harness;
 mod journal;
 mod limits;
 mod many_tasks;
+#[path = "../tests/binary/postgres.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod postgres;
 mod race;
+mod sink;
 mod statistics;
 mod usage;
+mod watching;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -40,6 +45,8 @@ fn main() {
         "backup" => backup::run(size(5_000_000)),
         "more-tasks" => changes::more_tasks(size(5_000_000)),
         "deployments" => changes::deployments(size(2_000_000)),
+        "sink" => sink::run(size(1_000_000)),
+        "watching" => watching::run(size(5_000_000)),
         "limits" => limits::run(),
         "entity" => journal::entity_reads(size(20_000_000)),
         "appends" => journal::appends(std::time::Duration::from_secs(size(240))),
