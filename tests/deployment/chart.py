@@ -8,11 +8,12 @@ from processes import Json, eventually, request
 from ruamel.yaml import YAML
 
 TOPOLOGY = Path("tests/deployment/topology.yaml")
+MONITORED = Path("tests/deployment/monitored.yaml")
 TOKEN = "a-token"
 VALUES = {
     "minimal": ["--values=helm/ci/minimal-values.yaml"],
     "ephemeral": ["--values=helm/ci/ephemeral-values.yaml"],
-    "full": ["--values=helm/ci/full-values.yaml", f"--set-file=topology={TOPOLOGY}"],
+    "full": ["--values=helm/ci/full-values.yaml", f"--set-file=topology={MONITORED}"],
 }
 REFUSED = {
     "topology=": "give either topology",
@@ -189,7 +190,7 @@ def install(cluster: Cluster) -> None:
         service = cluster.call(f"{CORE}/services/minimal-viewstream")
         for selector in [budget["spec"]["selector"]["matchLabels"], service["spec"]["selector"]]:
             assert selector.items() <= pod["metadata"]["labels"].items()
-    assert cluster.call(f"{CORE}/configmaps/full-viewstream-topology")["data"]["topology.yaml"] == TOPOLOGY.read_text()
+    assert cluster.call(f"{CORE}/configmaps/full-viewstream-topology")["data"]["topology.yaml"] == MONITORED.read_text()
 
     longest = "n" * 53
     cluster.helm("install", longest, "helm", *VALUES["minimal"], "--set=metrics.dashboard.enabled=true")
