@@ -1,5 +1,7 @@
 //! Reads, against real Kafka.
 
+use std::collections::BTreeMap;
+
 use rdkafka::Message;
 use rdkafka::message::Headers;
 use serde_json::{Value, json};
@@ -157,6 +159,15 @@ fn any_instance_answers_with_the_token_and_a_standby_stands_in() {
             .count()
             == 3)
             .then_some(())
+    });
+    // Standbys learn of a consistent state only from the commit after it, which an idle owner makes a little later.
+    eventually("the last state to be announced", || {
+        let records = app.committed("vs-checkpoints");
+        let checkpoints = records.iter().filter(|record| record.key() == Some(&[0]));
+        let last = BTreeMap::from_iter(checkpoints.map(|record| (record.partition(), record.payload().unwrap())));
+        let is_announced =
+            |checkpoint: Value| checkpoint["stage"].is_null() && checkpoint["shown"]["is_current"] == true;
+        last.values().all(|json| is_announced(serde_json::from_slice(json).unwrap())).then_some(())
     });
     drop(first);
     let stale = eventually("a standby's answer", || {
