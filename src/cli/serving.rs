@@ -108,15 +108,15 @@ fn bad_file(error: FileError) -> Exit {
     Exit::Usage(error.to_string())
 }
 
+fn runtime_builder() -> tokio::runtime::Builder {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.max_blocking_threads(BLOCKING_THREADS).thread_stack_size(STACK_BYTES).enable_all();
+    builder
+}
+
 /// Their threads are their own, so that reads do not wait while rows are encoded.
 fn start_sinks(reads: Arc<ReadService>, connections: Connections) -> Result<Runtime, Exit> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .thread_name("sinks")
-        .worker_threads(SINK_THREADS)
-        .max_blocking_threads(BLOCKING_THREADS)
-        .thread_stack_size(STACK_BYTES)
-        .enable_all()
-        .build()?;
+    let runtime = runtime_builder().thread_name("sinks").worker_threads(SINK_THREADS).build()?;
     runtime.spawn(supervise(reads, connections));
     Ok(runtime)
 }
@@ -153,12 +153,7 @@ impl ServingFlags {
         let pg_runtime = self.start_postgres(postgres::Server::new(reads.clone(), tokens.clone(), tls.clone()))?;
         let http = Server::new(reads.clone(), Access { tokens, hosts: self.hosts() }, memory);
 
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(HTTP_THREADS)
-            .max_blocking_threads(BLOCKING_THREADS)
-            .thread_stack_size(STACK_BYTES)
-            .enable_all()
-            .build()?;
+        let runtime = runtime_builder().worker_threads(HTTP_THREADS).build()?;
         runtime.block_on(async {
             tokio::spawn(accept(tokio::net::TcpListener::from_std(listener)?, http.clone().router(), tls));
             signals::watch(&reads)
@@ -184,12 +179,7 @@ impl ServingFlags {
         let Some(given) = &self.pg_listen else { return Ok(None) };
         let listener = self.bind("--pg-listen", given)?;
         tracing::info!("PostgreSQL protocol at {}", listener.local_addr()?);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .thread_name("postgres")
-            .max_blocking_threads(BLOCKING_THREADS)
-            .thread_stack_size(STACK_BYTES)
-            .enable_all()
-            .build()?;
+        let runtime = runtime_builder().thread_name("postgres").build()?;
         let _within = runtime.enter();
         runtime.spawn(postgres::accept(tokio::net::TcpListener::from_std(listener)?, server));
         Ok(Some(runtime))

@@ -266,7 +266,7 @@ struct PageBuilder<'a> {
     size: PageSize,
     budget: &'a Budget,
     began: Duration,
-    expiry: Option<&'a Expiry>,
+    expiry: Option<Expiry>,
     /// An entry that has expired by its task's watermark is not listed, though it may still be stored.
     watermarks: Vec<Option<i64>>,
     /// The chunk, and how many keys end it.
@@ -287,7 +287,7 @@ impl<'a> PageBuilder<'a> {
             size,
             budget,
             began: instance.clock.uptime(),
-            expiry: node.expiries.iter().find(|expiry| expiry.store == selection.keyed.store),
+            expiry: selection.table.expiry(&instance.plan),
             watermarks: stores.checkpoints().map(|checkpoint| checkpoint.time(node).at).collect(),
             rows: StoredRows::new(&instance.plan, selection.table),
             keys: Vec::new(),

@@ -59,8 +59,7 @@ impl Sizes {
 
     /// As last counted, for each task that runs here. `None` for one that has not been counted yet.
     pub fn of(&self, relation: RelationId) -> Vec<(u32, Option<Size>)> {
-        let counted = self.counted.lock().clone();
-        let size_in = |task: u32| counted.get(&(relation, task)).map(|counted| counted.size);
+        let size_in = |task: u32| self.counted.lock().get(&(relation, task)).map(|counted| counted.size);
         self.active().map(|replica| (replica.task, size_in(replica.task))).collect()
     }
 

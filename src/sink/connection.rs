@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::error::{Result, SinkError};
 use crate::plan::Plan;
-use crate::topology::is_connection_name;
+use crate::topology::is_plain_name;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How soon a server that has vanished is noticed.
@@ -53,7 +53,7 @@ impl Connections {
     pub fn parse(given: &[String], plan: &Plan) -> std::result::Result<Self, String> {
         let mut databases = BTreeMap::new();
         for text in given.iter().map(|text| text.trim()).filter(|text| !text.is_empty()) {
-            let named = text.split_once('=').filter(|(name, _)| is_connection_name(name.trim()));
+            let named = text.split_once('=').filter(|(name, _)| is_plain_name(name.trim()));
             let (name, url) = named.ok_or_else(|| format!("a --connection has no name; {URL_FORM}"))?;
             let name = name.trim().to_lowercase();
             let database = Database::parse(url.trim()).map_err(|reason| format!("--connection {name}: {reason}"))?;

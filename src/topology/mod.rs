@@ -21,7 +21,7 @@ pub use model::{
     BinaryEncoding, Debezium, DecimalEncoding, Envelope, Format, KeyFormat, Length, META_COLUMNS, OnError,
     SinkSettings, Source, SourceKind, Start, TimestampUnit, Topology, VERSION_COLUMN, View,
 };
-pub use read::{MAX_FILE_BYTES, is_connection_name, read};
+pub use read::{MAX_FILE_BYTES, is_plain_name, read};
 pub use schema::json_schema;
 pub use test_case::{Action, Expectation, Published, Send, TestCase};
 pub use yaml::{Node, Scalar, parse as parse_yaml};

@@ -36,7 +36,7 @@ const VIEW_KEYS: [&str; 16] = [
 ];
 pub(super) const ON_ERROR: [(&str, OnError); 2] = [("dead_letter", OnError::DeadLetter), ("fail", OnError::Fail)];
 
-pub fn is_connection_name(text: &str) -> bool {
+pub fn is_plain_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
 }
 
@@ -122,8 +122,7 @@ impl Reader<'_> {
     /// False if this one does not, or is taken.
     fn declare_name(&mut self, name: &Scalar) -> bool {
         let Scalar { text, span, .. } = name;
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        if text.is_empty() || text.len() > MAX_NAME_LENGTH || !text.chars().all(allowed) {
+        if !is_plain_name(text) || text.len() > MAX_NAME_LENGTH {
             let hint = format!("use up to {MAX_NAME_LENGTH} letters, digits, `_` and `-`; `topic` can name any topic");
             self.report.error(span, format!("`{text}` cannot name a source or view"), hint);
             return false;
@@ -173,7 +172,7 @@ impl Reader<'_> {
             return None;
         };
         let name = &self.report.scalar(connection)?.text;
-        if !is_connection_name(name) {
+        if !is_plain_name(name) {
             let hint =
                 "give a name here, and its URL with `--connection NAME=URL`, since the topology is kept in Kafka";
             self.report.error(connection.span(), "this is not the name of a connection", hint);

@@ -50,7 +50,7 @@ impl Pruner {
         let plan = cx.plan();
         let table = plan.relations[self.plan.table].table.as_ref();
         let (table, store) = with_store(plan, table).ok_or(Corrupt("a table that is pruned has no store"))?;
-        let expiry = plan.nodes[table.stored_by].expiries.iter().find(|expiry| expiry.store == store);
+        let expiry = table.expiry(plan);
         if expiry.is_some_and(|expiry| Some(expiry.of(key, &[])) <= cx.watermark_of(table.stored_by).at) {
             return Ok(true);
         }

@@ -117,10 +117,10 @@ impl TablePublisher {
             }
             _ => None,
         });
-        let keyed = relation.table.as_ref().and_then(|table| plan.nodes[table.stored_by].op.keyed());
+        let table = relation.table.as_ref().expect("the view is a table");
         Self {
             plan: publish.clone(),
-            namespace: keyed.expect("a table has a store").store.namespace(),
+            namespace: table.store(plan).namespace(),
             holds: Holds {
                 epoch: relation.epoch,
                 is_local: plan.is_local(view),

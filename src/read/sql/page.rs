@@ -56,7 +56,7 @@ pub struct PageReader<'a> {
     selection: &'a Selection,
     keyed: &'a Keyed,
     index: Option<&'a Index>,
-    expiry: Option<&'a Expiry>,
+    expiry: Option<Expiry>,
     /// With only the selected columns.
     table: Table,
 }
@@ -87,13 +87,12 @@ impl<'a> PageReader<'a> {
             .table
             .as_ref()
             .filter(|_| selection.columns.iter().all(|&column| column < relation.columns.len()))?;
-        let node = &plan.nodes[table.stored_by];
-        let keyed = node.op.keyed()?;
+        let keyed = plan.nodes[table.stored_by].op.keyed()?;
         let index = match selection.index {
             Some(place) => Some(relation.indexes.get(place)?),
             None => None,
         };
-        let expiry = node.expiries.iter().find(|expiry| expiry.store == keyed.store);
+        let expiry = table.expiry(plan);
         Some(Self { plan, selection, keyed, index, expiry, table: narrowed(table, &selection.columns) })
     }
 
