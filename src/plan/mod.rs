@@ -5,10 +5,10 @@
 
 mod appends;
 mod dependencies;
+mod entry_placement;
 mod evolution;
 mod explain;
 mod expression;
-mod homes;
 mod ids;
 mod index;
 mod kept_state;
@@ -27,6 +27,7 @@ use std::sync::Arc;
 use typed_index_collections::{TiSlice, TiVec, ti_vec};
 
 pub use dependencies::Dependency;
+pub use entry_placement::EntryPlacement;
 pub use evolution::action::DeployAction;
 pub use evolution::lineage::{
     BackfillSource, Build, Definition, JoinOrder, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX, TopicStart,
@@ -34,7 +35,6 @@ pub use evolution::lineage::{
 pub use evolution::settlement::Settlement;
 pub use explain::{explain_mermaid, explain_relation, explain_text};
 pub use expression::{Correction, Effect, Expression, conformed, evaluate, failure_reason};
-pub use homes::Home;
 pub use ids::{ColumnId, NodeId, RelationId};
 pub use index::{INDEX_INFIX, Index, Indexing};
 pub use keys::{Keyed, Placement, SortKey};
@@ -343,16 +343,16 @@ impl Plan {
     }
 
     /// The most times that a change, or a watermark, can cross between tasks on its way into a relation.
-    pub fn hops_to(&self, relation: RelationId) -> usize {
-        let mut hops: TiVec<NodeId, usize> = TiVec::with_capacity(self.nodes.len());
+    pub fn exchanges_to(&self, relation: RelationId) -> usize {
+        let mut exchanges: TiVec<NodeId, usize> = TiVec::with_capacity(self.nodes.len());
         for node in &self.nodes {
-            let before = node.inputs.iter().map(|&input| hops[input]).max().unwrap_or(0);
+            let before = node.inputs.iter().map(|&input| exchanges[input]).max().unwrap_or(0);
             let gathers_watermarks = matches!(node.timing, Some(Timing { clock: Clock::Source, .. }));
             let is_answered = matches!(&node.op, Op::Journal(journal) if journal.version.is_none());
             let is_exchanged = node.op.keyed().is_some() || gathers_watermarks;
-            hops.push(before + usize::from(is_exchanged) + usize::from(is_answered));
+            exchanges.push(before + usize::from(is_exchanged) + usize::from(is_answered));
         }
-        let own = self.nodes.iter().zip(hops).filter(|(node, _)| node.owner == relation);
-        own.map(|(_, hops)| hops).max().unwrap_or(0)
+        let own = self.nodes.iter().zip(exchanges).filter(|(node, _)| node.owner == relation);
+        own.map(|(_, exchanges)| exchanges).max().unwrap_or(0)
     }
 }

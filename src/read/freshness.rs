@@ -98,7 +98,7 @@ impl Wait {
             epoch = relations.iter().map(|&relation| plan.relations[relation].epoch).fold(epoch, u32::max);
             // The deletes that prune a topic take one hop.
             let least = hops.max(usize::from(relation.is_none() && plan.epoch > 0));
-            hops = relations.iter().map(|&relation| plan.hops_to(relation)).fold(least, usize::max);
+            hops = relations.iter().map(|&relation| plan.exchanges_to(relation)).fold(least, usize::max);
             let mut sources: Vec<RelationId> =
                 relations.iter().flat_map(|&relation| plan.sources_of(relation)).collect();
             sources.sort_unstable();

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{
-    Accepted, Actor, Agreement, Cause, Clock, DeployRequest, Instance, Settings, Step, actor, actor_count, prepare,
+    Accepted, Activity, Actor, Agreement, Cause, Clock, DeployRequest, Instance, Settings, actor, actor_count, prepare,
 };
 use crate::broker::memory::MemoryBroker;
 use crate::broker::{Broker, TopicSpec};
@@ -118,7 +118,7 @@ impl Embedded {
         loop {
             let mut is_busy = false;
             for actor in &mut self.actors {
-                if actor.step() == Step::Busy {
+                if actor.step() == Activity::Busy {
                     is_busy = true;
                 }
             }

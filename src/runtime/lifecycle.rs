@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::Clock;
 use super::cluster::state::ClusterState;
 use super::deploy::Agreement;
-use super::health::{Health, Subject};
+use super::monitoring::health::{Health, Subject};
 use super::waker::Waker;
 use crate::task::Failure;
 

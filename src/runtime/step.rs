@@ -7,7 +7,7 @@ pub const HELPERS: [&str; 4] = ["coordinator", "housekeeper", "sweeper", "monito
 pub const COORDINATOR: usize = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Activity {
     /// Step again at once.
     Busy,
     /// Nothing to do for this long, unless the thread is unparked.
@@ -16,5 +16,5 @@ pub enum Step {
 }
 
 pub trait Actor {
-    fn step(&mut self) -> Step;
+    fn step(&mut self) -> Activity;
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use super::step::{COORDINATOR, HELPERS};
-use super::{Instance, Step, actor, actor_count};
+use super::{Activity, Instance, actor, actor_count};
 use crate::sql::STACK_BYTES;
 
 /// Returns once the instance has stopped, with the reason if it failed.
@@ -44,9 +44,9 @@ fn drive(instance: &Arc<Instance>, number: usize) {
                 instance.health.note_step(number, instance.clock.uptime());
             }
             match actor.step() {
-                Step::Busy => {}
-                Step::Idle(timeout) => thread::park_timeout(timeout),
-                Step::Finished => return,
+                Activity::Busy => {}
+                Activity::Idle(timeout) => thread::park_timeout(timeout),
+                Activity::Finished => return,
             }
         }
     };

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use typed_index_collections::TiVec;
 
 use super::Clock;
-use super::arrivals::Arrivals;
 use super::deploy::topic_settings;
+use super::monitoring::arrivals::Arrivals;
 use crate::broker::{Broker, Partition, Refusal, TopicInfo};
 use crate::plan::{Plan, RelationId};
 use crate::task::{End, Failure, TopicSettings};

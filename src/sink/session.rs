@@ -48,7 +48,7 @@ struct Session<'a> {
 }
 
 /// A table that exists, and that the sink may write.
-struct Own {
+struct OwnedTable {
     identity: Identity,
     /// If a sink has created it.
     definition: Option<Definition>,
@@ -112,7 +112,7 @@ impl Session<'_> {
         self.row.lock().await?;
         self.confirm_membership().await?;
         let definition = Definition::of(self.view);
-        let is_not_to_be_altered = |own: &Own| own.definition.as_ref().is_none_or(|made| *made == definition);
+        let is_not_to_be_altered = |own: &OwnedTable| own.definition.as_ref().is_none_or(|made| *made == definition);
         if let Some(own) = self.find_own().await?.filter(is_not_to_be_altered) {
             let statements = self.statements(own.identity).await?;
             let cursor = own.position.as_deref().and_then(FollowCursor::parse);
@@ -123,7 +123,7 @@ impl Session<'_> {
     }
 
     /// `None` if the table does not exist. Refuses one that has someone else's rows.
-    async fn find_own(&self) -> Result<Option<Own>> {
+    async fn find_own(&self) -> Result<Option<OwnedTable>> {
         let Some(identity) = self.table.find(self.client).await? else { return Ok(None) };
         let is_of_this_table = |it: &Recorded| it.identity.oid == identity.oid || it.is_restored;
         match self.row.read().await?.filter(is_of_this_table) {
@@ -135,9 +135,9 @@ impl Session<'_> {
                 Err(self.table.refusal(&format!("is kept equal to `{view}` already; give each view its own table")))
             }
             Some(Recorded { position, identity: recorded, definition, .. }) => {
-                Ok(Some(Own { identity, definition, position: Some(position).filter(|_| recorded == identity) }))
+                Ok(Some(OwnedTable { identity, definition, position: Some(position).filter(|_| recorded == identity) }))
             }
-            None if self.table.is_empty(self.client).await? => Ok(Some(Own { identity, definition: None, position: None })),
+            None if self.table.is_empty(self.client).await? => Ok(Some(OwnedTable { identity, definition: None, position: None })),
             None => Err(self.table.refusal("has rows that this sink has not written; empty it, or name another table")),
         }
     }
@@ -171,7 +171,9 @@ impl Session<'_> {
         }
         let is_created = match self.find_own().await? {
             None => table.create(client, &definition, self.expiring_column()).await.map(|()| true)?,
-            Some(Own { definition: Some(made), .. }) => table.alter(client, &made, &definition).await.map(|()| true)?,
+            Some(OwnedTable { definition: Some(made), .. }) => {
+                table.alter(client, &made, &definition).await.map(|()| true)?
+            }
             Some(_) => false,
         };
         let identity = table.find(client).await?.ok_or_else(|| table.refusal("has been dropped"))?;

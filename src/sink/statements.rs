@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::columns::FoundType;
-use super::table::{Fit, Table, quoted};
+use super::table::{ColumnMapping, Table, quoted};
 use crate::server::postgres::values::TextRows;
 
 /// While a table that has rows is loaded: the keys that the view has.
@@ -21,7 +21,7 @@ pub struct Statements {
 }
 
 impl Statements {
-    pub fn new(table: &Table, Fit { columns, .. }: &Fit, key: Vec<usize>) -> Self {
+    pub fn new(table: &Table, ColumnMapping { columns, .. }: &ColumnMapping, key: Vec<usize>) -> Self {
         Self {
             table: table.sql.clone(),
             columns: columns.iter().map(|column| (quoted(&column.name), column.base_type.clone())).collect(),

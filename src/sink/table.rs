@@ -56,7 +56,7 @@ pub struct FoundColumn {
 }
 
 /// How a table takes a view's rows.
-pub struct Fit {
+pub struct ColumnMapping {
     /// One for each of the view's.
     pub columns: Vec<FoundColumn>,
     /// Whether deleting a row would lose more than the view has: other columns, or rows that refer to it.
@@ -90,7 +90,7 @@ impl Table {
     }
 
     /// A refusal names all that does not fit.
-    pub async fn check(&self, client: &Client, identity: Identity, view: &Relation) -> Result<Fit> {
+    pub async fn check(&self, client: &Client, identity: Identity, view: &Relation) -> Result<ColumnMapping> {
         let rows = client.query(FIND_COLUMNS, &[&identity.oid]).await?;
         let mut unused = Vec::from_iter(rows.iter().map(|row| FoundColumn {
             name: row.get(0),
@@ -128,7 +128,7 @@ impl Table {
             return Err(self.refusal(&format!("does not fit: {}", misfits.join("; "))));
         }
         let has_cascade = client.query_opt(FIND_CASCADE, &[&identity.oid]).await?.is_some();
-        Ok(Fit { columns, has_other_data: has_cascade || unused.iter().any(|found| !found.is_generated) })
+        Ok(ColumnMapping { columns, has_other_data: has_cascade || unused.iter().any(|found| !found.is_generated) })
     }
 
     /// `expiring` is the column by which old rows will be deleted.

@@ -10,7 +10,7 @@ use super::batch::{Batch, OpenBatch};
 use super::error::{Result, SinkError, reason_of};
 use super::halving::{Bulk, attempt, is_bad_value};
 use super::statements::{LOADED_KEYS, Statements};
-use super::table::{Fit, Table};
+use super::table::{ColumnMapping, Table};
 use crate::format::RowWriter;
 use crate::plan::{Relation, RelationId};
 use crate::read::service::Lane;
@@ -128,7 +128,7 @@ impl<'a> Writer<'a> {
         Ok(failures)
     }
 
-    async fn check_fit(&self) -> Result<Fit> {
+    async fn check_fit(&self) -> Result<ColumnMapping> {
         let Destination { client, table, .. } = self.to;
         let identity = table.find(client).await?.ok_or_else(|| table.refusal("has been dropped"))?;
         table.check(client, identity, self.view()).await

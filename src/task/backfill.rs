@@ -74,7 +74,7 @@ impl Completion {
             return false;
         }
         let wait = self.0.get_or_insert_with(|| {
-            let hops = later.map(|relation| plan.hops_to(relation)).max().unwrap_or(0);
+            let hops = later.map(|relation| plan.exchanges_to(relation)).max().unwrap_or(0);
             PropagationWait::new(hops)
         });
         wait.poll(plan, &checkpoints)

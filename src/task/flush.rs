@@ -10,8 +10,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::intake::{Intake, stage_of};
-use super::targets::Targets;
+use super::rounds::input::{RoundInput, stage_of};
+use super::rounds::targets::Targets;
 use super::{Checkpoint, Failure, Stage, Task, Tasks};
 use crate::broker::ProduceBatch;
 use crate::exchange::Outbox;
@@ -26,7 +26,7 @@ pub(super) type Result<T> = std::result::Result<T, (u32, Failure)>;
 
 /// How much work that input does not bound a node may do.
 #[derive(Clone, Copy)]
-pub enum Steps {
+pub enum StepBudget {
     /// In each task.
     Fixed(usize),
     /// In all tasks together.
@@ -37,8 +37,8 @@ pub enum Steps {
 pub struct Preparation {
     /// The tasks that are in the transaction, each with its step.
     members: BTreeMap<u32, usize>,
-    steps: Steps,
-    intake: Intake,
+    steps: StepBudget,
+    round_input: RoundInput,
     /// Whether no row has come to the worker or left it since the last round, and no work has been left over.
     is_isolated: bool,
     /// Whether a round is under way, or the other workers must move their time too.
@@ -55,13 +55,13 @@ impl Preparation {
         tasks: &mut Tasks,
         committed: &[Option<Arc<Checkpoint>>],
         now_ms: i64,
-        steps: Steps,
-        intake: Intake,
+        steps: StepBudget,
+        round_input: RoundInput,
     ) -> Result<Self> {
         let stage = stage_of(tasks);
         let is_isolated = tasks.values().all(|task| task.is_isolated);
         let mut this =
-            Self { members: BTreeMap::new(), steps, intake, is_isolated, needs_round: stage != Stage::Ended };
+            Self { members: BTreeMap::new(), steps, round_input, is_isolated, needs_round: stage != Stage::Ended };
         let Some(plan) = tasks.values().next().map(|task| task.plan.clone()) else { return Ok(this) };
         // One task's input can move every task's time.
         let moves_together =
@@ -72,10 +72,10 @@ impl Preparation {
             this.admit(tasks, index);
         }
         this.share_steps(tasks);
-        if intake != Intake::None {
+        if round_input != RoundInput::None {
             this.release_deferred(tasks)?;
         }
-        let targets = Targets::new(tasks, committed, intake.closes(tasks));
+        let targets = Targets::new(tasks, committed, round_input.closes(tasks));
         for node in plan.nodes.keys() {
             let outboxes = this.for_members(tasks, |task, _| task.dispatch(node))?;
             this.deliver(tasks, outboxes)?;
@@ -123,7 +123,7 @@ impl Preparation {
 
     /// Gives the records of each task that is in the transaction.
     pub fn seal(mut self, tasks: &mut Tasks, now_ms: i64) -> Result<Vec<(u32, Vec<ProduceBatch>)>> {
-        let closes = self.intake.closes(tasks);
+        let closes = self.round_input.closes(tasks);
         let is_self_contained = self.is_isolated && !self.needs_round;
         for (&index, task) in tasks.iter_mut().filter(|(_, task)| task.has_rounds && !is_self_contained) {
             task.is_isolated = self.is_isolated;
@@ -158,7 +158,7 @@ impl Preparation {
     fn admit(&mut self, tasks: &mut Tasks, index: u32) {
         let is_new = self.members.insert(index, 0).is_none();
         if is_new {
-            task_mut(tasks, index).begin(self.intake);
+            task_mut(tasks, index).begin(self.round_input);
         }
     }
 
@@ -169,8 +169,8 @@ impl Preparation {
         let total_need: f64 = self.members.keys().map(need).sum();
         for (index, step) in &mut self.members {
             *step = match self.steps {
-                Steps::Fixed(bytes) => bytes,
-                Steps::Shared(bytes) => {
+                StepBudget::Fixed(bytes) => bytes,
+                StepBudget::Shared(bytes) => {
                     let share = (bytes as f64 * need(index) / total_need) as usize;
                     share.max(LEAST_STEP_BYTES.min(bytes))
                 }
@@ -180,7 +180,7 @@ impl Preparation {
 
     fn release_deferred(&mut self, tasks: &mut Tasks) -> Result<()> {
         // One task can have all the appends, so each may take the whole allowance.
-        let (Steps::Fixed(bytes) | Steps::Shared(bytes)) = self.steps;
+        let (StepBudget::Fixed(bytes) | StepBudget::Shared(bytes)) = self.steps;
         let bytes = bytes.max(LEAST_STEP_BYTES);
         let mut outboxes = self.for_members(tasks, |task, _| Ok(task.deferred.release(bytes, &mut task.state)?))?;
         outboxes.retain(|(_, outbox)| !outbox.is_empty());
@@ -223,9 +223,9 @@ impl Preparation {
 
 impl Task {
     /// Joins a transaction in which its nodes are flushed.
-    fn begin(&mut self, intake: Intake) {
+    fn begin(&mut self, round_input: RoundInput) {
         self.enter();
-        self.output.commit.takes_input = intake != Intake::None;
+        self.output.commit.takes_input = round_input != RoundInput::None;
         self.flushed = Flushed::Done;
         self.checkpoint.scans.clear();
         self.checkpoint.awaited_lookup = None;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::round::{ended_round, latest_round};
+use super::rounds::ending::{ended_round, latest_round};
 use super::{Checkpoint, ClusterView, Failure, Halt, Moment, Position, Stage, Task};
 use crate::broker::ProduceBatch;
 use crate::plan::{Plan, RelationRole, Settlement};

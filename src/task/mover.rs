@@ -13,7 +13,7 @@ use super::{Checkpoint, Halt, RECORD_OVERHEAD, Stage};
 use crate::broker::{Partition, ProduceBatch, ProducerRecord, WriteLimits};
 use crate::exchange::Counts;
 use crate::operator::{CURSOR_STORES, is_broadcast};
-use crate::plan::{Home, Journal, Plan};
+use crate::plan::{EntryPlacement, Journal, Plan};
 use crate::row::{Corrupt, packed};
 use crate::state::{self, Namespace, Overlay, Scan, StoreId};
 
@@ -26,20 +26,20 @@ pub struct Mover {
     task: u32,
     /// Today's.
     tasks: u32,
-    homes: BTreeMap<StoreId, Home>,
+    placements: BTreeMap<StoreId, EntryPlacement>,
     /// By namespace.
     changelogs: BTreeMap<Namespace, (Arc<str>, Splitter)>,
 }
 
 impl Mover {
     pub fn new(destination: Arc<Destination>, task: u32, tasks: u32, limits: &WriteLimits) -> Self {
-        let mut homes = destination.plan.homes();
-        homes.extend(CURSOR_STORES.map(|store| (Namespace::CHECKPOINT.store(store), Home::Everywhere)));
+        let mut placements = destination.plan.placements();
+        placements.extend(CURSOR_STORES.map(|store| (Namespace::CHECKPOINT.store(store), EntryPlacement::Everywhere)));
         let changelogs = destination.plan.topics.changelogs.iter().map(|changelog| {
             let splitter = Splitter::empty(changelog.namespace, limits.of(&changelog.topic).part_bytes());
             (changelog.namespace, (changelog.topic.clone(), splitter))
         });
-        Self { changelogs: changelogs.collect(), destination, task, tasks, homes }
+        Self { changelogs: changelogs.collect(), destination, task, tasks, placements }
     }
 
     fn children(&self) -> impl Iterator<Item = u32> + use<> {
@@ -48,11 +48,11 @@ impl Mover {
 
     /// Whether a lookup's table is broadcast is final only once the task has halted.
     fn settle_lookups(&mut self, state: &mut Overlay) -> state::Result<()> {
-        for home in self.homes.values_mut() {
-            if let Home::OfLookup { size, .. } = home
+        for home in self.placements.values_mut() {
+            if let EntryPlacement::OfLookup { size, .. } = home
                 && is_broadcast(state.get(&size.key(&[]))?)
             {
-                *home = Home::Everywhere;
+                *home = EntryPlacement::Everywhere;
             }
         }
         Ok(())
@@ -68,21 +68,21 @@ impl Mover {
     ) -> state::Result<()> {
         let Some((&store, mut key)) = key.split_first() else { return Ok(()) };
         let partitioner = &self.destination.partitioner;
-        match self.homes.get(&namespace.store(store)) {
+        match self.placements.get(&namespace.store(store)) {
             None if store == LIST_STORE && key.first() != Some(&LIST_STORE) => {
                 self.add_receivers(namespace, key, scratch, tasks)?
             }
             None => {}
-            Some(Home::OfKey { keyed, skipped }) => {
+            Some(EntryPlacement::OfKey { keyed, skipped }) => {
                 packed::take_values(&mut key, *skipped)?;
                 tasks.push(partitioner.of(keyed, key, scratch)?);
             }
             // A task can have other tasks' rows, from when the table was broadcast.
-            Some(Home::OfLookup { keyed, .. }) => {
+            Some(EntryPlacement::OfLookup { keyed, .. }) => {
                 tasks.extend(Some(partitioner.of(keyed, key, scratch)?).filter(|home| home % self.tasks == self.task));
             }
-            Some(Home::OfLog(_)) => tasks.push(partitioner.reader_of(packed::take_integer(&mut key)?)),
-            Some(Home::Everywhere) => tasks.extend(self.children()),
+            Some(EntryPlacement::OfLog(_)) => tasks.push(partitioner.reader_of(packed::take_integer(&mut key)?)),
+            Some(EntryPlacement::Everywhere) => tasks.extend(self.children()),
         }
         Ok(())
     }
@@ -117,7 +117,7 @@ impl Mover {
         let mut next = None;
         let (mut scratch, mut receivers) = (Vec::new(), Vec::new());
         let lists = self.changelogs.keys().map(|namespace| namespace.store(LIST_STORE));
-        for store in BTreeSet::from_iter(self.homes.keys().copied().chain(lists)) {
+        for store in BTreeSet::from_iter(self.placements.keys().copied().chain(lists)) {
             let (namespace, end) = (store.namespace(), store.key(&[packed::AFTER]));
             let Some((_, splitter)) = self.changelogs.get(&namespace).filter(|_| cursor < &end[..]) else { continue };
             state.scan(cursor.max(&store.0), &end, &mut |whole_key, value| {
@@ -127,8 +127,8 @@ impl Mover {
                 }
                 let key = &whole_key[namespace.0.len()..];
                 self.add_receivers(namespace, key, &mut scratch, &mut receivers)?;
-                let longer = match self.homes.get(&store) {
-                    Some(Home::OfLog(journal)) => self.with_event(journal, value, receivers[0], state)?,
+                let longer = match self.placements.get(&store) {
+                    Some(EntryPlacement::OfLog(journal)) => self.with_event(journal, value, receivers[0], state)?,
                     _ => None,
                 };
                 let value = longer.as_deref().unwrap_or(value);

@@ -16,7 +16,7 @@ use crate::broker::{Broker, TopicSpec};
 use crate::plan::Plan;
 use crate::read::{Goal, Query, Read, Scope, Wait, row_texts};
 use crate::runtime::{
-    Accepted, Actor, Agreement, Clock, DeployRequest, Deployment, Instance, Settings, Step, actor, actor_count,
+    Accepted, Activity, Actor, Agreement, Clock, DeployRequest, Deployment, Instance, Settings, actor, actor_count,
     moment_at, prepare,
 };
 use crate::state::StateDirectory;
@@ -143,7 +143,7 @@ impl Cluster {
         let Some(id) = self.dice.choice(self.nodes.keys().copied().collect::<Vec<_>>()) else { return Ok(()) };
         let node = self.nodes.get_mut(&id).unwrap();
         let at = self.dice.usize(..node.actors.len());
-        if node.frozen_until_ms <= self.clock.now_ms() && node.actors[at].step() == Step::Finished {
+        if node.frozen_until_ms <= self.clock.now_ms() && node.actors[at].step() == Activity::Finished {
             node.actors.remove(at);
         }
         let ended = node.actors.is_empty().then(|| self.nodes.remove(&id)).flatten();

@@ -1,7 +1,7 @@
 //! The input of a window since its last flush, and how its entries are added, taken away and brought up to date.
 
 use super::entry::{Entry, EntryPacker, Window};
-use super::sweep::Step;
+use super::sweep::ComputedRow;
 use crate::format::RowWriter;
 use crate::operator::weights::{NEVER_HAD, consolidate, put_row, take_row};
 use crate::operator::{Context, PENDING_OVERHEAD, Pending};
@@ -89,8 +89,14 @@ pub fn remove(window: &Window, prefix: &[u8], key: &[u8], output: &mut PackedRow
 }
 
 /// Stores what a sweep has found for a row, and emits the change. Says whether its states were the same before.
-pub fn update(plan: &Over, prefix: &[u8], step: &Step, output: &mut PackedRows, cx: &mut Context) -> Result<bool> {
-    let Step { entry, results, .. } = step;
+pub fn update(
+    plan: &Over,
+    prefix: &[u8],
+    step: &ComputedRow,
+    output: &mut PackedRows,
+    cx: &mut Context,
+) -> Result<bool> {
+    let ComputedRow { entry, results, .. } = step;
     let before = entry.outcome()?;
     let after = step.outcome();
     cx.spend(entry.key.len() + after.states.len() + after.results.map_or(0, <[u8]>::len));

@@ -27,14 +27,14 @@ struct MovingFrame {
     result: Vec<u8>,
 }
 
-pub struct Step {
+pub struct ComputedRow {
     pub entry: Entry,
     /// The error is an overflow.
     pub results: std::result::Result<Vec<u8>, String>,
     states: Vec<u8>,
 }
 
-impl Step {
+impl ComputedRow {
     pub fn outcome(&self) -> Outcome<'_> {
         Outcome { results: self.results.as_deref().ok(), states: &self.states }
     }
@@ -83,7 +83,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Goes on to the next row, if that is before `end`.
-    pub fn next_before(&mut self, end: &[u8], entries: &dyn Entries) -> Result<Option<Step>> {
+    pub fn next_before(&mut self, end: &[u8], entries: &dyn Entries) -> Result<Option<ComputedRow>> {
         let partition = Partition { window: self.window, entries };
         let Some(entry) = self.rows.next_before(end, partition)? else { return Ok(None) };
         let mut results = Vec::new();
@@ -110,7 +110,7 @@ impl<'a> Sweep<'a> {
             results.extend_from_slice(&frame.result);
         }
         self.current.clone_from(&entry.key);
-        Ok(Some(Step { entry, results: overflow.map_or(Ok(results), Err), states }))
+        Ok(Some(ComputedRow { entry, results: overflow.map_or(Ok(results), Err), states }))
     }
 
     /// The current row and the later ones depend on entries before this key only through the stored states.

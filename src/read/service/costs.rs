@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::instances::peers_of;
 use super::{COSTS_ROUTE, Lane, ReadService};
 use crate::plan::RelationId;
-use crate::read::cost::TaskCosts;
+use crate::read::inspect::cost::TaskCosts;
 use crate::read::{QueryError, find_view};
 use crate::runtime::Instance;
 

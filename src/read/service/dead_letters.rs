@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 
 use super::{Lane, ReadService};
 use crate::read::QueryError;
-use crate::read::dead_letters::{DeadLetterSearch, DeadLetters};
+use crate::read::inspect::dead_letters::{DeadLetterSearch, DeadLetters};
 
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -7,9 +7,9 @@ use futures_util::future::join_all;
 use super::consistency::stopping;
 use super::instances::peers_of;
 use super::{COUNTERS_ROUTE, Consistency, CostRequest, Lane, ReadService, SINKS_ROUTE, TASKS_ROUTE};
-use crate::read::catalog::{View, Views};
-use crate::read::graph::{Counters, Graph, vertices};
-use crate::read::status::{Status, TaskStatus, are_all_running, sink_statuses};
+use crate::read::inspect::catalog::{View, Views};
+use crate::read::inspect::graph::{Counters, Graph, vertices};
+use crate::read::inspect::status::{Status, TaskStatus, are_all_running, sink_statuses};
 use crate::read::{Grant, QueryError, ViewDetails, find_view};
 use crate::runtime::{Instance, SinkStatus};
 

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::error::{Result, SqlError};
-use super::executor::{Batches, Context, Execution, Reading, RowSet, evaluate_text, open};
+use super::executor::{Batches, Context, Execution, QueryInputs, RowSet, evaluate_text, open};
 use super::explain::Explainer;
 use super::point::{Point, Recency, Wanted};
 use super::rows::{Rows, timed_out};
@@ -117,8 +117,13 @@ impl ReadService {
         relations.dedup();
         let point = OnceCell::new_with(transaction.point.clone());
         let recency = query.recency.clone();
-        let reading =
-            Reading { plan: planned.plan.clone(), relations, recency, is_one_scan: planned.query.is_one_scan, point };
+        let reading = QueryInputs {
+            plan: planned.plan.clone(),
+            relations,
+            recency,
+            is_one_scan: planned.query.is_one_scan,
+            point,
+        };
         let execution = Execution::new(self.clone(), reading, may_block);
         let cx = Context { execution: execution.clone(), slots: Arc::new(slots), join_keys: Vec::new(), opener: open };
         let batches =

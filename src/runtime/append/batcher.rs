@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::queue::Reply;
 use crate::broker::{Partition, ProduceBatch};
 use crate::runtime::Clock;
-use crate::runtime::replica::TaskReplica;
+use crate::runtime::local::replica::TaskReplica;
 use crate::runtime::tasks::{Tasks, has_work};
 use crate::task::Append;
 

@@ -2,7 +2,7 @@
 
 use tokio::sync::oneshot;
 
-use crate::runtime::replica::TaskReplica;
+use crate::runtime::local::replica::TaskReplica;
 use crate::runtime::waker::Waker;
 use crate::task::{Append, Outcome};
 

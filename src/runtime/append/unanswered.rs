@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::batcher::AppendBatcher;
 use super::in_flight::InFlightAppends;
 use crate::runtime::Clock;
-use crate::runtime::metrics::Metrics;
-use crate::runtime::replicas::Replicas;
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::monitoring::metrics::Metrics;
 use crate::runtime::tasks::Tasks;
 
 #[derive(Default)]

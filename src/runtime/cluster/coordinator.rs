@@ -18,9 +18,9 @@ use crate::broker::{Broker, GroupEvent, Member, Membership};
 use crate::plan::Plan;
 use crate::runtime::clock::Every;
 use crate::runtime::deploy::{Agreement, ManifestLog};
-use crate::runtime::health::{Health, Subject};
 use crate::runtime::lifecycle::Lifecycle;
-use crate::runtime::{Actor, Clock, Step};
+use crate::runtime::monitoring::health::{Health, Subject};
+use crate::runtime::{Activity, Actor, Clock};
 use crate::task::{Failure, is_settled};
 
 /// How long a member waits for its generation's assignment before it asks for another generation.
@@ -75,7 +75,7 @@ enum LeaderWork {
 }
 
 impl Actor for Coordinator {
-    fn step(&mut self) -> Step {
+    fn step(&mut self) -> Activity {
         if self.parts.lifecycle.is_stopping() {
             return self.finish();
         }
@@ -83,14 +83,14 @@ impl Actor for Coordinator {
             Ok(step) => step,
             Err(_) if self.is_left_behind() => {
                 self.parts.lifecycle.redeploy(Agreement::Unknown);
-                Step::Busy
+                Activity::Busy
             }
             Err(failure) => {
                 let will_retry = self.parts.lifecycle.take_failure(Subject::Group, self.parts.clock.uptime(), &failure);
                 if will_retry && self.warnings.is_due(&*self.parts.clock) {
                     tracing::warn!("cannot coordinate with the group, and will keep trying: {failure}");
                 }
-                Step::Idle(RETRY_PAUSE)
+                Activity::Idle(RETRY_PAUSE)
             }
         }
     }
@@ -117,7 +117,7 @@ impl Coordinator {
         }
     }
 
-    fn try_step(&mut self) -> Result<Step, Failure> {
+    fn try_step(&mut self) -> Result<Activity, Failure> {
         let kafka_returns = self.parts.health.kafka_returns();
         let is_kafka_back = self.kafka_returns < kafka_returns;
         self.kafka_returns = kafka_returns;
@@ -139,7 +139,7 @@ impl Coordinator {
             health.note(Subject::Group, self.parts.clock.uptime(), "the group is rebalancing".to_owned());
         }
         let pause = if is_working { WORKING_PAUSE } else { REBALANCING_PAUSE };
-        Ok(if has_read || has_advanced { Step::Busy } else { Step::Idle(pause) })
+        Ok(if has_read || has_advanced { Activity::Busy } else { Activity::Idle(pause) })
     }
 
     /// It reads the manifest together with the checkpoints, whose topic a move deletes.
@@ -160,13 +160,13 @@ impl Coordinator {
     }
 
     /// While the disk cannot be written. Reads are still passed on to the instances that have the tasks.
-    fn stay_out_of_group(&mut self) -> Result<Step, Failure> {
+    fn stay_out_of_group(&mut self) -> Result<Activity, Failure> {
         if self.parts.tasks.pause() {
             self.leave();
             self.disk_recovery.step();
             self.control.adopt_latest_assignment()?;
         }
-        Ok(Step::Idle(RETRY_PAUSE))
+        Ok(Activity::Idle(RETRY_PAUSE))
     }
 
     fn leave(&mut self) {
@@ -180,9 +180,9 @@ impl Coordinator {
         self.stage = GroupStage::Joining { since: clock.uptime() };
     }
 
-    fn finish(&mut self) -> Step {
+    fn finish(&mut self) -> Activity {
         if !self.parts.tasks.pause() {
-            return Step::Idle(REBALANCING_PAUSE);
+            return Activity::Idle(REBALANCING_PAUSE);
         }
         // A successor takes this member's place, so that its tasks stay where they are.
         if self.parts.lifecycle.succession().is_none() {
@@ -191,7 +191,7 @@ impl Coordinator {
         }
         self.member = None;
         self.parts.tasks.replicas.flush_stores();
-        Step::Finished
+        Activity::Finished
     }
 
     /// Says whether anything happened.

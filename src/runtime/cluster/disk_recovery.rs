@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::runtime::health::{Health, Subject};
-use crate::runtime::replicas::Replicas;
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::monitoring::health::{Health, Subject};
 use crate::runtime::{Clock, Role};
 use crate::task::Failure;
 

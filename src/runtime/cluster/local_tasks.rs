@@ -8,7 +8,7 @@ use super::assignment::{Assignment, MemberAssignment};
 use super::state::ClusterState;
 use super::worker_assignments::WorkerAssignments;
 use crate::broker::Membership;
-use crate::runtime::replicas::Replicas;
+use crate::runtime::local::replicas::Replicas;
 use crate::runtime::{Clock, Role};
 
 pub struct LocalTasks {

@@ -6,7 +6,7 @@ use super::assignment::Report;
 use super::control::ControlLog;
 use crate::broker::Broker;
 use crate::plan::Plan;
-use crate::runtime::replicas::Replicas;
+use crate::runtime::local::replicas::Replicas;
 use crate::runtime::{Clock, Role};
 use crate::task::{FORMAT, Failure};
 

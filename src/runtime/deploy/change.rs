@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::checks::{check_first_start, check_readable, check_sources};
+use super::data_loss::{self, Losses};
 use super::deployment::Accepted;
-use super::history::{self, Losses};
 use super::manifest::{Draft, Manifest, TASKS};
 use super::manifest_log::ManifestLog;
 use super::revision::{avoid_gap, keeps_revision};
 use super::stale::{self, Differences, Stale};
 use super::topics::expiring_tables;
-use super::unasked::{Unasked, repeated_streams};
+use super::unrequested::{UnrequestedRebuilds, repeated_streams};
 use crate::broker::Broker;
 use crate::plan::{DeployAction, Lineage, Plan, RelationId};
 use crate::task::Failure;
@@ -42,7 +42,7 @@ pub struct Change {
     pub losses: Losses,
     /// See [`Preview::warning`]. By the name in lower case.
     pub warnings: BTreeMap<String, String>,
-    /// The streams that would be published again unasked, each with its topic.
+    /// The streams that would be published again unrequested, each with its topic.
     repeated: BTreeMap<String, String>,
     /// Why what is rebuilt cannot be read meanwhile.
     gap: Option<String>,
@@ -58,12 +58,12 @@ impl Change {
         accepted: Accepted,
     ) -> Result<Self, Failure> {
         let mut before = manifest.clone();
-        history::assume_starts(&mut before, own, broker)?;
+        data_loss::assume_starts(&mut before, own, broker)?;
         before.abandon_deleted(broker)?;
         let is_revision_kept = differences.is_empty() && keeps_revision(&before, own);
         let abandoned = if is_revision_kept { Vec::new() } else { before.abandon_revision(own) };
         before.rename(own);
-        let unasked = Unasked::new(&before, own);
+        let unrequested = UnrequestedRebuilds::new(&before, own);
         // Those that are rebuilt only if that loses nothing.
         let mut optional = BTreeSet::new();
         let differences = &differences.renamed(before.lineage.coming_renames());
@@ -80,13 +80,13 @@ impl Change {
             }
         }
 
-        let mut change = Self::with_every_loss(&before, &unasked, own, broker)?;
+        let mut change = Self::with_every_loss(&before, &unrequested, own, broker)?;
         while let Some(spared) = change.optional_rebuilds_that_lose(&optional, own) {
             for name in spared {
                 optional.remove(name.as_str());
                 set_stale_reason(&mut before, &name, None);
             }
-            change = Self::with_every_loss(&before, &unasked, own, broker)?;
+            change = Self::with_every_loss(&before, &unrequested, own, broker)?;
         }
         if change.draft.is_none() {
             return Ok(change);
@@ -136,7 +136,12 @@ impl Change {
         Ok(change)
     }
 
-    fn with_every_loss(before: &Manifest, unasked: &Unasked, own: &Plan, broker: &dyn Broker) -> Result<Self, Failure> {
+    fn with_every_loss(
+        before: &Manifest,
+        unrequested: &UnrequestedRebuilds,
+        own: &Plan,
+        broker: &dyn Broker,
+    ) -> Result<Self, Failure> {
         let actions = before.actions(own);
         let mut change = Self {
             actions,
@@ -148,12 +153,12 @@ impl Change {
         };
         if !change.actions.iter().any(|(_, action)| matches!(action, DeployAction::Refuse(_))) {
             let mut draft = before.draft(own, broker)?;
-            change.losses = unasked.losses_to_lookups(&draft.plan);
-            change.losses.extend(history::losses_of_change(before, &draft, broker)?);
+            change.losses = unrequested.losses_to_lookups(&draft.plan);
+            change.losses.extend(data_loss::losses_of_change(before, &draft, broker)?);
             if draft.plan.lineage.next_tasks.is_some() {
                 change
                     .losses
-                    .extend(history::loss_of_moving(before, own, broker)?.map(|loss| (TASKS.to_owned(), loss)));
+                    .extend(data_loss::loss_of_moving(before, own, broker)?.map(|loss| (TASKS.to_owned(), loss)));
             }
             change.gap = avoid_gap(&mut draft, before, own, broker)?;
             change.repeated = repeated_streams(&draft, broker)?;

@@ -6,8 +6,8 @@
 
 mod change;
 mod checks;
+pub mod data_loss;
 mod deployment;
-pub mod history;
 pub mod journal_topics;
 pub mod manifest;
 mod manifest_log;
@@ -19,7 +19,7 @@ mod starts;
 mod startup;
 pub mod topic_settings;
 pub mod topics;
-mod unasked;
+mod unrequested;
 
 pub use change::{Preview, preview};
 pub use deployment::{Accepted, Agreement, DeployRequest, Deployment, Prepared};

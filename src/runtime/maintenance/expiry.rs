@@ -8,9 +8,9 @@ use crate::broker::{Broker, Partition};
 use crate::plan::Plan;
 use crate::runtime::clock::Every;
 use crate::runtime::lifecycle::Lifecycle;
-use crate::runtime::replica::TaskReplica;
-use crate::runtime::replicas::Replicas;
-use crate::runtime::{Actor, Clock, Role, Step};
+use crate::runtime::local::replica::TaskReplica;
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::{Activity, Actor, Clock, Role};
 use crate::state::{Expiry, Namespace};
 use crate::task::{Checkpoint, Failure};
 
@@ -114,10 +114,10 @@ impl ExpiryCleaner {
 }
 
 impl Actor for ExpiryCleaner {
-    fn step(&mut self) -> Step {
+    fn step(&mut self) -> Activity {
         let has_expiring_state = self.plan.topics.changelogs.iter().any(|changelog| changelog.is_expiring);
         if self.lifecycle.is_stopping() || !has_expiring_state {
-            return Step::Finished;
+            return Activity::Finished;
         }
         if self.rounds.is_due(&*self.clock) {
             let began_at = self.clock.uptime();
@@ -138,6 +138,6 @@ impl Actor for ExpiryCleaner {
                 }
             }
         }
-        Step::Idle(Duration::from_secs(1))
+        Activity::Idle(Duration::from_secs(1))
     }
 }

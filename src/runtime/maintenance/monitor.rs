@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::runtime::clock::Every;
-use crate::runtime::health::Health;
 use crate::runtime::lifecycle::Lifecycle;
+use crate::runtime::monitoring::health::Health;
 use crate::runtime::topic_state::TopicState;
-use crate::runtime::{Actor, Clock, Step};
+use crate::runtime::{Activity, Actor, Clock};
 
 pub struct Monitor {
     topics: Arc<TopicState>,
@@ -27,10 +27,10 @@ impl Monitor {
 }
 
 impl Actor for Monitor {
-    fn step(&mut self) -> Step {
+    fn step(&mut self) -> Activity {
         // A stop waits for Kafka only for as long as Kafka answers.
         if self.lifecycle.has_left() {
-            return Step::Finished;
+            return Activity::Finished;
         }
         if self.ends.is_due(&*self.clock) {
             let failure = self.topics.refresh_all_source_ends().err();
@@ -43,6 +43,6 @@ impl Actor for Monitor {
                 tracing::debug!("the topics' settings were not read again: {failure}");
             }
         }
-        Step::Idle(Duration::from_millis(500))
+        Activity::Idle(Duration::from_millis(500))
     }
 }

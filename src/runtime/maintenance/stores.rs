@@ -9,8 +9,8 @@ use crate::plan::Plan;
 use crate::runtime::clock::Every;
 use crate::runtime::cluster::state::ClusterState;
 use crate::runtime::lifecycle::Lifecycle;
-use crate::runtime::replicas::Replicas;
-use crate::runtime::{Actor, Clock, Role, Step};
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::{Activity, Actor, Clock, Role};
 use crate::task::Failure;
 
 /// A copy that is no longer assigned is kept this long, in case its task comes back.
@@ -80,9 +80,9 @@ impl StoreMaintainer {
 }
 
 impl Actor for StoreMaintainer {
-    fn step(&mut self) -> Step {
+    fn step(&mut self) -> Activity {
         if self.lifecycle.is_stopping() {
-            return Step::Finished;
+            return Activity::Finished;
         }
         self.leftovers.release_predecessor();
         if self.tidying.is_due(&*self.clock) {
@@ -96,6 +96,6 @@ impl Actor for StoreMaintainer {
                 Err(failure) => tracing::warn!("housekeeping will try again later: {failure}"),
             }
         }
-        Step::Idle(Duration::from_millis(500))
+        Activity::Idle(Duration::from_millis(500))
     }
 }

@@ -20,14 +20,14 @@ use crate::plan::RelationId;
 use crate::runtime::append::batcher::AppendBatcher;
 use crate::runtime::append::in_flight::InFlightAppends;
 use crate::runtime::cluster::state::ClusterState;
-use crate::runtime::followers::PendingNews;
-use crate::runtime::health::Health;
-use crate::runtime::metrics::Metrics;
-use crate::runtime::replicas::Replicas;
-use crate::runtime::source_warnings::SourceWarnings;
+use crate::runtime::local::followers::PendingNews;
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::monitoring::health::Health;
+use crate::runtime::monitoring::metrics::Metrics;
+use crate::runtime::monitoring::source_warnings::SourceWarnings;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::{Clock, TaskReplica};
-use crate::task::{CommitStats, Failure, Intake, Preparation, RECORD_OVERHEAD, Task};
+use crate::task::{CommitStats, Failure, Preparation, RECORD_OVERHEAD, RoundInput, Task};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CommitStage {
@@ -52,25 +52,25 @@ pub struct Commit {
     /// Each task, and where each of its batches ends.
     ends: Vec<(u32, Vec<i64>)>,
     pub appends: InFlightAppends,
-    pub intake: Intake,
+    pub round_input: RoundInput,
     /// Set if the tasks were flushed before they were given the appends, which must then be deferred.
     pub flushed: Option<Preparation>,
 }
 
 impl Commit {
-    pub fn new(clock: &dyn Clock, intake: Intake) -> Self {
+    pub fn new(clock: &dyn Clock, round_input: RoundInput) -> Self {
         Self {
             stage: CommitStage::Open,
             began_at: clock.uptime(),
             cost: None,
             ends: Vec::new(),
             appends: InFlightAppends::default(),
-            intake,
+            round_input,
             flushed: None,
         }
     }
 
-    /// Step 1.
+    /// Activity 1.
     pub fn send(
         &mut self,
         clock: &dyn Clock,
@@ -107,7 +107,7 @@ impl Commit {
         Ok(())
     }
 
-    /// Step 2.
+    /// Activity 2.
     pub fn make_durable(
         &mut self,
         tasks: &Tasks,
@@ -120,7 +120,7 @@ impl Commit {
         Ok(())
     }
 
-    /// Step 3. Gives the first dead letter, if there was one.
+    /// Activity 3. Gives the first dead letter, if there was one.
     pub fn apply(
         &self,
         clock: &dyn Clock,

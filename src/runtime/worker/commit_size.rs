@@ -22,7 +22,7 @@ pub struct CommitSizeLimit {
 impl CommitSizeLimit {
     pub fn new(plan: &Plan, settings: &Settings) -> Self {
         let budget = settings.pending_budget();
-        let depth = plan.relations.keys().map(|relation| plan.hops_to(relation)).max().unwrap_or(1);
+        let depth = plan.relations.keys().map(|relation| plan.exchanges_to(relation)).max().unwrap_or(1);
         Self { budget, limit: budget / depth.clamp(1, LEAST_SHARE), held: None }
     }
 

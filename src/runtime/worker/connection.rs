@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pacing::Pacing;
 use crate::broker::{Broker, Producer, ProducerSettings};
 use crate::plan::Plan;
-use crate::runtime::health::Health;
+use crate::runtime::monitoring::health::Health;
 use crate::runtime::topic_state::TopicState;
 use crate::runtime::{Manifest, ManifestLog};
 use crate::task::{Failure, TopicSettings};

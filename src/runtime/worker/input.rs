@@ -14,7 +14,7 @@ use super::lookup_gate::LookupGate;
 use super::registry_backoff::RegistryBackoff;
 use crate::broker::{Broker, BrokerError, FetchedBatch, Partition, Placed, ProducerRecord, Reader, Record};
 use crate::runtime::Clock;
-use crate::runtime::replicas::Replicas;
+use crate::runtime::local::replicas::Replicas;
 use crate::runtime::tasks::Tasks;
 use crate::task::{Checkpoint, Failure, Task};
 

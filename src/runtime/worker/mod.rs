@@ -25,10 +25,10 @@ use self::connection::{Connection, Connector, SessionProducer};
 use self::pacing::Pacing;
 use self::session::WorkerSession;
 use super::cluster::worker_assignments::{WorkerAssignment, WorkerAssignments};
-use super::health::{Health, Subject};
 use super::lifecycle::Lifecycle;
+use super::monitoring::health::{Health, Subject};
 use super::topic_state::TopicState;
-use super::{Actor, Clock, Step};
+use super::{Activity, Actor, Clock};
 use crate::task::Failure;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -77,7 +77,7 @@ impl Worker {
         }
     }
 
-    fn try_step(&mut self) -> Result<Step, Failure> {
+    fn try_step(&mut self) -> Result<Activity, Failure> {
         let mut cell = self.parts.assignments.lock(self.thread);
         let wanted = if self.parts.lifecycle.is_stopping() { None } else { cell.assigned.clone() };
         let is_reassigned = self.assigned.as_ref().map(Arc::as_ptr) != wanted.as_ref().map(Arc::as_ptr);
@@ -93,7 +93,7 @@ impl Worker {
                 session.follow_rounds(false)?;
             }
             self.end_session();
-            return Ok(Step::Busy);
+            return Ok(Activity::Busy);
         }
         drop(cell);
         let now = self.parts.clock.uptime();
@@ -102,7 +102,7 @@ impl Worker {
                 let is_outdated = session.is_outdated(&self.pacing);
                 if is_outdated && session.can_end() {
                     self.end_session();
-                    return Ok(Step::Busy);
+                    return Ok(Activity::Busy);
                 }
                 let step = session.step(is_reassigned || is_outdated, &mut self.pacing)?;
                 if now > session.began_at + SETTLING_TIME && !session.is_committing() {
@@ -110,19 +110,19 @@ impl Worker {
                 }
                 Ok(step)
             }
-            (None, Some(_)) if now < self.retry_at => Ok(Step::Idle(self.retry_at - now)),
+            (None, Some(_)) if now < self.retry_at => Ok(Activity::Idle(self.retry_at - now)),
             (None, Some(assigned)) if assigned.active.is_empty() && assigned.standby.is_empty() => {
                 self.clear_trouble();
-                Ok(Step::Idle(LONGEST_PAUSE))
+                Ok(Activity::Idle(LONGEST_PAUSE))
             }
             (None, Some(assigned)) => {
                 // First the producer, since making it commits or aborts whatever its predecessor left open.
                 let connection = self.parts.connector.connect(self.producer.take(), &self.pacing)?;
                 self.session = Some((self.parts.begin_session)(assigned.clone(), connection)?);
-                Ok(Step::Busy)
+                Ok(Activity::Busy)
             }
-            (None, None) if self.parts.lifecycle.is_stopping() => Ok(Step::Finished),
-            (None, None) => Ok(Step::Idle(LONGEST_PAUSE)),
+            (None, None) if self.parts.lifecycle.is_stopping() => Ok(Activity::Finished),
+            (None, None) => Ok(Activity::Idle(LONGEST_PAUSE)),
         }
     }
 
@@ -169,7 +169,7 @@ impl Worker {
 }
 
 impl Actor for Worker {
-    fn step(&mut self) -> Step {
+    fn step(&mut self) -> Activity {
         let began_at = self.parts.clock.uptime();
         let failure = match self.try_step() {
             Ok(step) => return step,
@@ -191,7 +191,7 @@ impl Actor for Worker {
             // Readers wait behind an open transaction, and this worker may get no next session.
             self.parts.connector.fence();
         }
-        Step::Busy
+        Activity::Busy
     }
 }
 

@@ -9,7 +9,7 @@ use crate::runtime::tasks::{Tasks, has_work};
 use crate::runtime::topic_state::TopicState;
 use crate::runtime::{Clock, Settings};
 use crate::task;
-use crate::task::{Checkpoint, ClusterView, Failure, Intake, Stage};
+use crate::task::{Checkpoint, ClusterView, Failure, RoundInput, Stage};
 
 pub struct Observer {
     clock: Arc<dyn Clock>,
@@ -79,13 +79,13 @@ impl Observer {
         others.all(|(_, theirs)| theirs.as_ref().is_some_and(|theirs| task::has_closed(theirs, closed.round)))
     }
 
-    /// Call before a commit with this intake. With `may_start`, what follows is work to commit.
-    pub fn observe(&mut self, tasks: &mut Tasks, intake: Intake, may_start: bool) -> Result<(), Failure> {
-        if may_start && intake != Intake::None && self.needs_ends(tasks) {
+    /// Call before a commit with this round_input. With `may_start`, what follows is work to commit.
+    pub fn observe(&mut self, tasks: &mut Tasks, round_input: RoundInput, may_start: bool) -> Result<(), Failure> {
+        if may_start && round_input != RoundInput::None && self.needs_ends(tasks) {
             self.ends_asked_at = Some(self.clock.uptime());
             self.topics.refresh_source_ends(&self.clock_topics)?;
         }
-        self.with_view(|view| task::observe(tasks, view, intake, may_start));
+        self.with_view(|view| task::observe(tasks, view, round_input, may_start));
         Ok(())
     }
 
@@ -104,8 +104,8 @@ impl Observer {
     }
 
     /// Event time must not move past the records of a partition that has just been added.
-    pub fn look_for_new_partitions(&self, tasks: &mut Tasks, intake: Intake) -> Result<(), Failure> {
-        if task::moves_source_time(tasks, &self.checkpoints, intake) {
+    pub fn look_for_new_partitions(&self, tasks: &mut Tasks, round_input: RoundInput) -> Result<(), Failure> {
+        if task::moves_source_time(tasks, &self.checkpoints, round_input) {
             let topics = self.topics.describe_sources(&self.topics.source_topic_names().raw)?;
             for task in tasks.values_mut() {
                 task.note_partitions(&topics);

@@ -13,7 +13,7 @@ use prometheus::IntCounter;
 use crate::broker::{FetchedBatch, Partition};
 use crate::format::{Lookup, MissingSchema, RegistryError, Schemas};
 use crate::runtime::Clock;
-use crate::runtime::health::{Health, Subject};
+use crate::runtime::monitoring::health::{Health, Subject};
 use crate::runtime::topic_state::TopicState;
 use crate::task::{Failure, Task};
 

@@ -11,7 +11,7 @@ use crate::plan::Plan;
 use crate::runtime::Clock;
 use crate::runtime::clock::Every;
 use crate::runtime::cluster::worker_assignments::WorkerAssignment;
-use crate::runtime::replicas::Replicas;
+use crate::runtime::local::replicas::Replicas;
 use crate::task::{Failure, Restore};
 
 const NOTICE_SECONDS: u64 = 5;

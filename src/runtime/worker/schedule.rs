@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::task::{Intake, Stage};
+use crate::task::{RoundInput, Stage};
 
 /// In a backlog, a round takes input for this many times as long as the last one took to drain.
 const INPUT_SHARE: u32 = 12;
@@ -68,9 +68,9 @@ impl Schedule {
         self.has_idled |= !has_read;
     }
 
-    pub fn note_commit(&mut self, intake: Intake, time: Range<Duration>) {
+    pub fn note_commit(&mut self, round_input: RoundInput, time: Range<Duration>) {
         self.last_commit_at = time.end;
-        if intake != Intake::None {
+        if round_input != RoundInput::None {
             self.last_intake = Some(time);
             self.has_polled = false;
             self.has_idled = false;
@@ -108,11 +108,11 @@ impl Schedule {
     }
 
     /// For a commit that may take input. With `must_close`, a backlog does not keep the round open.
-    pub fn intake(&self, must_close: bool, now: Duration) -> Intake {
+    pub fn round_input(&self, must_close: bool, now: Duration) -> RoundInput {
         match self.stage {
-            Stage::Closed => Intake::None,
-            _ if must_close || self.is_input_over(now) => Intake::Close,
-            _ => Intake::Continue,
+            Stage::Closed => RoundInput::None,
+            _ if must_close || self.is_input_over(now) => RoundInput::Close,
+            _ => RoundInput::Continue,
         }
     }
 

@@ -11,13 +11,13 @@ use crate::plan::{Call, ColumnId, RelationId, SortKey};
 use crate::sql::graph::{column_id, column_reference};
 
 pub struct Relation {
-    pub step: Step,
+    pub step: RelationOp,
     /// The columns that it can give.
     pub ids: Ids,
 }
 
 /// As in [`super::node::Op`]. Columns in calls and sort keys are ids.
-pub enum Step {
+pub enum RelationOp {
     Scan(ScanStep),
     Constant {
         ids: Vec<ColumnId>,
@@ -81,63 +81,65 @@ impl ScanStep {
 }
 
 impl Relation {
-    pub fn new(step: Step) -> Self {
+    pub fn new(step: RelationOp) -> Self {
         let with =
             |input: &Self, more: &mut dyn Iterator<Item = ColumnId>| input.ids.iter().copied().chain(more).collect();
         let ids = match &step {
-            Step::Scan(ScanStep { ids, .. }) | Step::Constant { ids, .. } | Step::Union(_, ids) => {
+            RelationOp::Scan(ScanStep { ids, .. }) | RelationOp::Constant { ids, .. } | RelationOp::Union(_, ids) => {
                 ids.iter().copied().collect()
             }
-            Step::Compute(input, computed) => with(input, &mut computed.iter().map(|(id, _)| *id)),
-            Step::Unnest(input, arrays) => with(input, &mut arrays.iter().map(|(_, element)| *element)),
-            Step::Window(input, ids, _) => with(input, &mut ids.iter().copied()),
-            Step::Filter(input, _)
-            | Step::Lookup(input, _)
-            | Step::Distinct(input, _)
-            | Step::Sort { input, .. }
-            | Step::Limit(input, _) => input.ids.clone(),
-            Step::InnerJoin(inputs, _) => inputs.iter().flat_map(|input| &input.ids).copied().collect(),
-            Step::Join { left, right, .. } | Step::Lateral { left, right, .. } => &left.ids | &right.ids,
-            Step::Aggregate { key, calls, .. } => key.iter().chain(calls.iter().map(|(id, _)| id)).copied().collect(),
+            RelationOp::Compute(input, computed) => with(input, &mut computed.iter().map(|(id, _)| *id)),
+            RelationOp::Unnest(input, arrays) => with(input, &mut arrays.iter().map(|(_, element)| *element)),
+            RelationOp::Window(input, ids, _) => with(input, &mut ids.iter().copied()),
+            RelationOp::Filter(input, _)
+            | RelationOp::Lookup(input, _)
+            | RelationOp::Distinct(input, _)
+            | RelationOp::Sort { input, .. }
+            | RelationOp::Limit(input, _) => input.ids.clone(),
+            RelationOp::InnerJoin(inputs, _) => inputs.iter().flat_map(|input| &input.ids).copied().collect(),
+            RelationOp::Join { left, right, .. } | RelationOp::Lateral { left, right, .. } => &left.ids | &right.ids,
+            RelationOp::Aggregate { key, calls, .. } => {
+                key.iter().chain(calls.iter().map(|(id, _)| id)).copied().collect()
+            }
         };
         Self { step, ids }
     }
 
     pub fn one_row() -> Self {
-        Self::new(Step::Constant { ids: Vec::new(), columns: Vec::new(), rows: 1 })
+        Self::new(RelationOp::Constant { ids: Vec::new(), columns: Vec::new(), rows: 1 })
     }
 
     pub fn computing(self, computed: Vec<(ColumnId, Expr)>) -> Self {
-        if computed.is_empty() { self } else { Self::new(Step::Compute(Box::new(self), computed)) }
+        if computed.is_empty() { self } else { Self::new(RelationOp::Compute(Box::new(self), computed)) }
     }
 
     pub fn inner_join(self, other: Self) -> Self {
         let mut inputs = Vec::new();
         let mut conditions = Vec::new();
         for side in [self, other] {
-            if let Step::InnerJoin(own_inputs, own_conditions) = side.step {
+            if let RelationOp::InnerJoin(own_inputs, own_conditions) = side.step {
                 inputs.extend(own_inputs);
                 conditions.extend(own_conditions);
             } else {
                 inputs.push(side);
             }
         }
-        Self::new(Step::InnerJoin(inputs, conditions))
+        Self::new(RelationOp::InnerJoin(inputs, conditions))
     }
 
     /// The input that can take a condition on these columns in its place.
     fn input_for(&mut self, read: &Ids) -> Option<&mut Self> {
         let is_within = |ids: &[ColumnId]| !ids.is_empty() && read.iter().all(|id| ids.contains(id));
         let input = match &mut self.step {
-            Step::Compute(input, _)
-            | Step::Unnest(input, _)
-            | Step::Sort { input, bound: None, .. }
-            | Step::Join { left: input, is_preserved: [_, false], .. }
-            | Step::Lateral { left: input, .. } => input,
-            Step::Aggregate { input, key, .. } | Step::Distinct(input, key) if is_within(key) => input,
-            Step::Window(input, _, call) if read.iter().all(|id| call.partition.contains(&id.0)) => input,
-            Step::InnerJoin(inputs, _) => return inputs.iter_mut().find(|input| read.is_subset(&input.ids)),
-            Step::Filter(input, _) => input,
+            RelationOp::Compute(input, _)
+            | RelationOp::Unnest(input, _)
+            | RelationOp::Sort { input, bound: None, .. }
+            | RelationOp::Join { left: input, is_preserved: [_, false], .. }
+            | RelationOp::Lateral { left: input, .. } => input,
+            RelationOp::Aggregate { input, key, .. } | RelationOp::Distinct(input, key) if is_within(key) => input,
+            RelationOp::Window(input, _, call) if read.iter().all(|id| call.partition.contains(&id.0)) => input,
+            RelationOp::InnerJoin(inputs, _) => return inputs.iter_mut().find(|input| read.is_subset(&input.ids)),
+            RelationOp::Filter(input, _) => input,
             _ => return None,
         };
         read.is_subset(&input.ids).then_some(&mut **input)
@@ -151,11 +153,11 @@ impl Relation {
 
     /// A left join is an inner one, if a condition rules out the rows that it pads.
     fn drop_padding(&mut self, condition: &Expr, columns: &Columns) {
-        let Step::Join { right, is_preserved: [true, false], .. } = &self.step else { return };
+        let RelationOp::Join { right, is_preserved: [true, false], .. } = &self.step else { return };
         if !implied(columns, condition).iter().any(|(id, test)| right.ids.contains(id) && test.rules_out_null()) {
             return;
         }
-        if let Step::Join { left, right, conditions, .. } = std::mem::replace(self, Self::one_row()).step {
+        if let RelationOp::Join { left, right, conditions, .. } = std::mem::replace(self, Self::one_row()).step {
             *self = left.inner_join(*right);
             for condition in conditions {
                 self.filter(condition, columns);
@@ -165,7 +167,7 @@ impl Relation {
 
     fn filter_reading(&mut self, condition: Expr, read: &Ids, columns: &Columns) {
         self.drop_padding(&condition, columns);
-        if let Step::Union(inputs, ids) = &mut self.step
+        if let RelationOp::Union(inputs, ids) = &mut self.step
             && !columns.has_subquery(&condition)
         {
             for (input, own) in inputs {
@@ -174,7 +176,7 @@ impl Relation {
             return;
         }
         // Beneath a filter that cannot itself go further down, it would run before the conditions that guard it.
-        if let Step::Filter(input, conditions) = &mut self.step
+        if let RelationOp::Filter(input, conditions) = &mut self.step
             && input.input_for(read).is_none()
         {
             return conditions.push(condition);
@@ -182,57 +184,61 @@ impl Relation {
         if let Some(input) = self.input_for(read) {
             return input.filter_reading(condition, read, columns);
         }
-        if let Step::Scan(ScanStep { filters: conditions, .. }) | Step::InnerJoin(_, conditions) = &mut self.step {
+        if let RelationOp::Scan(ScanStep { filters: conditions, .. }) | RelationOp::InnerJoin(_, conditions) =
+            &mut self.step
+        {
             return conditions.push(condition);
         }
         let input = std::mem::replace(self, Self::one_row());
-        *self = Self::new(Step::Filter(Box::new(input), vec![condition]));
+        *self = Self::new(RelationOp::Filter(Box::new(input), vec![condition]));
     }
 
     /// The scan in which rows may be passed over by their value in this column.
     pub fn scan_of(&mut self, id: ColumnId) -> Option<&mut ScanStep> {
-        if let Step::Scan(_) = self.step {
+        if let RelationOp::Scan(_) = self.step {
             return self.as_scan();
         }
         self.input_for(&Ids::from([id]))?.scan_of(id)
     }
 
     fn as_scan(&mut self) -> Option<&mut ScanStep> {
-        if let Step::Scan(scan) = &mut self.step { Some(scan) } else { None }
+        if let RelationOp::Scan(scan) = &mut self.step { Some(scan) } else { None }
     }
 
     pub fn sort(&mut self, order: Vec<SortKey>) {
         let is_sorted_by = |input: &Self| order.iter().all(|key| input.ids.contains(&ColumnId(key.column)));
         match &mut self.step {
             // Only the rows that are left after a limit then need to be computed.
-            Step::Compute(input, _) | Step::Filter(input, _) if is_sorted_by(input) && input.can_sort_itself() => {
+            RelationOp::Compute(input, _) | RelationOp::Filter(input, _)
+                if is_sorted_by(input) && input.can_sort_itself() =>
+            {
                 input.sort(order)
             }
-            Step::Scan(scan) => scan.order = order,
+            RelationOp::Scan(scan) => scan.order = order,
             _ => {
                 let input = std::mem::replace(self, Self::one_row());
-                *self = Self::new(Step::Sort { input: Box::new(input), order, bound: None });
+                *self = Self::new(RelationOp::Sort { input: Box::new(input), order, bound: None });
             }
         }
     }
 
     fn can_sort_itself(&self) -> bool {
         match &self.step {
-            Step::Compute(input, _) => input.can_sort_itself(),
-            step => matches!(step, Step::Scan(_)),
+            RelationOp::Compute(input, _) => input.can_sort_itself(),
+            step => matches!(step, RelationOp::Scan(_)),
         }
     }
 
     pub fn limited(mut self, bound: Bound) -> Self {
         self.pass_bound(&bound);
-        Self::new(Step::Limit(Box::new(self), bound))
+        Self::new(RelationOp::Limit(Box::new(self), bound))
     }
 
     fn pass_bound(&mut self, passed: &Bound) {
         match &mut self.step {
-            Step::Compute(input, _) => input.pass_bound(passed),
-            Step::Scan(scan) => scan.bound = Some(passed.clone()),
-            Step::Sort { input, order, bound } => {
+            RelationOp::Compute(input, _) => input.pass_bound(passed),
+            RelationOp::Scan(scan) => scan.bound = Some(passed.clone()),
+            RelationOp::Sort { input, order, bound } => {
                 *bound = Some(passed.clone());
                 input.limit_left_side(order, passed);
             }
@@ -244,8 +250,10 @@ impl Relation {
     fn limit_left_side(&mut self, order: &[SortKey], bound: &Bound) {
         let is_sorted_by = |input: &Self| order.iter().all(|key| input.ids.contains(&ColumnId(key.column)));
         match &mut self.step {
-            Step::Compute(input, _) => input.limit_left_side(order, bound),
-            Step::Join { left, is_preserved: [true, false], .. } if bound.fetch.is_some() && is_sorted_by(left) => {
+            RelationOp::Compute(input, _) => input.limit_left_side(order, bound),
+            RelationOp::Join { left, is_preserved: [true, false], .. }
+                if bound.fetch.is_some() && is_sorted_by(left) =>
+            {
                 left.sort(order.to_vec());
                 **left = std::mem::replace(&mut **left, Self::one_row())
                     .limited(Bound { keeps_skipped: true, ..bound.clone() });

@@ -6,7 +6,7 @@ use typed_index_collections::TiVec;
 
 use super::columns_read::{columns_read, read_by_join};
 use super::pruning::ColumnUse;
-use super::{ColumnId, Draft, Formula, Graph, Step, ids_in, position};
+use super::{ColumnId, Draft, DraftNode, Formula, Graph, ids_in, position};
 use crate::plan::{Expression, Node, NodeId, Op, RelationId};
 use crate::row::Type;
 use crate::sql::Problem;
@@ -31,7 +31,7 @@ impl Graph {
         let mut problems = Vec::new();
         for (step, live) in std::mem::take(&mut self.steps).into_iter().zip(live) {
             let passes_input_on = step.passes_input_on();
-            let Step { draft, inputs, makes, owner, timing, expiries, .. } = step;
+            let DraftNode { draft, inputs, makes, owner, timing, expiries, .. } = step;
             let input_ids: Vec<&[ColumnId]> = inputs.iter().map(|&input| outputs[input].as_slice()).collect();
             let mut ids: Vec<ColumnId> = Vec::new();
             if passes_input_on && let Some(input) = input_ids.first() {

@@ -35,7 +35,7 @@ pub enum Draft {
     Join(Box<Join>, Option<Formula>),
 }
 
-pub struct Step {
+pub struct DraftNode {
     pub draft: Draft,
     pub inputs: Vec<NodeId>,
     pub makes: Vec<ColumnId>,
@@ -46,7 +46,7 @@ pub struct Step {
     pub expiries: Vec<Expiry>,
 }
 
-impl Step {
+impl DraftNode {
     fn passes_input_on(&self) -> bool {
         match &self.draft {
             Draft::Compute(_) | Draft::Filter(_) => true,
@@ -117,7 +117,7 @@ impl Step {
 #[derive(Default)]
 pub struct Graph {
     pub columns: TiVec<ColumnId, Column>,
-    pub steps: TiVec<NodeId, Step>,
+    pub steps: TiVec<NodeId, DraftNode>,
     /// For a key column of an aggregate: the column that it comes from, through any number of aggregates.
     pub originals: BTreeMap<ColumnId, ColumnId>,
     /// Each journal's own placement, with the ids of its key where the places will be. They are in the order of their
@@ -131,7 +131,7 @@ impl Graph {
     }
 
     pub fn add(&mut self, draft: Draft, inputs: Vec<NodeId>, makes: Vec<ColumnId>, owner: RelationId) -> NodeId {
-        self.steps.push_and_get_key(Step {
+        self.steps.push_and_get_key(DraftNode {
             draft,
             inputs,
             makes,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use typed_index_collections::TiVec;
 
 use super::columns_read::{columns_read, read_by_join};
-use super::{ColumnId, Draft, Graph, Step, ids_in};
+use super::{ColumnId, Draft, DraftNode, Graph, ids_in};
 use crate::plan::{Delay, First, Method, NodeId, Op, RelationId, TopN};
 
 pub struct ColumnUse {
@@ -37,7 +37,7 @@ impl Graph {
 
     /// Keeping a watermark costs commits, so only the steps that need one do, and those that pass it to them.
     pub(super) fn prune_clocks(&mut self) {
-        let mut is_needed: TiVec<NodeId, bool> = self.steps.iter().map(Step::needs_watermark).collect();
+        let mut is_needed: TiVec<NodeId, bool> = self.steps.iter().map(DraftNode::needs_watermark).collect();
         for (index, step) in self.steps.iter_mut_enumerated().rev() {
             if !is_needed[index] {
                 step.timing = None;
@@ -51,7 +51,7 @@ impl Graph {
     }
 }
 
-impl Step {
+impl DraftNode {
     /// Makes it give no more than is `wanted`, where it can. Gives the columns that it then reads, each with its input.
     fn prune(&mut self, mut wanted: BTreeSet<ColumnId>) -> Vec<(usize, ColumnId)> {
         let mut read: Vec<(usize, ColumnId)> = Vec::new();

@@ -4,7 +4,7 @@ use datafusion_common::ScalarValue;
 use datafusion_expr::utils::{conjunction, split_conjunction};
 use datafusion_expr::{Expr, cast, lit};
 
-use super::join_condition::{Conditions, Reading, column_behind};
+use super::join_condition::{Conditions, JoinKeyRules, column_behind};
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
 use crate::plan::{Clock, Grace, Join, LEFT, Method, NodeId, RIGHT, Shape, Side, matching_time};
@@ -133,8 +133,10 @@ impl Lowering<'_> {
         let is_enriching = matches!(kind, Kind::Lookup | Kind::AsOf(_));
         let is_mark = matches!(kind, Kind::Mark);
         let is_full = preserved == [true; 2];
-        let reading =
-            Reading { finds_bounds: !is_enriching, matches_nulls: !is_enriching && self.query.join_orders.is_some() };
+        let reading = JoinKeyRules {
+            finds_bounds: !is_enriching,
+            matches_nulls: !is_enriching && self.query.join_orders.is_some(),
+        };
         let conditions = Conditions::new(on, &sides, self.graph, reading)?;
         let mut join = JoinDraft { sides, preserved, conditions, keys: Default::default(), times: [None; 2] };
         if is_enriching {

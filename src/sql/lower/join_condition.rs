@@ -29,7 +29,7 @@ pub struct Conditions {
 
 /// What is looked for besides plain equalities.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct JoinKeyRules {
     pub finds_bounds: bool,
     /// Whether `IS NOT DISTINCT FROM` can be part of the key.
     pub matches_nulls: bool,
@@ -82,7 +82,7 @@ fn first_interval(bounds: &[Vec<TimeBound>]) -> Option<([Expr; 2], (i64, i64))> 
 }
 
 impl Conditions {
-    pub fn new(conditions: Vec<Expr>, sides: &[Flow; 2], graph: &Graph, reading: Reading) -> Result<Self> {
+    pub fn new(conditions: Vec<Expr>, sides: &[Flow; 2], graph: &Graph, reading: JoinKeyRules) -> Result<Self> {
         let left_ids = sides[LEFT].carried();
         let mut equalities = Vec::new();
         let mut null_safe = 0;

@@ -9,7 +9,7 @@ use crate::plan::{Publish, PublishedKey};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::graph::flow::Flow;
-use crate::sql::graph::{ColumnId, Draft, Graph, Step, op_columns};
+use crate::sql::graph::{ColumnId, Draft, DraftNode, Graph, op_columns};
 use crate::topology::{Format, KeyFormat, Span, View};
 
 pub fn publishing(
@@ -64,8 +64,7 @@ pub fn publishing(
 
 /// See [`Publish::shared_if_null`].
 fn null_places(graph: &Graph, key: &[ColumnId]) -> Vec<Vec<usize>> {
-    let is_full_join =
-        |step: &Step| matches!(&step.draft, Draft::Join(join, _) if join.sides.iter().all(|side| side.is_preserved));
+    let is_full_join = |step: &DraftNode| matches!(&step.draft, Draft::Join(join, _) if join.sides.iter().all(|side| side.is_preserved));
     let mut sets = vec![Vec::from_iter(0..key.len())];
     for step in &graph.steps {
         let places = Vec::from_iter((0..key.len()).filter(|&place| step.makes.contains(&key[place])));

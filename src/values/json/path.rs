@@ -17,10 +17,10 @@ static STEP: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Path {
     /// Otherwise an array stands for its elements, any other value for an array of it, and what is missing is no error.
     is_strict: bool,
-    steps: Vec<Step>,
+    steps: Vec<PathElement>,
 }
 
-enum Step {
+enum PathElement {
     Member(String),
     EachMember,
     /// -1 for the last.
@@ -44,11 +44,11 @@ impl FromStr for Path {
             let found = STEP.captures(rest).ok_or_else(invalid)?;
             let part = |name: &str| found.name(name).map(|part| part.as_str());
             steps.push(match (part("word").or(part("bracketed")), part("quoted"), part("index")) {
-                (Some(name), ..) => Step::Member(name.to_owned()),
-                (_, Some(quoted), _) => Step::Member(serde_json::from_str(quoted).map_err(|_| invalid())?),
-                (.., Some("*")) => Step::EachElement,
-                (.., Some(index)) => Step::Element(index.parse().unwrap_or(-1)),
-                _ => Step::EachMember,
+                (Some(name), ..) => PathElement::Member(name.to_owned()),
+                (_, Some(quoted), _) => PathElement::Member(serde_json::from_str(quoted).map_err(|_| invalid())?),
+                (.., Some("*")) => PathElement::EachElement,
+                (.., Some(index)) => PathElement::Element(index.parse().unwrap_or(-1)),
+                _ => PathElement::EachMember,
             });
             rest = &rest[found[0].len()..];
         }
@@ -75,7 +75,7 @@ impl Path {
     }
 }
 
-impl Step {
+impl PathElement {
     fn apply<'a>(&self, part: &'a str) -> Option<Vec<&'a str>> {
         match self {
             Self::Member(name) => member(part, name).map(|value| vec![value]),

@@ -27,7 +27,7 @@ const BRIEF_ROWS: usize = 512;
 pub type Batches = BoxStream<'static, Result<RowSet>>;
 
 /// What one run of a query reads.
-pub struct Reading {
+pub struct QueryInputs {
     pub plan: Arc<Plan>,
     /// Each once.
     pub relations: Vec<RelationId>,
@@ -41,7 +41,7 @@ pub struct Reading {
 /// One run of a query.
 pub struct Execution {
     pub reads: Arc<ReadService>,
-    pub reading: Reading,
+    pub reading: QueryInputs,
     memory: Arc<QueryMemory>,
     /// What is computed once for all the runs of a subquery, by the number that the plan gives it.
     memos: Mutex<HashMap<usize, Arc<dyn Any + Send + Sync>>>,
@@ -50,7 +50,7 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub fn new(reads: Arc<ReadService>, reading: Reading, may_block: bool) -> Arc<Self> {
+    pub fn new(reads: Arc<ReadService>, reading: QueryInputs, may_block: bool) -> Arc<Self> {
         let memory = QueryMemory::new(&reads.queries.memory);
         Arc::new(Self {
             reads,
@@ -142,7 +142,7 @@ impl Context {
 
     /// `tasks` are those that the scan needs, if it does not need all.
     pub async fn point(&self, tasks: Option<Vec<u32>>) -> Result<&Arc<Point>> {
-        let Reading { plan, relations, recency, is_one_scan, point } = &self.execution.reading;
+        let QueryInputs { plan, relations, recency, is_one_scan, point } = &self.execution.reading;
         let wanted = Wanted { plan, relations, tasks: tasks.filter(|_| *is_one_scan), recency };
         point.get_or_try_init(|| async { Point::take(&self.execution.reads, wanted).await.map(Arc::new) }).await
     }

@@ -57,7 +57,7 @@ impl Side {
 }
 
 /// The side that is kept.
-struct Table<'a> {
+struct HashTable<'a> {
     join: &'a Join,
     side: usize,
     rows: RowSet,
@@ -69,7 +69,7 @@ struct Table<'a> {
 
 pub fn join<'a>(join: &'a Join, cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
     try_stream! {
-        let (mut table, mut input) = Table::build(join, cx).await?;
+        let (mut table, mut input) = HashTable::build(join, cx).await?;
         let streamed = 1 - table.side;
         while let Some(rows) = input.try_next().await? {
             let mut is_matched = vec![false; rows.len];
@@ -101,7 +101,7 @@ struct Candidate {
     kept: Option<u32>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> HashTable<'a> {
     /// Also gives the other side.
     async fn build(join: &'a Join, cx: &Context) -> Result<(Self, Batches)> {
         let mut first = Side::new(cx.open(&join.sides[0]), cx);

@@ -42,7 +42,7 @@ pub fn lateral<'a>(lateral: &'a Lateral, cx: &'a Context) -> impl Stream<Item = 
     }
 }
 
-struct Table {
+struct Materialized {
     rows: RowSet,
     index: RowIndex,
     _memory: Reservation,
@@ -53,7 +53,7 @@ enum Memo {
     /// A subquery that runs only once needs no table.
     HasRun,
     TooLarge,
-    Table(Table),
+    Materialized(Materialized),
 }
 
 pub fn lookup<'a>(lookup: &'a Lookup, cx: &'a Context) -> impl Stream<Item = Result<RowSet>> + 'a {
@@ -67,7 +67,7 @@ pub fn lookup<'a>(lookup: &'a Lookup, cx: &'a Context) -> impl Stream<Item = Res
         }
         let sought = keys(&sought, &Vec::from_iter(0..lookup.key.len()))?;
         let memo = memo(lookup, cx).await?;
-        let Memo::Table(table) = &*memo else {
+        let Memo::Materialized(table) = &*memo else {
             let mut input = cx.open(&lookup.input);
             while let Some(rows) = input.try_next().await? {
                 let is_sought = Vec::from_iter(keys(&rows, &lookup.key)?.iter().map(|key| key == sought.row(0)));
@@ -96,14 +96,14 @@ async fn memo(lookup: &Lookup, cx: &Context) -> Result<Arc<Memo>> {
         Some(memo) if !matches!(*memo, Memo::HasRun) => return Ok(memo),
         Some(_) => match read_table(lookup, cx).await {
             Err(error) if error.code == sqlstate::OUT_OF_MEMORY => Memo::TooLarge,
-            table => Memo::Table(table?),
+            table => Memo::Materialized(table?),
         },
     };
     Ok(cx.remember(lookup.id, next))
 }
 
-async fn read_table(lookup: &Lookup, cx: &Context) -> Result<Table> {
+async fn read_table(lookup: &Lookup, cx: &Context) -> Result<Materialized> {
     let mut memory = cx.reservation();
     let rows = cx.collect(&lookup.input, &mut memory).await?;
-    Ok(Table { index: RowIndex::new(&rows, &lookup.key, &mut memory)?, rows, _memory: memory })
+    Ok(Materialized { index: RowIndex::new(&rows, &lookup.key, &mut memory)?, rows, _memory: memory })
 }

@@ -16,7 +16,7 @@ mod sort;
 mod streaming;
 mod window;
 
-pub use self::context::{Batches, Context, Execution, Reading};
+pub use self::context::{Batches, Context, Execution, QueryInputs};
 pub use self::open::open;
 pub use self::row_set::RowSet;
 pub use self::scalar::evaluate_text;

@@ -22,12 +22,12 @@ use crate::runtime::append::unanswered::{Committed, Unanswered};
 use crate::runtime::clock::Every;
 use crate::runtime::cluster::state::ClusterState;
 use crate::runtime::cluster::worker_assignments::WorkerAssignment;
-use crate::runtime::health::Health;
-use crate::runtime::replicas::Replicas;
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::monitoring::health::Health;
 use crate::runtime::tasks::{Tasks, has_work};
 use crate::runtime::topic_state::{SourceTopics, TopicState};
-use crate::runtime::{Clock, Settings, Step};
-use crate::task::{Failure, Intake, Preparation, Stage, Steps, Task, TopicSettings, stage_of};
+use crate::runtime::{Activity, Clock, Settings};
+use crate::task::{Failure, Preparation, RoundInput, Stage, StepBudget, Task, TopicSettings, stage_of};
 
 const LONGEST_IDLE: Duration = Duration::from_millis(250);
 
@@ -164,7 +164,7 @@ impl WorkerSession {
     }
 
     /// Takes one step of the commit under way, or begins a commit, or else reads input and takes appends.
-    pub fn step(&mut self, is_ending: bool, pacing: &mut Pacing) -> Result<Step, Failure> {
+    pub fn step(&mut self, is_ending: bool, pacing: &mut Pacing) -> Result<Activity, Failure> {
         let stage = self.commit.as_ref().map(|commit| commit.stage);
         // What Kafka has committed is applied whatever else has happened, so that its clients are answered.
         if stage != Some(CommitStage::Durable) {
@@ -179,16 +179,16 @@ impl WorkerSession {
                 CommitStage::Sent => self.make_commit_durable(pacing)?,
                 CommitStage::Durable => self.apply_commit()?,
             }
-            return Ok(Step::Busy);
+            return Ok(Activity::Busy);
         }
 
         self.follow_rounds(!is_ending)?;
         if self.begin_commit(is_ending, pacing)? {
-            return Ok(Step::Busy);
+            return Ok(Activity::Busy);
         }
         if is_ending && self.restorer.holds_back() {
             self.restorer.write_held()?;
-            return Ok(Step::Busy);
+            return Ok(Activity::Busy);
         }
 
         // Input comes first, so that a steady flow of appends cannot keep it waiting.
@@ -196,16 +196,16 @@ impl WorkerSession {
         let mut pause = self.readers.pause();
         if self.parts.plan.takes_appends() {
             match self.serve_clients(pacing)? {
-                Step::Idle(until_appends) => pause = pause.min(until_appends),
-                step @ (Step::Busy | Step::Finished) => return Ok(step),
+                Activity::Idle(until_appends) => pause = pause.min(until_appends),
+                step @ (Activity::Busy | Activity::Finished) => return Ok(step),
             }
         }
         if has_read {
-            return Ok(Step::Busy);
+            return Ok(Activity::Busy);
         }
         let due_in = self.schedule.due_in(self.parts.clock.uptime());
         let until_commit = if due_in.is_zero() { LONGEST_IDLE } else { due_in };
-        Ok(Step::Idle(pause.min(until_commit).min(LONGEST_IDLE)))
+        Ok(Activity::Idle(pause.min(until_commit).min(LONGEST_IDLE)))
     }
 
     /// Brings the tasks to the latest round, and shows the last one if it has ended.
@@ -221,10 +221,10 @@ impl WorkerSession {
     }
 
     /// For a commit that may take input.
-    fn intake(&self, is_ending: bool) -> Intake {
+    fn round_input(&self, is_ending: bool) -> RoundInput {
         // With no other worker to wait for, a longer round gains nothing.
         let has_all_tasks = self.tasks.len() == self.parts.replicas.len();
-        self.schedule.intake(is_ending || has_all_tasks, self.parts.clock.uptime())
+        self.schedule.round_input(is_ending || has_all_tasks, self.parts.clock.uptime())
     }
 
     /// Says whether there was anything to commit now.
@@ -238,8 +238,8 @@ impl WorkerSession {
             return Ok(false);
         }
         let takes_input = is_due || self.tasks.values().any(Task::has_input);
-        let intake = if takes_input { self.intake(is_ending) } else { Intake::None };
-        self.observer.observe(&mut self.tasks, intake, !is_ending)?;
+        let round_input = if takes_input { self.round_input(is_ending) } else { RoundInput::None };
+        self.observer.observe(&mut self.tasks, round_input, !is_ending)?;
         if !is_ending {
             self.observer.rest_if_idle(&mut self.tasks);
             note_followers(&self.parts.replicas, &mut self.tasks);
@@ -250,7 +250,7 @@ impl WorkerSession {
             return Ok(false);
         }
         self.restorer.step()?;
-        self.commit = Some(Commit::new(&*self.parts.clock, intake));
+        self.commit = Some(Commit::new(&*self.parts.clock, round_input));
         self.send_commit(pacing)?;
         Ok(true)
     }
@@ -297,24 +297,24 @@ impl WorkerSession {
         Ok(true)
     }
 
-    fn flush(&mut self, intake: Intake, pacing: &Pacing) -> Result<Preparation, Failure> {
-        self.observer.look_for_new_partitions(&mut self.tasks, intake)?;
+    fn flush(&mut self, round_input: RoundInput, pacing: &Pacing) -> Result<Preparation, Failure> {
+        self.observer.look_for_new_partitions(&mut self.tasks, round_input)?;
         let SessionParts { settings, clock, replicas, .. } = &self.parts;
-        let steps = settings.step_bytes.map_or(Steps::Shared(pacing.allowed_bytes()), Steps::Fixed);
-        Preparation::flush(&mut self.tasks, self.observer.checkpoints(), clock.now_ms(), steps, intake)
+        let steps = settings.step_bytes.map_or(StepBudget::Shared(pacing.allowed_bytes()), StepBudget::Fixed);
+        Preparation::flush(&mut self.tasks, self.observer.checkpoints(), clock.now_ms(), steps, round_input)
             .map_err(|failed| replicas.record_failure(failed))
     }
 
     fn send_commit(&mut self, pacing: &Pacing) -> Result<(), Failure> {
         note_followers(&self.parts.replicas, &mut self.tasks);
-        let Some(Commit { intake, flushed, .. }) = &mut self.commit else { return Ok(()) };
-        let intake = *intake;
+        let Some(Commit { round_input, flushed, .. }) = &mut self.commit else { return Ok(()) };
+        let round_input = *round_input;
         let prepared = match flushed.take() {
             Some(mut preparation) => {
                 let deferred = preparation.defer_appends(&mut self.tasks, self.parts.clock.now_ms());
                 deferred.map(|()| preparation).map_err(|failed| self.parts.replicas.record_failure(failed))
             }
-            None => self.flush(intake, pacing),
+            None => self.flush(round_input, pacing),
         };
         let Some(commit) = &mut self.commit else { return Ok(()) };
         let SessionParts { plan, clock, replicas, topics, .. } = &self.parts;
@@ -347,7 +347,7 @@ impl WorkerSession {
         {
             tracing::warn!("sending bad records to {}, such as {letter}", plan.topics.dead_letters);
         }
-        self.schedule.note_commit(commit.intake, commit.began_at..clock.uptime());
+        self.schedule.note_commit(commit.round_input, commit.began_at..clock.uptime());
         self.readers.reconsider();
         // Where appends cannot be deferred, their writers may expect to read them in views that are not local.
         let round = self.tasks.values().map(|task| task.checkpoint().round).max();

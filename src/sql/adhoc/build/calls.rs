@@ -6,7 +6,7 @@ use super::Builder;
 use crate::plan::{Call, ColumnId, FrameCall, Function, SortKey};
 use crate::row::{Column, Type};
 use crate::sql::adhoc::node::{Bound, WindowCalls};
-use crate::sql::adhoc::relation::{Relation, Step};
+use crate::sql::adhoc::relation::{Relation, RelationOp};
 use crate::sql::binding::typed::Result;
 use crate::sql::graph::column_reference;
 use crate::sql::logical::{AggregateCall, Logical, Variable, Window};
@@ -27,7 +27,7 @@ impl Builder<'_> {
         }
         self.define(key.iter().map(|(variable, _)| *variable), &key_ids);
         let results = self.define_anew(&Vec::from_iter(written.iter().map(|(result, _)| *result)));
-        Ok(Relation::new(Step::Aggregate {
+        Ok(Relation::new(RelationOp::Aggregate {
             input: Box::new(input),
             key: key_ids,
             calls: results.into_iter().zip(calls).collect(),
@@ -36,7 +36,7 @@ impl Builder<'_> {
 
     /// A lone `min` or `max` of a table's column needs one row, which a key or an index can find at once.
     fn only_the_extreme(&self, call: &Call, mut input: Relation) -> Relation {
-        let (Function::Min | Function::Max, Some(column), None, Step::Scan(_)) =
+        let (Function::Min | Function::Max, Some(column), None, RelationOp::Scan(_)) =
             (call.function, call.argument, call.filter, &input.step)
         else {
             return input;
@@ -75,6 +75,10 @@ impl Builder<'_> {
             });
         }
         let results = self.define_anew(&Vec::from_iter(window.calls.iter().map(|(result, _)| *result)));
-        Ok(Relation::new(Step::Window(Box::new(input), results, Box::new(WindowCalls { partition, order, calls }))))
+        Ok(Relation::new(RelationOp::Window(
+            Box::new(input),
+            results,
+            Box::new(WindowCalls { partition, order, calls }),
+        )))
     }
 }

@@ -10,7 +10,7 @@ use arrow::array::ArrayRef;
 use super::columns::{Columns, Origin};
 use super::finish::Finisher;
 use super::node::{Bound, Scalar};
-use super::relation::{Relation, ScanStep, Step};
+use super::relation::{Relation, RelationOp, ScanStep};
 use crate::plan::{ColumnId, Plan, RelationId};
 use crate::sql::binding::typed::Result;
 use crate::sql::logical::{self, Logical, Variable, Variables};
@@ -106,7 +106,9 @@ impl<'a> Builder<'a> {
             Logical::Filter(input, conditions) => self.filter(input, conditions)?,
             Logical::Join(join) => self.join(join)?,
             Logical::Aggregate { input, key, calls } => self.aggregate(input, key, calls)?,
-            Logical::Distinct(input) => Relation::new(Step::Distinct(Box::new(self.build(input)?), self.ids_of(input))),
+            Logical::Distinct(input) => {
+                Relation::new(RelationOp::Distinct(Box::new(self.build(input)?), self.ids_of(input)))
+            }
             Logical::Window(window) => self.window(window)?,
             Logical::Sort(input, order) => {
                 let mut input = self.build(input)?;
@@ -117,13 +119,13 @@ impl<'a> Builder<'a> {
             Logical::Union(inputs, columns) => {
                 let inputs =
                     inputs.iter().map(|input| Ok((self.build(input)?, self.ids_of(input)))).collect::<Result<_>>()?;
-                Relation::new(Step::Union(inputs, self.define_anew(columns)))
+                Relation::new(RelationOp::Union(inputs, self.define_anew(columns)))
             }
             Logical::Unnest(unnest) => {
                 let mut input = self.build(&unnest.input)?;
                 let arrays = self.values(unnest.arrays.iter().map(|(_, array)| array), &mut input)?;
                 let elements = self.define_anew(&Vec::from_iter(unnest.arrays.iter().map(|(element, _)| *element)));
-                Relation::new(Step::Unnest(Box::new(input), arrays.into_iter().zip(elements).collect()))
+                Relation::new(RelationOp::Unnest(Box::new(input), arrays.into_iter().zip(elements).collect()))
             }
             Logical::InnerJoin(..) | Logical::TimeWindow(_) | Logical::Domain(..) | Logical::Shared(..) => {
                 unreachable!("only a view has it")
@@ -136,11 +138,13 @@ impl<'a> Builder<'a> {
         Relation::new(match &self.tables[name] {
             &Table::Stored(relation) => {
                 self.relations.push(relation);
-                Step::Scan(ScanStep::new(relation, ids))
+                RelationOp::Scan(ScanStep::new(relation, ids))
             }
-            Table::Constant(columns) => {
-                Step::Constant { ids, columns: columns.clone(), rows: columns.first().map_or(0, |column| column.len()) }
-            }
+            Table::Constant(columns) => RelationOp::Constant {
+                ids,
+                columns: columns.clone(),
+                rows: columns.first().map_or(0, |column| column.len()),
+            },
         })
     }
 
@@ -156,7 +160,11 @@ impl<'a> Builder<'a> {
         for condition in conditions {
             relation.filter(condition, &self.columns);
         }
-        Ok(if correlated.is_empty() { relation } else { Relation::new(Step::Lookup(Box::new(relation), correlated)) })
+        Ok(if correlated.is_empty() {
+            relation
+        } else {
+            Relation::new(RelationOp::Lookup(Box::new(relation), correlated))
+        })
     }
 
     fn limit(&mut self, limit: &logical::Limit) -> Result<Relation> {
@@ -164,7 +172,7 @@ impl<'a> Builder<'a> {
         let key = self.values(&limit.partition, &mut input)?;
         self.sort(&limit.order, &mut input)?;
         if !key.is_empty() {
-            return Ok(Relation::new(Step::Distinct(Box::new(input), key)));
+            return Ok(Relation::new(RelationOp::Distinct(Box::new(input), key)));
         }
         Ok(input.limited(Bound {
             skip: self.count(&limit.skip)?,
@@ -212,9 +220,9 @@ impl<'a> Builder<'a> {
         }
         let (left, right) = (Box::new(left), Box::new(right));
         Ok(Relation::new(if captures.is_empty() {
-            Step::Join { left, right, conditions, is_preserved: [true, is_full] }
+            RelationOp::Join { left, right, conditions, is_preserved: [true, is_full] }
         } else {
-            Step::Lateral { left, right, captures: Vec::from_iter(captures), conditions, is_outer: !is_inner }
+            RelationOp::Lateral { left, right, captures: Vec::from_iter(captures), conditions, is_outer: !is_inner }
         }))
     }
 }

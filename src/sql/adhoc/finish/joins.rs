@@ -7,7 +7,7 @@ use super::{Finished, Finisher, positions};
 use crate::sql::adhoc::columns::Ids;
 use crate::sql::adhoc::constraints::{equality, packed_column};
 use crate::sql::adhoc::node::{Join, Op};
-use crate::sql::adhoc::relation::{Relation, Step};
+use crate::sql::adhoc::relation::{Relation, RelationOp};
 use crate::sql::binding::typed::Result;
 use crate::sql::limits;
 
@@ -47,7 +47,7 @@ impl Finisher<'_> {
             let ids = &joined.ids | &next.ids;
             let own =
                 conditions.extract_if(.., |(read, _)| read.is_subset(&ids)).map(|(_, condition)| condition).collect();
-            joined = Relation::new(Step::Join {
+            joined = Relation::new(RelationOp::Join {
                 left: Box::new(joined),
                 right: Box::new(next),
                 conditions: own,

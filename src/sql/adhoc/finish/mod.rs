@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::columns::{Columns, Ids};
 use super::node::{Lateral, Node, Op, WindowCalls};
-use super::relation::{Relation, Step};
+use super::relation::{Relation, RelationOp};
 use crate::plan::{ColumnId, FrameCall, Plan, SortKey};
 use crate::sql::binding::typed::Result;
 use crate::sql::graph::columns_read::read_by_call;
@@ -70,9 +70,9 @@ impl Finisher<'_> {
     fn operator(&mut self, relation: Relation, needed: &Ids) -> Result<Finished> {
         let and = |more: &[ColumnId]| -> Ids { needed.iter().chain(more).copied().collect() };
         Ok(match relation.step {
-            Step::Scan(scan) => self.scan(scan, needed)?,
-            Step::Constant { ids, columns, rows } => (Op::Constant(columns, rows), ids),
-            Step::Compute(input, mut computed) => {
+            RelationOp::Scan(scan) => self.scan(scan, needed)?,
+            RelationOp::Constant { ids, columns, rows } => (Op::Constant(columns, rows), ids),
+            RelationOp::Compute(input, mut computed) => {
                 computed.retain(|(id, _)| needed.contains(id));
                 if computed.is_empty() {
                     return self.operator(*input, needed);
@@ -81,16 +81,16 @@ impl Finisher<'_> {
                 let (input, layout) = self.input(*input, &(needed | &self.columns.read_by_all(&exprs)))?;
                 (Op::Compute(input, self.columns.compile_all(&exprs, &layout)?), [layout, ids].concat())
             }
-            Step::Filter(input, conditions) => {
+            RelationOp::Filter(input, conditions) => {
                 let (input, layout) = self.input(*input, &(needed | &self.columns.read_by_all(&conditions)))?;
                 (Op::Filter(input, self.columns.compile_all(&conditions, &layout)?), layout)
             }
-            Step::InnerJoin(inputs, conditions) => self.operator(self.ordered(inputs, conditions)?, needed)?,
-            Step::Join { left, right, conditions, is_preserved } => {
+            RelationOp::InnerJoin(inputs, conditions) => self.operator(self.ordered(inputs, conditions)?, needed)?,
+            RelationOp::Join { left, right, conditions, is_preserved } => {
                 self.join([*left, *right], conditions, is_preserved, needed)?
             }
-            Step::Lookup(input, conditions) => self.lookup(*input, conditions, needed)?,
-            Step::Lateral { left, right, captures, conditions, is_outer } => {
+            RelationOp::Lookup(input, conditions) => self.lookup(*input, conditions, needed)?,
+            RelationOp::Lateral { left, right, captures, conditions, is_outer } => {
                 let captured = Vec::from_iter(captures.iter().map(|&(id, _)| id));
                 let needed = &and(&captured) | &self.columns.read_by_all(&conditions);
                 let (left, left_layout) = self.input(*left, &needed)?;
@@ -100,26 +100,26 @@ impl Finisher<'_> {
                 let conditions = self.columns.compile_all(&conditions, &layout)?;
                 (Op::Lateral(Lateral { left, right, captures, conditions, is_outer }), layout)
             }
-            Step::Aggregate { input, key, mut calls } => {
+            RelationOp::Aggregate { input, key, mut calls } => {
                 calls.retain(|(id, _)| needed.contains(id));
                 let (ids, mut calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
                 let read = calls.iter_mut().flat_map(read_by_call).collect();
                 let (input, layout) = self.input_reading(*input, &key.iter().copied().collect(), read)?;
                 (Op::Aggregate { input, key: positions(&layout, &key), calls }, [key, ids].concat())
             }
-            Step::Distinct(input, key) => {
+            RelationOp::Distinct(input, key) => {
                 let (input, layout) = self.input(*input, &and(&key))?;
                 (Op::Distinct(input, positions(&layout, &key)), layout)
             }
-            Step::Sort { input, mut order, bound } => {
+            RelationOp::Sort { input, mut order, bound } => {
                 let (input, layout) = self.input_reading(*input, needed, sorted_by(&mut order).collect())?;
                 (Op::Sort { input, order, bound }, layout)
             }
-            Step::Limit(input, bound) => {
+            RelationOp::Limit(input, bound) => {
                 let (input, layout) = self.input(*input, needed)?;
                 (Op::Limit(input, bound), layout)
             }
-            Step::Union(inputs, ids) => {
+            RelationOp::Union(inputs, ids) => {
                 let layout = Vec::from_iter(ids.iter().copied().filter(|id| needed.contains(id)));
                 let places = positions(&ids, &layout);
                 let mut nodes = Vec::new();
@@ -128,7 +128,7 @@ impl Finisher<'_> {
                 }
                 (Op::Union(nodes), layout)
             }
-            Step::Unnest(input, arrays) => {
+            RelationOp::Unnest(input, arrays) => {
                 let (arrays, elements): (Vec<_>, Vec<_>) = arrays.into_iter().unzip();
                 let (input, layout) = self.input(*input, &and(&arrays))?;
                 let carried = Vec::from_iter(layout.iter().copied().filter(|id| needed.contains(id)));
@@ -136,10 +136,10 @@ impl Finisher<'_> {
                     Op::Unnest { input, carried: positions(&layout, &carried), arrays: positions(&layout, &arrays) };
                 (op, [carried, elements].concat())
             }
-            Step::Window(input, ids, _) if !ids.iter().any(|id| needed.contains(id)) => {
+            RelationOp::Window(input, ids, _) if !ids.iter().any(|id| needed.contains(id)) => {
                 self.operator(*input, needed)?
             }
-            Step::Window(input, ids, mut call) => {
+            RelationOp::Window(input, ids, mut call) => {
                 let (input, layout) = self.input_reading(*input, needed, read_by_window(&mut call))?;
                 (Op::Window(input, call), [layout, ids].concat())
             }

@@ -7,7 +7,7 @@ use crate::plan::{ColumnId, SortKey};
 use crate::sql::adhoc::columns::Ids;
 use crate::sql::adhoc::constraints::{equality, implied};
 use crate::sql::adhoc::node::{Constraint, Lookup, Op, Scan, Test};
-use crate::sql::adhoc::relation::{Relation, ScanStep, Step};
+use crate::sql::adhoc::relation::{Relation, RelationOp, ScanStep};
 use crate::sql::binding::typed::Result;
 use crate::sql::graph::position;
 
@@ -37,7 +37,7 @@ impl Finisher<'_> {
 
     pub(super) fn size(&self, relation: &Relation) -> Size {
         match &relation.step {
-            Step::Scan(scan) => {
+            RelationOp::Scan(scan) => {
                 let equated = self.equated(&scan.filters);
                 let key = self.plan.relations[scan.relation].table.as_ref().and_then(|table| table.key.as_ref());
                 if key.is_some_and(|key| key.iter().all(|&column| equated.contains(&scan.ids[column]))) {
@@ -50,19 +50,23 @@ impl Finisher<'_> {
                     Size::Filtered
                 }
             }
-            Step::Constant { .. } | Step::Limit(..) => Size::FewRows,
-            Step::Aggregate { key, .. } if key.is_empty() => Size::FewRows,
-            Step::Lookup(input, _) => self.size(input).min(Size::LookedUp),
-            Step::Filter(input, _) | Step::Aggregate { input, .. } => self.size(input).min(Size::Filtered),
-            Step::InnerJoin(inputs, _) => inputs.iter().map(|input| self.size(input)).min().unwrap_or(Size::Whole),
-            Step::Union(inputs, _) => inputs.iter().map(|(input, _)| self.size(input)).max().unwrap_or(Size::Whole),
-            Step::Compute(input, _)
-            | Step::Distinct(input, _)
-            | Step::Sort { input, .. }
-            | Step::Unnest(input, _)
-            | Step::Window(input, ..)
-            | Step::Join { left: input, .. }
-            | Step::Lateral { left: input, .. } => self.size(input),
+            RelationOp::Constant { .. } | RelationOp::Limit(..) => Size::FewRows,
+            RelationOp::Aggregate { key, .. } if key.is_empty() => Size::FewRows,
+            RelationOp::Lookup(input, _) => self.size(input).min(Size::LookedUp),
+            RelationOp::Filter(input, _) | RelationOp::Aggregate { input, .. } => self.size(input).min(Size::Filtered),
+            RelationOp::InnerJoin(inputs, _) => {
+                inputs.iter().map(|input| self.size(input)).min().unwrap_or(Size::Whole)
+            }
+            RelationOp::Union(inputs, _) => {
+                inputs.iter().map(|(input, _)| self.size(input)).max().unwrap_or(Size::Whole)
+            }
+            RelationOp::Compute(input, _)
+            | RelationOp::Distinct(input, _)
+            | RelationOp::Sort { input, .. }
+            | RelationOp::Unnest(input, _)
+            | RelationOp::Window(input, ..)
+            | RelationOp::Join { left: input, .. }
+            | RelationOp::Lateral { left: input, .. } => self.size(input),
         }
     }
 
@@ -77,7 +81,7 @@ impl Finisher<'_> {
             // Its rows serve every run, whatever the first one needs.
             scan.join_keys.clear();
             scan.bound = None;
-            return self.lookup(Relation::new(Step::Scan(scan)), correlated, needed);
+            return self.lookup(Relation::new(RelationOp::Scan(scan)), correlated, needed);
         }
         let mut read = needed | &self.columns.read_by_all(&scan.filters);
         read.extend(scan.order.iter().map(|key| ColumnId(key.column)));
@@ -107,7 +111,8 @@ impl Finisher<'_> {
         let equated = self.equated(conditions.iter().filter(|condition| self.columns.is_correlated(condition)));
         let is_direct =
             equated.into_iter().any(|id| relation.scan_of(id).is_some_and(|scan| self.leads_an_order(scan, id)));
-        !is_direct && !matches!(relation.step, Step::Scan(_) | Step::InnerJoin(..) | Step::Join { .. })
+        !is_direct
+            && !matches!(relation.step, RelationOp::Scan(_) | RelationOp::InnerJoin(..) | RelationOp::Join { .. })
     }
 
     /// For `a = b`, where `a` is of the row alone and `b` of the enclosing queries alone: those two.

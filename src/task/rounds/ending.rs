@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use super::watermarks::{global_watermark, is_due, own_target};
-use super::{Checkpoint, Moment, Stage};
 use crate::plan::{Clock, NodeId, Plan};
+use crate::task::watermarks::{global_watermark, is_due, own_target};
+use crate::task::{Checkpoint, Moment, Stage};
 
 /// What a round waits for at a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

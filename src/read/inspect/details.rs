@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Grant;
 use super::catalog::View;
 use super::cost::{TaskCost, TaskCosts, ViewCost};
 use super::graph::inputs;
 use crate::plan::{RelationId, explain_relation};
+use crate::read::Grant;
 use crate::runtime::{Instance, SinkStatus};
 
 #[derive(Serialize, JsonSchema)]

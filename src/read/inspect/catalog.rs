@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Grant;
 use crate::plan::{Plan, Relation, RelationId};
+use crate::read::Grant;
 use crate::row;
 use crate::runtime::Instance;
 use crate::task::Backfill;

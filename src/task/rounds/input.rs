@@ -1,6 +1,6 @@
 //! Where a worker's tasks are in their round, taken together.
 
-use super::{Stage, Tasks};
+use crate::task::{Stage, Tasks};
 
 /// That of the task which has come furthest in the round. Either all of them know that it has ended, or none does.
 pub fn stage_of(tasks: &Tasks) -> Stage {
@@ -9,7 +9,7 @@ pub fn stage_of(tasks: &Tasks) -> Stage {
 
 /// What a commit does with the round's input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Intake {
+pub enum RoundInput {
     /// It has none.
     None,
     /// More may follow in the same round.
@@ -17,9 +17,9 @@ pub enum Intake {
     Close,
 }
 
-impl Intake {
+impl RoundInput {
     /// Whether the tasks' input is closed after the commit. After a rebalance, some may have closed it already.
-    pub(super) fn closes(self, tasks: &Tasks) -> bool {
+    pub fn closes(self, tasks: &Tasks) -> bool {
         self == Self::Close || stage_of(tasks) == Stage::Closed
     }
 }

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::de::value::{Error as NameError, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
-use super::Grant;
 use crate::plan::{Plan, Settlement};
+use crate::read::Grant;
 use crate::runtime::{Instance, MemberAssignment, PartitionStatus, Role, RoundStatus, SinkStatus, TaskReplica};
 use crate::task::Outstanding;
 

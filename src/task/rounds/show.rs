@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::Shown;
 use super::pin::Unshown;
-use super::{Pin, Stage, Task};
 use crate::operator::CommitState;
+use crate::task::checkpoint::Shown;
+use crate::task::{Pin, Stage, Task};
 
 /// Standbys and backups learn of a consistent state from the commit after it. If none has come by then, one is made for that.
 const ANNOUNCEMENT_DELAY_MS: i64 = 500;
@@ -22,7 +22,7 @@ impl Task {
     }
 
     /// Notes that its committed state is consistent.
-    pub(super) fn note_consistent(&mut self, is_proven: bool) {
+    pub fn note_consistent(&mut self, is_proven: bool) {
         self.is_consistent = true;
         self.is_isolated = true;
         self.unshown = Some(Unshown { pin: self.pin(), is_proven });
@@ -45,7 +45,7 @@ impl Task {
     }
 
     /// That of its next commit, as it begins.
-    pub(super) fn commit_state(&self) -> CommitState {
+    pub fn commit_state(&self) -> CommitState {
         CommitState {
             sequence: self.checkpoint.sequence + 1,
             now_ms: self.watermarks.moment.now_ms,
@@ -57,14 +57,14 @@ impl Task {
     }
 
     /// Whether standbys and backups lack its last consistent state, and no commit is coming to tell them.
-    pub(super) fn is_unannounced(&self, now_ms: i64) -> bool {
+    pub fn is_unannounced(&self, now_ms: i64) -> bool {
         let is_announced =
             self.committed.stage == Stage::Ended && self.committed.shown.as_ref().is_some_and(|it| it.is_current);
         self.has_rounds && !is_announced && now_ms >= self.announcement.committed_at_ms + ANNOUNCEMENT_DELAY_MS
     }
 
     /// Call once the commit's writes are all made.
-    pub(super) fn announce(&mut self, now_ms: i64) {
+    pub fn announce(&mut self, now_ms: i64) {
         self.announcement.committed_at_ms = now_ms;
         if let Some(ends) = self.announcement.ends.take() {
             self.checkpoint.shown = Some(Shown { ends, at_ms: now_ms, is_current: true });

@@ -46,7 +46,7 @@ impl Replicas {
     }
 
     /// Notes a corruption as that of the task that failed, and passes the failure on.
-    pub(super) fn record_failure(&self, (task, failure): (u32, Failure)) -> Failure {
+    pub fn record_failure(&self, (task, failure): (u32, Failure)) -> Failure {
         self.by_task[task as usize].record_failure(failure)
     }
 

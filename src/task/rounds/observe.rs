@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::flush::Result;
-use super::intake::{Intake, stage_of};
-use super::round::{Outstanding, latest_round, outstanding};
+use super::ending::{Outstanding, latest_round, outstanding};
+use super::input::{RoundInput, stage_of};
 use super::targets::Targets;
-use super::{Checkpoint, ClusterView, Failure, Moment, Stage, Task, Tasks};
 use crate::state::StateError;
+use crate::task::flush::Result;
+use crate::task::{Checkpoint, ClusterView, Failure, Moment, Stage, Task, Tasks};
 
 /// Brings the tasks to the latest round, and gives them the messages that they may take.
 pub fn follow_rounds(
@@ -57,18 +57,18 @@ fn moment_of(tasks: &Tasks, cluster: &ClusterView) -> Moment {
     moment
 }
 
-/// Call after [`follow_rounds`], and before a commit with this intake. With `may_start`, what follows is work to commit.
-pub fn observe(tasks: &mut Tasks, cluster: &ClusterView, intake: Intake, may_start: bool) {
+/// Call after [`follow_rounds`], and before a commit with this input. With `may_start`, what follows is work to commit.
+pub fn observe(tasks: &mut Tasks, cluster: &ClusterView, round_input: RoundInput, may_start: bool) {
     let cluster = &ClusterView { moment: moment_of(tasks, cluster), ..*cluster };
     for task in tasks.values_mut() {
         task.watermarks.observe(&task.plan, cluster, &task.checkpoint);
-        let has_new_work = intake != Intake::None && task.observe_input(cluster, may_start);
+        let has_new_work = round_input != RoundInput::None && task.observe_input(cluster, may_start);
         task.needs_commit |= may_start && (has_new_work || task.has_round_work());
     }
     let stage = stage_of(tasks);
     let targets = match stage {
         Stage::Closed if may_start => Targets::new(tasks, cluster.checkpoints, true),
-        Stage::Ended if may_start && intake != Intake::None => Targets::alone(tasks, cluster.checkpoints),
+        Stage::Ended if may_start && round_input != RoundInput::None => Targets::alone(tasks, cluster.checkpoints),
         _ => return,
     };
     let is_due = |&(&index, task): &(&u32, &Task)| {
@@ -97,9 +97,9 @@ pub fn is_clock_behind(tasks: &Tasks, cluster: &ClusterView) -> bool {
     tasks.iter().any(|(&index, task)| task.checkpoint.unpublished_since.is_some() || targets.are_due(tasks, index))
 }
 
-/// Whether a commit with this intake would move a source's event time on.
-pub fn moves_source_time(tasks: &Tasks, committed: &[Option<Arc<Checkpoint>>], intake: Intake) -> bool {
-    Targets::new(tasks, committed, intake.closes(tasks)).move_source_time(tasks)
+/// Whether a commit with this input would move a source's event time on.
+pub fn moves_source_time(tasks: &Tasks, committed: &[Option<Arc<Checkpoint>>], round_input: RoundInput) -> bool {
+    Targets::new(tasks, committed, round_input.closes(tasks)).move_source_time(tasks)
 }
 
 impl Task {

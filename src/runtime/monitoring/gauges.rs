@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use prometheus::{Gauge, GaugeVec, IntGaugeVec, Registry, TextEncoder};
 
-use super::cluster::state::ClusterState;
 use super::health::Health;
 use super::metrics::{Metrics, options, register};
-use super::replicas::Replicas;
 use super::sizes::Sizes;
-use super::{Cause, Clock, PartitionStatus, Role, SinkStatus};
 use crate::plan::{Plan, RelationId};
+use crate::runtime::cluster::state::ClusterState;
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::{Cause, Clock, PartitionStatus, Role, SinkStatus};
 use crate::task::{Backfill, Outstanding};
 
 /// What the gauges are read from.

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Checkpoint, ClusterView, End};
 use crate::broker::Partition;
 use crate::plan::{Plan, RelationId};
+use crate::task::{Checkpoint, ClusterView, End};
 
 pub struct ReadTimes {
     sources: Vec<(RelationId, Arc<str>)>,

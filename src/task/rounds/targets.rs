@@ -6,13 +6,13 @@
 
 use std::sync::Arc;
 
-use super::round::{agreed_clock, has_closed};
-use super::watermarks::{global_watermark, is_due, own_target};
-use super::{Checkpoint, Stage, Task, Tasks};
+use super::ending::{agreed_clock, has_closed};
 use crate::plan::{Clock, NodeId};
 use crate::row::Watermark;
+use crate::task::watermarks::{global_watermark, is_due, own_target};
+use crate::task::{Checkpoint, Stage, Task, Tasks};
 
-pub(super) struct Targets<'a> {
+pub struct Targets<'a> {
     /// Every task's last committed checkpoint.
     pub committed: &'a [Option<Arc<Checkpoint>>],
     /// Whether the sources' watermarks may move.
@@ -101,7 +101,7 @@ impl<'a> Targets<'a> {
 
 impl Task {
     /// Whether it has all that another task of its worker has sent it, in this commit too.
-    pub(super) fn has_all_from(&self, sibling: &Self) -> bool {
+    pub fn has_all_from(&self, sibling: &Self) -> bool {
         let receiver = self.output.task;
         self.checkpoint.received.get(&sibling.output.task) == sibling.checkpoint.sent.get(&receiver)
             && !sibling.output.outbox.has_message_for(receiver)

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::QueryError;
 use crate::plan::RelationRole;
+use crate::read::QueryError;
 use crate::runtime::{Instance, TaskReplica, bounds_of};
 
 #[derive(Serialize, JsonSchema)]

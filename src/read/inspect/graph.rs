@@ -6,9 +6,9 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Grant;
 use super::cost::ViewCost;
 use crate::plan::{Plan, Relation};
+use crate::read::Grant;
 use crate::runtime::Instance;
 
 /// Each is the metric `viewstream_<name>_total`, whose one label is a source or a view.

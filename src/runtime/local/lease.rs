@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::replica::TaskReplica;
-use super::waker::Waker;
+use crate::runtime::waker::Waker;
 
 const LEASE: Duration = Duration::from_secs(1);
 /// A lease and a tenth more, for clocks that drift apart.

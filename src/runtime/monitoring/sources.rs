@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::cluster::state::ClusterState;
-use super::deploy::manifest::Manifest;
-use super::topic_state::TopicState;
 use crate::exchange::Partitioner;
 use crate::plan::{self, Plan, RelationId};
+use crate::runtime::cluster::state::ClusterState;
+use crate::runtime::deploy::manifest::Manifest;
+use crate::runtime::topic_state::TopicState;
 use crate::task::Position;
 use crate::topology::Source;
 

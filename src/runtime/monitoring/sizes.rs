@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::replicas::Replicas;
-use super::{Clock, Role, TaskReplica};
 use crate::operator::StoredRows;
 use crate::plan::{Plan, RelationId, Table};
 use crate::row::{copies_of, packed};
+use crate::runtime::local::replicas::Replicas;
+use crate::runtime::{Clock, Role, TaskReplica};
 use crate::state::{Result, Scan, StoreId};
 use crate::task::Pin;
 

@@ -43,7 +43,7 @@ impl TableNews {
 pub struct ChangedKeys {
     /// Those commits are after the first of these, up to and including the second.
     since: u64,
-    pub(super) until: u64,
+    pub until: u64,
     /// `None` if there are too many.
     keys: Option<BTreeSet<Vec<u8>>>,
     key_bytes: usize,
@@ -52,11 +52,11 @@ pub struct ChangedKeys {
 }
 
 impl ChangedKeys {
-    pub(super) fn after(sequence: u64) -> Self {
+    pub fn after(sequence: u64) -> Self {
         Self { since: sequence, until: sequence, keys: Some(BTreeSet::new()), key_bytes: 0, bytes: 0 }
     }
 
-    pub(super) fn add(&mut self, key: &[u8], value_bytes: usize) {
+    pub fn add(&mut self, key: &[u8], value_bytes: usize) {
         if self.keys.as_mut().is_some_and(|keys| keys.insert(key.to_vec())) {
             self.key_bytes += key.len() + KEY_OVERHEAD;
             self.bytes += 1 + key.len() + value_bytes;
@@ -98,7 +98,7 @@ pub struct FollowerQueue {
     pub arrival: Notify,
     limit_bytes: usize,
     /// Whether the view's history is to be recorded for it.
-    pub(super) is_resumable: bool,
+    pub is_resumable: bool,
 }
 
 #[derive(Default)]

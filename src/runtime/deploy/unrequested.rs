@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::history::Losses;
+use super::data_loss::Losses;
 use super::manifest::{Draft, Manifest};
 use super::topics::bounds_of;
 use crate::broker::Broker;
@@ -12,9 +12,9 @@ use crate::task::Failure;
 const JOINS_AGAIN: &str = "building it again would join old events with today's rows, in a `PROCTIME()` lookup";
 
 /// The names, in lower case, that the file itself gives no reason to rebuild.
-pub struct Unasked(BTreeSet<String>);
+pub struct UnrequestedRebuilds(BTreeSet<String>);
 
-impl Unasked {
+impl UnrequestedRebuilds {
     /// No build of `manifest` may have been marked as stale yet.
     pub fn new(manifest: &Manifest, own: &Plan) -> Self {
         let mut actions = manifest.actions(own);

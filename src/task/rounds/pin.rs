@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Checkpoint;
 use crate::broker::murmur2;
 use crate::exchange::Counts;
 use crate::state::{OwnedSnapshot, Snapshot, Store};
+use crate::task::Checkpoint;
 
 pub struct Pin {
     snapshot: OwnedSnapshot,

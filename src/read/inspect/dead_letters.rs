@@ -12,8 +12,8 @@ use chrono::{DateTime, SecondsFormat};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::QueryError;
 use crate::broker::{BrokerError, Partition, Record};
+use crate::read::QueryError;
 use crate::runtime::Instance;
 
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::append::queue::AppendQueue;
 use super::followers::{Followers, PendingNews};
 use super::pins::Pins;
 use crate::plan::Plan;
+use crate::runtime::append::queue::AppendQueue;
 use crate::state::{Storage, Store};
 use crate::task::{Failure, Pin};
 
@@ -77,7 +77,7 @@ pub struct TaskReplica {
     pub followers: Mutex<Followers>,
     /// Locked after the followers, if both are.
     pub pins: Mutex<Pins>,
-    pub(super) append_queue: Mutex<AppendQueue>,
+    pub append_queue: Mutex<AppendQueue>,
     store: Mutex<Option<Arc<Store>>>,
     status: Mutex<Status>,
 }
@@ -95,7 +95,7 @@ impl TaskReplica {
     }
 
     /// Takes the store along, and the followers of streams.
-    pub(super) fn successor(&self, plan: &Plan, next_plan: &Plan) -> Self {
+    pub fn successor(&self, plan: &Plan, next_plan: &Plan) -> Self {
         let status = Status { corruption: self.status().corruption, ..Status::default() };
         let followers = Mutex::new(self.followers.lock().take_streams(plan, next_plan));
         Self {
@@ -119,12 +119,12 @@ impl TaskReplica {
     }
 
     /// Lets reads see a consistent state.
-    pub(super) fn show(&self, pin: Arc<Pin>, now: Duration) {
+    pub fn show(&self, pin: Arc<Pin>, now: Duration) {
         self.pins.lock().show(pin, now);
     }
 
     /// Lets reads and followers see the local relations as the last commit has left them.
-    pub(super) fn show_latest(&self, pin: Arc<Pin>) {
+    pub fn show_latest(&self, pin: Arc<Pin>) {
         let mut followers = self.followers.lock();
         let mut news = PendingNews::default();
         followers.tell_tables(self.task, &pin, true, &mut news);
@@ -148,7 +148,7 @@ impl TaskReplica {
     }
 
     /// Opens the store, or makes an empty one in place of one that is missing or corrupt.
-    pub(super) fn open(&self, storage: &Storage) -> Result<Arc<Store>, Failure> {
+    pub fn open(&self, storage: &Storage) -> Result<Arc<Store>, Failure> {
         if let Some(reason) = self.status().corruption {
             if self.status().rebuilds == MAX_REBUILDS {
                 return Err(Failure::Fatal(format!(
@@ -176,7 +176,7 @@ impl TaskReplica {
     }
 
     /// Notes a corruption as this task's, and passes the failure on.
-    pub(super) fn record_failure(&self, failure: Failure) -> Failure {
+    pub fn record_failure(&self, failure: Failure) -> Failure {
         if let Failure::Corrupt(reason) = &failure {
             self.mark_corrupt(reason.clone());
         }
@@ -184,7 +184,7 @@ impl TaskReplica {
     }
 
     /// What the store has not flushed is lost.
-    pub(super) fn close(&self) -> Result<MutexGuard<'_, Option<Arc<Store>>>, Failure> {
+    pub fn close(&self) -> Result<MutexGuard<'_, Option<Arc<Store>>>, Failure> {
         self.invalidate();
         let mut store = self.store.lock();
         if store.as_ref().is_some_and(|store| Arc::strong_count(store) > 1) {
@@ -195,7 +195,7 @@ impl TaskReplica {
     }
 
     /// Deletes the local copy.
-    pub(super) fn discard(&self, storage: &Storage) -> Result<(), Failure> {
+    pub fn discard(&self, storage: &Storage) -> Result<(), Failure> {
         let _kept_closed = self.close()?;
         if storage.has(self.task) {
             storage.remove(self.task)?;
@@ -204,7 +204,7 @@ impl TaskReplica {
     }
 
     /// The sum of the changelog offsets that the local copy has reached: more is fresher.
-    pub(super) fn progress(&self, plan: &Plan, storage: &Storage) -> Result<i64, Failure> {
+    pub fn progress(&self, plan: &Plan, storage: &Storage) -> Result<i64, Failure> {
         if !storage.has(self.task) {
             return Ok(0);
         }

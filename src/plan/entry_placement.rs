@@ -6,7 +6,7 @@ use super::{Grace, Join, Journal, Keyed, LEFT, Method, Node, Op, OverMode, Plan,
 use crate::state::StoreId;
 
 #[derive(Clone, Debug)]
-pub enum Home {
+pub enum EntryPlacement {
     /// That of the key which follows so many values.
     OfKey {
         keyed: Keyed,
@@ -22,43 +22,43 @@ pub enum Home {
     Everywhere,
 }
 
-type Homes = Vec<(StoreId, Home)>;
+type Placements = Vec<(StoreId, EntryPlacement)>;
 
-fn of_key(store: StoreId, keyed: &Keyed, skipped: usize) -> (StoreId, Home) {
-    (store, Home::OfKey { keyed: keyed.clone(), skipped })
+fn of_key(store: StoreId, keyed: &Keyed, skipped: usize) -> (StoreId, EntryPlacement) {
+    (store, EntryPlacement::OfKey { keyed: keyed.clone(), skipped })
 }
 
 impl Plan {
     /// Of each store that has entries when no work is left. The plan must be the one after a move.
-    pub fn homes(&self) -> BTreeMap<StoreId, Home> {
-        self.nodes.iter().flat_map(|node| self.homes_of(node)).collect()
+    pub fn placements(&self) -> BTreeMap<StoreId, EntryPlacement> {
+        self.nodes.iter().flat_map(|node| self.placements_of(node)).collect()
     }
 
-    fn homes_of(&self, node: &Node) -> Homes {
-        let beside = |keyed: &Keyed, others: &[StoreId]| -> Homes {
+    fn placements_of(&self, node: &Node) -> Placements {
+        let beside = |keyed: &Keyed, others: &[StoreId]| -> Placements {
             others.iter().chain([&keyed.store]).map(|&store| of_key(store, keyed, 0)).collect()
         };
         // A timer's key starts with its time.
-        let with_timers = |mut homes: Homes, keyed: &Keyed, timers: Option<StoreId>, skipped: usize| {
-            homes.extend(timers.map(|timers| of_key(timers, keyed, skipped)));
-            homes
+        let with_timers = |mut placements: Placements, keyed: &Keyed, timers: Option<StoreId>, skipped: usize| {
+            placements.extend(timers.map(|timers| of_key(timers, keyed, skipped)));
+            placements
         };
         match &node.op {
             Op::Latest(latest) => {
                 with_timers(beside(&latest.keyed, &[]), &latest.keyed, latest.ttl.map(|(_, timers)| timers), 1)
             }
             Op::Journal(journal) => {
-                let mut homes = beside(&journal.keyed, &[journal.heads, journal.ids]);
-                homes.push((journal.log, Home::OfLog(journal.clone())));
-                homes
+                let mut placements = beside(&journal.keyed, &[journal.heads, journal.ids]);
+                placements.push((journal.log, EntryPlacement::OfLog(journal.clone())));
+                placements
             }
             Op::Aggregate(aggregate) => beside(&aggregate.keyed, &[aggregate.elements]),
             Op::Session(aggregate, sessions) => {
-                let homes = beside(&aggregate.keyed, &[aggregate.elements, sessions.points]);
-                with_timers(homes, &aggregate.keyed, sessions.closing.map(|(_, timers)| timers), 1)
+                let placements = beside(&aggregate.keyed, &[aggregate.elements, sessions.points]);
+                with_timers(placements, &aggregate.keyed, sessions.closing.map(|(_, timers)| timers), 1)
             }
             Op::Delay(delay) => delay.keyed.iter().flat_map(|keyed| beside(keyed, &[])).collect(),
-            Op::Join(join) => homes_of_join(join),
+            Op::Join(join) => placements_of_join(join),
             Op::Over(over) => match over.mode {
                 OverMode::Revised { stale, .. } => beside(&over.keyed, &[stale]),
                 OverMode::Final { timers, .. } => with_timers(beside(&over.keyed, &[]), &over.keyed, Some(timers), 2),
@@ -87,20 +87,23 @@ impl Plan {
     }
 }
 
-fn homes_of_join(join: &Join) -> Homes {
+fn placements_of_join(join: &Join) -> Placements {
     let keyed = &join.keyed;
     let [left, right] = [LEFT, RIGHT].map(|side| join.sides[side].store);
     let timers = |grace: &Option<Grace>, skipped: usize| grace.map(|grace| of_key(grace.timers, keyed, skipped));
-    let mut homes = vec![of_key(left, keyed, 0), of_key(right, keyed, 0)];
+    let mut placements = vec![of_key(left, keyed, 0), of_key(right, keyed, 0)];
     match &join.method {
         // After its time, a timer has its side.
-        Method::Symmetric { grace, .. } => homes.extend(timers(grace, 2)),
+        Method::Symmetric { grace, .. } => placements.extend(timers(grace, 2)),
         Method::AsOf { history, grace, .. } => {
-            homes.extend(timers(grace, 1).into_iter().chain([of_key(*history, keyed, 0)]))
+            placements.extend(timers(grace, 1).into_iter().chain([of_key(*history, keyed, 0)]))
         }
         Method::Lookup => {
-            homes = vec![(left, Home::Everywhere), (right, Home::OfLookup { keyed: keyed.clone(), size: left })]
+            placements = vec![
+                (left, EntryPlacement::Everywhere),
+                (right, EntryPlacement::OfLookup { keyed: keyed.clone(), size: left }),
+            ]
         }
     }
-    homes
+    placements
 }

@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use super::watermarks::global_watermark;
-use super::{Checkpoint, Moment};
 use crate::plan::Plan;
+use crate::task::watermarks::global_watermark;
+use crate::task::{Checkpoint, Moment};
 
 pub struct PropagationWait {
     hops_left: usize,
