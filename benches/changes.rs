@@ -26,7 +26,10 @@ pub fn more_tasks(keys: u64) {
     let row = format!("/v1/views/totals/rows/{}", events::account(0));
     let mut seen = instance.get(&row).1["events"].as_u64();
     let mut changed_at = Instant::now();
-    let (mut pause, mut slowest_read, mut reads, mut sent) = (Duration::ZERO, Duration::ZERO, 0, 0);
+    let mut pause = Duration::ZERO;
+    let mut slowest_read = Duration::ZERO;
+    let mut reads = 0;
+    let mut sent = 0;
     while !instance.log().contains("has moved")
         || seen < Some(sent / 2 + 1)
         || changed_at.elapsed() > Duration::from_millis(500)

@@ -119,14 +119,20 @@ fn race(settings: &Settings, workload: &Workload, report: &mut Report) -> Option
         let own = row(name, "viewstream", &ours.processing)?;
         let other = row(name, peer, &theirs.processing);
         let restored = row("restore", "viewstream", &ours.restoring).zip(row("restore", peer, &theirs.restoring));
-        floor.inspect(|floor| report.at_least("share of the floor", floor.cpu_seconds / own.cpu_seconds, 0.5));
-        restored.inspect(|(own, other)| {
-            report.at_least("restore, times as fast", other.wall_seconds / own.wall_seconds, 3.0)
-        });
+        if let Some(floor) = floor {
+            report.at_least("share of the floor", floor.cpu_seconds / own.cpu_seconds, 0.5);
+        }
+        if let Some((own, other)) = restored {
+            report.at_least("restore, times as fast", other.wall_seconds / own.wall_seconds, 3.0);
+        }
         if let Some(other) = other.filter(|_| is_first) {
             let lead = *lead.insert(other.cpu_seconds / own.cpu_seconds);
-            workload.goal.inspect(|&goal| report.at_least(&format!("{name}, times its peer"), lead, goal));
-            has_floor.then(|| report.at_most("share of its peer's memory", own.peak_mib / other.peak_mib, 0.25));
+            if let Some(goal) = workload.goal {
+                report.at_least(&format!("{name}, times its peer"), lead, goal);
+            }
+            if has_floor {
+                report.at_most("share of its peer's memory", own.peak_mib / other.peak_mib, 0.25);
+            }
         }
     }
     lead

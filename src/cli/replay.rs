@@ -225,7 +225,7 @@ impl Replayer {
             let Chunk { records, bytes, is_last } = self.read_chunk(source, path, &mut reader, &mut line_number)?;
             self.first_offset = self.engine.broker.bounds(std::slice::from_ref(&partition))?[0].end;
             self.engine.broker.append(ProduceBatch::to(partition.clone(), records))?;
-            self.engine.settle().map_err(|failure| self.locate(&failure, path))?;
+            self.engine.settle().map_err(|failure| self.locate(&failure, topic, path))?;
             self.drain(topic, path)?;
             if is_last {
                 return Ok(());
@@ -234,20 +234,20 @@ impl Replayer {
         }
     }
 
-    fn line_of(&self, offset: &str) -> Option<u64> {
-        let offset: i64 = offset.parse().ok()?;
+    fn line_of(&self, offset: i64) -> Option<u64> {
         let index = usize::try_from(offset - self.first_offset).ok()?;
         self.lines.get(index).copied()
     }
 
-    /// Gives a failure that names a record's offset the record's file and line.
-    fn locate(&self, failure: &Failure, path: &str) -> Exit {
-        let message = failure.to_string();
-        let offset = message.split_once(", offset ").and_then(|(_, rest)| rest.split([':', ',']).next());
-        match offset.and_then(|offset| self.line_of(offset)) {
-            Some(line) => Exit::Failure(format!("{path}:{line}: {message}")),
-            None => Exit::Failure(message),
+    /// Gives the failure of a record of this topic its file and line.
+    fn locate(&self, failure: &Failure, topic: &str, path: &str) -> Exit {
+        if let Failure::BadData { origin: Some(origin), .. } = failure
+            && self.engine.instance.plan.sources[RelationId(origin.source as usize)].topic == topic
+            && let Some(line) = self.line_of(origin.offset)
+        {
+            return Exit::Failure(format!("{path}:{line}: {failure}"));
         }
+        Exit::Failure(failure.to_string())
     }
 
     /// Prints the dead letters and the streams' new rows, and frees every topic.
@@ -267,7 +267,7 @@ impl Replayer {
             let is_from_file = header("source")
                 .and_then(|name| plan.find(name))
                 .is_some_and(|source| plan.sources[source].topic == topic);
-            let line = header("offset").filter(|_| is_from_file).and_then(|offset| self.line_of(offset));
+            let line = header("offset").filter(|_| is_from_file).and_then(|offset| self.line_of(offset.parse().ok()?));
             let place = match line {
                 Some(line) => format!("{path}:{line}"),
                 None => {

@@ -143,7 +143,7 @@ impl Run {
             let succession = instance.lifecycle.succession().filter(|_| !signals::is_signalled());
             let Some(agreement) = succession else { return Ok(()) };
             reads.end_instance(instance.clone());
-            let Instance { own, broker, settings, .. } = &*instance;
+            let Instance { requested_plan: own, broker, settings, .. } = &*instance;
             let deployment = self.deploy(own, &**broker, instance.id(), Some(agreement), &settings.schemas, server)?;
             instance = instance.successor(deployment)?;
         }

@@ -49,8 +49,8 @@ async fn exit_if_handover_stalls(instance: Arc<Instance>) {
     loop {
         tokio::time::sleep(CHECK_PAUSE).await;
         let now = instance.clock.uptime();
-        if instance.health.kafka_silence(now) > KAFKA_SILENCE || now > began + HANDOVER_TIMEOUT {
-            instance.flush_stores();
+        if instance.monitoring.health.kafka_silence(now) > KAFKA_SILENCE || now > began + HANDOVER_TIMEOUT {
+            instance.replicas.flush_stores();
             tracing::warn!("stopped without handing over, as Kafka does not answer in time; nothing is lost");
             let has_failed = instance.lifecycle.failure().is_some();
             exit(has_failed.into());

@@ -7,13 +7,13 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use reqwest::{Method, Response};
 use serde::Deserialize;
-use serde_json::json;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::client::ClientFlags;
 use super::exit::Exit;
 use super::output::{Output, Printer};
 use crate::read::service::detail_of;
+use crate::server::http::SqlRequest;
 
 #[derive(Args)]
 pub struct Sql {
@@ -60,7 +60,14 @@ impl Sql {
 
     async fn print(&self) -> Result<(), Exit> {
         let timeout = self.timeout.map(|timeout| humantime::format_duration(timeout).to_string());
-        let body = json!({"sql": self.query, "parameters": self.parameters, "fresh": self.fresh, "timeout": timeout});
+        let parameters = self.parameters.iter().map(to_raw_value).collect::<Result<_, _>>()?;
+        let body = SqlRequest {
+            sql: self.query.clone(),
+            parameters,
+            fresh: Some(self.fresh),
+            timeout,
+            ..SqlRequest::default()
+        };
         let response = self.server.client()?.send(Method::POST, &["sql"], |request| request.json(&body)).await?;
         let mut lines = Lines { response, received: Vec::new(), start: 0 };
         // The first line ends where the rows begin.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
 
 use super::error::Context;
 use super::iam;
@@ -68,10 +69,12 @@ impl Properties {
         }
         match ClientConfig::new().set(name, value).create_native_config() {
             Ok(_) => {}
-            Err(KafkaError::ClientConfig(_, reason, ..)) if reason.contains("not supported in this build") => {
-                return Err(format!("`{key}` needs a library that this build lacks, such as libcurl for OIDC"));
+            Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+                return Err(format!("`{key}` is not a librdkafka property"));
             }
-            Err(_) => return Err(format!("`{key}` is not a librdkafka property, or its value is not valid")),
+            Err(_) => {
+                return Err(format!("`{key}` has a value that is not valid, or needs a library that this build lacks"));
+            }
         }
         self.0.insert(name.to_owned(), value.to_owned());
         Ok(())

@@ -91,7 +91,7 @@ impl Plan {
 
             let relation = &mut relations[node.owner];
             relation.of_state.extend(stored_by(&node.op, &inputs, &output));
-            if matches!(&node.op, Op::Publish(publish) if publish.is_table) {
+            if matches!(&node.op, Op::Publish(publish) if publish.is_table()) {
                 relation.of_topic.extend(output.rows.iter().cloned());
             }
             output.columns.resize(node.columns.len(), BTreeSet::new());
@@ -273,8 +273,28 @@ fn stored_by(op: &Op, inputs: &[&Output], output: &Output) -> BTreeSet<Dependenc
             &inputs[RIGHT].of_join_side(&join.sides[RIGHT]) | &of_events
         }
         Op::First(first) => &output.rows | &of_types(inputs[0].of_columns(first.row.iter().copied())),
-        _ if op.keyed().is_some() || matches!(op, Op::Delay(_) | Op::Index(_)) => output.rows.clone(),
-        _ => BTreeSet::new(),
+        Op::Latest(_)
+        | Op::Journal(_)
+        | Op::Session(..)
+        | Op::Delay(_)
+        | Op::Join(_)
+        | Op::TopN(_)
+        | Op::Over(_)
+        | Op::Aggregate(_)
+        | Op::Materialize { .. }
+        | Op::Prune(_)
+        | Op::Compare(_)
+        | Op::Index(_) => output.rows.clone(),
+        Op::Source
+        | Op::TrackEventTime(_)
+        | Op::Window(_)
+        | Op::Compute(_)
+        | Op::Filter(_)
+        | Op::Unnest(_)
+        | Op::Union(_)
+        | Op::Publish(_)
+        | Op::Notify(_)
+        | Op::Scan(_) => BTreeSet::new(),
     }
 }
 

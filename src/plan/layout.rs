@@ -39,14 +39,15 @@ impl Plan {
     /// `None` for a relation with no state.
     pub fn layout(&self, relation: RelationId, dependencies: &Dependencies) -> Option<Layout> {
         let mut specs = self.store_specs(relation);
-        // Indexes come and go while the relation's own state stays.
-        specs.retain(|spec| self.relations[relation].indexes.iter().all(|index| index.store != spec.id));
+        specs.retain(|spec| !self.is_index(relation, spec.id));
         if specs.is_empty() {
             return None;
         }
+        // The order of its nodes is no part of what is stored.
+        specs.sort_by_key(|spec| spec.id.index());
         let mut lines = Vec::from_iter(specs.iter().map(ToString::to_string));
         let timings = self.timings().filter(|(node, _)| self.nodes[*node].owner == relation);
-        lines.extend(timings.map(|(_, timing)| timing.name.clone()));
+        lines.extend(BTreeSet::from_iter(timings.map(|(_, timing)| timing.name.clone())));
         Some(Layout {
             digest: hex::encode(&Sha256::digest(lines.join("\n"))[..12]),
             functions: latest_versions(&dependencies.of_state),

@@ -17,7 +17,9 @@ mod layout;
 mod node;
 mod ops;
 mod order;
+mod rearrangement;
 mod sink;
+mod stored_order;
 mod stores;
 mod topics;
 
@@ -39,13 +41,15 @@ pub use ids::{ColumnId, NodeId, RelationId};
 pub use index::{INDEX_INFIX, Index, Indexing};
 pub use keys::{Keyed, Placement, SortKey};
 pub use layout::{FunctionVersions, Layout};
-pub use node::{Node, Op, Prune, Publish, PublishedKey};
+pub use node::{Node, Op, Prune, Publish, PublishedKey, PublishedKind};
 pub use ops::aggregate::{Aggregate, Call, Function, Percentile};
 pub use ops::join::{First, Grace, Join, LEFT, Method, RIGHT, SharedTable, Side, TopN, matching_time};
 pub use ops::journal::{Event, Journal};
 pub use ops::over::{Edge, Frame, FrameCall, FrameFunction, Over, OverMode};
 pub use ops::time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
+pub use rearrangement::Rearrangement;
 pub use sink::{POSITIONS_TABLE, Sink, TableName};
+pub use stored_order::{StoredOrder, StoredOrders};
 pub use topics::InternalTopics;
 
 use crate::format::{AvroWriter, ValueWriter};
@@ -94,22 +98,36 @@ pub struct Relation {
     pub usage: Usage,
     /// Changes when its own definition could make stored results differ.
     pub fingerprint: String,
-    /// What that was before the views that it reads were renamed, if any was.
+    pub on_error: OnError,
+    /// Empty for a view.
+    pub source_changes: SourceChanges,
+    /// Empty for a source.
+    pub build: ViewBuild,
+}
+
+/// How a source's declaration has changed since its state began.
+#[derive(Debug, Default)]
+pub struct SourceChanges {
+    /// The places of the columns that it has gained, the newest last.
+    pub columns: Vec<usize>,
+    /// See [`Lineage::is_stricter`].
+    pub is_stricter: bool,
+}
+
+/// What decides how a view follows its last build.
+#[derive(Debug, Default)]
+pub struct ViewBuild {
+    /// Its fingerprint before the views that it reads were renamed, if any was.
     pub former_fingerprint: Option<String>,
     /// In lower case.
     pub renamed_from: Option<String>,
-    /// For a stream: whether a revision is to publish the past rows again.
+    /// Whether a revision is to publish a stream's past rows again.
     pub republishes: bool,
     /// In microseconds.
     pub grace: Option<i64>,
     /// Whether it leaves its topic to the outgoing view of its name.
     pub is_muted: bool,
-    pub on_error: OnError,
-    /// For a source: the places of the columns that it has gained since its state began, the newest last.
-    pub added_columns: Vec<usize>,
-    /// For a source: see [`Lineage::is_stricter`].
-    pub is_stricter: bool,
-    /// For a view: see [`Build::join_orders`].
+    /// See [`Build::join_orders`].
     pub join_orders: Option<Vec<JoinOrder>>,
     /// Whether only the planner finds its key, so that its state of format 1 has none.
     pub has_planned_key: bool,
@@ -215,9 +233,11 @@ impl Plan {
     /// Whether compiling its definition under this lineage would give the same plan.
     pub fn follows(&self, lineage: &Lineage) -> bool {
         let has_its_joins = |relation: &Relation| {
-            lineage.builds.get(&relation.id).is_none_or(|build| build.join_orders == relation.join_orders)
+            lineage.builds.get(&relation.id).is_none_or(|build| build.join_orders == relation.build.join_orders)
         };
-        lineage.epoch == 0 && self.relations.iter().all(has_its_joins)
+        lineage.epoch == 0
+            && self.relations.iter().all(has_its_joins)
+            && self.rearrangement(&lineage.stored_orders).is_none()
     }
 
     pub fn is_source(&self, relation: RelationId) -> bool {
@@ -226,7 +246,7 @@ impl Plan {
 
     /// The views that are published, with their topics.
     pub fn outputs(&self) -> impl Iterator<Item = (&Relation, &OutputTopic)> + Clone {
-        let publishing = self.relations.iter().filter(|relation| !relation.is_muted);
+        let publishing = self.relations.iter().filter(|relation| !relation.build.is_muted);
         publishing.filter_map(|relation| Some((relation, relation.output.as_ref()?)))
     }
 
@@ -243,7 +263,7 @@ impl Plan {
     /// The view that publishes to a source's topic, if one does.
     pub fn publisher(&self, topic: &str) -> Option<RelationId> {
         let has_topic = |relation: &Relation| relation.output.as_ref().is_some_and(|output| *output.name == *topic);
-        self.relations.position(|relation| !relation.is_muted && has_topic(relation))
+        self.relations.position(|relation| !relation.build.is_muted && has_topic(relation))
     }
 
     /// The sources that a relation depends on through SQL.

@@ -107,15 +107,29 @@ impl Op {
 #[derive(Clone, Debug)]
 pub struct Publish {
     pub topic: Arc<str>,
-    pub is_table: bool,
+    pub kind: PublishedKind,
     pub key: PublishedKey,
     /// Sets of places in the key. Where all of one set are NULL, a full join can give two rows the same key.
     pub shared_if_null: Vec<Vec<usize>>,
     pub timestamp: Option<usize>,
-    /// For a table of windows: the place in its key of their start, in whose order a round's rows are published.
-    pub window_place: Option<usize>,
     pub row: Vec<usize>,
     pub writer: ValueWriter,
+}
+
+impl Publish {
+    pub fn is_table(&self) -> bool {
+        self.kind != PublishedKind::Stream
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PublishedKind {
+    Stream,
+    Table,
+    /// A round's rows are published in the order of their windows' starts, which have this place in the key.
+    Windows {
+        start: usize,
+    },
 }
 
 #[derive(Clone, Debug)]

@@ -38,21 +38,70 @@ pub enum StorePlacement {
 
 impl Plan {
     pub fn store_specs(&self, relation: RelationId) -> Vec<StoreSpec> {
-        let mut specs = Vec::new();
-        for node in self.nodes.iter().filter(|node| node.owner == relation) {
-            NodeStores { plan: self, node, specs: &mut specs }.add_all();
-        }
-        specs
+        let own = self.nodes.iter().filter(|node| node.owner == relation);
+        own.flat_map(|node| NodeStores::of(self, node).specs).collect()
+    }
+
+    /// Indexes come and go while their relation's own state stays.
+    pub(super) fn is_index(&self, relation: RelationId, store: StoreId) -> bool {
+        self.relations[relation].indexes.iter().any(|index| index.store == store)
     }
 }
 
-struct NodeStores<'a> {
+pub(super) struct NodeStores<'a> {
     plan: &'a Plan,
     node: &'a Node,
-    specs: &'a mut Vec<StoreSpec>,
+    pub specs: Vec<StoreSpec>,
 }
 
-impl NodeStores<'_> {
+impl<'a> NodeStores<'a> {
+    pub fn of(plan: &'a Plan, node: &'a Node) -> Self {
+        let mut stores = Self { plan, node, specs: Vec::new() };
+        stores.add_all();
+        stores
+    }
+
+    /// The columns and calls that it stores in whatever order the planner has met them.
+    pub fn ordered_lists(&self) -> Vec<Vec<String>> {
+        match &self.node.op {
+            Op::Aggregate(aggregate) | Op::Session(aggregate, _) => vec![self.calls(aggregate)],
+            Op::Join(join) => vec![self.side_row(join, LEFT), self.side_row(join, RIGHT)],
+            Op::Delay(delay) => vec![self.columns(&delay.row)],
+            Op::TopN(top) => vec![self.columns(&top.row)],
+            Op::Over(over) => vec![self.columns(&over.row), self.frame_calls(over)],
+            // Its rows are stored nowhere, but can be on their way to another task.
+            Op::First(first) => vec![self.columns(&first.row)],
+            Op::Source
+            | Op::TrackEventTime(_)
+            | Op::Latest(_)
+            | Op::Journal(_)
+            | Op::Window(_)
+            | Op::Compute(_)
+            | Op::Filter(_)
+            | Op::Unnest(_)
+            | Op::Union(_)
+            | Op::Materialize { .. }
+            | Op::Publish(_)
+            | Op::Notify(_)
+            | Op::Scan(_)
+            | Op::Prune(_)
+            | Op::Compare(_)
+            | Op::Index(_) => Vec::new(),
+        }
+    }
+
+    fn calls(&self, aggregate: &Aggregate) -> Vec<String> {
+        aggregate.calls.iter().map(|call| self.call(call)).collect()
+    }
+
+    fn frame_calls(&self, over: &Over) -> Vec<String> {
+        over.calls.iter().map(|call| format!("{} over {}", self.frame_call(call), self.frame(&call.frame))).collect()
+    }
+
+    fn side_row(&self, join: &Join, side: usize) -> Vec<String> {
+        join.sides[side].row.iter().map(|&column| self.column(side, column)).collect()
+    }
+
     fn add_all(&mut self) {
         match &self.node.op {
             Op::Latest(latest) => {
@@ -116,15 +165,15 @@ impl NodeStores<'_> {
 
     fn add_aggregate(&mut self, kind: &'static str, aggregate: &Aggregate) {
         let input = if aggregate.append_only { "over inserts" } else { "over inserts and deletes" };
-        let mut calls = Vec::from_iter(aggregate.calls.iter().map(|call| self.call(call)));
+        let mut calls = self.calls(aggregate);
         calls.push(input.to_owned());
         self.add_keyed(kind, &aggregate.keyed, calls);
         self.add_beside("elements", aggregate.elements, &aggregate.keyed, Vec::new());
     }
 
     fn add_over(&mut self, over: &Over) {
-        let calls = over.calls.iter().map(|call| format!("{} over {}", self.frame_call(call), self.frame(&call.frame)));
-        let value = [self.order(&over.order), self.columns(&over.log_order), self.columns(&over.row), calls.collect()];
+        let value =
+            [self.order(&over.order), self.columns(&over.log_order), self.columns(&over.row), self.frame_calls(over)];
         self.add_keyed("ordered rows", &over.keyed, value.concat());
         match over.mode {
             OverMode::Revised { stale, backlog } => {
@@ -168,7 +217,7 @@ impl NodeStores<'_> {
         for (index, placement) in [(LEFT, by_key), (RIGHT, right_placement)] {
             let side = &join.sides[index];
             let key = side.key.iter().chain(&side.time).map(|&column| self.column(index, column)).collect();
-            let row = side.row.iter().map(|&column| self.column(index, column)).collect();
+            let row = self.side_row(join, index);
             let kind =
                 if index == RIGHT && join.shared.is_some() { "nothing, for a shared table" } else { kinds[index] };
             self.add(kind, side.store, key, row, placement);

@@ -174,7 +174,7 @@ impl Wait {
         if !to_the_end.is_empty() {
             let topics: Vec<Arc<str>> =
                 to_the_end.iter().map(|&source| sources[source].topic.as_str().into()).collect();
-            for (partition, end) in instance.refresh_source_ends(&topics)? {
+            for (partition, end) in instance.topics.refresh_source_ends(&topics)? {
                 let readers = to_the_end.iter().filter(|&&source| sources[source].topic == *partition.topic);
                 targets.extend(readers.map(|&source| Target { source, partition: partition.index, position: end }));
             }

@@ -141,7 +141,7 @@ pub fn keys_from_index<'s>(
     let (Some(filter), Some(table)) = (filter, &relation.table) else { return Ok(None) };
     for candidate in IndexRange::candidates(relation, table.key.as_deref(), &filter.implied) {
         if let Some(keys) = candidate.row_keys(stores, range)? {
-            stores.instance.metrics.index_reads.with_label_values(&[&candidate.index.name]).inc();
+            stores.instance.monitoring.metrics.index_reads.with_label_values(&[&candidate.index.name]).inc();
             return Ok(Some(keys));
         }
     }

@@ -15,6 +15,7 @@ use super::maintenance::expiry::ExpiryCleaner;
 use super::maintenance::leftovers::Leftovers;
 use super::maintenance::monitor::Monitor;
 use super::maintenance::stores::StoreMaintainer;
+use super::monitoring::report::Monitoring;
 use super::step::{COORDINATOR, HELPERS};
 use super::worker::commit::CommitObservers;
 use super::worker::connection::{Connection, Connector};
@@ -45,14 +46,15 @@ pub fn actor_count(instance: &Instance) -> usize {
 }
 
 fn coordinator(instance: &Instance) -> Coordinator {
-    let Instance { plan, settings, broker, clock, replicas, cluster, health, lifecycle, .. } = instance;
-    let own_topology = instance.own.definition.digest();
+    let Instance { plan, settings, broker, clock, replicas, cluster, lifecycle, .. } = instance;
+    let health = &instance.monitoring.health;
+    let own_topology = instance.requested_plan.definition.digest();
     let tasks = LocalTasks {
         clock: clock.clone(),
         replicas: replicas.clone(),
-        workers: instance.workers.clone(),
+        workers: instance.workers.assignments.clone(),
         cluster: cluster.clone(),
-        rebalances: instance.metrics.rebalances.clone(),
+        rebalances: instance.monitoring.metrics.rebalances.clone(),
     };
     let reporter = Reporter {
         id: instance.id().to_owned(),
@@ -108,8 +110,8 @@ fn expiry_cleaner(instance: &Instance) -> ExpiryCleaner {
 }
 
 fn monitor(instance: &Instance) -> Monitor {
-    let Instance { topics, clock, health, lifecycle, .. } = instance;
-    Monitor::new(topics.clone(), clock.clone(), health.clone(), lifecycle.clone())
+    let Instance { topics, clock, monitoring, lifecycle, .. } = instance;
+    Monitor::new(topics.clone(), clock.clone(), monitoring.health.clone(), lifecycle.clone())
 }
 
 fn worker(instance: Arc<Instance>, thread: usize) -> Worker {
@@ -120,15 +122,15 @@ fn worker(instance: Arc<Instance>, thread: usize) -> Worker {
         manifest: instance.manifest.clone(),
         broker: instance.broker.clone(),
         topics: instance.topics.clone(),
-        health: instance.health.clone(),
+        health: instance.monitoring.health.clone(),
     };
     let parts = WorkerParts {
         clock: instance.clock.clone(),
-        assignments: instance.workers.clone(),
+        assignments: instance.workers.assignments.clone(),
         topics: instance.topics.clone(),
-        health: instance.health.clone(),
+        health: instance.monitoring.health.clone(),
         lifecycle: instance.lifecycle.clone(),
-        recoveries: instance.metrics.recoveries.clone(),
+        recoveries: instance.monitoring.metrics.recoveries.clone(),
         connector,
         begin_session: Box::new(move |assigned, connection| begin_session(&instance, thread, assigned, connection)),
     };
@@ -149,16 +151,16 @@ fn begin_session(
         replicas: instance.replicas.clone(),
         cluster: instance.cluster.clone(),
         topics: instance.topics.clone(),
-        health: instance.health.clone(),
+        health: instance.monitoring.health.clone(),
         starter: task_starter(instance, &connection),
         observers: CommitObservers {
-            metrics: instance.metrics.clone(),
+            metrics: instance.monitoring.metrics.clone(),
             cluster: instance.cluster.clone(),
-            health: instance.health.clone(),
-            source_warnings: instance.source_warnings.clone(),
+            health: instance.monitoring.health.clone(),
+            source_warnings: instance.monitoring.source_warnings.clone(),
         },
     };
-    let batcher = AppendBatcher::new(instance.offset_trust.clone());
+    let batcher = AppendBatcher::new(instance.workers.offset_trust.clone());
     Ok(WorkerSession::new(parts, assigned, connection, restorer, input_readers(instance, thread), batcher))
 }
 
@@ -168,7 +170,7 @@ fn restorer_parts(instance: &Instance) -> RestorerParts {
         broker: instance.broker.clone(),
         clock: instance.clock.clone(),
         replicas: instance.replicas.clone(),
-        restored_records: instance.metrics.restored.clone(),
+        restored_records: instance.monitoring.metrics.restored.clone(),
         has_rounds: instance.has_rounds(),
         tombstone_life_ms: instance.manifest.tombstone_life_ms,
         step_bytes: instance.settings.restore_step_bytes(instance.replicas.len()),
@@ -183,7 +185,7 @@ fn task_starter(instance: &Instance, connection: &Connection) -> TaskStarter {
             partitioner: instance.partitioner.clone(),
             topics: connection.topic_settings.clone(),
             accept_data_loss: instance.settings.accept_data_loss,
-            destination: instance.destination.clone(),
+            destination: instance.workers.destination.clone(),
             keeps_to_format_1: !instance.has_rounds(),
         },
         broker: instance.broker.clone(),
@@ -194,7 +196,8 @@ fn task_starter(instance: &Instance, connection: &Connection) -> TaskStarter {
 }
 
 fn input_readers(instance: &Instance, thread: usize) -> InputReaders {
-    let Instance { plan, settings, broker, clock, metrics, replicas, topics, health, .. } = instance;
+    let Instance { plan, settings, broker, clock, replicas, topics, .. } = instance;
+    let Monitoring { metrics, health, .. } = &instance.monitoring;
     let schemas = settings.schemas.clone();
     let failures = metrics.registry_failures.clone();
     let backoff = RegistryBackoff::new(thread, schemas, clock.clone(), topics.clone(), health.clone(), failures);

@@ -122,12 +122,14 @@ impl Embedded {
                     is_busy = true;
                 }
             }
-            let disk_failure = || self.instance.health.stalls(self.clock.uptime()).remove(&Cause::Disk);
-            if let Some(reason) = self.instance.lifecycle.failure().map(str::to_owned).or_else(disk_failure) {
+            if let Some(failure) = self.instance.lifecycle.failure() {
+                return Err(failure.clone());
+            }
+            if let Some(reason) = self.instance.monitoring.health.stalls(self.clock.uptime()).remove(&Cause::Disk) {
                 return Err(Failure::Fatal(reason));
             }
             // Nothing here fails for a while and then works, and the clock that would time a retry is standing.
-            if self.instance.metrics.recoveries.get() > 0 {
+            if self.instance.monitoring.metrics.recoveries.get() > 0 {
                 return Err(Failure::Fatal("the engine failed; its log says why".to_owned()));
             }
             if !is_busy {

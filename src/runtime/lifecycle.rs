@@ -22,7 +22,7 @@ pub struct Lifecycle {
     cluster: Arc<ClusterState>,
     is_stopping: AtomicBool,
     has_left: AtomicBool,
-    failure: OnceLock<String>,
+    failure: OnceLock<Failure>,
     succession: OnceLock<Agreement>,
 }
 
@@ -44,8 +44,8 @@ impl Lifecycle {
         self.is_stopping.load(Ordering::Acquire)
     }
 
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.get().map(String::as_str)
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.get()
     }
 
     /// If it has stopped only to change its topology: what to prepare its successor with.
@@ -62,8 +62,8 @@ impl Lifecycle {
     }
 
     /// Only the first reason is kept: later ones tend to be its effects.
-    pub(super) fn fail(&self, reason: String) {
-        _ = self.failure.set(reason);
+    pub(super) fn fail(&self, failure: Failure) {
+        _ = self.failure.set(failure);
         self.stop();
     }
 
@@ -78,8 +78,8 @@ impl Lifecycle {
     /// Stops the instance if a failure calls for that, and otherwise notes the trouble. Says whether to try again.
     pub(super) fn take_failure(&self, subject: Subject, since: Duration, failure: &Failure) -> bool {
         match failure {
-            Failure::Fatal(reason) | Failure::BadData(reason) => self.fail(reason.clone()),
-            Failure::Denied(reason) if !self.health.has_worked() => self.fail(reason.clone()),
+            Failure::Fatal(_) | Failure::BadData { .. } => self.fail(failure.clone()),
+            Failure::Denied(_) if !self.health.has_worked() => self.fail(failure.clone()),
             Failure::Disk(_) => self.note_disk_failure(failure),
             Failure::Denied(_)
             | Failure::Retry(_)

@@ -33,6 +33,7 @@ mod waker;
 mod worker;
 
 pub use actors::{actor, actor_count};
+pub use append::submit::submit;
 pub use backup::{Archive, Restoration, Services, save};
 pub use clock::{Clock, SystemClock, moment_at};
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::thread;
 use super::step::{COORDINATOR, HELPERS};
 use super::{Activity, Instance, actor, actor_count};
 use crate::sql::STACK_BYTES;
+use crate::task::Failure;
 
 /// Returns once the instance has stopped, with the reason if it failed.
 pub fn run_on_threads(instance: &Arc<Instance>) -> Result<(), String> {
@@ -16,13 +17,13 @@ pub fn run_on_threads(instance: &Arc<Instance>) -> Result<(), String> {
             let builder = thread::Builder::new().name(thread_name(number)).stack_size(STACK_BYTES);
             match builder.spawn_scoped(scope, move || drive(instance, number)) {
                 Ok(handle) => threads.push(handle.thread().clone()),
-                Err(error) => instance.lifecycle.fail(format!("cannot start a thread: {error}")),
+                Err(error) => instance.lifecycle.fail(Failure::Fatal(format!("cannot start a thread: {error}"))),
             }
         }
-        instance.waker.set_threads(threads);
+        instance.workers.waker.set_threads(threads);
     });
     match instance.lifecycle.failure() {
-        Some(reason) => Err(reason.to_owned()),
+        Some(reason) => Err(reason.to_string()),
         None => Ok(()),
     }
 }
@@ -41,7 +42,7 @@ fn drive(instance: &Arc<Instance>, number: usize) {
         let is_watched = number == COORDINATOR || number >= HELPERS.len();
         loop {
             if is_watched {
-                instance.health.note_step(number, instance.clock.uptime());
+                instance.monitoring.health.note_step(number, instance.clock.uptime());
             }
             match actor.step() {
                 Activity::Busy => {}
@@ -51,6 +52,8 @@ fn drive(instance: &Arc<Instance>, number: usize) {
         }
     };
     if catch_unwind(AssertUnwindSafe(run)).is_err() {
-        instance.lifecycle.fail("a thread has panicked, which is a bug; all that was committed is safe".to_owned());
+        instance
+            .lifecycle
+            .fail(Failure::Fatal("a thread has panicked, which is a bug; all that was committed is safe".to_owned()));
     }
 }

@@ -7,6 +7,7 @@
 mod batch;
 mod columns;
 mod connection;
+mod dead_letters;
 mod error;
 mod feed;
 mod halving;

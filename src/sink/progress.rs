@@ -34,12 +34,16 @@ impl Lag {
 
 impl Progress {
     pub fn new(instance: Arc<Instance>, view: RelationId, sink: &Sink) -> Self {
-        instance.sinks.lock().insert(view, SinkStatus::connecting(&instance.plan.relations[view].name, sink));
+        instance
+            .monitoring
+            .sinks
+            .lock()
+            .insert(view, SinkStatus::connecting(&instance.plan.relations[view].name, sink));
         Self { instance, view, lag: Mutex::default() }
     }
 
     fn update(&self, change: impl FnOnce(&mut SinkStatus)) {
-        self.instance.sinks.lock().get_mut(&self.view).map(change);
+        self.instance.monitoring.sinks.lock().get_mut(&self.view).map(change);
     }
 
     /// A failure stays in the status until a transaction has committed, so that an alert on it does not flap.

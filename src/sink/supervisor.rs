@@ -27,7 +27,7 @@ struct Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.progress.instance.sinks.lock().remove(&self.progress.view);
+        self.progress.instance.monitoring.sinks.lock().remove(&self.progress.view);
     }
 }
 

@@ -7,6 +7,7 @@ use chrono::{DateTime, Datelike};
 use tokio_postgres::Client;
 
 use super::batch::{Batch, OpenBatch};
+use super::dead_letters::write_dead_letters;
 use super::error::{Result, SinkError, reason_of};
 use super::halving::{Bulk, attempt, is_bad_value};
 use super::statements::{LOADED_KEYS, Statements};
@@ -214,7 +215,7 @@ impl<'a> Writer<'a> {
         }
         let instance = self.to.instance.clone();
         let view = self.to.view;
-        let written = Lane::Broker.run(move || instance.write_dead_letters(view, letters)).await;
+        let written = Lane::Broker.run(move || write_dead_letters(&instance, view, letters)).await;
         written.map_err(|error| unwritten(&error))?.map_err(|failure| unwritten(&failure))
     }
 }

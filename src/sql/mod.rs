@@ -32,7 +32,7 @@ use self::compile::relations::{Relations, Version};
 use self::compile::whole_plan;
 use self::syntax::parse;
 use self::syntax::parse::Parsed;
-use crate::plan::{Definition, Lineage, Plan, RelationRole};
+use crate::plan::{Definition, Lineage, Plan, Rearrangement, RelationRole};
 use crate::row::find_name;
 use crate::topology;
 use crate::topology::{Diagnostics, Topology, View};
@@ -128,12 +128,30 @@ fn lower<'a>(
     streams: Streams,
     diagnostics: &mut Diagnostics,
 ) -> (Result<Plan, Vec<String>>, Vec<&'a View>) {
+    let lowered = lower_with(topology, file, lineage, &Rearrangement::default(), streams, diagnostics);
+    let (Ok(plan), _) = &lowered else { return lowered };
+    match plan.rearrangement(&lineage.stored_orders) {
+        Some(rearrangement) => {
+            lower_with(topology, file, lineage, &rearrangement, streams, &mut Diagnostics::default())
+        }
+        None => lowered,
+    }
+}
+
+fn lower_with<'a>(
+    topology: &'a Topology,
+    file: &str,
+    lineage: &Lineage,
+    rearrangement: &Rearrangement,
+    streams: Streams,
+    diagnostics: &mut Diagnostics,
+) -> (Result<Plan, Vec<String>>, Vec<&'a View>) {
     limits::reset_constant_bytes();
     // Its places are in another text, so only whether it has errors counts.
     let mut of_outgoing = Diagnostics::default();
     let outgoing = outgoing_topology(lineage, &mut of_outgoing).map(|topology| (topology, lineage.without_revision()));
     let outgoing = outgoing.as_ref().map(|(topology, lineage)| Version { topology, lineage });
-    let mut relations = Relations::new(Version { topology, lineage }, outgoing, streams);
+    let mut relations = Relations::new(Version { topology, lineage }, outgoing, rearrangement, streams);
     for source in &topology.sources {
         let problems = relations.add_source(source, RelationRole::Declared);
         if let Some(time) = &source.time {

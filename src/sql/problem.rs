@@ -1,7 +1,8 @@
 //! What is wrong with a piece of SQL, and where.
 
 use datafusion_common::DataFusionError;
-use sqlparser::tokenizer::Span as SqlSpan;
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Span as SqlSpan, TokenizerError};
 
 use super::sqlstate;
 use crate::row::in_our_words;
@@ -23,6 +24,7 @@ pub struct Problem {
 enum Place {
     Unknown,
     End,
+    Words(&'static str),
     InSql(Location, Location),
     InFile(Span),
 }
@@ -44,7 +46,7 @@ impl Problem {
                 Some(earlier.map(|line| line.chars().count()).sum::<usize>() + column as usize)
             }
             Place::End => Some(sql.chars().count() + 1),
-            Place::Unknown | Place::InFile(_) => None,
+            Place::Unknown | Place::Words(_) | Place::InFile(_) => None,
         }
     }
 
@@ -61,7 +63,7 @@ impl Problem {
 
     /// The same, unless it has a place already.
     pub fn or_at(self, span: impl Into<Option<SqlSpan>>) -> Self {
-        if matches!(self.place, Place::Unknown) { self.at(span) } else { self }
+        if matches!(self.place, Place::Unknown | Place::Words(_)) { self.at(span) } else { self }
     }
 
     pub fn in_file(mut self, span: &Span) -> Self {
@@ -69,27 +71,14 @@ impl Problem {
         self
     }
 
-    /// The parser gives its position only as the end of its message.
-    pub fn syntax(error: &dyn std::error::Error) -> Self {
-        let text = error.to_string();
-        let text = text.trim_start_matches("sql parser error: ");
-        let located = text.rsplit_once(" at Line: ").and_then(|(message, position)| {
-            let (line, column) = position.split_once(", Column: ")?;
-            Some((message, (line.parse().ok()?, column.parse().ok()?)))
-        });
-        if text == "recursion limit exceeded" {
-            let message = "the SQL has parentheses, calls or subqueries nested more than about 45 deep";
-            return Self::new(message, "a subquery counts twice; move some into WITH").with_code(sqlstate::TOO_COMPLEX);
-        }
-        let message = format!("invalid SQL: {:.300}", located.map_or(text, |(message, _)| message));
-        let mut problem =
-            Self::new(message, "put a name that is also a keyword in double quotes").with_code(sqlstate::SYNTAX);
-        if let Some((_, (line, column))) = located {
-            problem.place = Place::InSql((line, column), (line, column + 1));
-        } else if text.ends_with("EOF") {
-            problem.place = Place::End;
-        }
-        problem
+    /// For what has no place in a logical plan: a function's name, or a phrase such as `AS OF`. It is found if the SQL has it once.
+    pub fn at_words(self, words: &'static str) -> Self {
+        Self { place: Place::Words(words), ..self }
+    }
+
+    fn syntax(message: &str, place: Place) -> Self {
+        let hint = "put a name that is also a keyword in double quotes";
+        Self { place, ..Self::new(format!("invalid SQL: {message:.300}"), hint).with_code(sqlstate::SYNTAX) }
     }
 
     pub fn report(self, sql: &Scalar, file: &str, diagnostics: &mut Diagnostics) {
@@ -99,7 +88,8 @@ impl Problem {
             within.map_or(sql.text.len(), |(at, _)| start + at)
         };
         let span = match self.place {
-            Place::Unknown => sql.locate(file, call_named_in(&self.message, &sql.text).unwrap_or(0..sql.text.len())),
+            Place::Unknown => sql.locate(file, 0..sql.text.len()),
+            Place::Words(words) => sql.locate(file, only_place_of(words, &sql.text).unwrap_or(0..sql.text.len())),
             Place::End => {
                 let last_character = sql.text.trim_end().char_indices().last().map_or(0, |(at, _)| at);
                 sql.locate(file, last_character..sql.text.len())
@@ -111,12 +101,10 @@ impl Problem {
     }
 }
 
-/// A logical plan has no places. If the function that a message names is called only once, that is the place.
-/// The same goes for a quoted phrase, such as `ORDER BY`, that starts the message.
-fn call_named_in(message: &str, sql: &str) -> Option<Span> {
-    let name = &message.split(['\'', '`']).nth(1)?.to_ascii_lowercase();
+fn only_place_of(words: &str, sql: &str) -> Option<Span> {
+    let name = words.to_ascii_lowercase();
     let sql = sql.to_ascii_lowercase();
-    let is_phrase = name.contains(' ') && message.starts_with('`');
+    let is_phrase = name.contains(' ');
     let is_call = |at: usize| {
         let starts_word = !sql[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
         starts_word && (is_phrase || sql[at + name.len()..].trim_start().starts_with('('))
@@ -125,6 +113,37 @@ fn call_named_in(message: &str, sql: &str) -> Option<Span> {
     let first = calls.next()?;
     let is_only = calls.next().is_none();
     is_only.then_some(first..first + name.len())
+}
+
+impl Place {
+    fn of_character(line: u64, column: u64) -> Self {
+        Self::InSql((line, column), (line, column + 1))
+    }
+}
+
+impl From<TokenizerError> for Problem {
+    fn from(TokenizerError { message, location }: TokenizerError) -> Self {
+        Self::syntax(&message, Place::of_character(location.line, location.column))
+    }
+}
+
+impl From<ParserError> for Problem {
+    fn from(error: ParserError) -> Self {
+        let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
+            let message = "the SQL has parentheses, calls or subqueries nested more than about 45 deep";
+            return Self::new(message, "a subquery counts twice; move some into WITH").with_code(sqlstate::TOO_COMPLEX);
+        };
+        // The parser gives its position only as the end of its message.
+        let located = text.rsplit_once(" at Line: ").and_then(|(message, position)| {
+            let (line, column) = position.split_once(", Column: ")?;
+            Some((message, Place::of_character(line.parse().ok()?, column.parse().ok()?)))
+        });
+        match located {
+            Some((message, place)) => Self::syntax(message, place),
+            None if text.ends_with("EOF") => Self::syntax(&text, Place::End),
+            None => Self::syntax(&text, Place::Unknown),
+        }
+    }
 }
 
 impl From<DataFusionError> for Problem {

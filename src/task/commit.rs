@@ -16,7 +16,7 @@ impl Task {
         let is_consistent = self.checkpoint.stage == Stage::Ended;
         self.output.commit = CommitState {
             is_consistent,
-            is_isolated: self.is_isolated,
+            is_isolated: self.round.is_isolated,
             clock_ms: self.checkpoint.clock_ms,
             ..self.output.commit
         };
@@ -96,9 +96,9 @@ impl Task {
             self.refreshed_at_ms = Some(now_ms);
         }
         self.needs_commit = false;
-        self.has_input = false;
+        self.round.has_input = false;
         self.committed = Arc::new(self.checkpoint.clone());
-        self.is_consistent = false;
+        self.round.is_consistent = false;
         if self.checkpoint.stage == Stage::Ended {
             self.note_consistent(true);
         }

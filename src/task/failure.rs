@@ -2,6 +2,7 @@
 
 use crate::broker::{BrokerError, Refusal};
 use crate::format::RegistryError;
+use crate::row::Origin;
 use crate::state::StateError;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -25,8 +26,8 @@ pub enum Failure {
     #[error("{0}")]
     Denied(String),
     /// The topology asks to stop at such data. An append can be refused instead.
-    #[error("{0}")]
-    BadData(String),
+    #[error("{reason}")]
+    BadData { reason: String, origin: Option<Origin> },
     /// Stop.
     #[error("{0}")]
     Fatal(String),

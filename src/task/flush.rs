@@ -59,7 +59,7 @@ impl Preparation {
         round_input: RoundInput,
     ) -> Result<Self> {
         let stage = stage_of(tasks);
-        let is_isolated = tasks.values().all(|task| task.is_isolated);
+        let is_isolated = tasks.values().all(|task| task.round.is_isolated);
         let mut this =
             Self { members: BTreeMap::new(), steps, round_input, is_isolated, needs_round: stage != Stage::Ended };
         let Some(plan) = tasks.values().next().map(|task| task.plan.clone()) else { return Ok(this) };
@@ -95,11 +95,12 @@ impl Preparation {
         let mut is_isolated = self.is_isolated;
         for ((&index, &step_bytes), target) in self.members.iter().zip(watermarks) {
             let task = task_mut(tasks, index);
-            task.output.commit.is_table_settled =
-                (self.is_isolated && !self.needs_round) || !task.has_rounds || Some(node) <= task.settled_lookup;
+            task.output.commit.is_table_settled = (self.is_isolated && !self.needs_round)
+                || !task.round.has_rounds
+                || Some(node) <= task.round.settled_lookup;
             let flushed = task.flush(node, target, step_bytes).map_err(|failure| (index, failure))?;
             // What a table has still to publish is no change to any state.
-            let is_publishing = matches!(&task.plan.nodes[node].op, Op::Publish(publish) if publish.is_table);
+            let is_publishing = matches!(&task.plan.nodes[node].op, Op::Publish(publish) if publish.is_table());
             let has_work_left =
                 (flushed == Flushed::More && !is_publishing) || task.checkpoint.awaited_lookup.is_some();
             is_isolated &= !has_work_left && task.output.outbox.is_empty();
@@ -125,8 +126,8 @@ impl Preparation {
     pub fn seal(mut self, tasks: &mut Tasks, now_ms: i64) -> Result<Vec<(u32, Vec<ProduceBatch>)>> {
         let closes = self.round_input.closes(tasks);
         let is_self_contained = self.is_isolated && !self.needs_round;
-        for (&index, task) in tasks.iter_mut().filter(|(_, task)| task.has_rounds && !is_self_contained) {
-            task.is_isolated = self.is_isolated;
+        for (&index, task) in tasks.iter_mut().filter(|(_, task)| task.round.has_rounds && !is_self_contained) {
+            task.round.is_isolated = self.is_isolated;
             if task.checkpoint.stage == Stage::Ended {
                 task.checkpoint.round += 1;
                 task.checkpoint.stage = Stage::Open;

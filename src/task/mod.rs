@@ -55,14 +55,13 @@ pub use watermarks::{ClusterView, End, Moment};
 
 use self::backfill::Completion;
 use self::changelog::parts::Splitter;
-use self::checkpoint::Announcement;
 use self::history::HistoryRecorder;
 use self::input::{Downstream, Input};
 use self::mover::Mover;
 use self::output::PendingOutput;
 use self::rounds::deferred::Deferred;
-use self::rounds::pin::Unshown;
 use self::rounds::read_times::ReadTimes;
+use self::rounds::state::RoundState;
 use self::suspension::ParkedSummaries;
 use self::watermarks::WatermarkTracker;
 use crate::broker::{FetchedBatch, Partition, TopicInfo};
@@ -70,7 +69,7 @@ use crate::exchange;
 use crate::exchange::Inbox;
 use crate::format::{Lookup, MissingSchema};
 use crate::operator::{Dataflow, Flushed};
-use crate::plan::{Node, NodeId, Plan, RelationId};
+use crate::plan::{Node, Plan, RelationId};
 use crate::state;
 use crate::state::{Namespace, Overlay, Store};
 
@@ -104,18 +103,7 @@ pub struct Task {
     checkpoint: Checkpoint,
     /// As its store has it.
     committed: Arc<Checkpoint>,
-    /// Instances that read only format 1 know nothing of rounds.
-    has_rounds: bool,
-    /// Whether what it has committed is a consistent state.
-    is_consistent: bool,
-    /// See [`CommitState::is_isolated`](crate::operator::CommitState::is_isolated).
-    is_isolated: bool,
-    unshown: Option<Unshown>,
-    announcement: Announcement,
-    /// The lookups up to this node have all their tables' changes of this round.
-    settled_lookup: Option<NodeId>,
-    /// Whether it has been given a source's records since its last commit.
-    has_input: bool,
+    round: RoundState,
     repartition_next: i64,
     changelog_ends: BTreeMap<Namespace, i64>,
     /// The changelog of each batch that was prepared, for those that have one.
@@ -170,13 +158,7 @@ impl Task {
                 .clone()
                 .map(|to| Mover::new(to, index, settings.partitioner.tasks, &settings.topics.limits)),
             committed,
-            has_rounds,
-            is_consistent: false,
-            is_isolated: false,
-            unshown: None,
-            announcement: Announcement::default(),
-            settled_lookup: None,
-            has_input: false,
+            round: RoundState { has_rounds, ..RoundState::default() },
             splitters,
             dataflow,
             state,
@@ -248,7 +230,7 @@ impl Task {
     }
 
     pub fn has_input(&self) -> bool {
-        self.has_input
+        self.round.has_input
     }
 
     pub fn can_defer_more(&self) -> bool {
@@ -334,7 +316,7 @@ impl Task {
             return Ok(());
         }
         self.needs_commit = true;
-        self.has_input = true;
+        self.round.has_input = true;
         self.output.reading.limit = moment.event_limit;
         self.output.reading.has_timestamps = !moment.follows_events;
         let mut downstream =

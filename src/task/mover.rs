@@ -115,10 +115,12 @@ impl Mover {
         records: &mut Records,
     ) -> state::Result<Option<Vec<u8>>> {
         let mut next = None;
-        let (mut scratch, mut receivers) = (Vec::new(), Vec::new());
+        let mut scratch = Vec::new();
+        let mut receivers = Vec::new();
         let lists = self.changelogs.keys().map(|namespace| namespace.store(LIST_STORE));
         for store in BTreeSet::from_iter(self.placements.keys().copied().chain(lists)) {
-            let (namespace, end) = (store.namespace(), store.key(&[packed::AFTER]));
+            let namespace = store.namespace();
+            let end = store.key(&[packed::AFTER]);
             let Some((_, splitter)) = self.changelogs.get(&namespace).filter(|_| cursor < &end[..]) else { continue };
             state.scan(cursor.max(&store.0), &end, &mut |whole_key, value| {
                 if allowance == 0 {

@@ -87,7 +87,8 @@ fn orders_at(instance: &Instance, is_sql: bool) -> u64 {
 
 /// Gives how often each shop has had an order.
 fn under_load(app: &App, pool: &Pool, work: impl FnOnce() + Send) -> u64 {
-    let (is_done, reads) = (AtomicBool::new(false), AtomicUsize::new(0));
+    let is_done = AtomicBool::new(false);
+    let reads = AtomicUsize::new(0);
     let goes_on = |_: &usize| !is_done.load(Ordering::Relaxed);
     let sent = std::thread::scope(|scope| {
         let sender = scope.spawn(|| (0..).take_while(goes_on).map(|_| order(app)).count());

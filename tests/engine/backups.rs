@@ -48,7 +48,8 @@ fn with_services<T>(
     meanwhile: impl FnMut(&mut Cluster),
     work: impl FnOnce(Services) -> T,
 ) -> T {
-    let (broker, clock) = (cluster.broker.clone(), cluster.clock.clone());
+    let broker = cluster.broker.clone();
+    let clock = cluster.clock.clone();
     let shared = RefCell::new((cluster, meanwhile));
     let pause = || {
         let (cluster, meanwhile) = &mut *shared.borrow_mut();
@@ -59,7 +60,8 @@ fn with_services<T>(
 }
 
 fn back_up(cluster: &mut Cluster, meanwhile: impl FnMut(&mut Cluster)) -> Files {
-    let (files, plan) = (Files::default(), cluster.plan.clone());
+    let files = Files::default();
+    let plan = cluster.plan.clone();
     with_services(cluster, &files, meanwhile, |services| save(&plan, services)).unwrap();
     files
 }

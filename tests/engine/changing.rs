@@ -280,7 +280,7 @@ fn retention_that_overtakes_a_backfill_stops_nothing() {
     assert_eq!(rows(&mut cluster, "totals"), "{shop:a,total:3000}");
     assert_ne!(rows(&mut cluster, "n"), "{n:3000}");
     let instance = &cluster.nodes[&0].instance;
-    assert_eq!(instance.missing_history(instance.plan.find("n").unwrap()), ["orders"].into());
+    assert_eq!(instance.monitoring.missing_history(instance.plan.find("n").unwrap()), ["orders"].into());
 }
 
 #[test]
@@ -313,9 +313,9 @@ fn counters_go_on_through_a_change_of_topology() {
     cluster.catch_up(0).unwrap();
     cluster.plan = topology(&[ORDERS], &[TOTALS, COUNT]);
     let first = cluster.start(0).unwrap();
-    first.metrics.recoveries.inc_by(1000);
+    first.monitoring.metrics.recoveries.inc_by(1000);
     cluster.start(1).unwrap();
     let next =
         cluster.run_until(|cluster| Some(cluster.nodes[&0].instance.clone()).filter(|now| now.plan.epoch > 0)).unwrap();
-    assert!(next.metrics.recoveries.get() >= 1000);
+    assert!(next.monitoring.metrics.recoveries.get() >= 1000);
 }

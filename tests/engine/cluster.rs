@@ -154,11 +154,11 @@ impl Cluster {
         if let Some((old, agreement)) =
             ended.as_ref().and_then(|node| Some((&node.instance, node.instance.lifecycle.succession()?)))
         {
-            let next =
-                deploy(&old.own, &*old.broker, self.request(old.id(), agreement)).and_then(|next| old.successor(next));
+            let next = deploy(&old.requested_plan, &*old.broker, self.request(old.id(), agreement))
+                .and_then(|next| old.successor(next));
             self.run(id, next.map_err(|failure| failure.to_string())?);
         }
-        ended.and_then(|node| node.instance.lifecycle.failure().map(str::to_owned)).map_or(Ok(()), Err)
+        ended.and_then(|node| node.instance.lifecycle.failure().map(ToString::to_string)).map_or(Ok(()), Err)
     }
 
     pub fn run_for(&mut self, millis: i64) {

@@ -65,11 +65,12 @@ fn commits_after(cluster: &mut Cluster, rows: usize, cause: impl FnOnce(&Cluster
     cluster.settings.step_bytes = Some(1);
     let instance = cluster.start(0).unwrap();
     cluster.fresh(0, &[]).unwrap();
-    let before = (cluster.broker.committed("out").len(), instance.metrics.commit_duration.get_sample_count());
+    let before =
+        (cluster.broker.committed("out").len(), instance.monitoring.metrics.commit_duration.get_sample_count());
     cause(cluster);
     cluster.fresh(0, &[]).unwrap();
     assert_eq!(cluster.broker.committed("out").len(), before.0 + rows);
-    instance.metrics.commit_duration.get_sample_count() - before.1
+    instance.monitoring.metrics.commit_duration.get_sample_count() - before.1
 }
 
 #[test]
@@ -96,7 +97,7 @@ fn crossings(name_length: usize) -> usize {
     let instance = cluster.start(0).unwrap();
     cluster.fresh(0, &[]).unwrap();
     let exchanged = || {
-        let metrics = instance.render_metrics();
+        let metrics = instance.monitoring.render_metrics();
         metrics
             .lines()
             .find_map(|line| line.strip_prefix("viewstream_exchanged_keys_total ")?.parse::<usize>().ok())
@@ -151,10 +152,10 @@ fn tasks_of_one_thread_hand_keys_over_within_a_commit() {
         let instance = cluster.start(0).unwrap();
         cluster.fresh(0, &[]).unwrap();
         cluster.run_for(1000);
-        let before = instance.metrics.commit_duration.get_sample_count();
+        let before = instance.monitoring.metrics.commit_duration.get_sample_count();
         send(&cluster, "events", 0, (0..100).map(|k| json!({"k": k})));
         assert_eq!(cluster.fresh(0, &["out"]).unwrap(), [[r#"{"n":1,"keys":100}"#]]);
-        let commits = instance.metrics.commit_duration.get_sample_count() - before;
+        let commits = instance.monitoring.metrics.commit_duration.get_sample_count() - before;
         let is_direct = cluster.broker.committed("app-vs-repartition").is_empty();
         assert_eq!((is_direct, commits == 1), (threads == 1, threads == 1), "{commits} commits");
     }

@@ -142,7 +142,10 @@ impl Producer for Flaky<Box<dyn Producer>> {
             Err(error) if self.1.is_down() => Err(error),
             Err(error) => self.0.send(&batches[..batches.len().div_ceil(2)]).and(Err(error)),
         };
-        sent.inspect(|_| self.1.take_time_to_send(batches))
+        if sent.is_ok() {
+            self.1.take_time_to_send(batches);
+        }
+        sent
     }
 
     fn commit(&mut self, offsets: &[(Partition, i64)], membership: &Membership) -> Result<()> {

@@ -132,7 +132,7 @@ fn upgrade(topology: &str, has_state: bool) -> u64 {
 
     send_further_input(&cluster);
     check_tables(&mut cluster);
-    instance.metrics.restored.get()
+    instance.monitoring.metrics.restored.get()
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn running_index(cluster: &Cluster, table: &str) -> Index {
 }
 
 fn reads_of(cluster: &Cluster, index: &str) -> u64 {
-    cluster.nodes[&0].instance.metrics.index_reads.with_label_values(&[index]).get()
+    cluster.nodes[&0].instance.monitoring.metrics.index_reads.with_label_values(&[index]).get()
 }
 
 /// Those that have not expired, without the store's id.
@@ -342,7 +342,7 @@ fn an_append_shows_in_its_snapshots_index_at_once() {
     for total in 1..6 {
         let body = json!({"events": [{"value": {"n": 1}}]}).to_string();
         let request = AppendRequest { journal: "ledger".into(), key: vec!["a".into()], body };
-        let mut answer = instance.submit(request.check(&instance).unwrap()).unwrap();
+        let mut answer = crate::runtime::submit(&instance, request.check(&instance).unwrap()).unwrap();
         assert!(matches!(cluster.run_until(|_| answer.try_recv().ok()).unwrap(), Outcome::Stored { .. }));
         assert_eq!(list(&mut cluster, "balances", &format!("total = {total}"), &[0]).len(), 1);
     }

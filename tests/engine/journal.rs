@@ -92,7 +92,7 @@ fn any_partitioning_gives_each_entity_its_versions_and_the_log_no_gap() {
 
 fn submit(instance: &Instance, body: Value) -> Receiver<Outcome> {
     let request = AppendRequest { journal: "ledger".into(), key: vec!["a".into()], body: body.to_string() };
-    instance.submit(request.check(instance).unwrap()).unwrap()
+    crate::runtime::submit(instance, request.check(instance).unwrap()).unwrap()
 }
 
 /// Sends these appends at once, so that they share a commit. Gives each one's status and version.
@@ -176,7 +176,7 @@ fn an_append_is_stored_once_although_another_writer_takes_its_offset() {
     cluster.broker.stall(None);
     cluster.catch_up(0).unwrap();
     let counts = ["ledger", "app-dead-letters"].map(|topic| cluster.broker.committed(topic).len());
-    assert_eq!((counts, instance.metrics.recoveries.get()), ([7, 3], 1));
+    assert_eq!((counts, instance.monitoring.metrics.recoveries.get()), ([7, 3], 1));
 }
 
 /// Gives what three appends come to, and the records in the journal and in the dead letters.
@@ -228,13 +228,15 @@ fn a_full_disk_is_not_the_fault_of_an_append() {
     let mut cluster = Cluster::new(plan(LEDGER), &[], 0);
     let instance = cluster.start(0).unwrap();
     append_all(&mut cluster, &[(None, &[None])]);
-    instance.storage.disk.set_full(true);
+    instance.replicas.storage().disk.set_full(true);
     let mut answer = submit(&instance, json!({"events": [{"id": "x", "value": {"n": 1}}]}));
-    cluster.run_until(|_| instance.stall()).unwrap();
+    cluster.run_until(|_| instance.monitoring.stall()).unwrap();
     assert!(!matches!(answer.try_recv(), Ok(Outcome::Unfit { .. })));
-    instance.storage.disk.set_full(false);
+    instance.replicas.storage().disk.set_full(false);
     cluster
-        .run_until(|_| (instance.stall().is_none() && instance.replicas[0].status().is_current).then_some(()))
+        .run_until(|_| {
+            (instance.monitoring.stall().is_none() && instance.replicas[0].status().is_current).then_some(())
+        })
         .unwrap();
     assert_eq!(append_all(&mut cluster, &[(None, &[Some("x")])]), [("stored", 2)]);
 }

@@ -60,12 +60,12 @@ fn every_test_query_has_the_stores_that_it_had() {
     assert_eq!(text.len(), snapshot.len());
 }
 
-fn manifest(cluster: &Cluster) -> Manifest {
+pub fn manifest(cluster: &Cluster) -> Manifest {
     ManifestLog::find(&cluster.plan, &cluster.broker).unwrap().unwrap().manifest().unwrap().unwrap()
 }
 
 /// As if another version had written the manifest.
-fn rewrite_manifest(cluster: &Cluster, change: impl FnOnce(&mut Manifest)) {
+pub fn rewrite_manifest(cluster: &Cluster, change: impl FnOnce(&mut Manifest)) {
     let mut manifest = manifest(cluster);
     change(&mut manifest);
     manifest.lineage.epoch += 1;

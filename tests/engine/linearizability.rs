@@ -105,7 +105,7 @@ impl Client {
         let events: Value = self.ids.iter().map(|id| json!({"id": id, "value": {"amount": 1}})).collect();
         let body = json!({"expected_version": self.expected, "events": events}).to_string();
         let request = AppendRequest { journal: "ledger".into(), key: vec![ENTITIES[self.entity].into()], body };
-        self.answer = instance.submit(request.check(instance).unwrap()).ok();
+        self.answer = crate::runtime::submit(instance, request.check(instance).unwrap()).ok();
     }
 }
 

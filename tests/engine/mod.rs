@@ -44,6 +44,7 @@ mod shop;
 mod simulation;
 mod state;
 mod stored_format;
+mod stored_order;
 mod suite;
 mod trouble;
 mod upgrades;

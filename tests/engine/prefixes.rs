@@ -234,7 +234,8 @@ impl Auditor {
         let search = OfferSearch { view: super::suite::COUNTER.to_owned() };
         let mut instances =
             Vec::from_iter(cluster.nodes.values().map(|node| &node.instance).filter(|it| it.plan.epoch == self.epoch));
-        let (mut holders, mut offers) = (Vec::new(), Vec::new());
+        let mut holders = Vec::new();
+        let mut offers = Vec::new();
         for task in 0..tasks {
             self.dice.shuffle(&mut instances);
             let scope = Scope { allow_stale, tasks: vec![(task, 0)], ..Scope::default() };

@@ -33,9 +33,12 @@ fn check(suite: &Suite, rounds: usize, seed: u64) -> Vec<String> {
         }
         for (view, relation, expected) in oracle.answers(suite) {
             let what = format!("{}, seed {seed}, round {round}: {}", view.name, view.sql);
-            relation.table.iter().for_each(|_| assert_rows(&rows(&engine, &view.name), &expected, &what));
-            published(&engine.broker, relation)
-                .inspect(|rows| assert_rows(rows, &expected, &format!("the topic of {what}")));
+            if relation.table.is_some() {
+                assert_rows(&rows(&engine, &view.name), &expected, &what);
+            }
+            if let Some(rows) = published(&engine.broker, relation) {
+                assert_rows(&rows, &expected, &format!("the topic of {what}"));
+            }
             empty.retain(|name| *name != view.name || expected.is_empty());
         }
         engine.broker.set_poll_limit(1 << dice.u8(..6));

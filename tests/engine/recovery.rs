@@ -143,13 +143,13 @@ fn a_restore_that_is_stopped_goes_on_from_there_and_its_half_is_never_served() {
     let first = cluster.start(1).unwrap();
     let is_half_done = |_: &Cluster| {
         assert!(!can_read(&first));
-        first.metrics.restored.get() >= 50
+        first.monitoring.metrics.restored.get() >= 50
     };
     cluster.stop_when(1, is_half_done);
-    let replayed = Arc::into_inner(first).unwrap().metrics.restored.get();
+    let replayed = Arc::into_inner(first).unwrap().monitoring.metrics.restored.get();
     let second = cluster.start(1).unwrap();
     assert_eq!(sums(&mut cluster, 1).unwrap(), whole);
-    assert_eq!(replayed + second.metrics.restored.get(), 100 + 1, "each row, and the checkpoint, once");
+    assert_eq!(replayed + second.monitoring.metrics.restored.get(), 100 + 1, "each row, and the checkpoint, once");
 }
 
 /// Until then it may be a former owner, which has restored while the real one was writing.
@@ -158,7 +158,7 @@ fn a_restored_store_is_served_only_after_its_tasks_first_commit() {
     let mut cluster = stopped(TOPOLOGY);
     let instance = cluster.start(1).unwrap();
     cluster.run_until(|_| instance.replicas[0].status().is_current.then_some(())).unwrap();
-    assert_eq!(instance.metrics.commit_duration.get_sample_count(), 1);
+    assert_eq!(instance.monitoring.metrics.commit_duration.get_sample_count(), 1);
 }
 
 #[test]
@@ -174,7 +174,10 @@ fn lag_reaches_zero_past_gaps_and_filtered_records() {
         .unwrap();
     cluster.broker.fence(&["upstream".to_owned()]).unwrap();
     assert_eq!(sums(&mut cluster, 0).unwrap(), "a,1 ");
-    assert_eq!(Vec::from_iter(cluster.nodes[&0].instance.partitions().iter().map(|partition| partition.lag)), [0]);
+    assert_eq!(
+        Vec::from_iter(cluster.nodes[&0].instance.monitoring.partitions().iter().map(|partition| partition.lag)),
+        [0]
+    );
 }
 
 #[test]
@@ -223,7 +226,7 @@ fn a_message_of_many_records_is_applied_whole() {
     cluster.broker.set_poll_limit(1);
     cluster.settings.commit_interval = std::time::Duration::ZERO;
     let instance = cluster.start(0).unwrap();
-    cluster.run_until(|_| (instance.metrics.commit_duration.get_sample_count() >= 4).then_some(())).unwrap();
+    cluster.run_until(|_| (instance.monitoring.metrics.commit_duration.get_sample_count() >= 4).then_some(())).unwrap();
     drop(instance);
     cluster.start(0).unwrap();
     assert_eq!((sums(&mut cluster, 0).unwrap().as_str(), cluster.broker.committed("sums").len()), ("a,2 ", 1));

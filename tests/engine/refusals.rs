@@ -127,7 +127,9 @@ fn a_changelog_s_hidden_limit_is_found_in_a_few_tries() {
     cluster.broker.set_topic_config("app-vs-shops-changelog", "max.message.bytes", "20000");
     let instance = cluster.start(0).unwrap();
     send(&cluster, "shops", 0, json!({"shop": "a", "city": noise(300_000)}));
-    cluster.run_until(|_| (instance.partitions().iter().any(|it| it.position.next > 0)).then_some(())).unwrap();
+    cluster
+        .run_until(|_| (instance.monitoring.partitions().iter().any(|it| it.position.next > 0)).then_some(()))
+        .unwrap();
     assert!(rows(&mut cluster, "shops").len() > 300_000);
     assert!(cluster.clock.now_ms() < 60_000);
 }

@@ -58,7 +58,9 @@ fn indexes_large_entries_and_lookup_tables_move_and_the_old_state_is_deleted() {
         let read =
             Read { view: "shops".to_owned(), filter: Some("city = 'oslo'".to_owned()), limit: 99, ..Read::default() };
         assert_eq!(row_texts(&cluster.answer(&read, &[0; 6]).unwrap().rows).count(), 12);
-        assert!(cluster.nodes[&0].instance.metrics.index_reads.with_label_values(&["shops_city_idx"]).get() > 0);
+        assert!(
+            cluster.nodes[&0].instance.monitoring.metrics.index_reads.with_label_values(&["shops_city_idx"]).get() > 0
+        );
 
         cluster.run_for(70_000);
         let is_old = |topic: &&String| topic.starts_with("app-vs-") && !topic.contains(".t6e");

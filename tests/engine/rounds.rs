@@ -72,7 +72,7 @@ impl Writer {
             Some(Err(TryRecvError::Empty)) if now_ms < self.sent_at_ms + WRITER_PATIENCE_MS => {}
             None | Some(Ok(Outcome::NotReady) | Err(_)) => {
                 let mut instances = cluster.nodes.values().map(|node| &node.instance);
-                self.answer = instances.find_map(|it| it.submit(self.request.check(it).unwrap()).ok());
+                self.answer = instances.find_map(|it| crate::runtime::submit(it, self.request.check(it).unwrap()).ok());
                 self.sent_at_ms = now_ms;
             }
             Some(Ok(refusal)) => panic!("{refusal:?}"),

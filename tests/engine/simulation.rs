@@ -38,7 +38,8 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
     cluster.start(0).unwrap();
     let auditor = Rc::new(RefCell::new(Auditor::new(suite, &cluster, seed)));
     cluster.after_step = Some(Box::new({
-        let (auditor, oracle) = (auditor.clone(), oracle.clone());
+        let auditor = auditor.clone();
+        let oracle = oracle.clone();
         move |cluster| auditor.borrow_mut().check(cluster, &oracle.borrow())
     }));
     if dice.u8(..3) == 0 {
@@ -81,7 +82,9 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
     check_fresh(&mut cluster, 0, suite, &oracle.borrow(), true, seed);
     for (view, relation, expected) in oracle.borrow().answers(suite) {
         let what = format!("the topic of {}, seed {seed}", view.name);
-        published(&cluster.broker, relation).inspect(|rows| assert_rows(rows, &expected, &what));
+        if let Some(rows) = published(&cluster.broker, relation) {
+            assert_rows(&rows, &expected, &what);
+        }
     }
     let is_malformed = |headers: &Vec<(String, Option<Vec<u8>>)>| {
         headers
@@ -109,7 +112,8 @@ fn limit_changelogs(cluster: &Cluster, is_hidden: bool) {
 
 /// Runs the cluster under one kind of trouble for a while, and then ends that.
 fn make_trouble(cluster: &mut Cluster, dice: &mut fastrand::Rng, seed: u64) {
-    let disk = dice.choice(Vec::from_iter(cluster.nodes.values())).map(|node| node.instance.storage.disk.clone());
+    let disk =
+        dice.choice(Vec::from_iter(cluster.nodes.values())).map(|node| node.instance.replicas.storage().disk.clone());
     match (dice.u8(..4), &disk) {
         (0, Some(disk)) => disk.set_full(true),
         (1, _) => cluster.faults.set().bytes_per_second = Some(dice.usize(200..5000)),
@@ -122,7 +126,9 @@ fn make_trouble(cluster: &mut Cluster, dice: &mut fastrand::Rng, seed: u64) {
         }
         cluster.step().unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     }
-    disk.inspect(|disk| disk.set_full(false));
+    if let Some(disk) = disk {
+        disk.set_full(false);
+    }
     let mut faults = cluster.faults.set();
     faults.bytes_per_second = None;
     faults.delay_ms = 0;

@@ -149,7 +149,10 @@ fn stored_topics_and_state_still_open() {
             cluster.plan = plan(&(second_epoch(format) + "\n"));
             let instance = cluster.start(0).unwrap();
             assert_eq!(rows(&mut cluster), text(format, "rows.jsonl"));
-            assert_eq!((instance.manifest.format, instance.metrics.restored.get() == 0), (FORMAT, has_state));
+            assert_eq!(
+                (instance.manifest.format, instance.monitoring.metrics.restored.get() == 0),
+                (FORMAT, has_state)
+            );
         }
     }
 }

@@ -17,7 +17,7 @@ fn counting_one_order() -> Cluster {
 }
 
 fn stall(cluster: &Cluster) -> Option<String> {
-    cluster.nodes[&0].instance.stall()
+    cluster.nodes[&0].instance.monitoring.stall()
 }
 
 #[test]
@@ -28,7 +28,10 @@ fn an_outage_is_reported_and_work_goes_on_soon_after_it() {
         order(&cluster, 1, "a", 1);
         cluster.run_for(outage_ms - 100);
         assert!(stall(&cluster).unwrap().starts_with("Kafka has been out of reach"));
-        assert!(!cluster.nodes[&0].instance.health.is_hung(cluster.clock.uptime()), "a restart would not help");
+        assert!(
+            !cluster.nodes[&0].instance.monitoring.health.is_hung(cluster.clock.uptime()),
+            "a restart would not help"
+        );
         let returned_at_ms = cluster.clock.now_ms();
         assert_eq!(rows(&mut cluster, "n"), "{n:2}");
         cluster.run_until(|cluster| stall(cluster).is_none().then_some(())).unwrap();
@@ -62,12 +65,12 @@ fn an_instance_with_a_full_disk_hands_its_tasks_over_and_comes_back() {
     let full = cluster.nodes[&0].instance.clone();
     cluster.start(1).unwrap();
     cluster.catch_up(1).unwrap();
-    full.storage.disk.set_full(true);
+    full.replicas.storage().disk.set_full(true);
     (1..3).for_each(|id| order(&cluster, id, "a", 1));
     assert!(cluster.run_until(stall).unwrap().contains("no space left"));
     order(&cluster, 4, "a", 1);
     assert_eq!(cluster.fresh(1, &["n"]).unwrap(), [[r#"{"n":4}"#]]);
-    full.storage.disk.set_full(false);
+    full.replicas.storage().disk.set_full(false);
     cluster.stop(1);
     assert_eq!((rows(&mut cluster, "n"), stall(&cluster)), ("{n:4}".to_owned(), None));
     assert!(dead_letters(&cluster).is_empty());
@@ -84,8 +87,8 @@ fn a_store_that_is_found_corrupt_commits_no_more_of_a_backlog() {
         .replicas
         .iter()
         .for_each(|replica| replica.update(|status| status.corruption = Some("a read failed".to_owned())));
-    cluster.run_until(|_| (instance.metrics.recoveries.get() >= 2).then_some(())).unwrap();
-    assert!(instance.partitions().iter().all(|partition| partition.position.next < 1000));
+    cluster.run_until(|_| (instance.monitoring.metrics.recoveries.get() >= 2).then_some(())).unwrap();
+    assert!(instance.monitoring.partitions().iter().all(|partition| partition.position.next < 1000));
     assert_eq!(rows(&mut cluster, "n"), "{n:5001}");
 }
 

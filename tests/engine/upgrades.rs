@@ -113,7 +113,7 @@ fn upgrade(seed: u64) {
         }
     }
     cluster.faults.set().failures_per_thousand = 0;
-    cluster.nodes.retain(|_, node| node.instance.own.definition == last.plan.definition);
+    cluster.nodes.retain(|_, node| node.instance.requested_plan.definition == last.plan.definition);
     cluster.start(0).unwrap();
     let has_changed = |cluster: &Cluster| cluster.nodes.values().all(|node| node.instance.runs_own_topology());
     cluster.run_until(|cluster| has_changed(cluster).then_some(())).unwrap();
@@ -134,7 +134,9 @@ fn upgrade(seed: u64) {
             (Some(output), Some(_)) => Some(replayed(&cluster.broker, &output.name)),
             _ => None,
         };
-        rows.inspect(|rows| assert_rows(rows, &expected, &format!("the topic of {what}")));
+        if let Some(rows) = rows {
+            assert_rows(&rows, &expected, &format!("the topic of {what}"));
+        }
     }
 }
 

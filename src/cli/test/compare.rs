@@ -145,7 +145,7 @@ fn check_published(engine: &Embedded, view: RelationId, expected: &[Published]) 
     for Published { key, value } in expected {
         let key = match key {
             Some(key) => Some(key_bytes(key, columns, format, TimestampUnit::Millis)),
-            None if !publish.is_table => None,
+            None if !publish.is_table() => None,
             // A table's records always have a key, even if it has no columns or is NULL.
             None if columns.is_empty() => Some(b"{}".to_vec()),
             None => Some(vec![0]),

@@ -187,7 +187,7 @@ impl Registry {
         }
         let response = match request.send() {
             Ok(response) => response,
-            Err(error) if format!("{error:?}").contains("certificate verify failed") => {
+            Err(error) if is_untrusted(&error) => {
                 let why = format!(
                     "its certificate is not trusted; check --schema-registry-ca and the host's name ({})",
                     cause(&error)
@@ -234,6 +234,17 @@ impl Registry {
     }
 }
 
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn is_untrusted(error: &reqwest::Error) -> bool {
+    /// OpenSSL's `SSL_R_CERTIFICATE_VERIFY_FAILED`.
+    const VERIFY_FAILED: i32 = 134;
+    let of_openssl = causes(error).filter_map(|cause| cause.downcast_ref::<openssl::error::ErrorStack>());
+    of_openssl.flat_map(|stack| stack.errors()).any(|error| error.reason_code() == VERIFY_FAILED)
+}
+
 fn cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+    causes(error).last().unwrap_or(error).to_string()
 }

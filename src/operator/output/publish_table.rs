@@ -16,7 +16,7 @@ use crate::format::RowWriter;
 use crate::operator::backfill::compare::{IS_PUBLISHED, record_digest};
 use crate::operator::backfill::cursor::{END, ScanCursor};
 use crate::operator::{CommitState, Context, Flushed, Operator};
-use crate::plan::{Op, Plan, Publish, PublishedKey, RelationId};
+use crate::plan::{Op, Plan, Publish, PublishedKey, PublishedKind, RelationId};
 use crate::row::RowPacker;
 use crate::row::{Batch, packed};
 use crate::state::{Namespace, Result, StoreId};
@@ -66,9 +66,9 @@ impl Holds {
 /// The key that a row's changes are ordered by, from its own packed key.
 pub fn ordering_key(plan: &Publish, key: &[u8], out: &mut Vec<u8>) -> Result<()> {
     out.clear();
-    if let Some(place) = plan.window_place {
+    if let PublishedKind::Windows { start } = plan.kind {
         let mut rest = key;
-        packed::take_values(&mut rest, place)?;
+        packed::take_values(&mut rest, start)?;
         out.extend_from_slice(packed::take_packed(&mut rest)?);
     }
     out.extend_from_slice(key);
@@ -79,7 +79,7 @@ pub fn ordering_key(plan: &Publish, key: &[u8], out: &mut Vec<u8>) -> Result<()>
 fn publish(plan: &Publish, digests: Option<StoreId>, change: KeyChange, cx: &mut Context) -> Result<()> {
     let (Some(row), PublishedKey::Columns(_, key_writer)) = (change.news(), &plan.key) else { return Ok(()) };
     let mut key = change.key;
-    if plan.window_place.is_some() {
+    if matches!(plan.kind, PublishedKind::Windows { .. }) {
         packed::skip(&mut key)?;
     }
     if let Some(digests) = digests.filter(|_| change.rows.is_some_and(|[before, after]| before != after)) {

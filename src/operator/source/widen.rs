@@ -10,7 +10,7 @@ use crate::row::{Corrupt, packed};
 /// `row` with NULL for what it lacks of `width` values, of which the source's columns start at `first`.
 #[inline]
 pub fn widened<'a>(row: &'a [u8], source: &Relation, first: usize, width: usize) -> Result<Cow<'a, [u8]>, Corrupt> {
-    let added = &source.added_columns;
+    let added = &source.source_changes.columns;
     if added.is_empty() {
         return Ok(Cow::Borrowed(row));
     }

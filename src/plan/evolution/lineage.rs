@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::plan::RelationId;
+use crate::plan::{RelationId, StoredOrders};
 use crate::topology::Source;
 
 /// All that a topology is compiled from.
@@ -55,6 +55,9 @@ pub struct Lineage {
     /// In the names of the topics that hold the state, once it has moved to more tasks.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub topic_suffix: String,
+    /// Of the state that is in use or suspended.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stored_orders: StoredOrders,
 }
 
 /// The sources and views of the last topology that go on while their successors are built.

@@ -146,7 +146,7 @@ fn build(plan: &Plan, index: RelationId, epoch: u32) -> Build {
         first_epoch: None,
         starts: None,
         indexes: relation.indexes.iter().map(|index| (index.signature.clone(), epoch)).collect(),
-        join_orders: relation.join_orders.clone(),
+        join_orders: relation.build.join_orders.clone(),
         stale_reason: None,
     }
 }
@@ -222,7 +222,7 @@ impl Needs {
         // Such a store shows its readers only one row of each key.
         let hides_rows = matches!(store.op, Op::Materialize { .. }) && (table.key.is_none() || table.may_collide);
         let is_expiring_view = !is_source && !store.expiries.is_empty();
-        let lacks_key = relation.has_planned_key && build.join_orders.is_none();
+        let lacks_key = relation.build.has_planned_key && build.join_orders.is_none();
         if lacks_columns || lacks_key || hides_rows || is_expiring_view {
             BackfillSource::Copy
         } else if is_source && self.nodes.contains(&store.inputs[0]) {

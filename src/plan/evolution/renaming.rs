@@ -9,7 +9,7 @@ impl Lineage {
     pub fn rename(&mut self, plan: &Plan) {
         let mut renames = BTreeMap::new();
         for view in &plan.relations {
-            let Some(old) = view.renamed_from.as_ref().filter(|_| !self.builds.contains_key(&view.id)) else {
+            let Some(old) = view.build.renamed_from.as_ref().filter(|_| !self.builds.contains_key(&view.id)) else {
                 continue;
             };
             let Some(build) = self.builds.remove(old) else { continue };
@@ -26,7 +26,7 @@ impl Lineage {
         }
         for view in &plan.relations {
             if let Some(build) = self.builds.get_mut(&view.id)
-                && view.former_fingerprint.as_ref() == Some(&build.fingerprint)
+                && view.build.former_fingerprint.as_ref() == Some(&build.fingerprint)
             {
                 build.fingerprint.clone_from(&view.fingerprint);
             }

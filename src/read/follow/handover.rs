@@ -15,7 +15,9 @@ fn ended(reason: &str) -> QueryError {
 impl Subscription {
     /// The instance to go on in, if there is one, and the client is between two frames.
     pub fn successor(&self) -> Result<Option<Arc<Instance>>, QueryError> {
-        let Some(successor) = self.instance.successor.get().filter(|_| self.work.is_empty()) else { return Ok(None) };
+        let Some(successor) = self.instance.epochs.successor.get().filter(|_| self.work.is_empty()) else {
+            return Ok(None);
+        };
         self.confirm()?;
         successor.upgrade().map(Some).ok_or_else(|| QueryError::unavailable("the topology has changed"))
     }

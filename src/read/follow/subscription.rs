@@ -91,7 +91,7 @@ impl Subscription {
         };
         let stores = Stores::find(instance, index, scope)?.into_held();
         let editor = Editor::new(relation, compile_filter(follow.filter.as_ref(), relation)?);
-        instance.metrics.followers.inc();
+        instance.monitoring.metrics.followers.inc();
         let mut this = Self {
             instance: instance.clone(),
             follow: follow.clone(),
@@ -197,7 +197,7 @@ impl Subscription {
     /// A follower that is too far behind still gets the frame that it is in, so resuming always takes it further.
     fn begin_frame(&mut self) -> Result<(), QueryError> {
         let news = self.queue.pop().map_err(|_| {
-            self.instance.metrics.slow_followers.inc();
+            self.instance.monitoring.metrics.slow_followers.inc();
             QueryError::unavailable("the client fell too far behind")
         })?;
         match news {
@@ -254,6 +254,6 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.instance.metrics.followers.dec();
+        self.instance.monitoring.metrics.followers.dec();
     }
 }

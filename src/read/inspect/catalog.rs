@@ -151,7 +151,7 @@ impl View {
             status,
             next_revision: successor.map(|successor| instance.plan.relations[successor].revision),
             backfill: successor.map_or(backfill, |successor| instance.backfill(successor)),
-            missing_history: instance.missing_history(index).into_iter().map(str::to_owned).collect(),
+            missing_history: instance.monitoring.missing_history(index).into_iter().map(str::to_owned).collect(),
         }
     }
 }

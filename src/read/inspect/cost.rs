@@ -54,12 +54,12 @@ fn skew(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
 impl TaskCosts {
     /// Of the tasks that run on this instance.
     pub fn of(instance: &Instance, relations: &[RelationId]) -> Self {
-        let mut cpu_seconds = instance.metrics.cpu_seconds();
+        let mut cpu_seconds = instance.monitoring.metrics.cpu_seconds();
         let mut costs = BTreeMap::new();
         for &relation in relations {
             let name = &instance.plan.relations[relation].name;
             let by_task = cpu_seconds.remove(name).unwrap_or_default();
-            let tasks = instance.sizes.of(relation).into_iter().map(|(task, size)| TaskCost {
+            let tasks = instance.monitoring.sizes.of(relation).into_iter().map(|(task, size)| TaskCost {
                 task,
                 instance: instance.id().to_owned(),
                 rows: size.and_then(|size| size.rows),
@@ -99,7 +99,7 @@ impl TaskCosts {
             rows: rows.filter(|_| has_all_tasks),
             bytes: tasks.iter().map(|task| task.bytes).sum(),
             cpu_seconds: self.0.get(name).map_or(0.0, |view| view.cpu_seconds),
-            freshness_ms: instance.freshness(relation).map(|freshness| freshness.as_millis() as u64),
+            freshness_ms: instance.monitoring.freshness(relation).map(|freshness| freshness.as_millis() as u64),
             skew: skew(tasks.iter().map(|task| task.bytes as f64)).or_else(by_rows),
             cpu_skew: skew(tasks.iter().map(|task| task.cpu_seconds)),
         }

@@ -75,7 +75,7 @@ pub struct Counters {
 impl Counters {
     pub fn of(instance: &Instance) -> Self {
         let mut counts: BTreeMap<String, BTreeMap<String, u64>> = BTreeMap::new();
-        for family in instance.metrics.registry.gather() {
+        for family in instance.monitoring.metrics.registry.gather() {
             let name = family.name().trim_start_matches("viewstream_").trim_end_matches("_total");
             if !COUNTERS.contains(&name) {
                 continue;
@@ -86,7 +86,7 @@ impl Counters {
                 counts.entry(relation.value().to_owned()).or_default().insert(name.to_owned(), count);
             }
         }
-        for (name, by_task) in instance.metrics.cpu_seconds() {
+        for (name, by_task) in instance.monitoring.metrics.cpu_seconds() {
             let micros = by_task.values().sum::<f64>() * 1e6;
             counts.entry(name).or_default().insert("cpu_microseconds".to_owned(), micros as u64);
         }

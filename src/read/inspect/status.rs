@@ -174,7 +174,7 @@ impl Status {
     pub fn of(instance: &Instance, tasks: Vec<TaskStatus>, sinks: Vec<SinkStatus>) -> Self {
         let of_peer =
             |status: &TaskStatus| Some(format!("at instance {}, {}", status.instance, status.reason.as_ref()?));
-        let reason = instance.stall().or_else(|| tasks.iter().find_map(of_peer));
+        let reason = instance.monitoring.stall().or_else(|| tasks.iter().find_map(of_peer));
         let state = match reason {
             Some(_) => ApplicationState::Stalled,
             None if are_all_running(instance, &tasks) => ApplicationState::Running,
@@ -182,7 +182,7 @@ impl Status {
         };
         let member =
             |MemberAssignment { instance, address, active, standby, .. }| Member { instance, address, active, standby };
-        let partitions = instance.partitions();
+        let partitions = instance.monitoring.partitions();
         Self {
             application: instance.plan.application.clone(),
             version: env!("CARGO_PKG_VERSION"),
@@ -218,7 +218,7 @@ impl Status {
 
 impl TaskStatus {
     pub fn all_of(instance: &Instance) -> Vec<Self> {
-        let stall = instance.stall();
+        let stall = instance.monitoring.stall();
         instance.replicas.iter().filter_map(|replica| Self::of(instance, replica, stall.as_deref())).collect()
     }
 

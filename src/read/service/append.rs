@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::gather::{assignment, owner};
 use super::{ReadService, Routed};
 use crate::read::{AppendRequest, Grant, QueryError};
-use crate::runtime::Instance;
+use crate::runtime::{Instance, submit};
 use crate::task::{Append, Outcome};
 
 /// Long enough to outlast a rebalance, and shorter than a peer waits.
@@ -46,7 +46,7 @@ impl ReadService {
 
 /// `None` if it may or may not be stored.
 async fn append_here(instance: &Instance, append: Append) -> Result<Option<Outcome>, QueryError> {
-    let answer = instance.submit(append).map_err(QueryError::Unavailable)?;
+    let answer = submit(instance, append).map_err(QueryError::Unavailable)?;
     match tokio::time::timeout(COMMIT_TIMEOUT, answer).await {
         Ok(Ok(outcome)) => Ok(Some(outcome)),
         _ => Ok(None),

@@ -12,7 +12,7 @@ use crate::read::freshness::least_state;
 use crate::read::{AsOf, Goal, QueryError, Scope, Wait};
 use crate::runtime::Instance;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Consistency {

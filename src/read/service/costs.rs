@@ -38,7 +38,11 @@ impl CostRequest {
         };
         let counted = relations.clone();
         let instance = instance.clone();
-        _ = tokio::time::timeout(self.patience(), Lane::Counting.run(move || instance.sizes.refresh(&counted))).await;
+        _ = tokio::time::timeout(
+            self.patience(),
+            Lane::Counting.run(move || instance.monitoring.sizes.refresh(&counted)),
+        )
+        .await;
         Ok(relations)
     }
 }

@@ -65,7 +65,7 @@ impl ReadService {
     pub(in crate::read) fn instance_at(&self, epoch: Option<u32>) -> Result<Arc<Instance>, QueryError> {
         let Some(epoch) = epoch else { return self.instance() };
         let predecessor = match &*self.instance.read() {
-            Current::Running(instance) => instance.predecessor.lock().clone(),
+            Current::Running(instance) => instance.epochs.predecessor.lock().clone(),
             Current::Changing(ended, _) => Some(ended.clone()),
             Current::Starting => None,
         };

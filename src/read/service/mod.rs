@@ -22,7 +22,7 @@ use std::sync::atomic::AtomicBool;
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 
-pub use self::consistency::Consistency;
+pub use self::consistency::{Consistency, DEFAULT_TIMEOUT};
 pub use self::costs::CostRequest;
 pub use self::gather::Share;
 pub(super) use self::gather::{assignment, by_owner, confirmed};

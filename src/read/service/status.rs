@@ -86,7 +86,7 @@ impl ReadService {
     }
 
     pub fn own_sinks(&self) -> Result<Vec<SinkStatus>, QueryError> {
-        Ok(self.instance()?.sinks.lock().values().cloned().collect())
+        Ok(self.instance()?.monitoring.sinks.lock().values().cloned().collect())
     }
 
     /// Those of the views that `grant` may read.

@@ -108,7 +108,8 @@ impl Explainer<'_> {
             None if path.narrowed_by.is_empty() => "all rows".to_owned(),
             None => format!("by key range ({})", names(&path.narrowed_by)),
         };
-        let (with_keys, usual) = (path(true), path(false));
+        let with_keys = path(true);
+        let usual = path(false);
         let mut how = described(&usual);
         if described(&with_keys) != how {
             how = format!("{} if the join's first side has few rows, else {how}", described(&with_keys));

@@ -61,7 +61,8 @@ impl ReadService {
     /// `declared` has the types that the client gives for the first parameters.
     pub async fn prepare(&self, sql: &str, declared: Vec<Option<SqlType>>, client: &Client) -> Result<Arc<Statement>> {
         let plan = self.planning_instance(false).await?.plan.clone();
-        let (text, client) = (sql.to_owned(), client.clone());
+        let text = sql.to_owned();
+        let client = client.clone();
         Lane::Planning.run(move || Statement::new(text, &declared, &plan, &client).map(Arc::new)).await?
     }
 
@@ -84,11 +85,13 @@ impl ReadService {
             return Err(SqlError::new(sqlstate::PROTOCOL_VIOLATION, message));
         }
         let recency = Recency { goal: options.goal, at_least: options.at_least };
-        let (statement, client) = (statement.clone(), client.clone());
+        let statement = statement.clone();
+        let client = client.clone();
         let query = Query { statement, arguments, client, recency, timeout, may_block: options.may_block };
         let mut rows = self.start(&query, transaction).await?;
         if !transaction.is_repeatable {
-            let (shared, now_micros) = (Arc::new((self.clone(), query)), transaction.now_micros);
+            let shared = Arc::new((self.clone(), query));
+            let now_micros = transaction.now_micros;
             rows.restart = Some(Box::new(move || {
                 let shared = shared.clone();
                 let mut transaction = Transaction { is_repeatable: false, now_micros, point: None };
@@ -144,8 +147,10 @@ impl ReadService {
         let planned = match statement.current(&plan, client) {
             Some(planned) => planned,
             None => {
-                let (statement, arguments, plan, client) =
-                    (statement.clone(), arguments.clone(), plan.clone(), client.clone());
+                let statement = statement.clone();
+                let arguments = arguments.clone();
+                let plan = plan.clone();
+                let client = client.clone();
                 Lane::Planning.run(move || statement.plan_again(&arguments, &plan, &client)).await??
             }
         };

@@ -121,7 +121,7 @@ impl InFlightAppends {
         let Some((first, _)) = self.clients.first() else { return failure };
         let batch_bytes = topics.settings().limits.batch_bytes();
         let is_first_at_fault = match &failure {
-            Failure::BadData(_) => true,
+            Failure::BadData { .. } => true,
             Failure::RecordRefused(refusal) => {
                 let is_journal_topic = *refusal.topic == plan.sources[first.source].topic;
                 is_journal_topic && is_record_at_fault(refusal, batch_bytes)
@@ -145,7 +145,7 @@ impl InFlightAppends {
         }
         put_back(replicas, clients);
         match failure {
-            Failure::BadData(reason) => Failure::Retry(format!("a commit with appends has failed: {reason}")),
+            Failure::BadData { reason, .. } => Failure::Retry(format!("a commit with appends has failed: {reason}")),
             failure => failure,
         }
     }

@@ -65,7 +65,9 @@ impl<'a> SegmentWriter<'a> {
 
 fn put_optional(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     packed::put_integer(out, bytes.is_some());
-    bytes.inspect(|bytes| packed::put_blob(out, bytes));
+    if let Some(bytes) = bytes {
+        packed::put_blob(out, bytes);
+    }
 }
 
 fn put_record(out: &mut Vec<u8>, record: &dyn Record) {

@@ -87,7 +87,8 @@ fn growth(topic: &str, index: &Index, broker: &dyn Broker) -> Result<i64> {
 pub fn repeats(index: &Index, plan: &Plan, broker: &dyn Broker) -> Result<Vec<String>> {
     let mut repeats = Vec::new();
     for (view, output) in plan.outputs() {
-        let (name, topic) = (&view.name, &output.name);
+        let name = &view.name;
+        let topic = &output.name;
         if view.table.is_some() {
             repeats.push(format!(
                 "`{name}` will publish the rows that {topic} has otherwise, and delete the keys that it does not have"

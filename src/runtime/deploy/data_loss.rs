@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::manifest::{Draft, Manifest};
+use super::draft::Draft;
+use super::manifest::Manifest;
 use super::stale;
 use super::starts::{Starts, log_start};
 use crate::broker::{Broker, NO_TOPIC_ID, Partition, is_same_topic};

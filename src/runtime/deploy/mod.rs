@@ -8,6 +8,7 @@ mod change;
 mod checks;
 pub mod data_loss;
 mod deployment;
+mod draft;
 pub mod journal_topics;
 pub mod manifest;
 mod manifest_log;

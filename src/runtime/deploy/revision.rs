@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::manifest::{Draft, Manifest};
+use super::draft::Draft;
+use super::manifest::Manifest;
 use super::topics::bounds_of;
 use crate::broker::Broker;
 use crate::plan::{DeployAction, Lineage, Plan, Relation, RelationId, RelationRole};
@@ -51,7 +52,7 @@ fn topic_of(relation: &Relation) -> Option<&str> {
 
 /// Those of a view and its inputs. They decide how long after its input a stream's row comes.
 fn graces(plan: &Plan, view: RelationId) -> Vec<i64> {
-    let mut graces = Vec::from_iter(plan.upstream_of(view).filter_map(|input| plan.relations[input].grace));
+    let mut graces = Vec::from_iter(plan.upstream_of(view).filter_map(|input| plan.relations[input].build.grace));
     graces.sort_unstable();
     graces
 }
@@ -63,7 +64,7 @@ fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
     let takes_over = |&(index, old_index): &(RelationId, RelationId)| {
         let new = &own.relations[index];
         let has_same_topic = new.output.is_some() && topic_of(new) == topic_of(&old.relations[old_index]);
-        let goes_on_from_it = !new.republishes && graces(own, index) == graces(old, old_index);
+        let goes_on_from_it = !new.build.republishes && graces(own, index) == graces(old, old_index);
         has_same_topic && (new.table.is_some() || goes_on_from_it)
     };
     successors.filter(takes_over).map(|(index, _)| own.relations[index].id.clone()).collect()

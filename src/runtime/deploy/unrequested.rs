@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_loss::Losses;
-use super::manifest::{Draft, Manifest};
+use super::draft::Draft;
+use super::manifest::Manifest;
 use super::topics::bounds_of;
 use crate::broker::Broker;
 use crate::plan::{DeployAction, Plan, RelationId};
@@ -48,7 +49,7 @@ pub fn repeated_streams(draft: &Draft, broker: &dyn Broker) -> Result<BTreeMap<S
     let mut repeated = BTreeMap::new();
     for (name, _) in draft.actions.iter().filter(|(_, action)| matches!(action, DeployAction::Rebuild(_))) {
         let Some(view) = draft.plan.find(name).map(|index| &draft.plan.relations[index]) else { continue };
-        let would_repeat = view.table.is_none() && !view.is_muted && !view.republishes;
+        let would_repeat = view.table.is_none() && !view.build.is_muted && !view.build.republishes;
         let Some(output) = view.output.as_ref().filter(|_| would_repeat) else { continue };
         let topic = bounds_of(&output.name, broker)?.unwrap_or_default();
         let is_shared = draft.plan.outputs().filter(|(_, other)| other.name == output.name).count() > 1;

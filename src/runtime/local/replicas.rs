@@ -32,7 +32,7 @@ impl Replicas {
         Self { by_task, partitioner, storage, showing: RwLock::default() }
     }
 
-    pub fn storage(&self) -> &Storage {
+    pub fn storage(&self) -> &Arc<Storage> {
         &self.storage
     }
 

@@ -40,9 +40,13 @@ impl Leftovers {
         if instance.cluster.have_all_started() {
             self.started_at.get_or_insert(now);
         }
-        let shares_stores = |earlier: &Instance| Arc::ptr_eq(&earlier.storage, &instance.storage);
+        let shares_stores = |earlier: &Instance| Arc::ptr_eq(earlier.replicas.storage(), instance.replicas.storage());
         let is_overdue = now > self.began_at + LONGEST_SHARING;
-        instance.predecessor.lock().take_if(|earlier| self.is_grace_over() || (is_overdue && shares_stores(earlier)));
+        instance
+            .epochs
+            .predecessor
+            .lock()
+            .take_if(|earlier| self.is_grace_over() || (is_overdue && shares_stores(earlier)));
     }
 
     /// The obsolete topics, and this instance's copies of them.

@@ -4,6 +4,7 @@ pub mod arrivals;
 pub mod gauges;
 pub mod health;
 pub mod metrics;
+pub mod report;
 pub mod sink_status;
 pub mod sizes;
 pub mod source_warnings;

@@ -70,7 +70,7 @@ impl Commit {
         }
     }
 
-    /// Activity 1.
+    /// Step 1.
     pub fn send(
         &mut self,
         clock: &dyn Clock,
@@ -107,7 +107,7 @@ impl Commit {
         Ok(())
     }
 
-    /// Activity 2.
+    /// Step 2.
     pub fn make_durable(
         &mut self,
         tasks: &Tasks,
@@ -120,7 +120,7 @@ impl Commit {
         Ok(())
     }
 
-    /// Activity 3. Gives the first dead letter, if there was one.
+    /// Step 3. Gives the first dead letter, if there was one.
     pub fn apply(
         &self,
         clock: &dyn Clock,

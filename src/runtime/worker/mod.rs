@@ -161,9 +161,11 @@ impl Worker {
                 self.pacing.reset_timeout();
                 false
             }
-            Failure::Retry(_) | Failure::Corrupt(_) | Failure::Disk(_) | Failure::BadData(_) | Failure::Fatal(_) => {
-                false
-            }
+            Failure::Retry(_)
+            | Failure::Corrupt(_)
+            | Failure::Disk(_)
+            | Failure::BadData { .. }
+            | Failure::Fatal(_) => false,
         }
     }
 }

@@ -23,5 +23,6 @@ mod status;
 
 pub use self::access::Access;
 pub use self::connections::accept;
+pub use self::sql::SqlRequest;
 pub use self::state::Server;
 pub use crate::read::service::BLOCKING_THREADS;

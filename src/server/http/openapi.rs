@@ -15,6 +15,7 @@ use super::parameters::{DEFAULT_LIMIT, MAX_LIMIT, Parameter};
 use super::problem::ProblemDocument;
 use super::routes;
 use super::routes::{Answer, Route};
+use crate::read::service::DEFAULT_TIMEOUT;
 
 const EVENTS: &str = "Server-sent events. The data of `insert`, `update` and `delete` is a row. `ready` ends a table's \
     first rows or what a client has missed, `step` ends a consistent step, and `closed` has a problem document that says why the subscription ends.";
@@ -185,7 +186,7 @@ fn query_parameter(parameter: Parameter) -> Value {
         }
         Parameter::Timeout => (
             "How long the request may take, up to `1h`. The default holds only for `fresh` and `after`.",
-            json!({"type": "string", "default": "30s"}),
+            json!({"type": "string", "default": humantime::format_duration(DEFAULT_TIMEOUT).to_string()}),
         ),
     };
     json!({"name": parameter.name(), "in": "query", "description": meaning, "schema": schema})

@@ -55,7 +55,7 @@ async fn guard_and_measure(State(server): State<Arc<Server>>, mut request: Reque
     if let Some((at, instance)) = started {
         let route = route.as_ref().map_or("other", MatchedPath::as_str);
         let status = response.status();
-        let histogram = instance.metrics.http_duration.with_label_values(&[route, status.as_str()]);
+        let histogram = instance.monitoring.metrics.http_duration.with_label_values(&[route, status.as_str()]);
         histogram.observe((instance.clock.uptime() - at).as_secs_f64());
     }
     response

@@ -82,7 +82,8 @@ impl Route {
 
     pub fn add_to(mut self, router: Router<Arc<Server>>) -> Router<Arc<Server>> {
         if self.need != Need::Nothing {
-            let (need, taken) = (self.need, self.operation.query);
+            let need = self.need;
+            let taken = self.operation.query;
             let guard = move |request: Request, next: Next| need.guard(taken, request, next);
             self.handler = self.handler.route_layer(middleware::from_fn(guard));
         }

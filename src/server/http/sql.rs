@@ -31,25 +31,25 @@ use crate::sql::{Session, SqlType, sqlstate};
 const HELD_BYTES: usize = 1 << 20;
 
 /// The last four can be in the URL instead, as for any read.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SqlRequest {
     /// One query.
-    sql: String,
+    pub sql: String,
     /// For `$1`, `$2` and so on.
     #[serde(default)]
     #[schemars(with = "Vec<Value>")]
-    parameters: Vec<Box<RawValue>>,
-    fresh: Option<bool>,
-    after: Option<Positions>,
-    at_least: Option<String>,
-    timeout: Option<String>,
+    pub parameters: Vec<Box<RawValue>>,
+    pub fresh: Option<bool>,
+    pub after: Option<Positions>,
+    pub at_least: Option<String>,
+    pub timeout: Option<String>,
 }
 
 /// Each is `topic:partition:offset`.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
-enum Positions {
+pub enum Positions {
     One(String),
     Several(Vec<String>),
 }
@@ -153,7 +153,8 @@ pub async fn query(
     let application = server.reads.next_instance().await?.plan.application.clone();
     let client = Client { grant, session: Arc::new(Session { database: application, ..Session::default() }) };
     let statement = server.reads.prepare(&request.sql, declared, &client).await?;
-    let (named, given) = (statement.named_parameters(), request.parameters.len());
+    let named = statement.named_parameters();
+    let given = request.parameters.len();
     if named != given {
         return Err(Problem::invalid(format!("the query has {named} parameters, and `parameters` has {given}")));
     }

@@ -52,7 +52,7 @@ pub async fn usage(
 
 pub async fn health(State(server): State<Arc<Server>>) -> Result<&'static str, Problem> {
     let instance = server.reads.any_instance();
-    if instance.is_some_and(|instance| instance.health.is_hung(instance.clock.uptime())) {
+    if instance.is_some_and(|instance| instance.monitoring.health.is_hung(instance.clock.uptime())) {
         return Err(Problem::unavailable("a thread has hung; restart the instance"));
     }
     Ok("ok\n")
@@ -73,6 +73,6 @@ pub async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str
 pub async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Problem> {
     let instance = server.reads.next_instance().await?;
     CostRequest::default().refresh(&instance).await?;
-    let text = Lane::Metrics.run(move || instance.render_metrics()).await?;
+    let text = Lane::Metrics.run(move || instance.monitoring.render_metrics()).await?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

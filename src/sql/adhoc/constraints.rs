@@ -28,7 +28,8 @@ pub fn packed_column(columns: &Columns, expr: &Expr) -> Option<ColumnId> {
     match expr {
         Expr::Cast(cast) => {
             let id = packed_column(columns, &cast.expr)?;
-            let (from, to) = (columns.ty(id), cast.field.data_type());
+            let from = columns.ty(id);
+            let to = cast.field.data_type();
             (from == to || places(from).is_some_and(|from| places(to) == Some(from))).then_some(id)
         }
         _ if let Some((call, [only])) = Call::of(expr) => {

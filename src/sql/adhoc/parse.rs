@@ -67,7 +67,7 @@ pub fn parse(text: &str) -> Result<ParsedQuery, Problem> {
     drop_parentheses_of_fetch(&mut tokens);
     let parameter_count = count_parameters(&tokens)?;
     let statements = Parser::new(&Grammar).with_tokens_with_locations(tokens).parse_statements();
-    let Ok([statement]) = <[Statement; 1]>::try_from(statements.map_err(|error| Problem::syntax(&error))?) else {
+    let Ok([statement]) = <[Statement; 1]>::try_from(statements?) else {
         return Err(Problem::new("give exactly one statement", "send each by itself").with_code(sqlstate::SYNTAX));
     };
     let (statement, is_explained) = match statement {

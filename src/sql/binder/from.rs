@@ -164,7 +164,8 @@ impl<'a> Binder<'a> {
         let mut conditions = Vec::new();
         for name in &names {
             let [left, right] = &mut sides;
-            let (left, right) = (shared_entry(left, name, "left")?, shared_entry(right, name, "right")?);
+            let left = shared_entry(left, name, "left")?;
+            let right = shared_entry(right, name, "right")?;
             let columns = [left.variable, right.variable].map(Term::column);
             conditions.extend(self.conditions("USING", &Term::call("=", columns.clone()))?);
             right.is_plain = false;

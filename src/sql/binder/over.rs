@@ -336,7 +336,8 @@ impl WindowCalls<'_> {
         let TypedCall { name, arguments, .. } = written;
         let fallback = arguments.get(2).cloned().map_or_else(|| Typed::null(SqlType::Unknown), Ok)?;
         let mut values = unified(name, vec![arguments[0].clone(), fallback], Scales::Padded)?;
-        let (value, fallback) = (values.remove(0).stored()?, values.remove(0).stored()?);
+        let value = values.remove(0).stored()?;
+        let fallback = values.remove(0).stored()?;
         let distance = arguments.get(1).cloned().unwrap_or_else(|| Typed::integer(1));
         let Some(distance) = constant_count(distance, &format!("a distance in `{name}`"))? else {
             return Typed::null(value.ty);

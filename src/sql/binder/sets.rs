@@ -85,7 +85,9 @@ impl<'a> Binder<'a> {
             let untyped = Vec::from_iter(written_items(own).into_iter().map(placeholder));
             if untyped.iter().any(Option::is_some) {
                 for (placeholder, column) in untyped.into_iter().zip(self.ordered(other, None)?.variables()) {
-                    placeholder.inspect(|placeholder| placeholder.infer(&self.variables.value(column).ty));
+                    if let Some(placeholder) = placeholder {
+                        placeholder.infer(&self.variables.value(column).ty);
+                    }
                 }
             }
         }

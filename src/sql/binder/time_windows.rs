@@ -63,7 +63,8 @@ impl Settings {
             let message = format!("`{name}` takes positive intervals of {allowed}, up to a century");
             return Err(Problem::new(message, "write it like INTERVAL '5 minutes'"));
         };
-        let (first, size) = (lengths[0], lengths[lengths.len() - 1]);
+        let first = lengths[0];
+        let size = lengths[lengths.len() - 1];
         if (first.months > 0) != (size.months > 0) && (kind == Kind::Hop || first.months > 0) {
             return Err(Problem::new(
                 format!("`{name}` cannot mix months with other lengths in this way"),

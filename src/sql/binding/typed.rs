@@ -94,7 +94,8 @@ impl Typed {
 
     /// Says that the last release gave another result. `function` has its arguments' types in it.
     pub fn corrected(self, function: String, effect: Effect) -> Result<Self> {
-        let (kind, is_approximate) = (self.kind, self.is_approximate);
+        let kind = self.kind;
+        let is_approximate = self.is_approximate;
         let mut call = Application::new("corrected", self.ty.clone(), Body::Identity);
         call.0.correction = Some(correction(function, effect));
         Ok(Self { kind, is_approximate, ..call.to(vec![self])? })

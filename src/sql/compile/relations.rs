@@ -14,8 +14,8 @@ use super::query::{self, Planned};
 use super::shared_tables::share_tables;
 use super::sinks::sink_of_view;
 use crate::plan::{
-    Definition, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Relation, RelationId, RelationRole,
-    SCAN_SUFFIX, Usage,
+    Definition, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Rearrangement, Relation, RelationId,
+    RelationRole, SCAN_SUFFIX, SourceChanges, Usage, ViewBuild,
 };
 use crate::row::{Column, find_name};
 use crate::sql::Problem;
@@ -44,6 +44,7 @@ pub struct Relations<'a> {
     pub lineage: &'a Lineage,
     /// What the outgoing relations are compiled from, if there are any.
     pub outgoing: Option<Version<'a>>,
+    rearrangement: &'a Rearrangement,
     streams: Streams,
     pub graph: Graph,
     pub sources: TiVec<RelationId, Source>,
@@ -93,16 +94,9 @@ pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> R
         reads: Vec::new(),
         usage: Usage::default(),
         fingerprint: String::new(),
-        former_fingerprint: None,
-        renamed_from: None,
-        republishes: false,
-        grace: None,
-        is_muted: false,
         on_error: OnError::DeadLetter,
-        added_columns: Vec::new(),
-        is_stricter: false,
-        join_orders: None,
-        has_planned_key: false,
+        source_changes: SourceChanges::default(),
+        build: ViewBuild::default(),
     }
 }
 
@@ -113,11 +107,17 @@ fn usage(flow: &Flow) -> Usage {
 }
 
 impl<'a> Relations<'a> {
-    pub fn new(Version { topology, lineage }: Version<'a>, outgoing: Option<Version<'a>>, streams: Streams) -> Self {
+    pub fn new(
+        Version { topology, lineage }: Version<'a>,
+        outgoing: Option<Version<'a>>,
+        rearrangement: &'a Rearrangement,
+        streams: Streams,
+    ) -> Self {
         Self {
             topology,
             lineage,
             outgoing,
+            rearrangement,
             streams,
             graph: Graph::default(),
             sources: TiVec::new(),
@@ -191,8 +191,10 @@ impl<'a> Relations<'a> {
             table,
             fingerprint: fingerprint::of_source(source),
             on_error: source.on_error,
-            added_columns: lineage.added_columns(&source.name),
-            is_stricter: lineage.is_stricter(source),
+            source_changes: SourceChanges {
+                columns: lineage.added_columns(&source.name),
+                is_stricter: lineage.is_stricter(source),
+            },
             ..relation
         });
         problems
@@ -258,7 +260,8 @@ impl<'a> Relations<'a> {
         let former_words = self.former_words(&words, &parsed);
         let muted = self.lineage.outgoing.as_ref().filter(|_| role == RelationRole::Declared).map(|it| &it.muted);
         let is_muted = muted.is_some_and(|muted| muted.contains(&view.name.to_lowercase()));
-        let relation = Relation { is_muted, ..self.named(&view.name, role) };
+        let mut relation = self.named(&view.name, role);
+        relation.build.is_muted = is_muted;
         let lowered = self.lower_view(view, relation, parsed);
         if lowered.is_err() {
             self.graph.steps.truncate(steps_before);
@@ -298,6 +301,7 @@ impl<'a> Relations<'a> {
         let tables = self.tables.entry(relation.epoch).or_default();
         let mut lowering =
             Lowering::new(&mut self.graph, tables, &planned.query, owner, &relation.id).with_settings(view);
+        lowering.stores.numbers = self.rearrangement.stores.get(&relation.id).cloned().unwrap_or_default();
         let mut flow = lowering.lower(&planned.plan).map_err(|problem| vec![problem])?;
         let ids = flow.ids();
         flow.keys.splice(..0, written_keys.iter().flatten().map(|key| key.iter().map(|&place| ids[place]).collect()));
@@ -322,12 +326,18 @@ impl<'a> Relations<'a> {
         self.add_changelogs(owner, &relation.id, kinds);
         self.declare_indexes(&relation, indexes);
 
-        let fails = reads.iter().any(|&read| self.relations[read].on_error == OnError::Fail);
-        self.relations.push(Relation {
-            revision: view.revision,
+        let build = ViewBuild {
             renamed_from: view.renamed_from.as_ref().map(|old| old.text.to_lowercase()),
             republishes: view.republishes,
             grace: view.grace.as_ref().map(|grace| grace.micros),
+            is_muted: relation.build.is_muted,
+            join_orders,
+            has_planned_key: has_key && written_keys.is_some_and(|keys| keys.is_empty()),
+            former_fingerprint: None,
+        };
+        let fails = reads.iter().any(|&read| self.relations[read].on_error == OnError::Fail);
+        self.relations.push(Relation {
+            revision: view.revision,
             columns,
             table,
             output: topic.map(|name| OutputTopic {
@@ -339,8 +349,7 @@ impl<'a> Relations<'a> {
             sql: Some(view.sql.text.clone()),
             reads: inputs,
             usage,
-            join_orders,
-            has_planned_key: has_key && written_keys.is_some_and(|keys| keys.is_empty()),
+            build,
             on_error: if fails { OnError::Fail } else { OnError::DeadLetter },
             ..relation
         });
@@ -396,9 +405,12 @@ impl<'a> Relations<'a> {
         let view_of = |relation: RelationId| {
             self.views.iter().find(|declared| declared.relation == relation).map(|declared| declared.view)
         };
-        let Finished { mut nodes, outputs, mut borrowed } = self.graph.finish().map_err(|problems| {
-            Vec::from_iter(problems.into_iter().filter_map(|(relation, problem)| Some((view_of(relation)?, problem))))
-        })?;
+        let Finished { mut nodes, outputs, mut borrowed } =
+            self.graph.finish(self.rearrangement).map_err(|problems| {
+                Vec::from_iter(
+                    problems.into_iter().filter_map(|(relation, problem)| Some((view_of(relation)?, problem))),
+                )
+            })?;
         share_tables(&mut nodes, &self.relations);
         if !self.lineage.topic_suffix.is_empty() {
             exchange_delays(&mut nodes);
@@ -419,7 +431,7 @@ impl<'a> Relations<'a> {
             let of_words = |words| fingerprint::of_view(words, view, &self.relations[index], &sources);
             let former_fingerprint = (former_words != words).then(|| of_words(former_words));
             self.relations[index].fingerprint = of_words(words);
-            self.relations[index].former_fingerprint = former_fingerprint;
+            self.relations[index].build.former_fingerprint = former_fingerprint;
         }
         Ok(Plan {
             application: self.topology.application.clone(),

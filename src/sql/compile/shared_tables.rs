@@ -10,7 +10,7 @@ pub fn share_tables(nodes: &mut TiSlice<NodeId, Node>, relations: &TiSlice<Relat
         let node = &nodes[id];
         let Op::Join(join) = &node.op else { continue };
         let shared =
-            shared_table(join, node.inputs[RIGHT], nodes).filter(|_| relations[node.owner].join_orders.is_some());
+            shared_table(join, node.inputs[RIGHT], nodes).filter(|_| relations[node.owner].build.join_orders.is_some());
         if let Op::Join(join) = &mut nodes[id].op {
             join.shared = shared;
         }

@@ -7,7 +7,7 @@ use typed_index_collections::TiVec;
 use super::columns_read::{columns_read, read_by_join};
 use super::pruning::ColumnUse;
 use super::{ColumnId, Draft, DraftNode, Formula, Graph, ids_in, position};
-use crate::plan::{Expression, Node, NodeId, Op, RelationId};
+use crate::plan::{Expression, Node, NodeId, Op, Rearrangement, RelationId};
 use crate::row::Type;
 use crate::sql::Problem;
 use crate::sql::binding::physical;
@@ -22,10 +22,11 @@ pub struct Finished {
 
 impl Graph {
     /// Fails with the relations whose expressions cannot run.
-    pub fn finish(mut self) -> Result<Finished, Vec<(RelationId, Problem)>> {
+    pub fn finish(mut self, rearrangement: &Rearrangement) -> Result<Finished, Vec<(RelationId, Problem)>> {
         self.hoist_above_unnests();
         let ColumnUse { live, borrowed } = self.prune_columns();
         self.prune_clocks();
+        self.rearrange(rearrangement);
         let mut nodes = TiVec::new();
         let mut outputs = TiVec::<NodeId, Vec<ColumnId>>::new();
         let mut problems = Vec::new();

@@ -7,6 +7,7 @@ pub mod flow;
 pub mod hoisting;
 mod ids;
 mod pruning;
+mod rearranging;
 
 use std::collections::BTreeMap;
 

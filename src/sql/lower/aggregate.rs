@@ -207,7 +207,7 @@ impl Lowering<'_> {
         if self.graph.reads_window(input.step, window, &calls) {
             let hint = "use `window_start` and `window_end` only in GROUP BY, SELECT and HAVING; \
                         put joins, subqueries and now() in a subquery that SESSION reads";
-            return Err(Problem::new("`SESSION` has no bounds until its rows are grouped", hint));
+            return Err(Problem::new("`SESSION` has no bounds until its rows are grouped", hint).at_words("SESSION"));
         }
         self.open_sessions -= 1;
         if (self.retention.is_none() || window.closes_after.is_none()) && input.append_only {

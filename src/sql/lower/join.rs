@@ -98,7 +98,8 @@ impl Lowering<'_> {
             Some([time]) if reads_only(time, &join.left) => Kind::AsOf(self.resolve(time, &both, &scope)),
             Some([]) => Kind::Lookup,
             Some(_) => {
-                return Err(Problem::new("`AS OF` takes a time of the left side", "use its event time, or PROCTIME()"));
+                return Err(Problem::new("`AS OF` takes a time of the left side", "use its event time, or PROCTIME()")
+                    .at_words("AS OF"));
             }
         };
         if let (Kind::AsOf(time), Some(ttl)) = (&kind, right.ttl) {
@@ -118,7 +119,8 @@ impl Lowering<'_> {
             _ => Err(Problem::new(
                 "`AS OF` an event time needs a source of `kind: table`, since only its records have versions",
                 "use PROCTIME(), or publish the view to a topic and read that as a table",
-            )),
+            )
+            .at_words("AS OF")),
         }
     }
 
@@ -229,7 +231,8 @@ impl Lowering<'_> {
             self.compute(flow, computed);
         }
         if join.times.iter().flatten().any(|&time| self.graph.columns[time].ty != Type::Timestamp) {
-            return Err(Problem::new("`AS OF` takes a timestamp", "use the left side's event time, or PROCTIME()"));
+            return Err(Problem::new("`AS OF` takes a timestamp", "use the left side's event time, or PROCTIME()")
+                .at_words("AS OF"));
         }
         Ok(())
     }
@@ -255,7 +258,8 @@ impl Lowering<'_> {
                 }
                 None => "the right side has no key; declare it with `kind: table`".to_owned(),
             };
-            return Err(Problem::new("`FOR SYSTEM_TIME AS OF` must join on the table's whole key", hint));
+            return Err(Problem::new("`FOR SYSTEM_TIME AS OF` must join on the table's whole key", hint)
+                .at_words("FOR SYSTEM_TIME AS OF"));
         };
         let mut others = std::mem::take(&mut conditions.equalities);
         for id in key {

@@ -67,10 +67,9 @@ pub fn no_key(lowering: &Lowering, flow: &Flow, consequence: &str) -> Problem {
             "give them one with GROUP BY or DISTINCT",
         );
     };
-    let missing =
-        key.iter().filter(|id| !flow.ids().contains(id)).map(|&id| format!("`{}`", lowering.graph.columns[id].name));
-    let missing = missing.collect::<Vec<_>>().join(", ");
-    let hint =
-        if missing.contains(GROUPING_SET) { "select `grouping(...)` of its keys" } else { "select the whole key" };
+    let missing = key.iter().filter(|id| !flow.ids().contains(id)).map(|&id| &lowering.graph.columns[id].name);
+    let lacks_set = missing.clone().any(|name| name == GROUPING_SET);
+    let hint = if lacks_set { "select `grouping(...)` of its keys" } else { "select the whole key" };
+    let missing = Vec::from_iter(missing.map(|name| format!("`{name}`"))).join(", ");
     Problem::new(format!("{consequence}, and the SELECT leaves out {missing}"), hint)
 }

@@ -90,6 +90,8 @@ pub struct Lowering<'a> {
 #[derive(Default)]
 pub struct Stores {
     count: u8,
+    /// The numbers that its state has, by those that they replace.
+    pub numbers: BTreeMap<u8, u8>,
     clocks: usize,
     /// Whether it has stores that last, and stores that expire.
     pub kinds: [bool; 2],
@@ -260,7 +262,8 @@ impl<'a> Lowering<'a> {
         if markers::reads_clock(&expr) {
             let hint = "compare a time with it in WHERE, as in `at > now() - INTERVAL '1 hour'`: joined with AND, \
                         and with an interval of days or less";
-            return Err(Problem::new("`now` cannot be used this way, since every row would keep changing", hint));
+            return Err(Problem::new("`now` cannot be used this way, since every row would keep changing", hint)
+                .at_words("now"));
         }
         let names: Vec<&str> = ids_in(&expr).map(|id| self.graph.columns[id].name.as_str()).collect();
         let name_of = |part: &Expr| {

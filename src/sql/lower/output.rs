@@ -39,7 +39,8 @@ pub fn complete(
         return Err(Problem::new(
             "`SESSION` makes sessions only of rows that are grouped",
             "add `GROUP BY ..., window_start, window_end`",
-        ));
+        )
+        .at_words("SESSION"));
     }
     if let Some(span) = &view.emits_final {
         *flow = lowering.when_closed(flow)?.ok_or_else(|| needs_window(view, "emit: final").in_file(span))?;

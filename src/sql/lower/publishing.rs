@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::key::no_key;
 use super::{Lowering, Result};
 use crate::format::{AvroWriter, KeyWriter, RowWriter, ValueWriter};
-use crate::plan::{Publish, PublishedKey};
+use crate::plan::{Publish, PublishedKey, PublishedKind};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::graph::flow::Flow;
@@ -50,10 +50,14 @@ pub fn publishing(
         .window
         .zip(key.as_ref())
         .and_then(|(window, key)| key.iter().position(|&column| ids[column] == window.start));
+    let kind = match window_place {
+        _ if flow.is_stream() => PublishedKind::Stream,
+        Some(start) => PublishedKind::Windows { start },
+        None => PublishedKind::Table,
+    };
     Ok(Publish {
-        window_place,
         topic: topic.clone(),
-        is_table: !flow.is_stream(),
+        kind,
         key: published_key,
         shared_if_null,
         timestamp: flow.record.map(|[_, timestamp]| timestamp.0),

@@ -31,8 +31,9 @@ impl Lifetime {
 impl Lowering<'_> {
     pub fn store(&mut self, lifetime: Option<Lifetime>) -> Result<StoreId> {
         let too_many = || Problem::new("the view has too many joins and aggregations", "split it into several views");
-        let index = self.stores.count;
-        self.stores.count = index.checked_add(1).ok_or_else(too_many)?;
+        let next = self.stores.count;
+        self.stores.count = next.checked_add(1).ok_or_else(too_many)?;
+        let index = self.stores.numbers.get(&next).copied().unwrap_or(next);
         self.stores.kinds[usize::from(lifetime.is_some())] = true;
         let Some(Lifetime { place, after, reach }) = lifetime else {
             return Ok(Namespace::of(self.id).store(index));

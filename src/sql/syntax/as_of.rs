@@ -35,7 +35,7 @@ pub fn to_arguments(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>
         let span = tokens[at].span;
         let rest = tokens.split_off(at + CLAUSE.len());
         let mut parser = Parser::new(&Grammar).with_tokens_with_locations(rest.clone());
-        let time = parser.parse_expr().map_err(|error| Problem::syntax(&error))?;
+        let time = parser.parse_expr()?;
         let (written, rest) = rest.split_at(parser.index().min(rest.len()));
         let is_proctime = time.to_string().eq_ignore_ascii_case("proctime()");
         let placed = |token| TokenWithSpan { token, span };

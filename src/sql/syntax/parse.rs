@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sqlparser::ast::{Expr, Ident, Query, Statement};
 use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::grammar::Grammar;
@@ -31,8 +31,8 @@ pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
     let (tokens, spans): (Vec<Token>, Vec<_>) = written.map(|token| (token.token.clone(), token.span)).unzip();
     let spanned = as_of::to_arguments(spanned).map_err(|problem| vec![problem])?;
     let statements = Parser::new(&Grammar).with_tokens_with_locations(spanned).parse_statements();
-    let explain = |error| {
-        let mut problem = Problem::syntax(&error);
+    let explain = |error: ParserError| {
+        let mut problem = Problem::from(error);
         if let Some(hint) = dialects::hint(&tokens) {
             problem.hint = hint.to_owned();
         }
@@ -59,7 +59,7 @@ pub fn expression(text: &str) -> Result<Expr, Vec<Problem>> {
     let tokens = tokenize(text, true).map_err(|problem| vec![problem])?;
     let mut parser = Parser::new(&Grammar).with_tokens_with_locations(tokens);
     let parsed = parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
-    let expr = parsed.map_err(|error| vec![Problem::syntax(&error)])?;
+    let expr = parsed.map_err(|error| vec![Problem::from(error)])?;
     supported::check(&expr, Use::View)?;
     Ok(expr)
 }
@@ -70,8 +70,7 @@ pub fn tokens(text: &str) -> Vec<Token> {
 }
 
 pub fn tokenize(text: &str, keeps_lines: bool) -> Result<Vec<TokenWithSpan>, Problem> {
-    let mut tokens =
-        Tokenizer::new(&Grammar, text).tokenize_with_location().map_err(|error| Problem::syntax(&error))?;
+    let mut tokens = Tokenizer::new(&Grammar, text).tokenize_with_location()?;
     let is_comment =
         |token: &&TokenWithSpan| matches!(token.token, Token::Whitespace(Whitespace::SingleLineComment { .. }));
     if !keeps_lines && let Some(comment) = tokens.iter().find(is_comment) {

@@ -82,10 +82,13 @@ impl Input {
                 Ok(())
             }
             Skipped::Truncate if is_copy => Ok(()),
-            Skipped::Truncate if self.fails_on_truncate => Err(Failure::BadData(format!(
-                "source {}, partition {partition}, offset {offset}: {TRUNCATED}. To go on with the old rows in place, set `on_truncate: dead_letter`",
-                self.name
-            ))),
+            Skipped::Truncate if self.fails_on_truncate => Err(Failure::BadData {
+                reason: format!(
+                    "source {}, partition {partition}, offset {offset}: {TRUNCATED}. To go on with the old rows in place, set `on_truncate: dead_letter`",
+                    self.name
+                ),
+                origin: Some(origin),
+            }),
             Skipped::Truncate => output.reject_regardless(origin, record, TRUNCATED),
             Skipped::Malformed(_) if is_copy && !may_have_passed => Ok(()),
             // Going on would leave a hole among acknowledged events.

@@ -33,7 +33,7 @@ impl InputRole {
     pub fn new(plan: &Plan, index: RelationId, settings: &TaskSettings, now_ms: i64) -> Self {
         let source = &plan.sources[index];
         let relation = &plan.relations[index];
-        let is_stricter = relation.is_stricter;
+        let is_stricter = relation.source_changes.is_stricter;
         let is_table = source.kind == SourceKind::Table;
         let tombstones = match settings.topics.tombstone_lives.get(source.topic.as_str()) {
             Some(&life_ms) if is_table => Some(TombstoneWatch::new(life_ms, now_ms)),

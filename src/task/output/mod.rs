@@ -204,10 +204,8 @@ impl PendingOutput {
             } else {
                 ""
             };
-            return Err(Failure::BadData(format!(
-                "{} (not passed over, as `on_error: fail` asks){hint}",
-                letter.summary()
-            )));
+            let reason = format!("{} (not passed over, as `on_error: fail` asks){hint}", letter.summary());
+            return Err(Failure::BadData { reason, origin });
         }
         if self.stats.first_dead_letter.is_none() {
             self.stats.first_dead_letter = Some(letter.summary());

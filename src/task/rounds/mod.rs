@@ -8,4 +8,5 @@ pub mod pin;
 pub mod propagation;
 pub mod read_times;
 pub mod show;
+pub mod state;
 pub mod targets;

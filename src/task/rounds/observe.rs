@@ -36,7 +36,7 @@ pub fn follow_rounds(
         if let Some(Outstanding::Lookup(node)) = first_wait
             && task.checkpoint.stage == Stage::Closed
         {
-            task.settled_lookup = Some(node);
+            task.round.settled_lookup = Some(node);
         }
         if may_start {
             task.take_messages(checkpoints).map_err(|failure| (index, failure))?;
@@ -107,7 +107,7 @@ impl Task {
     fn settle(&mut self, is_proven: bool) {
         if self.checkpoint.stage != Stage::Ended {
             self.checkpoint.stage = Stage::Ended;
-            self.settled_lookup = None;
+            self.round.settled_lookup = None;
             // An owner that has not committed yet may be a former one, with only a part of a commit in its store.
             self.note_consistent(is_proven && self.refreshed_at_ms.is_some());
         }
@@ -116,7 +116,7 @@ impl Task {
     /// A message is taken only once its sender's checkpoint has been seen, which tells what round it belongs to.
     fn take_messages(&mut self, checkpoints: &[Option<Arc<Checkpoint>>]) -> std::result::Result<(), Failure> {
         let receiver = self.output.task;
-        let has_rounds = self.has_rounds;
+        let has_rounds = self.round.has_rounds;
         let is_announced = |sender: u32, number: u64| match checkpoints.get(sender as usize) {
             Some(theirs) if has_rounds => {
                 theirs.as_ref().is_some_and(|theirs| theirs.sent.get(&receiver) >= Some(&number))
@@ -131,7 +131,7 @@ impl Task {
             let accepted = self.inbox.accept(offset, &record, &mut self.checkpoint.received);
             let Some(message) = accepted.map_err(|error| damaged(&error))? else { continue };
             self.needs_commit = true;
-            self.is_isolated = false;
+            self.round.is_isolated = false;
             self.take_message(&message).map_err(|error| match error {
                 StateError::Corrupt(_) => damaged(&error),
                 other => other.into(),
@@ -166,7 +166,7 @@ impl Task {
     }
 
     fn has_round_work(&self) -> bool {
-        let settled_lookup = self.settled_lookup.map(|node| node.0);
+        let settled_lookup = self.round.settled_lookup.map(|node| node.0);
         let can_look_up = self.checkpoint.awaited_lookup.is_some_and(|node| Some(node) <= settled_lookup);
         self.checkpoint.stage == Stage::Open
             || self.is_behind()

@@ -18,29 +18,29 @@ impl Task {
 
     /// Whether any relation is local, or there are no rounds to wait for.
     pub fn is_read_at_every_commit(&self) -> bool {
-        self.plan.takes_appends() || !self.has_rounds
+        self.plan.takes_appends() || !self.round.has_rounds
     }
 
     /// Notes that its committed state is consistent.
     pub fn note_consistent(&mut self, is_proven: bool) {
-        self.is_consistent = true;
-        self.is_isolated = true;
-        self.unshown = Some(Unshown { pin: self.pin(), is_proven });
-        if self.has_rounds {
+        self.round.is_consistent = true;
+        self.round.is_isolated = true;
+        self.round.unshown = Some(Unshown { pin: self.pin(), is_proven });
+        if self.round.has_rounds {
             let changelogs = self.plan.topics.changelogs.iter();
-            self.announcement.ends =
+            self.round.announcement.ends =
                 Some(changelogs.map(|changelog| self.changelog_ends[&changelog.namespace]).collect());
         }
     }
 
     /// The consistent state that readers may now be given. `has_committed` says that the commit under way has succeeded.
     pub fn take_unshown(&mut self, has_committed: bool) -> Option<Arc<Pin>> {
-        self.unshown.take_if(|unshown| unshown.is_proven || has_committed).map(|unshown| unshown.pin)
+        self.round.unshown.take_if(|unshown| unshown.is_proven || has_committed).map(|unshown| unshown.pin)
     }
 
     /// Whether rows that the last round has made wait for a commit, to be read or published.
     pub fn has_work_to_show(&self) -> bool {
-        self.unshown.as_ref().is_some_and(|unshown| !unshown.is_proven)
+        self.round.unshown.as_ref().is_some_and(|unshown| !unshown.is_proven)
             || self.dataflow.can_publish(self.commit_state())
     }
 
@@ -51,7 +51,7 @@ impl Task {
             now_ms: self.watermarks.moment.now_ms,
             clock_ms: self.committed.clock_ms,
             backfilled_epoch: self.checkpoint.backfilled_epoch,
-            is_consistent: self.is_consistent,
+            is_consistent: self.round.is_consistent,
             ..CommitState::default()
         }
     }
@@ -60,13 +60,15 @@ impl Task {
     pub fn is_unannounced(&self, now_ms: i64) -> bool {
         let is_announced =
             self.committed.stage == Stage::Ended && self.committed.shown.as_ref().is_some_and(|it| it.is_current);
-        self.has_rounds && !is_announced && now_ms >= self.announcement.committed_at_ms + ANNOUNCEMENT_DELAY_MS
+        self.round.has_rounds
+            && !is_announced
+            && now_ms >= self.round.announcement.committed_at_ms + ANNOUNCEMENT_DELAY_MS
     }
 
     /// Call once the commit's writes are all made.
     pub fn announce(&mut self, now_ms: i64) {
-        self.announcement.committed_at_ms = now_ms;
-        if let Some(ends) = self.announcement.ends.take() {
+        self.round.announcement.committed_at_ms = now_ms;
+        if let Some(ends) = self.round.announcement.ends.take() {
             self.checkpoint.shown = Some(Shown { ends, at_ms: now_ms, is_current: true });
         }
         if let Some(shown) = &mut self.checkpoint.shown {

@@ -23,7 +23,7 @@ pub struct Targets<'a> {
 impl<'a> Targets<'a> {
     /// For a commit after which the worker's own tasks have closed their input, or have not.
     pub fn new(tasks: &Tasks, committed: &'a [Option<Arc<Checkpoint>>], is_closed: bool) -> Self {
-        let Some(first) = tasks.values().next().filter(|task| task.has_rounds) else {
+        let Some(first) = tasks.values().next().filter(|task| task.round.has_rounds) else {
             return Self::alone(tasks, committed);
         };
         let round = first.checkpoint.round + u64::from(first.checkpoint.stage == Stage::Ended);

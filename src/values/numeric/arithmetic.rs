@@ -32,7 +32,8 @@ impl Numeric {
 
     /// SQL's `/`, with at least 16 significant digits and at least the larger scale.
     pub fn divide(&self, other: &Self) -> R<Self> {
-        let (weight, other_weight) = (self.weight(), other.weight());
+        let weight = self.weight();
+        let other_weight = other.weight();
         let starts_lower = self.leading(weight) <= other.leading(other_weight);
         let quotient_weight = weight - other_weight - i32::from(starts_lower);
         self.divide_at(other, inexact_scale(4 * quotient_weight, self.scale.max(other.scale)))

@@ -35,7 +35,8 @@ impl Numeric {
 
     /// SQL's `log(base, value)`.
     pub fn log(base: &Self, value: &Self) -> R<Self> {
-        let (base_magnitude, value_magnitude) = (base.ln_magnitude()?, value.ln_magnitude()?);
+        let base_magnitude = base.ln_magnitude()?;
+        let value_magnitude = value.ln_magnitude()?;
         let magnitude = value_magnitude - base_magnitude;
         let scale = inexact_scale(magnitude, base.scale.max(value.scale));
         let significant = scale + magnitude + EXTRA_DIGITS;

@@ -114,7 +114,8 @@ fn sign_style(parts: &[Part]) -> R<SignStyle> {
     let Some(at) = parts.iter().position(|part| *part == Part::Sign) else {
         return Ok(if has_minus { SignStyle::Fixed } else { SignStyle::Default });
     };
-    let (before, after) = (&parts[..at], &parts[at + 1..]);
+    let before = &parts[..at];
+    let after = &parts[at + 1..];
     if has_minus || after.contains(&Part::Sign) {
         return Err("to_char's pattern S cannot be used with MI or with another S".to_owned());
     }

@@ -14,7 +14,8 @@ use crate::sql::adhoc::{Node, Op};
 
 /// No batch is empty.
 pub fn open(node: &Arc<Node>, cx: &Context) -> Batches {
-    let (node, cx) = (node.clone(), cx.clone());
+    let node = node.clone();
+    let cx = cx.clone();
     Box::pin(try_stream! {
         let mut batches = operator(&node.op, &cx);
         while let Some(rows) = batches.try_next().await? {

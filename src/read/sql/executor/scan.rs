@@ -98,7 +98,7 @@ impl Source {
         point.check_backfilled(scan.relation)?;
         let path = path.or_index(relation, &domains, &scan.order, |index| point.has_built(index));
         if let Some(index) = path.index {
-            instance.metrics.index_reads.with_label_values(&[&index.name]).inc();
+            instance.monitoring.metrics.index_reads.with_label_values(&[&index.name]).inc();
         }
         // Only a scan that can be long is worth several threads.
         let is_shared_out =

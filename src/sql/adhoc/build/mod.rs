@@ -218,7 +218,8 @@ impl<'a> Builder<'a> {
         for condition in Vec::from_iter(conditions.extract_if(.., is_of_right)) {
             right.filter(condition, &self.columns);
         }
-        let (left, right) = (Box::new(left), Box::new(right));
+        let left = Box::new(left);
+        let right = Box::new(right);
         Ok(Relation::new(if captures.is_empty() {
             RelationOp::Join { left, right, conditions, is_preserved: [true, is_full] }
         } else {

@@ -67,7 +67,9 @@ impl<'a> Class<'a> {
 
     pub fn index_definition(&self) -> String {
         let unique = if self.kind == Kind::PrimaryKey { "UNIQUE " } else { "" };
-        let (name, table, columns) = (quoted(&self.name), quoted(&self.table.name), self.column_list());
+        let name = quoted(&self.name);
+        let table = quoted(&self.table.name);
+        let columns = self.column_list();
         format!("CREATE {unique}INDEX {name} ON public.{table} USING btree ({columns})")
     }
 }

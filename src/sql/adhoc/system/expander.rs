@@ -293,7 +293,7 @@ fn function_in_from(factor: &mut TableFactor) -> Result<(), Problem> {
 
 fn select_of(expr: Expr, alias: Ident) -> Result<Box<Query>, Problem> {
     let parsed = Parser::new(&Grammar).try_with_sql("SELECT NULL").and_then(|mut parser| parser.parse_query());
-    let mut query = parsed.map_err(|error| Problem::syntax(&error))?;
+    let mut query = parsed?;
     if let SetExpr::Select(select) = &mut *query.body {
         select.projection = vec![SelectItem::ExprWithAlias { expr, alias }];
     }

@@ -101,7 +101,8 @@ impl PgType {
 
     fn array_of(element: Scalar) -> Self {
         let Self { oid, name, sql_name, collation, array, .. } = Self::scalar(element);
-        let (name, sql_name) = (format!("_{name}"), format!("{sql_name}[]"));
+        let name = format!("_{name}");
+        let sql_name = format!("{sql_name}[]");
         Self { oid: array, name, sql_name, length: -1, category: "A", collation, element: oid, array: 0 }
     }
 }

@@ -1,0 +1,21 @@
+//! What a task knows of its round besides its checkpoint. None of it is stored.
+
+use super::pin::Unshown;
+use crate::plan::NodeId;
+use crate::task::checkpoint::Announcement;
+
+#[derive(Default)]
+pub struct RoundState {
+    /// Instances that read only format 1 know nothing of rounds.
+    pub has_rounds: bool,
+    /// Whether what the task has committed is a consistent state.
+    pub is_consistent: bool,
+    /// See [`CommitState::is_isolated`](crate::operator::CommitState::is_isolated).
+    pub is_isolated: bool,
+    /// Whether it has been given a source's records since its last commit.
+    pub has_input: bool,
+    /// The lookups up to this node have all their tables' changes of this round.
+    pub settled_lookup: Option<NodeId>,
+    pub unshown: Option<Unshown>,
+    pub announcement: Announcement,
+}
