@@ -8,6 +8,7 @@ An argument is one of `grammar.TYPES`, one of `UNIONS`, or a kind of literal fro
 - `few` is a small integer, for lengths and exponents.
 
 No form turns a timestamp into text but `to_char`, and only `zoned_text` has offsets.
+A few forms wrap a call, to leave out one of the differences that docs/expressions.md lists, such as the sign of a stored zero.
 """
 
 from grammar import Level, read_forms
@@ -241,7 +242,8 @@ TEXT = """
     text: trim({BOTH;LEADING;TRAILING} {piece} FROM {text})
     text: trim({BOTH;LEADING;TRAILING} FROM {text})
     text: {lpad;rpad;left;right;substr;substring;repeat}({text}, {few})
-    text: {left;right;substr}({text}, {int})
+    text: {left;substr}({text}, {int})
+    text: right({text}, greatest({int}, -2147483647))
     text: {lpad;rpad}({text}, {few}, {piece})
     text: {substr;substring}({text}, {few}, {few})
     text: substring({text} {FROM;FOR} {few})
@@ -325,6 +327,7 @@ ARRAYS = """
     ints: ARRAY[{int}, {few}, {int}]
     texts: ARRAY[{text}, {piece}]
     T: (ARRAY[{T}, {T}])[{1;2}]
+    num: trim_scale((ARRAY[{num}, {num}])[{1;2}])
     int: {ints}[{few}]
     text: {texts}[{few}]
     ints: {ints}[{few}:{few}]
@@ -376,10 +379,11 @@ AGGREGATES = read_forms(
     num: sum({big})
     num: {sum;min;max}({fixed})
     num: {round;floor;ceil}(avg({int}))::numeric
-    interval: {sum;avg;min;max}({interval})
+    interval: {sum;avg}({interval})
+    interval: justify_interval({min;max}({interval}))
     num: round(avg({int}), 2)
     int: {min;max}({int})
-    float: {min;max}({float})
+    float: ({min;max}({float}) + 0)
     text: {min;max}({text})
     date: {min;max}({date})
     time: {min;max}({time})
@@ -399,8 +403,8 @@ TABLES = [
     (Level.CAST, CASTS),
     *((Level.CALL, table) for table in (CAST_CALLS, CHOICES, NUMBERS, TEXT, TIME, ARRAYS, JSON)),
 ]
-# PostgreSQL has no arrays of arrays.
-ABSENT_ARRAYS = ("(ARRAY[{ints}", "(ARRAY[{texts}")
+# PostgreSQL has no arrays of arrays, and ours have one scale.
+ABSENT_ARRAYS = ("(ARRAY[{ints}", "(ARRAY[{texts}", "(ARRAY[{num}")
 SCALARS = [
     form for level, table in TABLES for form in read_forms(level, table) if not form.template.startswith(ABSENT_ARRAYS)
 ]

@@ -21,6 +21,9 @@ SETTINGS = ["listen_addresses=", "TimeZone=UTC", "fsync=off", "jit=off", "log_mi
 
 # A query reads the rows whose key is in $1. It is run for one key at a time only if it fails for all at once.
 FUNCTION = """
+-- PostgreSQL's own gives its result the "C" collation, in which only ASCII has letter case.
+CREATE FUNCTION pg_temp.convert_from(bytea, text) RETURNS text LANGUAGE sql
+  RETURN convert_from($1, $2::name) COLLATE "default";
 CREATE FUNCTION pg_temp.answer(query text, keys int[]) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
   wrapped text := 'SELECT min(pg_typeof(v)::text), json_agg(json_build_array(k, v)) FROM (' || query || ') AS r';
@@ -77,6 +80,7 @@ class Postgres:
         calls = []
         for expression in expressions:
             query = expression.query(f"(SELECT * FROM t WHERE {expression.key} = ANY($1)) AS t", " OFFSET 0")
+            query = query.replace("convert_from(", "pg_temp.convert_from(")
             calls.append({"query": query, "keys": list(dict.fromkeys(row[expression.key] for row in rows))})
         script.append("SELECT json_agg(pg_temp.answer(query, keys))")
         script.append(f"FROM json_to_recordset({quote(json.dumps(calls))}) AS calls(query text, keys int[]);")

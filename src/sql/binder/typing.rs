@@ -9,7 +9,7 @@ use crate::plan::Effect;
 use crate::row::Type;
 use crate::sql::binding::placeholder::Placeholder;
 use crate::sql::binding::sql_type::SqlType;
-use crate::sql::binding::typed::{Result, Typed};
+use crate::sql::binding::typed::{Result, Typed, types};
 use crate::sql::binding::unify::{Scales, comparable, sortable};
 use crate::sql::functions::registry;
 use crate::sql::logical::{Scalar, Subquery, SubqueryKind, Variable, markers};
@@ -131,6 +131,16 @@ impl Binder<'_> {
         let inner_scales = if shows_scales { Scales::Kept } else { scales };
         let mut arguments: Vec<Typed> =
             written.iter().map(|argument| self.value(argument, inner_scales)).collect::<Result<_>>()?;
+        // How many places a quotient has depends on those of its operands.
+        if name == "/" && inner_scales == Scales::Padded && !types(&arguments).any(|ty| *ty == SqlType::Double) {
+            for (argument, term) in arguments.iter_mut().zip(written) {
+                if matches!(argument.ty, SqlType::Decimal { .. })
+                    && !term.has(|part| matches!(part, Term::Subquery(..)))
+                {
+                    *argument = self.value(term, Scales::Kept)?;
+                }
+            }
+        }
         match (name, &arguments[..]) {
             (markers::NOW | "current_timestamp", []) => return Ok(markers::now()),
             (markers::AS_OF, _) => return markers::as_of(arguments),

@@ -116,10 +116,17 @@ fn conversion_cost(argument: &Typed, to: &SqlType) -> Option<u32> {
     })
 }
 
-/// Binds the overload that needs the least conversion. Among equals, that is the first.
+/// Binds the overload that needs the least conversion. Among equals, that is the one that converts the fewest arguments, or the first.
 pub fn resolve(name: &str, overloads: &[Overload], arguments: Vec<Typed>, on_failure: OnFailure) -> Result<Typed> {
     let costs = overloads.iter().filter_map(|overload| Some((overload.cost(&arguments)?, overload)));
-    if let Some((_, best)) = costs.min_by_key(|(cost, _)| *cost) {
+    let converted = |overload: &Overload| {
+        arguments
+            .iter()
+            .zip(&overload.parameters)
+            .filter(|(argument, ty)| conversion_cost(argument, ty) != Some(0))
+            .count()
+    };
+    if let Some((_, best)) = costs.min_by_key(|(cost, overload)| (*cost, converted(overload))) {
         return best.bind(arguments, on_failure);
     }
     let mut problem = mismatch(name, &arguments);

@@ -63,18 +63,35 @@ pub fn compare(name: &str, operator: Operator, left: Typed, right: Typed) -> Res
 /// The operands are the value and its two bounds.
 pub fn between(operands: Vec<Typed>, is_negated: bool) -> Result<Typed> {
     // With bounds of two types, each comparison has its own common type.
+    let has_double_bound = types(&operands).any(|ty| *ty == SqlType::Double) && operands[0].ty != SqlType::Double;
+    let is_read_twice = has_literal_of_two_types(&operands);
     if let [value, low, high] = &operands[..]
-        && types(&operands).any(|ty| *ty == SqlType::Double)
-        && value.ty != SqlType::Double
+        && (has_double_bound || is_read_twice)
     {
         let is_above = compare("BETWEEN", Operator::GtEq, value.clone(), low.clone())?;
         let is_below = compare("BETWEEN", Operator::LtEq, value.clone(), high.clone())?;
-        let is_within = logic("BETWEEN", Operator::And, is_above, is_below)?;
+        let mut is_within = logic("BETWEEN", Operator::And, is_above, is_below)?;
+        if is_read_twice {
+            is_within =
+                is_within.corrected("BETWEEN with a quoted literal and two types".to_owned(), Effect::Values)?;
+        }
         return if is_negated { test("NOT", Expr::Not, is_within) } else { Ok(is_within) };
     }
     let mut operands = ordered("BETWEEN", operands)?.into_iter().map(Box::new);
     let mut next = || operands.next().unwrap_or_default();
     boolean(Expr::Between(Between::new(next(), is_negated, next(), next())))
+}
+
+/// Whether a quoted literal would take another type in its own comparison than among all three operands.
+fn has_literal_of_two_types(operands: &[Typed]) -> bool {
+    let is_quoted = |value: &Typed| value.ty == SqlType::Unknown && value.constant_text().is_some();
+    match operands {
+        [value, low, high] if is_quoted(value) => low.ty != high.ty,
+        [value, bound, other] | [value, other, bound] if is_quoted(bound) => {
+            value.ty == SqlType::Date && other.ty.is_timestamp()
+        }
+        _ => false,
+    }
 }
 
 /// The first operand is the value that is looked for.

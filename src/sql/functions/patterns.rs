@@ -2,13 +2,14 @@
 
 use datafusion_expr::{Expr, Like};
 
-use crate::plan::Effect::Values;
+use crate::plan::Effect::{Failures, Values};
 use crate::sql::binding::kernel::kernel;
 use crate::sql::binding::overloads::{Overload, overload};
 use crate::sql::binding::parameters::{BigInt, Boolean, Int, Regex, Text, TextArray};
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
 use crate::sql::binding::typed::{Result, Typed, apply, mismatch, types};
 use crate::values::pattern::{self, Pattern};
+use crate::values::text;
 
 /// What a call gives for the arguments that it leaves out, by their places.
 const DEFAULTS: [(&str, usize, &[&str]); 6] = [
@@ -131,6 +132,17 @@ pub fn like(operands: Vec<Typed>, ignores_case: bool) -> Result<Typed> {
             kernel!((written: Text, escape: Text) -> Text, pattern::with_backslash_escape(written, escape)?.as_str());
         apply("like_escape", SqlType::Text, translate).to(operands)?
     };
-    let like = Like::new(false, Box::new(text.expr), Box::new(written.expr), None, ignores_case);
+    // The library folds case, so that `σ` matches `ς`. That gives the same for all ASCII but `i` and `s`, and is quicker.
+    let can_fold = written.constant_text().is_some_and(|text| text.is_ascii() && !text.contains(['i', 'I', 's', 'S']));
+    let mut operands = [text, written];
+    if ignores_case && !can_fold {
+        for operand in &mut operands {
+            let lower = kernel!((text: Text) -> Text, text::lower(text).as_str());
+            let lowered = apply("lower", SqlType::Text, lower).to(vec![operand.clone()])?;
+            *operand = lowered.corrected("ILIKE".to_owned(), Failures)?;
+        }
+    }
+    let [text, written] = operands;
+    let like = Like::new(false, Box::new(text.expr), Box::new(written.expr), None, ignores_case && can_fold);
     Typed::computed(Expr::Like(like), SqlType::Boolean)
 }

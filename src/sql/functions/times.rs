@@ -11,7 +11,7 @@ use crate::plan::Effect::{self, Failures, Type as Retyped, Values};
 use crate::row::arrow_interval;
 use crate::sql::Problem;
 use crate::sql::binding::call::{CUT_FRACTION, UNCUT_MICROS};
-use crate::sql::binding::casts::{decimal_to_double, narrow};
+use crate::sql::binding::casts::narrow;
 use crate::sql::binding::kernel::{self, Kernel, kernel};
 use crate::sql::binding::overloads::{Overload, overload};
 use crate::sql::binding::parameters::{
@@ -206,7 +206,7 @@ pub fn field(name: &'static str, unit: Typed, value: Typed) -> Result<Typed> {
             SqlType::decimal(EPOCH_DIGITS, places),
             for_temporal!(value.ty, (unit, at) -> Decimal, datetime::extract(*unit, at)?),
         ),
-        _ => (SqlType::Double, for_temporal!(value.ty, (unit, at) -> Double, field_as_double(*unit, at)?)),
+        _ => (SqlType::Double, for_temporal!(value.ty, (unit, at) -> Double, datetime::date_part(*unit, at)?)),
     };
     let effect = effect_on_field(known, &value.ty, &result);
     // The seconds of a date have no fraction.
@@ -214,10 +214,6 @@ pub fn field(name: &'static str, unit: Typed, value: Typed) -> Result<Typed> {
     let field = apply(name, result, kernel).changed(effect).to(vec![unit.cast(&SqlType::Text)?, value])?;
     let field = if is_whole { field.cast(&SqlType::decimal(EPOCH_DIGITS, 0))? } else { field };
     Ok(field.with_kind(Some(kind)))
-}
-
-fn field_as_double(unit: Unit, value: Temporal) -> kernel::Result<f64> {
-    decimal_to_double((datetime::extract(unit, value)?, unit.places()))
 }
 
 /// The last release gave seconds since 1970 as a double, and every other field as a whole number.

@@ -1,4 +1,4 @@
-//! `extract`, `date_trunc` and `date_bin`.
+//! `extract`, `date_part`, `date_trunc` and `date_bin`.
 
 use super::calendar::{
     DAY, HOUR, MINUTE, R, SECOND, add_months, check_date, check_timestamp, civil, day_of_year, days_of, iso_week,
@@ -29,6 +29,27 @@ pub fn extract(unit: Unit, value: Temporal) -> R<i128> {
         Temporal::Interval(interval) => (interval_field(unit, interval), "an interval"),
     };
     field.map(i128::from).ok_or_else(|| format!("{kind} has no field `{}`", unit.name()))
+}
+
+/// The field as a double. The steps are PostgreSQL's, since each one rounds.
+#[inline]
+pub fn date_part(unit: Unit, value: Temporal) -> R<f64> {
+    const PER_SECOND: f64 = SECOND as f64;
+    let digits = extract(unit, value)?;
+    let whole_seconds = (digits / i128::from(SECOND)) as f64;
+    let micros = (digits % i128::from(SECOND)) as f64;
+    Ok(match (unit, value) {
+        (Unit::Second, _) => whole_seconds + micros / PER_SECOND,
+        (Unit::Millisecond, _) => whole_seconds * 1000.0 + micros / 1000.0,
+        (Unit::Epoch, Temporal::Interval(Interval { months, days, micros })) => {
+            let day = (DAY / SECOND) as f64;
+            let of_years = 365.25 * day * f64::from(months / 12);
+            let of_months = 30.0 * day * f64::from(months % 12);
+            micros as f64 / PER_SECOND + of_years + of_months + day * f64::from(days)
+        }
+        (Unit::Epoch, _) => digits as f64 / PER_SECOND,
+        _ => digits as f64,
+    })
 }
 
 #[inline]

@@ -23,7 +23,7 @@ mod zone;
 pub use calendar::{
     DAY as DAY_MICROS, check_date, check_timestamp, from_seconds, make_date, make_time, make_timestamp, round_micros,
 };
-pub use fields::{Temporal, bin, extract, truncate, truncate_in, truncate_interval};
+pub use fields::{Temporal, bin, date_part, extract, truncate, truncate_in, truncate_interval};
 pub use interval::Interval;
 pub use template::Template;
 pub use text::{date_text, parse_date, parse_time, parse_timestamp, time_text, timestamp_text};
