@@ -34,6 +34,7 @@ fn main() {
     let size = |usual: u64| arguments.get(1).map_or(usual, |size| size.parse().expect("a size is a number"));
     match arguments.first().map_or("race", String::as_str) {
         "race" => race::run(arguments.get(1..).unwrap_or_default()),
+        "baseline" => race::baseline::run(&arguments[1..]),
         "floor" => race::floor::run(&arguments[1], arguments[2].parse().unwrap()),
         "failover" => failover::run(size(5_000_000)),
         "many-tasks" => many_tasks::run(size(2_000_000)),

@@ -22,6 +22,20 @@ impl Process {
         Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
     }
 
+    /// Of its threads whose names start so, and that have not ended.
+    pub fn cpu_seconds_of(self, threads: &str) -> f64 {
+        let mut nanos = 0.0;
+        for thread in std::fs::read_dir(format!("/proc/{}/task", self.0)).unwrap() {
+            let folder = thread.unwrap().path();
+            if let [Ok(name), Ok(times)] = ["comm", "schedstat"].map(|file| std::fs::read_to_string(folder.join(file)))
+                && name.starts_with(threads)
+            {
+                nanos += times.split(' ').next().unwrap().parse::<f64>().unwrap();
+            }
+        }
+        nanos / 1e9
+    }
+
     pub fn cpu_seconds(self) -> f64 {
         const TICKS_PER_SECOND: f64 = 100.0;
         let stat = self.file("stat");

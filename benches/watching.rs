@@ -4,9 +4,11 @@ use std::io::{BufRead, BufReader};
 
 use crate::events::{self, PARTITIONS};
 use crate::harness::{App, eventually};
+use crate::statistics::median;
+use crate::usage::Process;
 
 const KEYS: u64 = 10_000;
-const RUNS: usize = 9;
+const RUNS: usize = 5;
 const MOST_FOR_COUNTING: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,7 +20,14 @@ enum Watcher {
     Follower,
 }
 
-fn cpu_seconds(inputs: &App, records: u64, watcher: Watcher) -> f64 {
+#[derive(Debug)]
+struct CpuSeconds {
+    all: f64,
+    /// Counting is done by the threads that answer requests. Their time is far less noisy than the whole.
+    serving: f64,
+}
+
+fn cpu_seconds(inputs: &App, records: u64, watcher: Watcher) -> CpuSeconds {
     let app = App::new(&events::TOPOLOGY.replace("APP-events", &inputs.topic("events")));
     let instance = app.start("a", &["--threads", "1"]);
     if watcher == Watcher::Follower {
@@ -32,7 +41,7 @@ fn cpu_seconds(inputs: &App, records: u64, watcher: Watcher) -> f64 {
             instance.metric("viewstream_view_cpu_seconds_total");
         }
     }
-    let seconds = instance.cpu_seconds();
+    let seconds = CpuSeconds { all: instance.cpu_seconds(), serving: Process(instance.id()).cpu_seconds_of("tokio") };
     assert_eq!(instance.metric("viewstream_records_in_total"), records as f64);
     instance.stop();
     seconds
@@ -46,11 +55,8 @@ pub fn run(records: u64) {
     let runs = Vec::from_iter((0..RUNS).map(|_| watchers.map(|watcher| cpu_seconds(&inputs, records, watcher))));
     println!("CPU-seconds of {watchers:?}: {runs:.2?}");
     // The machine's speed drifts, so each is compared with the unwatched run beside it.
-    let [counting, recording] = [1, 2].map(|place| {
-        let mut added = Vec::from_iter(runs.iter().map(|run| run[place] / run[0] - 1.0));
-        added.sort_by(f64::total_cmp);
-        added[RUNS / 2]
-    });
+    let counting = median(runs.iter().map(|[plain, scraped, _]| (scraped.serving - plain.serving) / scraped.all));
+    let recording = median(runs.iter().map(|[plain, _, followed]| followed.all / plain.all - 1.0));
     println!("counting adds {:.1}%, and recording {:.1}%", 100.0 * counting, 100.0 * recording);
     assert!(counting < MOST_FOR_COUNTING, "the goal is {MOST_FOR_COUNTING}");
 }

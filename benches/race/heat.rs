@@ -9,7 +9,7 @@ use rdkafka::consumer::Consumer;
 use super::answer::Answer;
 use super::topics::{self, Topics};
 use super::workloads::Workload;
-use crate::harness::{App, Instance, PATIENCE, brokers};
+use crate::harness::{App, Instance, PATIENCE, brokers, viewstream};
 use crate::usage::Process;
 
 pub const MEMORY_MIB: u64 = 512;
@@ -91,6 +91,8 @@ pub struct Heat<'a> {
     commit_ms: u64,
     pub threads: u64,
     pub memory_mib: u64,
+    /// Another build of viewstream than this one.
+    pub binary: Option<&'a str>,
     topics: Topics,
 }
 
@@ -98,8 +100,21 @@ impl<'a> Heat<'a> {
     pub fn new(workload: &'a Workload, input: &str, commit_ms: u64) -> Self {
         let app = App::new(&workload.topology.replace("INPUT", input));
         let topics = Topics::new();
-        topics.create(&app.topic("output"));
-        Self { workload, app, input: input.to_owned(), commit_ms, threads: 1, memory_mib: MEMORY_MIB, topics }
+        if workload.is_stream {
+            topics.create(&app.topic("output"));
+        } else {
+            topics.create_compacted(&app.topic("output"));
+        }
+        Self {
+            workload,
+            app,
+            input: input.to_owned(),
+            commit_ms,
+            threads: 1,
+            memory_mib: MEMORY_MIB,
+            binary: None,
+            topics,
+        }
     }
 
     pub fn answer(&self) -> Answer {
@@ -109,7 +124,12 @@ impl<'a> Heat<'a> {
     pub fn start_viewstream(&self, state: &str) -> Instance {
         let [interval, threads, memory] =
             [format!("{}ms", self.commit_ms), self.threads.to_string(), format!("{}MiB", self.memory_mib)];
-        self.app.start(state, &["--commit-interval", &interval, "--threads", &threads, "--memory", &memory])
+        let command = self.binary.map_or_else(viewstream, Command::new);
+        self.app.start_with(
+            command,
+            state,
+            &["--commit-interval", &interval, "--threads", &threads, "--memory", &memory],
+        )
     }
 
     /// The whole process is counted, with its start-up.

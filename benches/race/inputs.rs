@@ -41,11 +41,15 @@ impl Input {
     pub fn preload(self, records: u64) -> String {
         let topics = Topics::new();
         let prefix = format!("input-{}-{records}", self as u8);
-        if topics.named(&format!("{prefix}-")).is_empty() {
+        // It is made last, so a load that was cut short is begun again.
+        let marker = format!("{prefix}-loaded");
+        if topics.named(&marker).is_empty() {
+            topics.delete(&format!("{prefix}-"));
             self.sources().iter().for_each(|source| topics.create(&format!("{prefix}-{source}")));
             let loader = Loader::new(&prefix, "50");
             self.generate(records, &loader);
             loader.flush();
+            topics.create(&marker);
         }
         prefix
     }

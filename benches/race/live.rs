@@ -82,21 +82,27 @@ fn latency_of<Engine>(commit_ms: u64, start: impl Fn(&Heat) -> Engine) -> [f64; 
 
 pub fn latency(settings: &Settings, report: &mut Report) {
     for commit_ms in [100, 10].into_iter().filter(|&commit_ms| settings.wants_interval(commit_ms)) {
-        let run = |_| {
-            let ours = latency_of(commit_ms, |heat| heat.start_viewstream("state"));
-            [ours, if settings.has_peers { latency_of(commit_ms, |heat| heat.start_peer("live", None)) } else { ours }]
+        let mut ours = Vec::new();
+        let mut theirs = Vec::new();
+        for _ in 0..settings.runs {
+            ours.push(latency_of(commit_ms, |heat| heat.start_viewstream("state")));
+            if settings.has_peers {
+                theirs.push(latency_of(commit_ms, |heat| heat.start_peer("live", None)));
+            }
+        }
+        let print_p99 = |engine: &str, runs: &[[f64; 2]]| {
+            let [usual, p99] = [0, 1].map(|figure| median(runs.iter().map(|run| run[figure])));
+            println!("{engine}, committing every {commit_ms} ms: a median of {usual:.0} ms, p99 {p99:.0} ms");
+            p99
         };
-        let runs: Vec<_> = (0..settings.runs).map(run).collect();
-        let [ours, theirs] =
-            [0, 1].map(|engine| [0, 1].map(|figure| median(runs.iter().map(|run| run[engine][figure]))));
-        println!(
-            "median and p99 in ms, committing every {commit_ms}: viewstream {ours:.0?}, Kafka Streams {theirs:.0?}"
-        );
-        report.at_most(
-            &format!("p99 in ms at {commit_ms} ms"),
-            ours[1],
-            if commit_ms == 10 { 50.0 } else { theirs[1] },
-        );
+        let own_p99 = print_p99("viewstream", &ours);
+        let mut goal = (commit_ms == 10).then_some(50.0);
+        if settings.has_peers {
+            goal = goal.or(Some(print_p99("Kafka Streams", &theirs)));
+        }
+        if let Some(goal) = goal {
+            report.at_most(&format!("p99 in ms at {commit_ms} ms"), own_p99, goal);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! viewstream beside Kafka Streams and Flink: one after another, on one broker and the same topics.
 
 mod answer;
+pub mod baseline;
 pub mod floor;
 mod heat;
 mod inputs;

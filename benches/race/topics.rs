@@ -21,8 +21,17 @@ impl Topics {
         names.filter(|name| name.starts_with(prefix)).collect()
     }
 
+    /// Its records have old timestamps, so Kafka's usual retention would delete them within minutes.
     pub fn create(&self, topic: &str) {
-        let new = [NewTopic::new(topic, PARTITIONS, TopicReplication::Fixed(1))];
+        self.create_with(topic, "retention.ms", "-1");
+    }
+
+    pub fn create_compacted(&self, topic: &str) {
+        self.create_with(topic, "cleanup.policy", "compact");
+    }
+
+    fn create_with(&self, topic: &str, key: &str, value: &str) {
+        let new = [NewTopic::new(topic, PARTITIONS, TopicReplication::Fixed(1)).set(key, value)];
         futures_executor::block_on(self.0.create_topics(&new, &AdminOptions::new())).unwrap().remove(0).unwrap();
         await_leader(&client_config(&brokers(), &[]), topic, PARTITIONS - 1);
     }
@@ -31,7 +40,9 @@ impl Topics {
     pub fn delete(&self, prefix: &str) {
         let names = self.named(prefix);
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        futures_executor::block_on(self.0.delete_topics(&names, &AdminOptions::new())).unwrap();
+        if !names.is_empty() {
+            futures_executor::block_on(self.0.delete_topics(&names, &AdminOptions::new())).unwrap();
+        }
     }
 
     /// The sum of the partitions' ends.

@@ -1,0 +1,48 @@
+//! This build beside another one of viewstream, such as the last release.
+
+use super::heat::{Cost, Heat};
+use super::report::{Report, medians, print_heading, print_row};
+use super::workloads::{self, Workload};
+
+const COMMIT_MS: u64 = 100;
+const WORKLOADS: [&str; 5] = ["hot-keys", "regrouped", "tumbling", "enriched", "foreign-key"];
+const LEAST_CPU_SHARE: f64 = 0.85;
+const LEAST_WALL_SHARE: f64 = 0.8;
+
+/// After the other binary's path come `size=PERCENT`, `runs=N`, `threads=N`, and the workloads, if not the usual five.
+pub fn run(options: &[String]) {
+    let (binary, options) = options.split_first().expect("give the other binary's absolute path");
+    let number = |name| options.iter().find_map(|option| option.strip_prefix(name)).map(|value| value.parse().unwrap());
+    let mut names = Vec::from_iter(options.iter().map(String::as_str).filter(|option| !option.contains('=')));
+    if names.is_empty() {
+        names.extend(WORKLOADS);
+    }
+    let threads = number("threads=").unwrap_or(1);
+    let mut report = Report::default();
+    print_heading();
+    for workload in names.into_iter().map(workloads::named) {
+        let records = workload.records * number("size=").unwrap_or(100) / 100;
+        let input = workload.input.preload(records);
+        let mut theirs = Vec::new();
+        let mut ours = Vec::new();
+        for _ in 0..number("runs=").unwrap_or(3) {
+            theirs.push(cost(&workload, &input, threads, Some(binary)));
+            ours.push(cost(&workload, &input, threads, None));
+        }
+        for (engine, costs) in [("baseline", &theirs), ("this build", &ours)] {
+            print_row(workload.name, COMMIT_MS, engine, records, medians(costs));
+            println!("CPU-seconds: {:.2?}", Vec::from_iter(costs.iter().map(|cost| cost.cpu_seconds)));
+        }
+        let [theirs, ours] = [theirs, ours].map(|costs| medians(&costs));
+        report.at_least("share of the rate per CPU-second", theirs.cpu_seconds / ours.cpu_seconds, LEAST_CPU_SHARE);
+        report.at_least("share of the rate in wall time", theirs.wall_seconds / ours.wall_seconds, LEAST_WALL_SHARE);
+    }
+    report.finish();
+}
+
+fn cost(workload: &Workload, input: &str, threads: u64, binary: Option<&str>) -> Cost {
+    let mut heat = Heat::new(workload, input, COMMIT_MS);
+    heat.threads = threads;
+    heat.binary = binary;
+    heat.run_viewstream()
+}
