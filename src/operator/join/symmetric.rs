@@ -137,8 +137,8 @@ impl Joiner<'_> {
 
     /// How many copies of each of the job's rows there were before it.
     fn stored_weights(&self, job: &Job, cx: &mut Context) -> Result<Vec<Weight>> {
-        if self.is_shared(job.side) {
-            // A table has one row for each key, so only a row that goes was there.
+        if self.plan.sides[job.side].is_unique {
+            // Only a row that goes was there.
             return Ok(job.changes.iter().map(|change| (-change.weight).max(0)).collect());
         }
         let store = self.plan.sides[job.side].store;

@@ -92,10 +92,10 @@ impl KeepLatest {
 
 /// The record behind a stored value, or `None` if it was a tombstone.
 pub fn origin(mut value: &[u8], source: RelationId) -> std::result::Result<Option<Origin>, Corrupt> {
-    packed::take(&mut value)?;
+    packed::skip(&mut value)?;
     let partition = packed::take_integer(&mut value)?;
     let offset = packed::take_integer(&mut value)?;
-    packed::take(&mut value)?;
+    packed::skip(&mut value)?;
     Ok((!value.is_empty()).then_some(Origin { source: source.0 as u32, partition, offset }))
 }
 

@@ -44,6 +44,8 @@ pub struct Side {
     pub row: Vec<usize>,
     /// Whether a row with no match is in the result.
     pub is_preserved: bool,
+    /// Whether it is known never to have two copies of a row.
+    pub is_unique: bool,
 }
 
 #[derive(Clone, Debug)]

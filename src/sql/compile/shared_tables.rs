@@ -1,8 +1,9 @@
 //! Lets joins read a table source's own store, so that the table is stored once however many joins it is in.
+//! Also finds the sides that are such a table's rows with their key, and so have no copies.
 
 use typed_index_collections::TiSlice;
 
-use crate::plan::{Join, Keyed, Method, Node, NodeId, Op, RIGHT, Relation, RelationId, SharedTable};
+use crate::plan::{Join, Keyed, LEFT, Method, Node, NodeId, Op, RIGHT, Relation, RelationId, SharedTable, Side};
 
 /// A view of format 1 keeps its copies.
 pub fn share_tables(nodes: &mut TiSlice<NodeId, Node>, relations: &TiSlice<RelationId, Relation>) {
@@ -11,10 +12,21 @@ pub fn share_tables(nodes: &mut TiSlice<NodeId, Node>, relations: &TiSlice<Relat
         let Op::Join(join) = &node.op else { continue };
         let shared =
             shared_table(join, node.inputs[RIGHT], nodes).filter(|_| relations[node.owner].build.join_orders.is_some());
+        let are_unique = [LEFT, RIGHT].map(|side| has_table_key(&join.sides[side], node.inputs[side], nodes));
         if let Op::Join(join) = &mut nodes[id].op {
             join.shared = shared;
+            for (side, is_unique) in join.sides.iter_mut().zip(are_unique) {
+                side.is_unique = is_unique;
+            }
         }
     }
+}
+
+fn has_table_key(side: &Side, input: NodeId, nodes: &TiSlice<NodeId, Node>) -> bool {
+    let Some(table) = traced(input, &[&side.key[..], &side.row].concat(), nodes) else { return false };
+    let Op::Latest(latest) = &nodes[table.node].op else { return false };
+    let is_stored = |column: &usize| table.places.iter().any(|&place| latest.stored[place] == *column);
+    side.time.is_none() && latest.keyed.key.iter().all(is_stored)
 }
 
 fn shared_table(join: &Join, right: NodeId, nodes: &TiSlice<NodeId, Node>) -> Option<SharedTable> {

@@ -178,6 +178,7 @@ impl Lowering<'_> {
             time: join.times[side].map(|id| id.0),
             row: op_columns(&rows[side]),
             is_preserved: preserved[side],
+            is_unique: false,
         });
         let clock = self.join_clock(kind, left, right);
         // An outer join must test the other conditions itself, to know which rows to pad. An inner one is filtered.
