@@ -278,6 +278,8 @@ pub trait Broker: Send + Sync {
     fn describe_topics(&self, topics: &[Arc<str>]) -> Result<Vec<Option<TopicInfo>>>;
     /// Empty for a topic whose settings may not be read.
     fn topic_configs(&self, topics: &[Arc<str>]) -> Result<Vec<BTreeMap<String, String>>>;
+    /// Changes one setting, and leaves the others.
+    fn alter_topic(&self, topic: &str, key: &str, value: &str) -> Result<()>;
     /// From the log's start to its high watermark, which counts open transactions.
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>>;
     /// Of each partition's first record whose timestamp is at least this, if it has one.

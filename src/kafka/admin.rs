@@ -11,6 +11,7 @@ use rdkafka::bindings::rd_kafka_admin_op_t as Operation;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, bindings as sys};
 
+use super::alteration::alter_topic;
 use super::clients::{AdminClients, CHANGE_TIMEOUT, TIMEOUT};
 use super::config::KafkaConfig;
 use super::creation::create_topics;
@@ -206,6 +207,10 @@ impl Broker for Kafka {
             configs.insert(topic, BTreeMap::from_iter(settings));
         }
         Ok(topics.iter().map(|topic| configs[topic].clone()).collect())
+    }
+
+    fn alter_topic(&self, topic: &str, key: &str, value: &str) -> Result<()> {
+        alter_topic(&self.clients, topic, key, value)
     }
 
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {

@@ -3,6 +3,7 @@
 #![expect(unsafe_code, reason = "calls into librdkafka")]
 
 mod admin;
+mod alteration;
 mod clients;
 mod config;
 mod creation;

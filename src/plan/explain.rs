@@ -237,7 +237,10 @@ fn explain_acls(plan: &Plan, lines: &mut Vec<String>) {
         "  topic {}: Create, Write (and DescribeConfigs, to know its limits; Read, for the console)",
         topics.dead_letters
     ));
-    lines.push(format!("  topics prefixed {}: Create, Read, Write, Delete, DescribeConfigs", topics.prefix));
+    lines.push(format!(
+        "  topics prefixed {}: Create, Read, Write, Delete, DescribeConfigs (and AlterConfigs, after an upgrade)",
+        topics.prefix
+    ));
     lines.push(format!("  group {}: Read (and Delete, for `reset`)", plan.application));
     lines.push(format!("  transactional ids prefixed {}: Write", topics.prefix));
     lines.extend(plan.written_schemas().iter().map(|(subject, _)| format!("  registry subject {subject}: Write")));

@@ -28,7 +28,7 @@ use super::worker::session::{SessionParts, WorkerSession};
 use super::worker::start::TaskStarter;
 use super::worker::{Worker, WorkerParts};
 use super::{Actor, Instance};
-use crate::task::{FORMAT, Failure, TaskSettings};
+use crate::task::{FORMAT, Failure, Pinning, TaskSettings};
 
 /// The instance's actor with this number, from 0 to [`actor_count`].
 pub fn actor(instance: Arc<Instance>, number: usize) -> Box<dyn Actor> {
@@ -143,7 +143,7 @@ fn begin_session(
     assigned: Arc<WorkerAssignment>,
     connection: Connection,
 ) -> Result<WorkerSession, Failure> {
-    let restorer = Restorer::begin(restorer_parts(instance), &assigned)?;
+    let restorer = Restorer::begin(restorer_parts(instance, &connection), &assigned)?;
     let parts = SessionParts {
         plan: instance.plan.clone(),
         settings: instance.settings.clone(),
@@ -164,14 +164,19 @@ fn begin_session(
     Ok(WorkerSession::new(parts, assigned, connection, restorer, input_readers(instance, thread), batcher))
 }
 
-fn restorer_parts(instance: &Instance) -> RestorerParts {
+fn restorer_parts(instance: &Instance, connection: &Connection) -> RestorerParts {
+    let pinning = match instance.has_rounds() {
+        true if connection.topic_settings.has_compaction_lag => Pinning::Consistent,
+        true => Pinning::Never,
+        false => Pinning::Latest,
+    };
     RestorerParts {
         plan: instance.plan.clone(),
         broker: instance.broker.clone(),
         clock: instance.clock.clone(),
         replicas: instance.replicas.clone(),
         restored_records: instance.monitoring.metrics.restored.clone(),
-        has_rounds: instance.has_rounds(),
+        pinning,
         tombstone_life_ms: instance.manifest.tombstone_life_ms,
         step_bytes: instance.settings.restore_step_bytes(instance.replicas.len()),
     }

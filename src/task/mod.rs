@@ -35,7 +35,7 @@ use typed_index_collections::TiVec;
 
 pub use append::{Append, Outcome};
 pub use backfill::Backfill;
-pub use changelog::restore::Restore;
+pub use changelog::restore::{Pinning, Restore};
 pub use checkpoint::{Checkpoint, FORMAT, Halt, HistoryMark, Position, Stage};
 pub use failure::Failure;
 pub use flush::{Preparation, StepBudget};

@@ -31,6 +31,8 @@ pub struct TopicSettings {
     pub tombstone_lives: BTreeMap<Arc<str>, i64>,
     /// `None` while the topic does not exist.
     pub history: Option<HistorySettings>,
+    /// Whether compaction leaves the newest records of every changelog alone.
+    pub has_compaction_lag: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -73,6 +73,12 @@ fn contract(broker: &dyn Broker, name: &str) {
     let end = |partition: &Partition| eventually(|| broker.bounds(std::slice::from_ref(partition)).ok())[0].end;
     assert_eq!((end(&log), end(&keyed)), (0, 0));
     assert_eq!(broker.topic_configs(std::slice::from_ref(&data)).unwrap()[0]["max.message.bytes"], "2000");
+    broker.alter_topic(&data, "min.compaction.lag.ms", "7").unwrap();
+    let altered = eventually(|| {
+        let config = broker.topic_configs(std::slice::from_ref(&data)).unwrap().remove(0);
+        (config["min.compaction.lag.ms"] == "7").then_some(config)
+    });
+    assert_eq!(altered["max.message.bytes"], "2000");
     broker
         .append(ProduceBatch {
             topic: other.clone(),

@@ -23,6 +23,8 @@ pub struct FaultSettings {
     pub delay_ms: i64,
     /// As without the right to describe topics' settings.
     pub hides_configs: bool,
+    /// As without the right to change them.
+    pub refuses_alterations: bool,
 }
 
 #[derive(Clone)]
@@ -86,6 +88,13 @@ impl Broker for Flaky<MemoryBroker> {
     fn topic_configs(&self, topics: &[Arc<str>]) -> Result<Vec<BTreeMap<String, String>>> {
         let configs = self.1.roll().and_then(|()| self.0.topic_configs(topics))?;
         Ok(if self.1.set().hides_configs { vec![BTreeMap::new(); configs.len()] } else { configs })
+    }
+
+    fn alter_topic(&self, topic: &str, key: &str, value: &str) -> Result<()> {
+        if self.1.set().refuses_alterations {
+            return Err(BrokerError::Refused("an ACL is missing".to_owned()));
+        }
+        self.1.around(|| self.0.alter_topic(topic, key, value))
     }
 
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {

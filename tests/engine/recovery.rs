@@ -241,3 +241,27 @@ fn rows_that_are_home_skip_the_repartition_topic() {
     assert_eq!(cluster.fresh(0, &["sums"]).unwrap()[0].len(), 50);
     assert!(cluster.broker.committed("app-vs-repartition").is_empty());
 }
+
+#[test]
+fn a_standby_answers_only_if_compaction_waits_for_it() {
+    for may_alter in [true, false] {
+        let mut cluster = stopped(TOPOLOGY);
+        for changelog in &cluster.plan.topics.changelogs {
+            cluster.broker.set_topic_config(&changelog.topic, "min.compaction.lag.ms", "0");
+        }
+        cluster.faults.set().refuses_alterations = !may_alter;
+        cluster.settings.standbys = 1;
+        let instances = [0, 1].map(|node| cluster.start(node).unwrap());
+        add(&cluster, "a", 1);
+        cluster.catch_up(0).unwrap();
+        let has_copy = |instance: &Arc<Instance>| instance.replicas[0].store().is_some();
+        cluster.run_until(|_| instances.iter().all(has_copy).then_some(())).unwrap();
+        for _ in 0..30 {
+            cluster.pass(100);
+            (0..100).try_for_each(|_| cluster.step()).unwrap();
+        }
+        assert_eq!(instances.iter().all(|instance| can_read(instance)), may_alter);
+        let lag = cluster.broker.topic_configs(std::slice::from_ref(cluster.plan.topics.checkpoints())).unwrap();
+        assert_eq!(lag[0]["min.compaction.lag.ms"] == "60000", may_alter);
+    }
+}

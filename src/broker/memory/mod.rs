@@ -167,6 +167,12 @@ impl Broker for MemoryBroker {
         topics.iter().map(|name| Ok(cluster.topics.get(name).ok_or_else(|| missing(name))?.config.clone())).collect()
     }
 
+    fn alter_topic(&self, topic: &str, key: &str, value: &str) -> Result<()> {
+        let mut cluster = self.0.lock();
+        cluster.topics.get_mut(topic).ok_or_else(|| missing(topic))?.config.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
         let mut cluster = self.0.lock();
         partitions.iter().map(|partition| Ok(cluster.log(partition)?.bounds())).collect()

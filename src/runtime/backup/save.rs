@@ -15,6 +15,7 @@ use super::services::{Result, Services};
 use crate::broker::{Partition, Placed, ProducerRecord, Record};
 use crate::plan::Plan;
 use crate::runtime::deploy::ManifestLog;
+use crate::runtime::deploy::compaction_lag::{COMPACTION_LAG, COMPACTION_LAG_MS, changelogs_without_lag};
 use crate::runtime::deploy::manifest::Manifest;
 use crate::runtime::deploy::topics::bounds_of;
 use crate::sql;
@@ -127,6 +128,12 @@ impl<'a> Saver<'a> {
             let ends_now = ends_of(&all, self.services)?;
             if ends_now == ends {
                 return self.copy_messages(&messages);
+            }
+            if let Some(topic) = changelogs_without_lag(self.plan, self.services.broker)?.first() {
+                return Err(Failure::Fatal(format!(
+                    "compaction could remove a part of the state while it is saved. Give {topic} and the other changelogs \
+                     {COMPACTION_LAG}={COMPACTION_LAG_MS}, or stop the application first"
+                )));
             }
             if self.copy_to_cut(&ends_now, now)? {
                 return self.last_checkpoints();

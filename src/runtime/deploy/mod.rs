@@ -6,6 +6,7 @@
 
 mod change;
 mod checks;
+pub mod compaction_lag;
 pub mod data_loss;
 mod deployment;
 mod draft;

@@ -12,7 +12,7 @@ use super::stale::{self, Differences};
 use super::topics::{
     control_topic, ensure, expiring_tables, history_topic, output_topics, state_topics, verify_configs,
 };
-use super::{journal_topics, settlement, topic_settings};
+use super::{compaction_lag, journal_topics, settlement, topic_settings};
 use crate::broker::Broker;
 use crate::plan::Plan;
 use crate::sql;
@@ -100,6 +100,7 @@ pub fn prepare_or_wait(
     let mut internal = state_topics(&plan, manifest.tasks);
     internal.push(control_topic(own));
     manifest.tombstone_life_ms = verify_configs(broker, &internal)?;
+    compaction_lag::add_lag(&plan, broker)?;
     let mut written = output_topics(&plan, manifest.tasks);
     written.push(history_topic(&plan, manifest.tasks));
     ensure(broker, &written)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::compaction_lag::has_lag;
 use crate::broker::{Broker, TopicLimits, WriteLimits};
 use crate::plan::Plan;
 use crate::task::{Failure, HistorySettings, TopicSettings};
@@ -26,13 +27,16 @@ pub fn read(plan: &Plan, broker: &dyn Broker) -> Result<TopicSettings, Failure> 
     let retention_ms = history_config.and_then(|(_, config)| config.get("retention.ms")?.parse().ok());
     let retention_ms = retention_ms.filter(|&ms| ms > 0).unwrap_or(HistorySettings::USUAL_RETENTION_MS);
     let history = history.map(|info| HistorySettings { partitions: info.partitions, retention_ms });
+    let is_changelog = |topic: &Arc<str>| plan.topics.changelogs.iter().any(|changelog| changelog.topic == *topic);
+    let has_compaction_lag =
+        written.iter().zip(&configs).all(|(topic, config)| !is_changelog(topic) || has_lag(config));
     let mut configs = configs.into_iter();
     let limits = written.into_iter().zip(&mut configs);
     let limits = limits.map(|(topic, config)| (topic, TopicLimits::new(&config, broker.max_record_bytes())));
     let limits = WriteLimits::new(limits.collect());
     let lives =
         tables.into_iter().zip(configs).filter_map(|(topic, config)| Some((topic, tombstone_life_ms(&config)?)));
-    Ok(TopicSettings { limits, tombstone_lives: lives.collect(), history })
+    Ok(TopicSettings { limits, tombstone_lives: lives.collect(), history, has_compaction_lag })
 }
 
 /// `None` if the topic never removes a tombstone by itself.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::compaction_lag::{COMPACTION_LAG, COMPACTION_LAG_MS};
 use super::topic_settings::tombstone_life_ms;
 use crate::broker::{Broker, MAX_RECORD_BYTES, Partition, TopicInfo, TopicSpec};
 use crate::plan::{Plan, Relation};
@@ -12,9 +13,6 @@ use crate::task::{Failure, HistorySettings};
 const WEEK_MS: i64 = 7 * 86_400_000;
 /// Small, because the cleaner never touches the segment being written. Confluent Cloud allows no less.
 const SEGMENT_BYTES: usize = 50 << 20;
-
-/// A standby can show a round only if it has read the round's records before later ones replace them.
-const COMPACTION_LAG_MS: i64 = 60_000;
 
 /// One that takes the largest records.
 fn spec(name: &Arc<str>, partitions: u32) -> TopicSpec {
@@ -31,7 +29,7 @@ fn compacted(name: &Arc<str>, partitions: u32) -> TopicSpec {
         .requiring("cleanup.policy", "compact")
         .preferring("delete.retention.ms", WEEK_MS)
         .preferring("segment.bytes", SEGMENT_BYTES)
-        .preferring("min.compaction.lag.ms", COMPACTION_LAG_MS)
+        .preferring(COMPACTION_LAG, COMPACTION_LAG_MS)
 }
 
 pub fn control_topic(plan: &Plan) -> TopicSpec {

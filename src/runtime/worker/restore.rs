@@ -12,7 +12,7 @@ use crate::runtime::Clock;
 use crate::runtime::clock::Every;
 use crate::runtime::cluster::worker_assignments::WorkerAssignment;
 use crate::runtime::local::replicas::Replicas;
-use crate::task::{Failure, Restore};
+use crate::task::{Failure, Pinning, Restore};
 
 const NOTICE_SECONDS: u64 = 5;
 
@@ -26,7 +26,7 @@ pub struct RestorerParts {
     pub tombstone_life_ms: i64,
     /// How much of a changelog goes in one write.
     pub step_bytes: usize,
-    pub has_rounds: bool,
+    pub pinning: Pinning,
 }
 
 pub struct Restorer {
@@ -66,9 +66,7 @@ impl Restorer {
             );
             let mut restore = restore.map_err(|failure| replica.record_failure(failure))?;
             if assigned.standby.contains(&task) {
-                restore
-                    .follow(task, plan.epoch, parts.has_rounds)
-                    .map_err(|failure| replica.record_failure(failure))?;
+                restore.follow(task, plan.epoch, parts.pinning).map_err(|failure| replica.record_failure(failure))?;
             }
             replica.update(|status| {
                 status.restore_remaining = restore.remaining();
@@ -111,7 +109,7 @@ impl Restorer {
             let advanced = restore.advance(self.parts.step_bytes, self.parts.clock.now_ms());
             let has_new_pin = matches!(advanced, Ok(Some(_)));
             if let Some(pin) = advanced.map_err(|failure| replica.record_failure(failure))?.map(Arc::new) {
-                if self.parts.plan.takes_appends() || !self.parts.has_rounds {
+                if self.parts.plan.takes_appends() || self.parts.pinning == Pinning::Latest {
                     replica.show_latest(pin.clone());
                 }
                 replica.show(pin, self.parts.clock.uptime());
@@ -119,6 +117,9 @@ impl Restorer {
             replica.update(|status| {
                 if has_new_pin {
                     status.unpinned_since_ms = (!restore.is_all_pinned()).then(|| self.parts.clock.now_ms());
+                } else if self.parts.pinning == Pinning::Never {
+                    // A former owner's last pin only grows older.
+                    status.unpinned_since_ms.get_or_insert(self.parts.clock.now_ms());
                 }
                 status.restore_remaining = restore.remaining();
                 status.restore_total = status.restore_total.max(restore.remaining());

@@ -30,6 +30,17 @@ pub struct Restore {
     following: Option<Following>,
 }
 
+/// Which states a standby lets reads see.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pinning {
+    /// Those at the ends of rounds.
+    Consistent,
+    /// Format 1 has no rounds, so any state will do once it has caught up.
+    Latest,
+    /// Compaction may have removed a part of any state.
+    Never,
+}
+
 struct Following {
     task: u32,
     epoch: u32,
@@ -38,8 +49,7 @@ struct Following {
     has_caught_up: bool,
     /// The consistent states that it has been told of, and has not passed.
     cuts: VecDeque<Cut>,
-    /// Format 1 has no rounds, so any state will do once it has caught up.
-    has_rounds: bool,
+    pinning: Pinning,
     /// Whether it has read no record since its last pin.
     is_pinned: bool,
 }
@@ -179,7 +189,7 @@ impl Restore {
     }
 
     /// Makes it a standby's, which stops at consistent states once it has caught up.
-    pub fn follow(&mut self, task: u32, epoch: u32, has_rounds: bool) -> Result<(), Failure> {
+    pub fn follow(&mut self, task: u32, epoch: u32, pinning: Pinning) -> Result<(), Failure> {
         let checkpoints = &self.changelogs[0];
         let stored = Checkpoint::load(&self.store.snapshot())?;
         let cut = (stored.epoch == epoch).then(|| Cut::of(stored, checkpoints.read_to)).flatten();
@@ -190,7 +200,7 @@ impl Restore {
             first_end,
             has_caught_up: false,
             cuts: cut.into_iter().collect(),
-            has_rounds,
+            pinning,
             is_pinned: false,
         });
         Ok(())
@@ -241,11 +251,16 @@ impl Restore {
     pub fn advance(&mut self, budget: usize, now_ms: i64) -> Result<Option<Pin>, Failure> {
         let complete_as_of_ms = self.complete_as_of_ms();
         let Some(following) = &mut self.following else { return Ok(None) };
-        following.has_caught_up |= following.has_rounds && complete_as_of_ms.is_some();
+        if following.pinning == Pinning::Never {
+            following.cuts.clear();
+        }
+        following.has_caught_up |= following.pinning == Pinning::Consistent && complete_as_of_ms.is_some();
         let task = following.task;
         let ends = match following.take_reached(&self.changelogs, complete_as_of_ms, now_ms) {
             Some(cut) => Some(cut.ends),
-            None if !following.has_rounds && !following.is_pinned && complete_as_of_ms.is_some() => Some(Vec::new()),
+            None if following.pinning == Pinning::Latest && !following.is_pinned && complete_as_of_ms.is_some() => {
+                Some(Vec::new())
+            }
             None => None,
         };
         if let Some(ends) = ends {

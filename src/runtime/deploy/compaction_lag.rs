@@ -1,0 +1,42 @@
+//! Keeps compaction away from the newest records of the changelogs.
+//!
+//! A standby or a backup reads a consistent state while later commits replace it. Were those compacted at once, it
+//! could miss a record of that state. The first release's topics have no such delay, so they are given one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::broker::{Broker, BrokerError};
+use crate::plan::Plan;
+use crate::task::Failure;
+
+pub const COMPACTION_LAG: &str = "min.compaction.lag.ms";
+pub const COMPACTION_LAG_MS: i64 = 60_000;
+
+/// Settings that may not be read count as having none.
+pub fn has_lag(config: &BTreeMap<String, String>) -> bool {
+    config.get(COMPACTION_LAG).and_then(|lag| lag.parse().ok()) >= Some(COMPACTION_LAG_MS)
+}
+
+pub fn changelogs_without_lag(plan: &Plan, broker: &dyn Broker) -> Result<Vec<Arc<str>>, Failure> {
+    let topics = Vec::from_iter(plan.topics.changelogs.iter().map(|changelog| changelog.topic.clone()));
+    let configs = broker.topic_configs(&topics)?;
+    Ok(topics.into_iter().zip(configs).filter(|(_, config)| !has_lag(config)).map(|(topic, _)| topic).collect())
+}
+
+/// Only warns if that is not allowed.
+pub fn add_lag(plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
+    for topic in changelogs_without_lag(plan, broker)? {
+        match broker.alter_topic(&topic, COMPACTION_LAG, &COMPACTION_LAG_MS.to_string()) {
+            Err(BrokerError::Refused(reason)) => {
+                tracing::warn!(
+                    "{reason}. Until the checkpoints and changelogs have {COMPACTION_LAG}={COMPACTION_LAG_MS}, standbys \
+                     answer no stale reads, and a backup needs the input to pause"
+                );
+                break;
+            }
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
