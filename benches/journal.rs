@@ -115,8 +115,9 @@ async fn append_while(
 ) -> Vec<Duration> {
     let mut connection = Connection::to(instance).await;
     let mut times = Vec::new();
-    let head =
-        format!("POST /v1/journals/ledger/streams/{account} HTTP/1.1\r\nhost: bench\r\ncontent-type: application/json");
+    let head = format!(
+        "POST /v1/journals/ledger/streams/{account} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json"
+    );
     while goes_on(times.len()) {
         let version = times.len();
         let id = fastrand::u128(..);

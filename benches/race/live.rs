@@ -115,7 +115,7 @@ fn read_keys(instance: &Instance) -> [f64; 3] {
         let mut times = Vec::new();
         while began.elapsed() < READING {
             let account = events::account(dice.u64(..HOT_KEYS));
-            let request = format!("GET /v1/views/output/rows/{account} HTTP/1.1\r\nhost: bench\r\n\r\n");
+            let request = format!("GET /v1/views/output/rows/{account} HTTP/1.1\r\nhost: localhost\r\n\r\n");
             times.push(connection.time(&request, "200").await);
         }
         times
