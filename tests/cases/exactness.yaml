@@ -13,6 +13,11 @@ views:
       date_part('second', make_interval(0, 0, 0, 0, 0, 0, -9.623456) * id)::text AS second FROM r
   quotient: SELECT -3 / least(fine, d) AS q FROM r
   binned: SELECT date_bin('1 day', at::timestamp, '2000-01-01') AT TIME ZONE 'Asia/Tokyo' AS at FROM r
+  mixed: |
+    SELECT (id + 9007199254740992) IN (id::double, id + 9007199254740991) AS listed, nullif(day, at) AS day,
+      coalesce(d, date_part('year', at))::text AS chosen, substring(s FROM '%#"b_l#"%' FOR '#') AS part,
+      to_json(least(fine, d))::text AS document FROM r
+  whole: SELECT floor(sum(id + 9007199254740992)) AS total FROM r
 tests:
   - name: rare values
     steps:
@@ -23,3 +28,5 @@ tests:
           parts: [{epoch: "16740950400", second: "-9.623456000000001"}]
           quotient: [{q: -2.9850746268656716}]
           binned: [{at: "2500-06-30T15:00:00Z"}]
+          mixed: [{listed: false, day: 2500-07-01, chosen: "1.005", part: bul, document: "1.0050"}]
+          whole: [{total: 9007199254740993}]

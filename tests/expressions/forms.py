@@ -249,6 +249,7 @@ TEXT = """
     text: substring({text} {FROM;FOR} {few})
     text: substring({text} FROM {few} FOR {few})
     text: substring({text} FROM {regex})
+    text: substring({text} FROM {'%#"_#"';'#"a%#"_%';'%o%'} FOR '#')
     bytes: {substr;substring}({bytes}, {few}, {few})
     text: split_part({text}, {piece}, {few})
     int: strpos({text}, {piece})
@@ -289,6 +290,7 @@ TIME = """
     ts: timezone({zone}, {local})
     ts: date_trunc({unit}, {ts})
     ts: date_trunc({unit}, {date})
+    date: nullif({date}, {stamp})
     local: date_trunc({unit}, {local})
     interval: date_trunc({unit}, {interval})
     ts: date_trunc({unit}, {instant}, {zone})
@@ -327,7 +329,7 @@ ARRAYS = """
     ints: ARRAY[{int}, {few}, {int}]
     texts: ARRAY[{text}, {piece}]
     T: (ARRAY[{T}, {T}])[{1;2}]
-    num: trim_scale((ARRAY[{num}, {num}])[{1;2}])
+    num: trim_scale((ARRAY[{fixed}, {fixed}])[{1;2}])
     int: {ints}[{few}]
     text: {texts}[{few}]
     ints: {ints}[{few}:{few}]

@@ -111,5 +111,8 @@ class Generator:
     def subquery_column(self, kind: str) -> Expression:
         form = self.choose(SCALARS_BY_TYPE["fixed" if kind == "num" else kind])
         inner = self.apply(form, self.random.randint(1, 2), Leaves.COLUMNS)
+        if kind == "float":
+            # A column has one zero, and this gives PostgreSQL the same.
+            inner = Expression(Form(kind, "{float} + 0", Level.SUM), (inner,))
         self.subquery_columns += 1
         return Expression(Form(kind, f"a subquery's {kind}", Level.NAME), (inner,), f"x{self.subquery_columns}")

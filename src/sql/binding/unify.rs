@@ -206,6 +206,12 @@ pub fn unified(name: &str, values: Vec<Typed>, scales: Scales) -> Result<Vec<Typ
         .column_type()
         .is_some_and(|common| types(&values).filter_map(SqlType::column_type).any(|ty| becomes_text(&ty, &common)));
     let mut effect = (has_quoted && (was_text || was_rounded) || has_new_text).then_some(Effect::Type);
+    // A whole field from `date_part` is held as an integer.
+    let has_double = values.iter().any(|value| value.kind == Some(NumberKind::Double));
+    if has_double && matches!(common, SqlType::Decimal { .. } | SqlType::Numeric) {
+        common = SqlType::Double;
+        effect = Some(Effect::Type);
+    }
     let scale_of = |ty: &SqlType| ty.digits().map(|(_, scale)| scale);
     if scales == Scales::Kept
         && matches!(common, SqlType::Decimal { .. })

@@ -12,7 +12,7 @@ use crate::row::with_normal_doubles;
 use crate::sql::Problem;
 use crate::sql::binding::kernel::{self, Invocation, Kernel};
 use crate::sql::binding::sql_type::SqlType;
-use crate::sql::binding::typed::{Result, Typed, apply, mismatch, types};
+use crate::sql::binding::typed::{Result, Typed, apply, mismatch, signature, types};
 use crate::sql::binding::unify::{Scales, comparable, in_packed_order, sortable, unified};
 
 fn is_nested(value: &Typed) -> bool {
@@ -95,7 +95,26 @@ fn has_literal_of_two_types(operands: &[Typed]) -> bool {
 }
 
 /// The first operand is the value that is looked for.
-pub fn in_list(operands: Vec<Typed>, is_negated: bool) -> Result<Typed> {
+pub fn in_list(mut operands: Vec<Typed>, is_negated: bool) -> Result<Typed> {
+    // The constants are compared in one type, and every other item on its own.
+    let is_double = |item: &Typed| item.ty == SqlType::Double;
+    let has_double_constant = operands[1..].iter().any(|item| is_double(item) && item.constant().is_some());
+    let is_approximate = |item: &Typed| is_double(item) || (has_double_constant && item.constant().is_some());
+    let approximate_count = operands[1..].iter().filter(|item| is_approximate(item)).count();
+    let is_exact = operands[0].ty.is_number() && !is_double(&operands[0]);
+    if !is_exact || approximate_count == 0 || approximate_count == operands.len() - 1 {
+        return in_list_of_one_type(operands, is_negated);
+    }
+    let mut approximate = vec![operands[0].clone()];
+    approximate.extend(operands.extract_if(1.., |item| is_approximate(item)));
+    let operator = if is_negated { Operator::And } else { Operator::Or };
+    let among_exact = in_list_of_one_type(operands, is_negated)?;
+    let among_doubles = in_list_of_one_type(approximate, is_negated)?;
+    logic("IN", operator, among_exact, among_doubles)?
+        .corrected("IN with doubles and exact numbers".to_owned(), Effect::Failures)
+}
+
+fn in_list_of_one_type(operands: Vec<Typed>, is_negated: bool) -> Result<Typed> {
     let mut list = comparable("IN", operands)?;
     let value = list.remove(0);
     boolean(Expr::InList(InList::new(Box::new(value), list, is_negated)))
@@ -128,6 +147,16 @@ pub fn case(operand: Option<Typed>, parts: Vec<Typed>, scales: Scales) -> Result
 
 /// `greatest`, `least` and `nullif`. Where values are not compared as they are held, their keys come after them.
 pub fn choose(name: &'static str, values: Vec<Typed>, scales: Scales) -> Result<Typed> {
+    // PostgreSQL compares a date with a timestamp as they are, so `nullif` gives its first argument unconverted.
+    if let ("nullif", [value, other]) = (name, &values[..])
+        && (value.ty == SqlType::Date || value.ty == SqlType::LocalTimestamp)
+        && other.ty.is_timestamp()
+        && value.ty != other.ty
+    {
+        let found = choose(name, vec![value.clone().cast(&other.ty)?, other.clone()], scales)?.cast(&value.ty)?;
+        let written = signature(name, types(&values));
+        return if value.ty == SqlType::Date { found.corrected(written, Effect::Type) } else { Ok(found) };
+    }
     let mut values = unified(name, values, scales)?;
     let Some(Typed { ty, kind, .. }) = values.first().cloned() else { return Err(mismatch(name, &[])) };
     let effect = match ty {

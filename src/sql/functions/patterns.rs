@@ -38,6 +38,8 @@ pub fn overloads() -> Vec<Overload> {
         overload!("regexp_like", (text: Text, source: Regex, flags: Text) -> Boolean, Pattern::get(source, flags)?.is_match(text)?),
         overload!("regexp_match", (text: Text, source: Regex, flags: Text) -> TextArray, Pattern::get(source, flags)?.groups(text)?),
         overload!("substring", (text: Text, source: Regex) -> Text, Pattern::get(source, "")?.substring(text)?),
+        overload!("substring", (text: Text, written: Text, escape: Text) -> Text,
+            Pattern::get(&pattern::from_similar(written, escape)?, "")?.substring(text)?),
         overload!("regexp_split_to_array", (text: Text, source: Regex, flags: Text) -> TextArray,
             Vec::from_iter(Pattern::get(source, flags)?.split(text)?.into_iter().map(Some))),
         overload!("regexp_count", (text: Text, source: Regex, start: BigInt, flags: Text) -> BigInt,

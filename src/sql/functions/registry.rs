@@ -133,6 +133,15 @@ pub fn shows_scales(name: &str, last: Option<&str>) -> bool {
     let is_text_type =
         |type_name: &str| ["TEXT", "VARCHAR", "STRING", "VARYING"].iter().any(|text| type_name.contains(text));
     matches!(name, "||" | "concat" | "concat_ws" | "format" | "scale")
+        || matches!(
+            name,
+            "to_json"
+                | "to_jsonb"
+                | "json_build_array"
+                | "jsonb_build_array"
+                | "json_build_object"
+                | "jsonb_build_object"
+        )
         || name.ends_with("CAST") && last.is_some_and(is_text_type)
 }
 

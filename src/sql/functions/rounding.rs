@@ -50,6 +50,10 @@ fn to_whole(name: &'static str, value: Typed) -> Result<Typed> {
         SqlType::Int | SqlType::BigInt if name == "round" && value.kind != Some(NumberKind::BigInt) => {
             return Ok(value.with_kind(kind));
         }
+        // Such as a sum of `bigint`s, which a double may not hold.
+        SqlType::Int | SqlType::BigInt if is_numeric => {
+            return value.corrected(signature(name, [&SqlType::Numeric]), Effect::Type);
+        }
         _ => {}
     }
     let (kernel, effect): (Kernel, _) = match name {

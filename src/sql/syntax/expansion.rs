@@ -40,6 +40,7 @@ impl Visitor for Sizes {
             Expr::Between { low, .. } if symmetric_bound(low).is_some() => total(&operands).saturating_mul(3),
             Expr::Between { .. } | Expr::Like { .. } | Expr::ILike { .. } => first,
             Expr::InList { expr, list, .. } if fields_of(expr).is_some() => first.saturating_mul(list.len()),
+            Expr::InList { .. } => first,
             Expr::InSubquery { expr, .. } | Expr::AnyOp { left: expr, .. } | Expr::AllOp { left: expr, .. }
                 if fields_of(expr).is_some() =>
             {
