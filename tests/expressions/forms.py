@@ -290,7 +290,7 @@ TIME = """
     ts: timezone({zone}, {local})
     ts: date_trunc({unit}, {ts})
     ts: date_trunc({unit}, {date})
-    date: nullif({date}, {stamp})
+    date: nullif(({date})::date, {stamp})
     local: date_trunc({unit}, {local})
     interval: date_trunc({unit}, {interval})
     ts: date_trunc({unit}, {instant}, {zone})
