@@ -126,7 +126,11 @@ impl AdminClients {
     ) -> Result<Answer> {
         let clients = self.ready();
         let client = clients.client.client().native_ptr();
-        let timeout = if operation == Operation::RD_KAFKA_ADMIN_OP_CREATETOPICS { CHANGE_TIMEOUT } else { TIMEOUT };
+        let is_change = matches!(
+            operation,
+            Operation::RD_KAFKA_ADMIN_OP_CREATETOPICS | Operation::RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS
+        );
+        let timeout = if is_change { CHANGE_TIMEOUT } else { TIMEOUT };
         let timeout_ms = timeout.as_millis() as i32;
         let mut cause = None;
         // SAFETY: the client outlives the queue and the options, and a non-null event is ours to destroy.

@@ -132,7 +132,7 @@ impl<'a> Saver<'a> {
             if let Some(topic) = changelogs_without_lag(self.plan, self.services.broker)?.first() {
                 return Err(Failure::Fatal(format!(
                     "compaction could remove a part of the state while it is saved. Give {topic} and the other changelogs \
-                     {COMPACTION_LAG}={COMPACTION_LAG_MS}, or stop the application first"
+                     {COMPACTION_LAG}={COMPACTION_LAG_MS} and grant DescribeConfigs on them, or stop the application first"
                 )));
             }
             if self.copy_to_cut(&ends_now, now)? {

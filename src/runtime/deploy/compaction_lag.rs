@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::broker::{Broker, BrokerError};
+use crate::broker::Broker;
 use crate::plan::Plan;
 use crate::task::Failure;
 
@@ -24,19 +24,15 @@ pub fn changelogs_without_lag(plan: &Plan, broker: &dyn Broker) -> Result<Vec<Ar
     Ok(topics.into_iter().zip(configs).filter(|(_, config)| !has_lag(config)).map(|(topic, _)| topic).collect())
 }
 
-/// Only warns if that is not allowed.
+/// Only warns if it cannot, since nothing that needs the lag is offered without it.
 pub fn add_lag(plan: &Plan, broker: &dyn Broker) -> Result<(), Failure> {
-    for topic in changelogs_without_lag(plan, broker)? {
-        match broker.alter_topic(&topic, COMPACTION_LAG, &COMPACTION_LAG_MS.to_string()) {
-            Err(BrokerError::Refused(reason)) => {
-                tracing::warn!(
-                    "{reason}. Until the checkpoints and changelogs have {COMPACTION_LAG}={COMPACTION_LAG_MS}, standbys \
-                     answer no stale reads, and a backup needs the input to pause"
-                );
-                break;
-            }
-            outcome => outcome?,
-        }
+    let lag = COMPACTION_LAG_MS.to_string();
+    let topics = changelogs_without_lag(plan, broker)?;
+    if let Err(error) = topics.iter().try_for_each(|topic| broker.alter_topic(topic, COMPACTION_LAG, &lag)) {
+        tracing::warn!(
+            "{error}. Until the checkpoints and changelogs have {COMPACTION_LAG}={lag}, and DescribeConfigs shows it, \
+             standbys answer no stale reads, and a backup needs the input to pause"
+        );
     }
     Ok(())
 }
