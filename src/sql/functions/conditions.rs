@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use arrow::array::{Array, ArrayRef, make_comparator, new_null_array};
 use arrow::compute::{SortOptions, interleave};
+use chrono::NaiveDate;
 use datafusion_expr::expr::InList;
 use datafusion_expr::{Between, Case, Expr, Operator, binary_expr};
 
@@ -85,10 +86,12 @@ pub fn between(operands: Vec<Typed>, is_negated: bool) -> Result<Typed> {
 /// Whether a quoted literal would take another type in its own comparison than among all three operands.
 fn has_literal_of_two_types(operands: &[Typed]) -> bool {
     let is_quoted = |value: &Typed| value.ty == SqlType::Unknown && value.constant_text().is_some();
+    // A bare date means the same as a timestamp.
+    let is_bare_date = |bound: &Typed| bound.constant_text().is_some_and(|text| text.parse::<NaiveDate>().is_ok());
     match operands {
-        [value, low, high] if is_quoted(value) => low.ty != high.ty,
+        [value, low, high] if is_quoted(value) => low.ty != high.ty && !(low.ty.is_integer() && high.ty.is_integer()),
         [value, bound, other] | [value, other, bound] if is_quoted(bound) => {
-            value.ty == SqlType::Date && other.ty.is_timestamp()
+            value.ty == SqlType::Date && other.ty.is_timestamp() && !is_bare_date(bound)
         }
         _ => false,
     }
@@ -102,7 +105,12 @@ pub fn in_list(mut operands: Vec<Typed>, is_negated: bool) -> Result<Typed> {
     let is_approximate = |item: &Typed| is_double(item) || (has_double_constant && item.constant().is_some());
     let approximate_count = operands[1..].iter().filter(|item| is_approximate(item)).count();
     let is_exact = operands[0].ty.is_number() && !is_double(&operands[0]);
-    if !is_exact || approximate_count == 0 || approximate_count == operands.len() - 1 {
+    // A double holds every `int` exactly.
+    let is_int = |item: &Typed| {
+        item.ty == SqlType::Int || item.constant_integer().is_some_and(|number| i32::try_from(number).is_ok())
+    };
+    let loses_nothing = operands.iter().all(|item| is_double(item) || is_int(item));
+    if !is_exact || loses_nothing || approximate_count == 0 || approximate_count == operands.len() - 1 {
         return in_list_of_one_type(operands, is_negated);
     }
     let mut approximate = vec![operands[0].clone()];
