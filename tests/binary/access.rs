@@ -60,6 +60,31 @@ fn each(list: &Value, field: &str) -> Value {
 }
 
 #[test]
+fn a_token_sees_only_the_dead_letters_of_what_it_may_read() {
+    let app = App::new(
+        "
+application: APP
+sources:
+  notes: {topic: APP-notes, columns: {n: int}}
+  wages: {topic: APP-wages, columns: {n: int}}
+views:
+  note_ratios: SELECT sum(10 / n) AS ratio FROM notes
+  wage_ratios: SELECT sum(10 / n) AS ratio FROM wages
+",
+    );
+    for topic in ["notes", "wages"] {
+        app.create_topic(topic, 1);
+        app.send(topic, ["{", r#"{"n": 0}"#].map(|value| (None, Some(value.to_owned()))));
+    }
+    let tokens = "tokens: {shop: {token: reader-sesame, read: [notes, note_ratios, wage_ratios], dead_letters: true}}";
+    let mut instance = app.start("a", &["--token", ROOT, "--access", &write_access(&app, tokens)]);
+    assert_eq!(get(&mut instance, ROOT, "status?fresh=true").0, 200);
+    let mut sources = |token| each(&get(&mut instance, token, "dead-letters").1["dead_letters"], "source");
+    assert_eq!(sources(ROOT).as_array().unwrap().len(), 4);
+    assert_eq!(sources(READER), json!(["notes", "notes"]));
+}
+
+#[test]
 fn the_limits_hold_on_every_route_and_through_a_peer() {
     let app = app();
     let access = write_access(&app, &format!("\u{feff}{}", ACCESS.replace('\n', "\r\n")));

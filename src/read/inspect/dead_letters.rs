@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -13,7 +14,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::broker::{BrokerError, Partition, Record};
-use crate::read::QueryError;
+use crate::plan::{Plan, RelationId};
+use crate::read::{Grant, QueryError};
 use crate::runtime::Instance;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -107,6 +109,7 @@ pub struct DeadLetterSearch {
     pub source: Option<String>,
     pub view: Option<String>,
     pub cursor: Option<String>,
+    pub grant: Arc<Grant>,
 }
 
 impl DeadLetterSearch {
@@ -132,6 +135,19 @@ impl DeadLetterSearch {
             wanted.as_ref().is_none_or(|wanted| name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(wanted)))
         };
         meets(&self.source, &letter.source) && meets(&self.view, &letter.view)
+    }
+
+    /// A view's dead letter holds a row of its inputs, so the token must be one that may read all of those.
+    fn may_show(&self, letter: &DeadLetter, plan: &Plan) -> bool {
+        if self.grant.may_read_all() {
+            return true;
+        }
+        let Some(view) = &letter.view else {
+            return letter.source.as_ref().is_some_and(|source| self.grant.may_read(source));
+        };
+        let may_read = |relation: RelationId| self.grant.may_read(&plan.relations[relation].name);
+        let may_read_source = letter.source.iter().all(|source| self.grant.may_read(source));
+        may_read_source && plan.find_served(view).is_some_and(|view| plan.upstream_of(view).all(may_read))
     }
 }
 
@@ -213,9 +229,8 @@ impl Tail<'_> {
 
     fn consider(&mut self, partition: &Partition, record: &dyn Record) {
         let letter = DeadLetter::read(partition, record);
-        let Some(progress) = self.partitions.get_mut(partition).filter(|_| self.search.is_met_by(&letter)) else {
-            return;
-        };
+        let is_wanted = self.search.is_met_by(&letter) && self.search.may_show(&letter, &self.instance.plan);
+        let Some(progress) = self.partitions.get_mut(partition).filter(|_| is_wanted) else { return };
         progress.found.insert(record.offset(), letter);
         if progress.found.len() > self.search.limit + 1 {
             progress.found.pop_first();
