@@ -50,3 +50,30 @@ SELECT id FROM orders o LEFT JOIN customers c ON c.customer = o.customer WHERE c
 SELECT id FROM orders o LEFT JOIN customers c ON c.customer = o.customer WHERE c.customer IS NULL
 SELECT * FROM (SELECT id FROM orders UNION ALL SELECT customer FROM customers) q WHERE id = 3
 SELECT id FROM orders ORDER BY id OFFSET (2) ROWS FETCH FIRST (3) ROWS ONLY;
+
+-- Aggregates and functions of rows or sets, which the generator of expressions does not make. Doubles are rounded, since their sums depend on the order.
+SELECT line, round(stddev(weight)::numeric, 9), round(stddev_pop(weight)::numeric, 9), round(stddev_samp(quantity)::numeric, 9) FROM items GROUP BY line
+SELECT line, round(variance(weight)::numeric, 9), round(var_pop(price)::numeric, 6), round(var_samp(quantity)::numeric, 9) FROM items GROUP BY line
+SELECT id, round(stddev(weight)::numeric, 9), round(var_pop(weight)::numeric, 9), round(corr(weight, quantity)::numeric, 9) FROM items GROUP BY id
+SELECT line, round(covar_pop(weight, quantity)::numeric, 9), round(covar_samp(weight, quantity)::numeric, 9), regr_count(weight, quantity) FROM items GROUP BY line
+SELECT id, round(regr_slope(weight, quantity)::numeric, 9), round(regr_intercept(weight, quantity)::numeric, 9), round(regr_r2(weight, quantity)::numeric, 9) FROM items GROUP BY id
+SELECT id, round(regr_avgx(weight, quantity)::numeric, 9), round(regr_avgy(weight, quantity)::numeric, 9) FROM items GROUP BY id
+SELECT id, round(regr_sxx(weight, quantity)::numeric, 9), round(regr_syy(weight, quantity)::numeric, 9), round(regr_sxy(weight, quantity)::numeric, 9) FROM items GROUP BY id
+SELECT id, jsonb_object_agg(line, name)::text FROM items GROUP BY id
+SELECT c.customer, row_to_json(c)::jsonb::text FROM customers c
+SELECT id, array_to_json(ARRAY[line, quantity])::jsonb::text FROM items
+SELECT customer, e.key, e.value::text FROM customers, jsonb_each(jsonb_build_object('name', name, 'tier', tier)) e
+SELECT customer, e.key, e.value FROM customers, jsonb_each_text(jsonb_build_object('name', name, 'active', active)) e
+SELECT customer, e::text FROM customers, jsonb_array_elements(jsonb_build_array(name, tier, joined)) e
+SELECT customer, e FROM customers, jsonb_array_elements_text(jsonb_build_array(name, tier, active)) e
+SELECT customer, k FROM customers, jsonb_object_keys(jsonb_build_object(coalesce(name, ''), 1, 'a', 2)) k
+SELECT customer, v::text FROM customers, jsonb_path_query(jsonb_build_object('a', jsonb_build_array(name, tier)), '$.a[*]') v
+SELECT id, part FROM orders, string_to_table(status, ' ') part
+SELECT id, part FROM orders, string_to_table(status, 'a', 'p') part
+SELECT id, part FROM orders, regexp_split_to_table(status, '[ae]') part
+
+-- What Grafana's macros expand to.
+SELECT floor(extract(epoch from placed)/86400)*86400 AS "time", sum(total) FROM orders WHERE placed BETWEEN '2026-01-01T00:00:00Z' AND '2026-01-09T12:00:00.5Z' GROUP BY 1 ORDER BY 1;
+SELECT floor(extract(epoch from placed)/0.5)*0.5 AS "time", count(*) FROM orders WHERE placed >= '2026-01-01T00:00:00Z' GROUP BY 1 ORDER BY 1;
+SELECT extract(epoch from placed) as "time", id FROM orders WHERE placed <= '2026-01-02T00:00:00Z' ORDER BY 1, 2;
+SELECT floor((id)/60)*60 AS "time", status AS metric, max(total) FROM orders WHERE id >= 10 AND id <= 300 GROUP BY 1, 2
