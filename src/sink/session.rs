@@ -176,7 +176,7 @@ impl Session<'_> {
             }
             Some(_) => false,
         };
-        let identity = table.find(client).await?.ok_or_else(|| table.refusal("has been dropped"))?;
+        let identity = table.require(client).await?;
         self.row.adopt(identity, is_created.then_some(&definition)).await?;
         let mode = if table.is_empty(client).await? { Mode::Load } else { Mode::Reload };
         Ok((self.statements(identity).await?, mode))

@@ -85,6 +85,10 @@ impl Table {
         Ok(Some(Identity { oid: row.get(0), file: row.get(1) }))
     }
 
+    pub async fn require(&self, client: &Client) -> Result<Identity> {
+        self.find(client).await?.ok_or_else(|| self.refusal("has been dropped"))
+    }
+
     pub async fn is_empty(&self, client: &Client) -> Result<bool> {
         Ok(client.query_opt(&format!("SELECT FROM {} LIMIT 1", self.sql), &[]).await?.is_none())
     }

@@ -131,7 +131,7 @@ impl<'a> Writer<'a> {
 
     async fn check_fit(&self) -> Result<ColumnMapping> {
         let Destination { client, table, .. } = self.to;
-        let identity = table.find(client).await?.ok_or_else(|| table.refusal("has been dropped"))?;
+        let identity = table.require(client).await?;
         table.check(client, identity, self.view()).await
     }
 

@@ -183,6 +183,58 @@ fn a_database_that_has_gone_back_in_time_or_lost_rows_is_caught_up() {
 }
 
 #[test]
+fn a_database_that_cannot_keep_up_still_gets_commits() {
+    let postgres = Postgres::new();
+    postgres.sql(
+        "CREATE TABLE kept (id integer PRIMARY KEY, body text);
+         CREATE SEQUENCE inserts;
+         CREATE TABLE allowed AS SELECT 1 AS inserts;
+         CREATE FUNCTION await_turn() RETURNS trigger LANGUAGE plpgsql AS $$
+         DECLARE turn bigint := nextval('inserts');
+         BEGIN
+           WHILE turn > (SELECT inserts FROM allowed) LOOP PERFORM pg_sleep(0.05); END LOOP;
+           RETURN NULL;
+         END $$;
+         CREATE TRIGGER slowly AFTER INSERT ON kept EXECUTE FUNCTION await_turn()",
+    );
+    let app = App::new(
+        "
+application: APP
+sources:
+  notes: {kind: table, topic: APP-notes, key: id, columns: {id: int}}
+views:
+  kept: {sql: 'SELECT id, repeat(id::text, 100000) AS body FROM notes', sink: {connection: shop, table: kept}}
+",
+    );
+    app.create_topic("notes", 1);
+    let instance = app.start("a", &["--connection", &postgres.connection()]);
+    await_sink(&instance, "following", "");
+    // Each of these steps fills three batches. The first ends while the database is held up in its second.
+    for first in [100, 112, 124] {
+        app.send("notes", (first..first + 12).map(|id| (Some(id.to_string()), Some("{}".to_owned()))));
+        assert_eq!(instance.get("/v1/status?fresh=true").0, 200);
+    }
+    postgres.sql("UPDATE allowed SET inserts = 4");
+    postgres.await_answer("SELECT count(*) > 0 FROM kept", "t");
+}
+
+#[test]
+fn a_sink_reports_that_it_cannot_follow_its_view() {
+    let postgres = Postgres::new();
+    let app = bank();
+    // Each refuses the other's requests.
+    let start = |name: &'static str| {
+        let mut instance = app.start(name, &["--connection", &postgres.connection(), "--token", name]);
+        instance.token = Some(name);
+        instance
+    };
+    let instances = ["one-sesame", "other-sesame"].map(start);
+    let sink_at = |instance: &Instance| instance.get("/v1/status").1["sinks"][0].take();
+    let sink = eventually("the report", || instances.iter().map(sink_at).find(|it| it["state"] == "retrying"));
+    assert!(sink["reason"].as_str().unwrap().contains("token"), "{sink}");
+}
+
+#[test]
 fn a_followers_copy_is_consistent_at_every_step_across_instances() {
     let app = App::new(&BANK.replace("    sink: {connection: shop, table: balances}\n", ""));
     app.create_topic("transfers", 4);
