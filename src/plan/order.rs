@@ -64,6 +64,16 @@ impl Plan {
         waits
     }
 
+    /// The topics of a lookup's table that its events do not wait for.
+    pub fn unawaited_topics(&self, lookup: &Node) -> BTreeSet<&str> {
+        let waits = self.waits();
+        let [streams, mut tables] =
+            [LEFT, RIGHT].map(|side| self.topics_of(self.sources_feeding([lookup.inputs[side]].into())));
+        let is_awaited = |stream: &str, table: &str| waits.get(stream).is_some_and(|awaited| awaited.contains(table));
+        tables.retain(|table| !streams.iter().all(|stream| is_awaited(stream, table)));
+        tables
+    }
+
     fn topics_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<&str> {
         sources.into_iter().map(|source| self.sources[source].topic.as_str()).collect()
     }

@@ -108,6 +108,23 @@ fn validate_says_how_to_bound_state_that_grows_for_ever() {
 }
 
 #[test]
+fn validate_warns_of_what_is_rarely_meant() {
+    let table = |topic: &str| format!("{{topic: {topic}, kind: table, key: v, columns: {{v: int}}}}");
+    let sources = format!("{{s: {{columns: {{v: int, at: timestamp}}}}, same: {}, other: {}}}", table("s"), table("t"));
+    for (sql, warning) in [
+        ("SELECT s.v FROM s JOIN other FOR SYSTEM_TIME AS OF PROCTIME() AS t ON t.v = s.v", None),
+        ("SELECT s.v FROM s JOIN same FOR SYSTEM_TIME AS OF PROCTIME() AS t ON t.v = s.v", Some("miss a row of `s`")),
+        ("SELECT CAST(at AT TIME ZONE 'Asia/Tokyo' AS date) AS day FROM s", None),
+        ("SELECT date_trunc('day', at, 'Asia/Tokyo')::date AS day FROM s", Some("at AT TIME ZONE 'Asia/Tokyo'")),
+    ] {
+        let topology = format!("application: a\nsources: {sources}\nviews: {{out: {{sql: \"{sql}\", topic: out}}}}");
+        let (code, _, warnings) = run_on("validate", &topology, &[]);
+        assert_eq!((code, warnings.contains("warning")), (0, warning.is_some()), "{sql}: {warnings}");
+        assert!(warning.is_none_or(|warning| warnings.contains(warning)), "{sql}: {warnings}");
+    }
+}
+
+#[test]
 fn a_view_cannot_feed_itself() {
     let topology = "application: a\nsources: {s: {columns: {v: int}}}\nviews: {v: {sql: SELECT v FROM s, topic: s}}";
     let (code, _, errors) = run_on("validate", topology, &[]);
