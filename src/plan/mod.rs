@@ -32,7 +32,8 @@ pub use dependencies::Dependency;
 pub use entry_placement::EntryPlacement;
 pub use evolution::action::DeployAction;
 pub use evolution::lineage::{
-    BackfillSource, Build, Definition, JoinOrder, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX, TopicStart,
+    BackfillSource, Build, Definition, FORMER_SUFFIX, JoinOrder, Lineage, PRUNING_SUFFIX, RelationRole, SCAN_SUFFIX,
+    TopicStart,
 };
 pub use evolution::settlement::Settlement;
 pub use explain::{explain_mermaid, explain_relation, explain_text};
@@ -339,14 +340,20 @@ impl Plan {
             // An older source reaches it through a scan, and has other views to serve.
             held.extend(streams.filter(|&source| self.relations[source].epoch == self.relations[lookup.owner].epoch));
         }
-        let tables = self.lookups().map(|lookup| lookup.inputs[RIGHT]).collect();
-        let held = &held - &self.sources_feeding(tables);
+        let tables = self.sources_feeding(self.lookups().map(|lookup| lookup.inputs[RIGHT]).collect());
+        // A stream and its former declaration must stay at the same offsets.
+        let stream_of = |source: RelationId| match self.relations[source].role {
+            RelationRole::FormerOf(stream) => stream,
+            _ => source,
+        };
+        let [held, tables] = [held, tables].map(|sources| BTreeSet::from_iter(sources.into_iter().map(stream_of)));
+        let held = &held - &tables;
         // The copy of a journal that takes appends knows its events by the original's index.
         let waits = |&copy: &RelationId| {
             self.sources[copy].append
                 && matches!(self.relations[copy].role, RelationRole::CopyOf(of) if held.contains(&of))
         };
-        self.sources.keys().filter(|source| held.contains(source) || waits(source)).collect()
+        self.sources.keys().filter(|source| held.contains(&stream_of(*source)) || waits(source)).collect()
     }
 
     /// The sources whose records reach any of these nodes.

@@ -52,9 +52,9 @@ pub fn compile(topology: &Topology, file: &str, streams: Streams, diagnostics: &
 
 /// The plan that an application runs, of a topology that has passed [`compile`]. It is for the same use as `like`.
 pub fn recompile(definition: &Definition, lineage: &Lineage, like: &Plan) -> Result<Plan, String> {
-    let Definition { text, variables } = definition;
+    let text = &definition.text;
     let mut diagnostics = Diagnostics::default();
-    let topology = topology::read(text, &|name| variables.get(name).cloned(), &mut diagnostics);
+    let topology = read_definition(definition, &mut diagnostics);
     let (plan, _) = lower(&topology, text, lineage, streams_of(like), &mut diagnostics);
     let plan = plan.ok().filter(|_| diagnostics.errors() == 0);
     let plan = plan.ok_or_else(|| diagnostics.render("the running topology", text, false))?;
@@ -85,9 +85,9 @@ pub fn recompile_partly(
     like: &Plan,
     without: &[String],
 ) -> Result<PartialPlan, String> {
-    let Definition { text, variables } = definition;
+    let text = &definition.text;
     let mut diagnostics = Diagnostics::default();
-    let mut topology = topology::read(text, &|name| variables.get(name).cloned(), &mut diagnostics);
+    let mut topology = read_definition(definition, &mut diagnostics);
     let mut left_out = without.to_vec();
     // A view that fails can leave steps behind, so the rest are lowered again without it.
     loop {
@@ -107,6 +107,17 @@ pub fn recompile_partly(
     }
 }
 
+fn read_definition(Definition { text, variables, renames }: &Definition, diagnostics: &mut Diagnostics) -> Topology {
+    let mut topology = topology::read(text, &|name| variables.get(name).cloned(), diagnostics);
+    for view in &mut topology.views {
+        if let Some(name) = renames.get(&view.name.to_lowercase()) {
+            view.name.clone_from(name);
+            view.renamed_from = None;
+        }
+    }
+    Topology { renames: renames.clone(), ..topology }
+}
+
 fn streams_of(plan: &Plan) -> Streams {
     if plan.captures_streams { Streams::Captured } else { Streams::AsDeclared }
 }
@@ -114,8 +125,7 @@ fn streams_of(plan: &Plan) -> Streams {
 /// The last topology, with all its sources and only the outgoing views.
 fn outgoing_topology(lineage: &Lineage, diagnostics: &mut Diagnostics) -> Option<Topology> {
     let outgoing = lineage.outgoing.as_ref()?;
-    let Definition { text, variables } = &outgoing.definition;
-    let mut topology = topology::read(text, &|name| variables.get(name).cloned(), diagnostics);
+    let mut topology = read_definition(&outgoing.definition, diagnostics);
     topology.views.retain(|view| outgoing.builds.contains_key(&view.name.to_lowercase()));
     Some(topology)
 }
@@ -163,10 +173,12 @@ fn lower_with<'a>(
         relations.add_source(source, RelationRole::Outgoing);
     }
     relations.add_hidden_sources();
+    relations.add_former_streams();
 
     let Added { views, warnings } = add_views(&mut relations, topology, RelationRole::Declared, file, diagnostics);
     if let Some(Version { topology, .. }) = outgoing {
         let file = lineage.outgoing.as_ref().map_or("", |outgoing| &outgoing.definition.text);
+        relations.use_former_streams();
         add_views(&mut relations, topology, RelationRole::Outgoing, file, &mut of_outgoing);
     }
     let plan = match relations.finish(file) {
@@ -210,7 +222,7 @@ fn add_views<'a: 'b, 'b>(
     };
     let mut waiting: Vec<(&View, Parsed)> = Vec::new();
     for view in &topology.views {
-        match parse::query(&view.sql) {
+        match parse::query(&view.sql, &topology.renames) {
             Ok(parsed) => waiting.push((view, parsed)),
             Err(problems) => {
                 report(view, problems);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Checkpoint, Failure, Halt};
 use crate::operator::Dataflow;
-use crate::plan::{PRUNING_SUFFIX, Plan, SCAN_SUFFIX};
+use crate::plan::{PRUNING_SUFFIX, Plan, RelationRole, SCAN_SUFFIX};
 use crate::row::packed;
 use crate::state;
 use crate::state::{Namespace, Overlay, Scan, StoreId};
@@ -74,6 +74,7 @@ impl SuspendedProgress {
             return Err(Failure::Retry("the task has been run with a newer topology".to_owned()));
         }
         self.follow_lineage(checkpoint, plan)?;
+        start_former_streams(checkpoint, plan);
         if checkpoint.epoch < plan.epoch {
             checkpoint.halt = Halt::None;
         }
@@ -122,6 +123,19 @@ impl SuspendedProgress {
             }
         }
         Ok(())
+    }
+}
+
+/// When a revision begins, each of those goes on from where its stream is.
+fn start_former_streams(checkpoint: &mut Checkpoint, plan: &Plan) {
+    if plan.lineage.outgoing.as_ref().is_none_or(|outgoing| checkpoint.epoch >= outgoing.since) {
+        return;
+    }
+    let earlier = checkpoint.clone();
+    for former in &plan.relations {
+        if let RelationRole::FormerOf(stream) = former.role {
+            copy_progress(&earlier, checkpoint, &plan.relations[stream].id, &former.id, plan);
+        }
     }
 }
 

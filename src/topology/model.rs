@@ -22,6 +22,8 @@ pub struct Topology {
     pub tests: Vec<TestCase>,
     /// The environment variables that it names, and that are set.
     pub variables: BTreeMap<String, String>,
+    /// The names that its views have, by those that its SQL uses for them, where the two differ.
+    pub renames: BTreeMap<String, String>,
     /// Sources and views too broken to read. What depends on them is not checked.
     pub unreadable: Vec<String>,
 }

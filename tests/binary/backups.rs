@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rdkafka::Message;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use crate::counterparts::Service;
@@ -72,17 +72,14 @@ fn order(app: &App, note: &str) {
 #[test]
 fn a_backup_under_load_restores_what_the_sources_have_lost() {
     let app = App::new(SHOP);
-    let orders = app.create_topic("orders", 3);
+    app.create_topic("orders", 3);
     // Enough for a restore to be killed in its middle.
     let mut sent = 40;
     (0..sent).for_each(|number| order(&app, &noise(200_000 + number)));
     let instances = ["a", "b"].map(|state| app.start(state, &[]));
     instances[0].await_tasks_at(2);
     assert_eq!(instances[0].rows("counts").len(), SHOPS);
-    let mut ends = TopicPartitionList::new();
-    ends.add_partition_range(&orders, 0, 2);
-    ends.set_all_offsets(Offset::End).unwrap();
-    futures_executor::block_on(admin(&app).delete_records(&ends, &AdminOptions::new())).unwrap();
+    app.trim("orders", 3);
 
     let folder = app.folder.path().join("new/backup").display().to_string();
     let is_done = AtomicBool::new(false);

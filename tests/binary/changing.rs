@@ -6,6 +6,7 @@ use std::ops::Range;
 use rdkafka::Message;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::message::OwnedMessage;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Instance, brokers, eventually, viewstream};
@@ -117,6 +118,39 @@ fn a_revised_view_is_rebuilt_and_its_topic_replays_to_the_new_rows() {
         replayed.insert(shop, record.payload().map(|row| serde_json::from_slice::<Value>(row).unwrap()));
     }
     assert_eq!(Vec::from_iter(replayed.into_values().flatten()), instance.rows("totals"));
+}
+
+#[test]
+fn a_revision_over_a_trimmed_table_survives_a_kill() {
+    let of_table = SHOP.replace("orders: {", "orders: {kind: table, key: id, ");
+    let app = App::new(&of_table);
+    app.create_topic("orders", 3);
+    send(&app, 0..100_000);
+    let instance = app.start("a", &[]);
+    assert_eq!(instance.rows("totals").len(), SHOPS as usize);
+    instance.stop();
+    app.trim("orders", 3);
+
+    app.set_topology(&of_table.replace("sum(amount)", "count(*)").replace("APP-totals", "APP-totals, revision: 2"));
+    let killed = app.start("a", &SLOW);
+    eventually("the scan", || {
+        let view = described(&killed, "totals");
+        (view["status"] == "running" && view["backfill"]["scanning"] == json!(["orders"])).then_some(())
+    });
+    assert_eq!(killed.request("/v1/views/totals/rows/7").json::<Value>().unwrap()["total"], 40);
+    drop(killed);
+
+    let instance = app.start("elsewhere", &[]);
+    assert_eq!(instance.get("/v1/status?fresh=true&timeout=100s").0, 200);
+    let rows = instance.rows("totals");
+    assert!(rows.iter().map(|row| &row["total"]).eq([&json!(20); SHOPS as usize]));
+    let last_of_each: BTreeMap<_, _> = app.committed("totals").iter().map(key_and_total).collect();
+    assert!(last_of_each.values().eq([&20; SHOPS as usize]));
+}
+
+fn key_and_total(record: &OwnedMessage) -> (Vec<u8>, i64) {
+    let row: Value = serde_json::from_slice(record.payload().unwrap()).unwrap();
+    (record.key().unwrap().to_vec(), row["total"].as_i64().unwrap())
 }
 
 #[test]

@@ -4,9 +4,6 @@ use std::io::{BufRead, BufReader};
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use rdkafka::admin::{AdminClient, AdminOptions};
-use rdkafka::client::DefaultClientContext;
-use rdkafka::{Offset, TopicPartitionList};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -44,16 +41,8 @@ fn start(stores: u64) -> (App, Pool) {
     instances[0].await_tasks_at(3);
     assert_eq!(instances[0].rows("cities").len(), 4);
     assert_eq!(instances[0].rows("counts").len(), SHOPS as usize);
-    trim(&app, "shops", 3);
+    app.trim("shops", 3);
     (app, instances.map(|instance| RwLock::new(Some(instance))))
-}
-
-fn trim(app: &App, topic: &str, partitions: i32) {
-    let mut ends = TopicPartitionList::new();
-    ends.add_partition_range(&app.topic(topic), 0, partitions - 1);
-    ends.set_all_offsets(Offset::End).unwrap();
-    let admin: AdminClient<DefaultClientContext> = app.client(&[]).create().unwrap();
-    futures_executor::block_on(admin.delete_records(&ends, &AdminOptions::new())).unwrap();
 }
 
 fn with_first<T>(pool: &Pool, look: impl FnOnce(&Instance) -> T) -> T {
@@ -169,7 +158,7 @@ fn a_subscription_lasts_through_a_revision_of_a_table_whose_source_is_trimmed() 
 #[test]
 fn a_move_needs_no_source_and_survives_a_kill() {
     let (app, pool) = start(200_000);
-    trim(&app, "orders", 6);
+    app.trim("orders", 6);
     pool.into_iter().for_each(|place| place.into_inner().unwrap().unwrap().stop());
     app.set_topology(&SHOP.replace("tasks: 3", "tasks: 9"));
     let preview = viewstream().arg("validate").arg(app.file()).args(["--brokers", &brokers()]).output().unwrap();

@@ -108,6 +108,15 @@ impl App {
         topic
     }
 
+    /// Deletes all of a topic's records.
+    pub fn trim(&self, suffix: &str, partitions: i32) {
+        let mut ends = TopicPartitionList::new();
+        ends.add_partition_range(&self.topic(suffix), 0, partitions - 1);
+        ends.set_all_offsets(Offset::End).unwrap();
+        let admin = self.client(&[]).create::<AdminClient<DefaultClientContext>>().unwrap();
+        futures_executor::block_on(admin.delete_records(&ends, &AdminOptions::new())).unwrap();
+    }
+
     /// Partitions by key, as Java does.
     pub fn send(&self, suffix: &str, records: impl IntoIterator<Item = (Option<String>, Option<String>)>) {
         let settings = [

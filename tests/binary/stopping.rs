@@ -2,9 +2,6 @@
 
 use std::net::TcpListener;
 
-use rdkafka::admin::{AdminClient, AdminOptions};
-use rdkafka::{Offset, TopicPartitionList};
-
 use crate::harness::{App, Instance, brokers, eventually, noise, viewstream};
 
 const TOPOLOGY: &str = "
@@ -65,10 +62,7 @@ fn a_reset_that_would_lose_history() {
     let instance = app.start("state", &[]);
     instance.rows("last");
     instance.stop();
-    let mut ends = TopicPartitionList::new();
-    ends.add_partition_offset(&app.topic("notes"), 0, Offset::End).unwrap();
-    let admin = app.client(&[]).create::<AdminClient<_>>().unwrap();
-    futures_executor::block_on(admin.delete_records(&ends, &AdminOptions::new())).unwrap();
+    app.trim("notes", 1);
     // The flag must win over the file.
     let properties = app.folder.path().join("kafka.properties");
     std::fs::write(&properties, "bootstrap.servers=127.0.0.1:1").unwrap();

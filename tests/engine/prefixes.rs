@@ -23,6 +23,13 @@ struct Prefix {
     now_ms: Option<i64>,
 }
 
+/// An epoch, and a round in it.
+type Round = (u32, u64);
+
+fn round_of(checkpoint: &Checkpoint) -> Round {
+    (checkpoint.epoch, checkpoint.round)
+}
+
 pub struct Auditor {
     suite: Suite,
     seed: u64,
@@ -37,7 +44,7 @@ pub struct Auditor {
     offsets: BTreeMap<Partition, BTreeSet<i64>>,
     log_size: i64,
     /// Those at which a round has closed its input, and the first that a record published now can stand for.
-    prefixes: Vec<(u64, Prefix)>,
+    prefixes: Vec<(Round, Prefix)>,
     oldest_unpublished: usize,
     answers: BTreeMap<Prefix, BTreeMap<String, Vec<String>>>,
     /// By view and record key.
@@ -72,6 +79,7 @@ impl Auditor {
 
     /// Call after every step.
     pub fn check(&mut self, cluster: &Cluster, oracle: &Oracle) {
+        self.follow_epoch(cluster);
         let committed = self.read_checkpoints(cluster);
         if !committed.is_empty() {
             self.note_prefixes();
@@ -130,19 +138,20 @@ impl Auditor {
 
     /// The last round's input, and what these tasks have read since.
     fn own_prefix(&self, tasks: &[usize]) -> Option<Prefix> {
-        let round = self.checkpoints[tasks[0]].last_key_value()?.1.round;
-        let is_part = |task: usize, checkpoint: &Checkpoint| tasks.contains(&task) || checkpoint.round < round;
+        let round = round_of(self.checkpoints[tasks[0]].last_key_value()?.1);
+        let is_part = |task: usize, checkpoint: &Checkpoint| tasks.contains(&task) || round_of(checkpoint) < round;
         let parts = self.checkpoints.iter().enumerate().map(|(task, own)| own.values().rfind(|it| is_part(task, it)));
         Some(self.prefix_of(&parts.collect::<Option<Vec<_>>>()?))
     }
 
     fn note_prefixes(&mut self) {
-        let latest = self.checkpoints.iter().filter_map(|own| Some(own.last_key_value()?.1.round)).max().unwrap_or(0);
-        for round in latest.saturating_sub(1)..=latest {
-            let of_round = self
-                .checkpoints
-                .iter()
-                .map(|own| own.values().rfind(|it| it.round <= round).filter(|it| has_closed(it, round)));
+        let lasts = self.checkpoints.iter().filter_map(BTreeMap::last_key_value);
+        let (epoch, latest) = lasts.map(|(_, last)| round_of(last)).max().unwrap_or_default();
+        for number in latest.saturating_sub(1)..=latest {
+            let round = (epoch, number);
+            let of_round = self.checkpoints.iter().map(|own| {
+                own.values().rfind(|it| round_of(it) <= round).filter(|it| it.epoch == epoch && has_closed(it, number))
+            });
             let Some(checkpoints) = of_round.collect::<Option<Vec<_>>>() else { continue };
             let prefix = self.prefix_of(&checkpoints);
             if self.prefixes.iter().rfind(|(known, _)| *known == round).is_none_or(|(_, known)| *known != prefix) {
@@ -181,7 +190,12 @@ impl Auditor {
                 let place = (index, stored.key.as_deref().unwrap().to_vec());
                 let key = match &row {
                     Some(row) => self.published.entry(place).insert_entry(key_of(view, row)).get().clone(),
-                    None => self.published.remove(&place).expect("a row is deleted that was never published"),
+                    None => match self.published.remove(&place) {
+                        Some(key) => key,
+                        // A table that is comparing itself with its topic can delete a key that is not there.
+                        None if self.epoch > 0 => continue,
+                        None => panic!("seed {}: a row is deleted that was never published", self.seed),
+                    },
                 };
                 let of_rounds = self.prefixes[self.oldest_unpublished..].iter().map(|(_, prefix)| prefix.clone());
                 let prefixes = Vec::from_iter(
@@ -209,22 +223,25 @@ impl Auditor {
         }
     }
 
-    /// In place of `check`, where the published records span several epochs.
+    /// In place of `check`, after a restore: the topics then have records of rounds that are forgotten.
     pub fn check_reads_alone(&mut self, cluster: &Cluster, oracle: &Oracle) {
-        let Some(newest) = cluster.nodes.values().map(|node| &node.instance).max_by_key(|it| it.plan.epoch) else {
-            return;
-        };
-        if newest.plan.epoch > self.epoch {
-            self.epoch = newest.plan.epoch;
-            self.checkpoints.resize(newest.tasks() as usize, BTreeMap::new());
-            if *newest.plan.topics.checkpoints() != self.topic {
-                self.topic = newest.plan.topics.checkpoints().clone();
-                self.checkpoints.iter_mut().for_each(BTreeMap::clear);
-                self.reads.clear();
-            }
-        }
+        self.follow_epoch(cluster);
         self.read_checkpoints(cluster);
         self.check_read(cluster, oracle, false);
+    }
+
+    fn follow_epoch(&mut self, cluster: &Cluster) {
+        let instances = cluster.nodes.values().map(|node| &node.instance);
+        let Some(newest) = instances.max_by_key(|it| it.plan.epoch).filter(|it| it.plan.epoch > self.epoch) else {
+            return;
+        };
+        self.epoch = newest.plan.epoch;
+        self.checkpoints.resize(newest.tasks() as usize, BTreeMap::new());
+        if *newest.plan.topics.checkpoints() != self.topic {
+            self.topic = newest.plan.topics.checkpoints().clone();
+            self.checkpoints.iter_mut().for_each(BTreeMap::clear);
+            self.reads.clear();
+        }
     }
 
     /// Reads each task at any instance that will answer, a standby or a former owner too.

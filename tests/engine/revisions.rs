@@ -130,15 +130,10 @@ fn subscribers_get_only_the_difference() {
 
 #[test]
 fn a_streams_subscription_ends_where_the_stream_is_built_again_with_a_gap() {
-    let mut cluster = shop(&[&COPIES.replace("FROM orders", "FROM orders WHERE amount > 0")]);
+    let mut cluster = shop(&[COPIES]);
     let old = cluster.nodes[&0].instance.plan.clone();
-    redeploy(
-        &mut cluster,
-        topology(
-            &[&ORDERS.replace("amount: int", "price: int")],
-            &[&DOUBLED.replace("topic: copies", "topic: doubled")],
-        ),
-    );
+    let takes_topic = "other: {sql: SELECT id FROM orders, topic: copies}";
+    redeploy(&mut cluster, topology(&[ORDERS], &[&DOUBLED.replace("topic: copies", "topic: doubled"), takes_topic]));
     let rebuilt = cluster.nodes[&0].instance.plan.clone();
     let stream = old.find_served("copies").unwrap();
     assert_eq!(rebuilt.lineage.outgoing, None);
@@ -166,7 +161,10 @@ fn a_stream_publishes_its_past_again_only_if_it_is_asked_to() {
     assert_eq!(published(&DOUBLED.replace("revision", "republish: true, revision")), "0 0 14 1 2 2 3 4 6 ");
 
     let mut cluster = shop(&[COPIES]);
-    let refusal = refusal(&mut cluster, topology(&[&ORDERS.replace("id: int", "id: double")], &[DOUBLED]));
+    let handed_over = "other: {sql: SELECT id FROM orders, topic: totals}";
+    redeploy(&mut cluster, topology(&[ORDERS], &[COPIES, TOTALS]));
+    cluster.catch_up(0).unwrap();
+    let refusal = refusal(&mut cluster, topology(&[ORDERS], &[DOUBLED, handed_over]));
     assert!(refusal.contains("a second time") && refusal.contains("republish: true"), "{refusal}");
 }
 
@@ -219,6 +217,65 @@ fn the_old_view_keeps_its_columns_and_its_source() {
         assert_eq!(read(&run_until_begun(&mut cluster), "totals").unwrap(), before);
         assert_eq!(rows(&mut cluster, "totals"), after);
         before = after;
+    }
+}
+
+#[test]
+fn the_old_view_reads_a_stream_with_the_columns_that_it_had() {
+    let old_totals = "{shop:a,total:2}{shop:b,total:4}{shop:c,total:6}";
+    for is_abandoned in [false, true] {
+        let mut cluster = shop(&[TOTALS, COUNT]);
+        let old = cluster.plan.clone();
+        (0..600).for_each(|id| order(&cluster, id, "a", 0));
+        let counts =
+            "totals: {sql: 'SELECT shop, count(*) AS n FROM orders GROUP BY shop', topic: totals, revision: 2}";
+        let new = topology(&[&ORDERS.replace(", amount: int", "")], &[counts, COUNT]);
+        assert_eq!(notes(&cluster, &new), ["totals true "]);
+        redeploy(&mut cluster, new);
+        cluster.broker.set_poll_limit(2);
+        run_until_begun(&mut cluster);
+        order(&cluster, 0, "c", 5);
+        let has_taken_it =
+            |cluster: &Cluster| read(&cluster.nodes[&0].instance, "totals").filter(|it| it == old_totals);
+        cluster.run_until(has_taken_it).unwrap();
+        if is_abandoned {
+            cluster.plan = old;
+            cluster.start(0).unwrap();
+        }
+        assert_eq!(rows(&mut cluster, "n"), "{n:605}");
+        cluster.catch_up(0).unwrap();
+        let expected = if is_abandoned { old_totals } else { "{shop:a,n:601}{shop:b,n:2}{shop:c,n:2}" };
+        assert_eq!(rows(&mut cluster, "totals"), expected);
+    }
+}
+
+#[test]
+fn a_view_that_is_renamed_and_revised_at_once_has_no_gap() {
+    for is_abandoned in [false, true] {
+        let mut cluster = shop(&[TOTALS, "best: SELECT max(totals.total) AS total FROM totals"]);
+        let old = cluster.plan.clone();
+        (0..600).for_each(|id| order(&cluster, id, "a", 0));
+        let revised = LARGE.replacen("totals: {", "Sums: {renamed_from: totals, ", 1);
+        redeploy(&mut cluster, topology(&[ORDERS], &[&revised, "best: SELECT max(sums.total) AS total FROM sums"]));
+        cluster.broker.set_poll_limit(2);
+        order(&cluster, 0, "c", 9);
+        let has_taken_it = |cluster: &Cluster| {
+            let instance = &cluster.nodes[&0].instance;
+            read(instance, "sums").zip(read(instance, "best")).filter(|(_, best)| best != "{total:4}")
+        };
+        let old_rows = "{shop:a,total:2}{shop:b,total:4}{shop:c,total:10}";
+        assert_eq!(cluster.run_until(has_taken_it).unwrap(), (old_rows.to_owned(), "{total:10}".to_owned()));
+        if is_abandoned {
+            let previews = preview(&old, &cluster.broker, Accepted::default()).unwrap().unwrap();
+            assert!(previews.iter().all(|preview| preview.action == DeployAction::Keep));
+            cluster.plan = old;
+            cluster.start(0).unwrap();
+        }
+        cluster.catch_up(0).unwrap();
+        let new_rows = "{shop:a,total:2}{shop:b,total:3}{shop:c,total:9}";
+        let (name, expected) = if is_abandoned { ("totals", old_rows) } else { ("sums", new_rows) };
+        assert_eq!(rows(&mut cluster, name), expected);
+        assert_eq!(rows(&mut cluster, "best"), if is_abandoned { "{total:10}" } else { "{total:9}" });
     }
 }
 

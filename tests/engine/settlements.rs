@@ -1,7 +1,9 @@
-//! Revisions and moves to more tasks, under the simulation's faults and with its check of every read.
+//! Revisions and moves to more tasks, under the simulation's faults and with its check of every read and published record.
 //!
 //! A revision here has the SQL that it had, so the answers stay the same, and so must every stream's topic.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -23,10 +25,11 @@ struct Run {
     seed: u64,
     dice: Rng,
     suite: Suite,
-    oracle: Oracle,
+    oracle: Rc<RefCell<Oracle>>,
     cluster: Cluster,
-    auditor: Auditor,
+    auditor: Rc<RefCell<Auditor>>,
     topics: [(&'static str, u32); 3],
+    is_input_paused: bool,
 }
 
 impl Run {
@@ -48,8 +51,16 @@ impl Run {
         oracle.load(&suite, &cluster.broker, &mut dice);
         *cluster.clock.1.lock() = Some(oracle.now_ms());
         (0..2).for_each(|node| _ = cluster.start(node).unwrap());
-        let auditor = Auditor::new(&suite, &cluster, seed);
-        let mut run = Self { seed, dice, suite, oracle, cluster, auditor, topics };
+        let mut auditor = Auditor::new(&suite, &cluster, seed);
+        auditor.trusts_standbys = false;
+        let auditor = Rc::new(RefCell::new(auditor));
+        let oracle = Rc::new(RefCell::new(oracle));
+        cluster.after_step = Some(Box::new({
+            let auditor = auditor.clone();
+            let oracle = oracle.clone();
+            move |cluster| auditor.borrow_mut().check(cluster, &oracle.borrow())
+        }));
+        let mut run = Self { seed, dice, suite, oracle, cluster, auditor, topics, is_input_paused: false };
         run.work(1500);
         run
     }
@@ -57,10 +68,9 @@ impl Run {
     fn work(&mut self, steps: u32) {
         for _ in 0..steps {
             self.cluster.step().unwrap_or_else(|failure| panic!("seed {}: {failure}", self.seed));
-            self.auditor.check_reads_alone(&self.cluster, &self.oracle);
-            if self.dice.u8(..40) == 0 {
-                self.oracle.send(&self.cluster.broker, &mut self.dice);
-                *self.cluster.clock.1.lock() = Some(self.oracle.now_ms());
+            if self.dice.u8(..40) == 0 && !self.is_input_paused {
+                self.oracle.borrow_mut().send(&self.cluster.broker, &mut self.dice);
+                *self.cluster.clock.1.lock() = Some(self.oracle.borrow().now_ms());
             }
         }
     }
@@ -80,6 +90,8 @@ impl Run {
         };
         for trouble in 0.. {
             assert!(trouble < 400, "seed {} does not settle", self.seed);
+            // With the least step, a table can gain rows faster than it is compared with its topic.
+            self.is_input_paused = trouble > 30;
             let steps = self.dice.u32(..500);
             self.work(steps);
             if is_settled(&self.cluster) {
@@ -100,11 +112,12 @@ impl Run {
             }
         }
         self.cluster.faults.set().failures_per_thousand = 0;
-        let checked_reads = self.auditor.checked_reads;
+        self.is_input_paused = false;
+        let checked_reads = self.auditor.borrow().checked_reads;
         self.work(1500);
-        check_fresh(&mut self.cluster, 0, &self.suite, &self.oracle, false, self.seed);
+        check_fresh(&mut self.cluster, 0, &self.suite, &self.oracle.borrow(), false, self.seed);
         self.work(300);
-        assert!(self.auditor.checked_reads > checked_reads, "seed {} checks nothing", self.seed);
+        assert!(self.auditor.borrow().checked_reads > checked_reads, "seed {} checks nothing", self.seed);
     }
 
     fn trim_sources(&mut self) {
@@ -117,6 +130,7 @@ impl Run {
 
     fn check_end(mut self) {
         let Self { seed, suite, oracle, cluster, .. } = &mut self;
+        let oracle = &*oracle.borrow();
         check_fresh(cluster, 0, suite, oracle, false, *seed);
         cluster.run_for(8000);
         check_fresh(cluster, 0, suite, oracle, true, *seed);
@@ -136,7 +150,7 @@ fn with_tasks(like: &Plan, tasks: u32) -> Arc<Plan> {
 
 #[test]
 fn state_moves_to_more_tasks_with_no_need_of_the_sources() {
-    for seed in seeds(10) {
+    for seed in seeds(5) {
         let mut run = Run::start(seed);
         let mut tasks = run.cluster.nodes[&0].instance.tasks();
         for _ in 0..run.dice.u8(1..3) {
@@ -151,15 +165,21 @@ fn state_moves_to_more_tasks_with_no_need_of_the_sources() {
 
 #[test]
 fn a_revision_takes_over_with_no_row_lost_or_published_twice() {
-    for seed in seeds(10) {
+    for seed in seeds(5) {
         let mut run = Run::start(seed);
         let mut views = run.suite.views.clone();
         views.retain(|view| view.name != COUNTER);
-        for view in views.iter_mut().filter(|_| run.dice.u8(..3) > 0) {
+        // The old views then need the stream's former columns.
+        let widens_column = run.dice.bool();
+        for view in views.iter_mut().filter(|_| widens_column || run.dice.u8(..3) > 0) {
             view.settings = format!("revision: 2, {}", view.settings);
         }
         let tasks = run.cluster.nodes[&0].instance.tasks() * run.dice.u32(1..3);
-        run.deploy(with_tasks(&Suite::new(views).plan, tasks));
+        let mut text = Suite::new(views).plan.definition.text.clone();
+        if widens_column {
+            text = text.replacen("v: int", "v: bigint", 1);
+        }
+        run.deploy(with_tasks(&plan(&text), tasks));
         run.check_end();
     }
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::cluster::Cluster;
 use super::layouts::{manifest, rewrite_manifest};
 use super::shop::*;
+use crate::runtime::{Accepted, preview};
 
 /// Has the state that `then` builds recorded as that of `now`. No input is left.
 fn upgraded(then: &str, now: &str) -> Cluster {
@@ -69,6 +70,20 @@ fn window_functions_keep_their_order() {
 fn stores_keep_their_numbers() {
     let parts = ["SELECT count(*) AS n FROM orders", "SELECT sum(amount) AS n FROM orders GROUP BY shop"];
     assert_goes_on("SELECT sum(n) AS n FROM (PARTS)", parts, " UNION ALL ", "{n:144}");
+}
+
+#[test]
+fn a_view_keeps_its_order_while_its_revision_is_built() {
+    let view = |calls: &str| format!("SELECT n, total FROM (SELECT {calls} FROM orders GROUP BY shop)");
+    let then = view("count(DISTINCT id) AS n, sum(amount) AS total");
+    let now = view("sum(amount) AS total, count(DISTINCT id) AS n");
+    let mut cluster = upgraded(&format!("v: {then}"), &format!("v: {now}"));
+    cluster.start(0).unwrap();
+    cluster.catch_up(0).unwrap();
+    let revised = topology(&[ORDERS, SHOPS], &["v: {sql: SELECT count(*) AS n FROM shops, revision: 2}"]);
+    let accepted = Accepted { data_loss: true, ..Accepted::default() };
+    let previews = preview(&revised, &cluster.broker, accepted).unwrap().unwrap();
+    assert!(previews.iter().any(|preview| preview.name == "v" && preview.has_outgoing));
 }
 
 #[test]

@@ -23,6 +23,9 @@ pub struct Definition {
     pub text: String,
     /// The environment variables that it names, and that were set.
     pub variables: BTreeMap<String, String>,
+    /// For an outgoing topology: the names that its views have been given since, by those in its text.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub renames: BTreeMap<String, String>,
 }
 
 impl Definition {
@@ -71,6 +74,9 @@ pub struct Outgoing {
     pub muted: BTreeSet<String>,
     /// The new views that read a successor, and so cannot stay if it is abandoned.
     pub dependants: BTreeSet<String>,
+    /// The streams that the outgoing views read with the columns of their own topology.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub former_streams: BTreeSet<String>,
     /// What the switch suspends.
     pub suspension: Option<Suspension>,
 }
@@ -172,6 +178,8 @@ pub enum RelationRole {
     Outgoing,
     /// It computes this relation again, for a later epoch.
     CopyOf(RelationId),
+    /// It reads this stream's records in step with it, but with the columns that the outgoing views know.
+    FormerOf(RelationId),
     ScanOf(RelationId),
     /// It reads a table's topic, to make that equal to the table.
     Pruning,
@@ -292,6 +300,7 @@ impl Build {
     }
 }
 
-/// What follows a relation's id in that of a scan of it, and in that of what prunes its topic.
+/// What follows a relation's id in that of a scan of it, of what prunes its topic, and of its former declaration.
+pub const FORMER_SUFFIX: &str = ".former";
 pub const SCAN_SUFFIX: &str = ".scan";
 pub const PRUNING_SUFFIX: &str = ".pruning";

@@ -3,22 +3,43 @@
 use std::collections::BTreeSet;
 
 use super::lineage::Outgoing;
-use crate::plan::{Definition, DeployAction, Lineage, Plan, RelationId};
+use crate::plan::{BackfillSource, DeployAction, Lineage, Plan, RelationId};
+use crate::topology::SourceKind;
 
 impl Lineage {
-    /// Has all that this epoch rebuilds or removes go on as it was `before`, under that `definition`.
-    /// `plan` must be compiled with no lineage.
-    pub fn keep_until_switch(&mut self, before: &Self, definition: &Definition, muted: BTreeSet<String>, plan: &Plan) {
+    /// Has all that this epoch rebuilds or removes go on as it was `before`, in the `old` topology.
+    /// Both plans must be compiled with no lineage.
+    pub fn keep_until_switch(&mut self, before: &Self, old: &Plan, muted: BTreeSet<String>, plan: &Plan) {
         let mut builds = before.builds.clone();
         builds.retain(|name, old| self.builds.get(name).is_none_or(|new| new.epoch != old.epoch));
+        // A view's fingerprint has the names of those that it reads.
+        for view in old.relations.iter().filter(|_| !old.definition.renames.is_empty()) {
+            builds.entry(view.id.clone()).and_modify(|build| build.fingerprint.clone_from(&view.fingerprint));
+        }
         for (_, build) in self.builds.iter_mut().filter(|(name, _)| muted.contains(*name)) {
             build.prunes = false;
         }
         let since = before.epoch + 1;
         let suspension = self.suspensions.remove(&since);
-        let definition = definition.clone();
-        self.outgoing = Some(Outgoing { definition, since, builds, muted, dependants: BTreeSet::new(), suspension });
+        let definition = old.definition.clone();
+        self.outgoing = Some(Outgoing { definition, since, builds, muted, suspension, ..Outgoing::default() });
         self.keep_outgoing_going(before, plan);
+    }
+
+    /// Has the outgoing views read each kept stream that has lost or changed a column as the `old` topology declares it.
+    pub fn keep_former_columns(&mut self, old: &Plan, plan: &Plan) {
+        let Some(outgoing) = &mut self.outgoing else { return };
+        for stream in old.sources.iter().filter(|source| source.kind == SourceKind::Stream) {
+            let name = stream.name.to_lowercase();
+            let now = plan.find(&name).and_then(|index| plan.sources.get(index));
+            let has_changed = now.is_some_and(|now| now.columns != stream.columns);
+            // A copy that is still backfilling an old view has the new columns.
+            let mut supplies = self.supplies.range(..outgoing.since).filter_map(|(_, supplies)| supplies.get(&name));
+            let is_read_directly = supplies.all(|supply| *supply == BackfillSource::Original);
+            if has_changed && is_read_directly && !outgoing.builds.contains_key(&name) {
+                outgoing.former_streams.insert(name);
+            }
+        }
     }
 
     /// Keeps the backfill sources that the outgoing views read, and notes the new views that read a successor.

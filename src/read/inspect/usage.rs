@@ -86,7 +86,7 @@ fn topics_of(instance: &Instance) -> Vec<(String, Role, String)> {
         let changelog = plan.topics.changelogs.iter().find(|changelog| *changelog.topic == **topic);
         match changelog.and_then(|changelog| changelog.relation).map(|relation| plan.relations[relation].role) {
             Some(RelationRole::Declared) => Role::State,
-            Some(RelationRole::Outgoing) => Role::Outgoing,
+            Some(RelationRole::Outgoing | RelationRole::FormerOf(_)) => Role::Outgoing,
             Some(RelationRole::CopyOf(_) | RelationRole::ScanOf(_) | RelationRole::Pruning) => Role::Copy,
             None if manifest.topics.contains_key(topic) => Role::Internal,
             None if manifest.next_topics.contains_key(topic) => Role::Copy,

@@ -17,7 +17,15 @@ impl Manifest {
         let Some(outgoing) = self.lineage.outgoing.clone() else { return Vec::new() };
         let replaced = outgoing.builds.keys().filter(|name| self.lineage.builds.contains_key(*name)).cloned().collect();
         self.lineage = self.lineage.without_revision();
-        self.definition = Some(outgoing.definition);
+        let mut muted = outgoing.muted;
+        let mut definition = outgoing.definition;
+        if definition.text == own.definition.text {
+            let renames = std::mem::take(&mut definition.renames);
+            self.lineage.undo_renames(&renames, own);
+            let was_muted = renames.into_iter().filter(|(_, new)| muted.contains(&new.to_lowercase()));
+            muted.extend(Vec::from_iter(was_muted.map(|(old, _)| old)));
+        }
+        self.definition = Some(definition);
         self.first_offsets.retain(|name, _| !outgoing.builds.contains_key(name));
         let saved = self.before_revision.take().into_iter().flat_map(|saved| saved.first_offsets);
         self.first_offsets.extend(saved.filter(|(name, _)| outgoing.builds.contains_key(name)));
@@ -26,7 +34,7 @@ impl Manifest {
         for (name, action) in self.actions(own) {
             let name = name.to_lowercase();
             let is_table = own.find(&name).is_some_and(|view| own.relations[view].table.is_some());
-            if action == DeployAction::Keep && is_table && outgoing.muted.contains(&name) {
+            if action == DeployAction::Keep && is_table && muted.contains(&name) {
                 self.lineage.builds.entry(name).or_default().compare_in(epoch);
             }
         }
@@ -121,14 +129,15 @@ fn beside_old_topology(draft: &Draft, before: &Manifest, own: &Plan) -> Result<P
     if let Some(reason) = before.lineage.builds.values().find_map(|build| build.stale_reason.clone()) {
         return Err(reason);
     }
-    // Going back to the old file would not undo that.
-    if let Some((new, _)) = before.lineage.coming_renames().next() {
-        return Err(format!("the same change gives `{new}` its name"));
-    }
+    let definition = &definition.renamed(&before.lineage, own);
     let old = sql::recompile(definition, &Lineage::default(), own).map_err(|_| "this version refuses the old SQL")?;
     let mut lineage = draft.manifest.lineage.clone();
-    lineage.keep_until_switch(&before.lineage, definition, muted(draft, &old, own), own);
-    with_outgoing(&lineage, &old, before, own)
+    lineage.keep_until_switch(&before.lineage, &old, muted(draft, &old, own), own);
+    lineage.stored_orders.extend(before.lineage.stored_orders.clone());
+    with_outgoing(&lineage, &old, before, own).or_else(|_| {
+        lineage.keep_former_columns(&old, own);
+        with_outgoing(&lineage, &old, before, own)
+    })
 }
 
 /// If the draft rebuilds anything, has the old topology go on until that is done. Gives the reason if it cannot.

@@ -56,7 +56,7 @@ impl Relations<'_> {
                 && let Some(view) = topology.views.iter().find(|view| view.name == name)
             {
                 let copy = blank(self.lineage, &name, epoch, RelationRole::CopyOf(index));
-                self.lower_view(view, copy, parse::query(&view.sql)?)?;
+                self.lower_view(view, copy, parse::query(&view.sql, &topology.renames)?)?;
             } else {
                 self.add_scan(index, epoch)?;
             }

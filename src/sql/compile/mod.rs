@@ -3,6 +3,7 @@
 pub mod backfill_sources;
 pub mod delays;
 mod fingerprint;
+mod former_streams;
 mod indexes;
 mod query;
 pub mod relations;

@@ -9,13 +9,14 @@ use typed_index_collections::TiVec;
 
 use super::delays::exchange_delays;
 use super::fingerprint;
+use super::former_streams::FormerStreams;
 use super::indexes::{DeclaredIndex, add_indexes, indexes_of_view};
 use super::query::{self, Planned};
 use super::shared_tables::share_tables;
 use super::sinks::sink_of_view;
 use crate::plan::{
-    Definition, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Rearrangement, Relation, RelationId,
-    RelationRole, SCAN_SUFFIX, SourceChanges, Usage, ViewBuild,
+    Definition, FORMER_SUFFIX, InternalTopics, Lineage, Op, OutputTopic, PRUNING_SUFFIX, Plan, Rearrangement, Relation,
+    RelationId, RelationRole, SCAN_SUFFIX, SourceChanges, Usage, ViewBuild,
 };
 use crate::row::{Column, find_name};
 use crate::sql::Problem;
@@ -51,6 +52,7 @@ pub struct Relations<'a> {
     pub relations: TiVec<RelationId, Relation>,
     /// What the SQL of each epoch's views can name.
     pub tables: BTreeMap<u32, Tables>,
+    pub former_streams: FormerStreams,
     views: Vec<DeclaredView<'a>>,
     indexes: Vec<DeclaredIndex<'a>>,
     topics: InternalTopics,
@@ -76,6 +78,7 @@ struct DeclaredView<'a> {
 pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> Relation {
     let suffix = match role {
         RelationRole::Declared | RelationRole::Outgoing | RelationRole::CopyOf(_) => "",
+        RelationRole::FormerOf(_) => FORMER_SUFFIX,
         RelationRole::ScanOf(_) => SCAN_SUFFIX,
         RelationRole::Pruning => PRUNING_SUFFIX,
     };
@@ -123,6 +126,7 @@ impl<'a> Relations<'a> {
             sources: TiVec::new(),
             relations: TiVec::new(),
             tables: BTreeMap::new(),
+            former_streams: FormerStreams::default(),
             views: Vec::new(),
             indexes: Vec::new(),
             topics: InternalTopics::new(&topology.application, &lineage.topic_suffix),
@@ -363,7 +367,7 @@ impl<'a> Relations<'a> {
         let mut problems = Vec::new();
         for table in tables {
             let known = declared.iter().map(|&at| self.relations[at].name.as_str());
-            match find_name(known, &table.value).map(|place| declared[place]) {
+            match find_name(known, &table.value).map(|place| self.former_streams.read_for(declared[place])) {
                 Some(relation) if reads.contains(&relation) => {}
                 Some(relation) => reads.push(relation),
                 None => {
@@ -436,7 +440,11 @@ impl<'a> Relations<'a> {
         Ok(Plan {
             application: self.topology.application.clone(),
             tasks: self.topology.tasks,
-            definition: Definition { text: text.to_owned(), variables: self.topology.variables.clone() },
+            definition: Definition {
+                text: text.to_owned(),
+                variables: self.topology.variables.clone(),
+                renames: self.topology.renames.clone(),
+            },
             captures_streams: self.streams == Streams::Captured,
             epoch: self.lineage.epoch,
             lineage: self.lineage.clone(),

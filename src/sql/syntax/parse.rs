@@ -1,6 +1,6 @@
 //! SQL text to a syntax tree that has only what we can run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sqlparser::ast::{Expr, Ident, Query, Statement};
 use sqlparser::keywords::Keyword;
@@ -25,8 +25,24 @@ pub struct Parsed {
     pub table_places: Vec<usize>,
 }
 
-pub fn query(sql: &Scalar) -> Result<Parsed, Vec<Problem>> {
-    let spanned = tokenize(&sql.text, sql.keeps_lines()).map_err(|problem| vec![problem])?;
+/// `renames` has the names to read in place of some tables' names, which are in lower case.
+pub fn query(sql: &Scalar, renames: &BTreeMap<String, String>) -> Result<Parsed, Vec<Problem>> {
+    let mut spanned = tokenize(&sql.text, sql.keeps_lines()).map_err(|problem| vec![problem])?;
+    if renames.is_empty() {
+        return query_of(spanned);
+    }
+    spanned.retain(|token| token.token != Token::SemiColon);
+    for place in query_of(spanned.clone())?.table_places {
+        if let Token::Word(word) = &spanned[place].token
+            && let Some(name) = renames.get(&word.value.to_lowercase())
+        {
+            spanned[place].token = Token::make_word(name, word.quote_style);
+        }
+    }
+    query_of(spanned)
+}
+
+fn query_of(spanned: Vec<TokenWithSpan>) -> Result<Parsed, Vec<Problem>> {
     let written = spanned.iter().filter(|token| token.token != Token::SemiColon);
     let (tokens, spans): (Vec<Token>, Vec<_>) = written.map(|token| (token.token.clone(), token.span)).unzip();
     let spanned = as_of::to_arguments(spanned).map_err(|problem| vec![problem])?;

@@ -7,7 +7,7 @@ use crate::task::TaskSettings;
 use crate::topology::SourceKind;
 
 pub enum InputRole {
-    /// A declared stream, or a declared journal that is only read.
+    /// A stream as it is or was declared, or a declared journal that is only read.
     Stream,
     /// A declared table. It has a watch if its topic is compacted.
     Table { tombstones: Option<TombstoneWatch> },
@@ -51,6 +51,7 @@ impl InputRole {
                 }
                 _ => Self::Copy { tombstones, is_stricter },
             },
+            RelationRole::FormerOf(_) => Self::Stream,
             RelationRole::ScanOf(_) => unreachable!("a scan reads a store, and not a topic"),
             RelationRole::Pruning => Self::Pruner,
         }

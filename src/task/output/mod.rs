@@ -196,7 +196,8 @@ impl PendingOutput {
         let letter = DeadLetter::new(&self.plan, relation, origin, reason);
         let deciding = origin.map_or(relation, |origin| RelationId(origin.source as usize));
         // Its revision may be there to mend just this.
-        let is_outgoing = self.plan.relations[relation].role == RelationRole::Outgoing;
+        let is_outgoing =
+            matches!(self.plan.relations[relation].role, RelationRole::Outgoing | RelationRole::FormerOf(_));
         let is_excused = is_outgoing && self.accept_data_loss;
         if cause == Cause::Bad && self.plan.relations[deciding].on_error == OnError::Fail && !is_excused {
             let hint = if is_outgoing {
