@@ -173,12 +173,12 @@ fn lower_with<'a>(
         relations.add_source(source, RelationRole::Outgoing);
     }
     relations.add_hidden_sources();
-    relations.add_former_streams();
+    let former_streams = relations.add_former_streams();
 
     let Added { views, warnings } = add_views(&mut relations, topology, RelationRole::Declared, file, diagnostics);
     if let Some(Version { topology, .. }) = outgoing {
         let file = lineage.outgoing.as_ref().map_or("", |outgoing| &outgoing.definition.text);
-        relations.use_former_streams();
+        relations.use_former_streams(former_streams);
         add_views(&mut relations, topology, RelationRole::Outgoing, file, &mut of_outgoing);
     }
     let plan = match relations.finish(file) {

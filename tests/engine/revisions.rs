@@ -250,6 +250,20 @@ fn the_old_view_reads_a_stream_with_the_columns_that_it_had() {
 }
 
 #[test]
+fn a_stream_keeps_its_time_while_only_its_former_columns_need_that() {
+    let windows = |call: &str, revision: u32| {
+        let sql =
+            format!("SELECT {call} AS n FROM TUMBLE(orders, _timestamp, INTERVAL '1 hour') GROUP BY window_start");
+        format!("totals: {{sql: \"{sql}\", grace: 1s, revision: {revision}}}")
+    };
+    let mut cluster = shop(&[&windows("sum(amount)", 1)]);
+    redeploy(&mut cluster, topology(&[&ORDERS.replace(", amount: int", "")], &[&windows("count(*)", 2)]));
+    let plan = &cluster.nodes[&0].instance.plan;
+    let clocks = Vec::from_iter(plan.timings().map(|(_, timing)| timing.name.as_str()));
+    assert!(clocks.contains(&"orders/0") && clocks.contains(&"orders.former/0"), "{clocks:?}");
+}
+
+#[test]
 fn a_view_that_is_renamed_and_revised_at_once_has_no_gap() {
     for is_abandoned in [false, true] {
         let mut cluster = shop(&[TOTALS, "best: SELECT max(totals.total) AS total FROM totals"]);

@@ -46,7 +46,7 @@ impl Lineage {
     pub fn undo_renames(&mut self, renames: &BTreeMap<String, String>, plan: &Plan) {
         for (old, new) in renames {
             let new = new.to_lowercase();
-            if !self.builds.contains_key(old) && self.move_build(&new, old) {
+            if self.move_build(&new, old) {
                 self.renames.entry(self.epoch + 1).or_default().insert(old.clone(), new);
             }
         }

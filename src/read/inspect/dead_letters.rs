@@ -137,17 +137,18 @@ impl DeadLetterSearch {
         meets(&self.source, &letter.source) && meets(&self.view, &letter.view)
     }
 
-    /// A view's dead letter holds a row of its inputs, so the token must be one that may read all of those.
+    /// A view's dead letter can quote any of its inputs. One with no source may be of a revision that had others.
     fn may_show(&self, letter: &DeadLetter, plan: &Plan) -> bool {
         if self.grant.may_read_all() {
             return true;
         }
-        let Some(view) = &letter.view else {
-            return letter.source.as_ref().is_some_and(|source| self.grant.may_read(source));
-        };
         let may_read = |relation: RelationId| self.grant.may_read(&plan.relations[relation].name);
-        let may_read_source = letter.source.iter().all(|source| self.grant.may_read(source));
-        may_read_source && plan.find_served(view).is_some_and(|view| plan.upstream_of(view).all(may_read))
+        let may_read_view = |name: &String| {
+            let revisions = plan.relations.keys().filter(|&view| plan.relations[view].name.eq_ignore_ascii_case(name));
+            self.grant.may_read(name) && revisions.flat_map(|view| plan.upstream_of(view)).all(may_read)
+        };
+        letter.source.as_ref().is_some_and(|source| self.grant.may_read(source))
+            && letter.view.iter().all(may_read_view)
     }
 }
 

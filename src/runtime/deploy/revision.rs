@@ -19,7 +19,8 @@ impl Manifest {
         self.lineage = self.lineage.without_revision();
         let mut muted = outgoing.muted;
         let mut definition = outgoing.definition;
-        if definition.text == own.definition.text {
+        let is_old_file = definition.text == own.definition.text && definition.variables == own.definition.variables;
+        if is_old_file && definition.renames.keys().all(|old| !self.lineage.builds.contains_key(old)) {
             let renames = std::mem::take(&mut definition.renames);
             self.lineage.undo_renames(&renames, own);
             let was_muted = renames.into_iter().filter(|(_, new)| muted.contains(&new.to_lowercase()));

@@ -8,7 +8,7 @@ use prometheus::{
 };
 use typed_index_collections::TiVec;
 
-use crate::plan::{Plan, Relation, RelationId};
+use crate::plan::{Plan, Relation, RelationId, RelationRole};
 use crate::task::{CommitStats, Outcome};
 
 const SECONDS: [f64; 15] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0, 600.0];
@@ -29,6 +29,8 @@ pub struct Metrics {
     names: TiVec<RelationId, String>,
     /// The relations that are counted. A copy has its original's name, and would count a record twice.
     declared: Vec<RelationId>,
+    /// Of these, only the dead letters count.
+    former_streams: Vec<RelationId>,
     records_in: IntCounterVec,
     skipped: IntCounterVec,
     records_out: IntCounterVec,
@@ -64,6 +66,7 @@ impl Metrics {
             seconds("http_request_duration_seconds", "Time to answer a request."),
             &["route", "status"],
         );
+        let is_former = |&index: &RelationId| matches!(plan.relations[index].role, RelationRole::FormerOf(_));
         let metrics = Self {
             rebalances: counter("rebalances_total", "Assignments taken."),
             recoveries: counter("recoveries_total", "Times that a worker went back to its last commit."),
@@ -86,6 +89,7 @@ impl Metrics {
             ),
             names: plan.relations.iter().map(|relation| relation.name.clone()).collect(),
             declared: plan.relations.keys().filter(|&index| plan.relations[index].is_named()).collect(),
+            former_streams: plan.relations.keys().filter(is_former).collect(),
             records_in: counters("records_in_total", "source", "Source records read and committed."),
             skipped: counters("records_skipped_total", "source", "Records of a stream that had a null value."),
             records_out: counters("records_out_total", "view", "Records committed to a view's topic."),
@@ -125,8 +129,8 @@ impl Metrics {
 
     /// The same counters, for the instance's next topology.
     pub fn continued(&self, plan: &Plan) -> Self {
-        let Self { names, declared, .. } = Self::new(plan);
-        let metrics = Self { names, declared, ..self.clone() };
+        let Self { names, declared, former_streams, .. } = Self::new(plan);
+        let metrics = Self { names, declared, former_streams, ..self.clone() };
         metrics.create_series(plan);
         metrics
     }
@@ -211,6 +215,9 @@ impl Metrics {
                     counters.with_label_values(&[name]).inc_by(count);
                 }
             }
+        }
+        for &former in &self.former_streams {
+            self.count_dead_letters(former, stats.relations[former].dead_letters);
         }
         self.exchanged.inc_by(stats.exchanged);
         self.cache_reads.with_label_values(&["hit"]).inc_by(stats.cache_hits);

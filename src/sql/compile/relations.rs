@@ -9,7 +9,6 @@ use typed_index_collections::TiVec;
 
 use super::delays::exchange_delays;
 use super::fingerprint;
-use super::former_streams::FormerStreams;
 use super::indexes::{DeclaredIndex, add_indexes, indexes_of_view};
 use super::query::{self, Planned};
 use super::shared_tables::share_tables;
@@ -52,7 +51,8 @@ pub struct Relations<'a> {
     pub relations: TiVec<RelationId, Relation>,
     /// What the SQL of each epoch's views can name.
     pub tables: BTreeMap<u32, Tables>,
-    pub former_streams: FormerStreams,
+    /// By a declared stream: what the views that are lowered from now on read in its place.
+    pub former_streams: BTreeMap<RelationId, RelationId>,
     views: Vec<DeclaredView<'a>>,
     indexes: Vec<DeclaredIndex<'a>>,
     topics: InternalTopics,
@@ -126,7 +126,7 @@ impl<'a> Relations<'a> {
             sources: TiVec::new(),
             relations: TiVec::new(),
             tables: BTreeMap::new(),
-            former_streams: FormerStreams::default(),
+            former_streams: BTreeMap::new(),
             views: Vec::new(),
             indexes: Vec::new(),
             topics: InternalTopics::new(&topology.application, &lineage.topic_suffix),
@@ -363,11 +363,12 @@ impl<'a> Relations<'a> {
     /// The relations that a query of this epoch names, each once.
     fn resolve_tables(&self, tables: &[Ident], epoch: u32) -> Result<Vec<RelationId>, Vec<Problem>> {
         let declared = Vec::from_iter(self.readable_in(epoch));
+        let in_use = |relation: RelationId| self.former_streams.get(&relation).copied().unwrap_or(relation);
         let mut reads = Vec::new();
         let mut problems = Vec::new();
         for table in tables {
             let known = declared.iter().map(|&at| self.relations[at].name.as_str());
-            match find_name(known, &table.value).map(|place| self.former_streams.read_for(declared[place])) {
+            match find_name(known, &table.value).map(|place| declared[place]).map(in_use) {
                 Some(relation) if reads.contains(&relation) => {}
                 Some(relation) => reads.push(relation),
                 None => {

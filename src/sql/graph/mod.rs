@@ -124,6 +124,8 @@ pub struct Graph {
     /// Each journal's own placement, with the ids of its key where the places will be. They are in the order of their
     /// relations' ids, so that reordering the file moves no key.
     pub journals: BTreeMap<String, Placement>,
+    /// The declared stream that each former declaration is of.
+    pub former_streams: BTreeMap<RelationId, RelationId>,
 }
 
 impl Graph {

@@ -38,11 +38,14 @@ impl Graph {
     /// Keeping a watermark costs commits, so only the steps that need one do, and those that pass it to them.
     pub(super) fn prune_clocks(&mut self) {
         let mut is_needed: TiVec<NodeId, bool> = self.steps.iter().map(DraftNode::needs_watermark).collect();
+        // A stream's time and idleness must go on beside its former declaration's, since it takes over from that.
+        let mut timed_streams = BTreeSet::new();
         for (index, step) in self.steps.iter_mut_enumerated().rev() {
-            if !is_needed[index] {
+            if !is_needed[index] && !timed_streams.contains(&step.owner) {
                 step.timing = None;
             }
             if let Some(timing) = &step.timing {
+                timed_streams.extend(self.former_streams.get(&step.owner).copied());
                 for earlier in timing.clock.nodes() {
                     is_needed[earlier] = true;
                 }

@@ -32,8 +32,10 @@ pub fn query(sql: &Scalar, renames: &BTreeMap<String, String>) -> Result<Parsed,
         return query_of(spanned);
     }
     spanned.retain(|token| token.token != Token::SemiColon);
-    for place in query_of(spanned.clone())?.table_places {
+    let Parsed { tables, table_places, .. } = query_of(spanned.clone())?;
+    for place in table_places {
         if let Token::Word(word) = &spanned[place].token
+            && tables.iter().any(|table| table.value.eq_ignore_ascii_case(&word.value))
             && let Some(name) = renames.get(&word.value.to_lowercase())
         {
             spanned[place].token = Token::make_word(name, word.quote_style);
