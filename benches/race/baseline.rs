@@ -1,15 +1,18 @@
 //! This build beside another one of viewstream, such as the last release.
 
 use super::heat::{Cost, Heat};
+use super::live::latency_of;
 use super::report::{Report, medians, print_heading, print_row};
 use super::workloads::{self, Workload};
 
 const COMMIT_MS: u64 = 100;
 const WORKLOADS: [&str; 5] = ["hot-keys", "regrouped", "tumbling", "enriched", "foreign-key"];
+const WARM_UP_SECONDS: u64 = 3;
 const LEAST_CPU_SHARE: f64 = 0.85;
 const LEAST_WALL_SHARE: f64 = 0.8;
 
 /// After the other binary's path come `size=PERCENT`, `runs=N`, `threads=N`, and the workloads, if not the usual five.
+/// `hops` in their place compares latencies.
 pub fn run(options: &[String]) {
     let (binary, options) = options.split_first().expect("give the other binary's absolute path");
     let number = |name| options.iter().find_map(|option| option.strip_prefix(name)).map(|value| value.parse().unwrap());
@@ -18,6 +21,9 @@ pub fn run(options: &[String]) {
         names.extend(WORKLOADS);
     }
     let threads = number("threads=").unwrap_or(1);
+    if names == ["hops"] {
+        return hops(binary, threads);
+    }
     let mut report = Report::default();
     print_heading();
     for workload in names.into_iter().map(workloads::named) {
@@ -43,6 +49,31 @@ pub fn run(options: &[String]) {
 fn cost(workload: &Workload, input: &str, threads: u64, binary: Option<&str>) -> Cost {
     let mut heat = Heat::new(workload, input, COMMIT_MS);
     heat.threads = threads;
-    heat.binary = binary;
+    heat.binary = binary.map(str::to_owned);
     heat.run_viewstream()
+}
+
+/// Each change of the key sends the rows to other tasks.
+fn hops(binary: &str, threads: u64) {
+    let regrouped = |key: &str, events: &str, from: &str| {
+        format!("SELECT {key} AS account, {events} AS events FROM {from} GROUP BY {key}")
+    };
+    let first = regrouped("'a' || account", "count(*)", "events");
+    let second = regrouped("'b' || account", "sum(events)", &format!("({first}) AS first"));
+    let views = [
+        (0, regrouped("account", "count(*)", "events")),
+        (1, regrouped("lower(account)", "count(*)", "events")),
+        (3, regrouped("substr(account, 3)", "sum(events)", &format!("({second}) AS second"))),
+    ];
+    for (hops, sql) in views {
+        let workload = workloads::of_events(&sql);
+        for (engine, binary) in [("baseline", Some(binary)), ("this build", None)] {
+            let [median, p99] = latency_of(&workload, COMMIT_MS, WARM_UP_SECONDS, |heat| {
+                heat.threads = threads;
+                heat.binary = binary.map(str::to_owned);
+                heat.start_viewstream("state")
+            });
+            println!("{hops} hops, {engine}: a median of {median:.0} ms, p99 {p99:.0} ms");
+        }
+    }
 }

@@ -92,7 +92,7 @@ pub struct Heat<'a> {
     pub threads: u64,
     pub memory_mib: u64,
     /// Another build of viewstream than this one.
-    pub binary: Option<&'a str>,
+    pub binary: Option<String>,
     topics: Topics,
 }
 
@@ -124,7 +124,7 @@ impl<'a> Heat<'a> {
     pub fn start_viewstream(&self, state: &str) -> Instance {
         let [interval, threads, memory] =
             [format!("{}ms", self.commit_ms), self.threads.to_string(), format!("{}MiB", self.memory_mib)];
-        let command = self.binary.map_or_else(viewstream, Command::new);
+        let command = self.binary.as_ref().map_or_else(viewstream, Command::new);
         self.app.start_with(
             command,
             state,

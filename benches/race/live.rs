@@ -7,11 +7,12 @@ use rdkafka::Message;
 use rdkafka::consumer::Consumer;
 use serde::Deserialize;
 
+use super::Settings;
 use super::heat::Heat;
 use super::inputs::{HOT_KEYS, Loader, Place, RECORDS_PER_SECOND};
 use super::report::Report;
 use super::topics::{self, Topics};
-use super::{Settings, workloads};
+use super::workloads::{self, Workload};
 use crate::connection::{Connection, runtime};
 use crate::events::{self, EPOCH_MS};
 use crate::harness::{Instance, PATIENCE};
@@ -50,17 +51,21 @@ fn produce(input: &str, records: u64, began: Instant) {
     loader.flush();
 }
 
-/// The median and p99, with the engine that `start` gives.
-fn latency_of<Engine>(commit_ms: u64, start: impl Fn(&Heat) -> Engine) -> [f64; 2] {
-    let workload = workloads::named("hot-keys");
+/// The median and p99, with the engine that `start` gives. The workload must count each account's events.
+pub fn latency_of<Engine>(
+    workload: &Workload,
+    commit_ms: u64,
+    warm_up_seconds: u64,
+    start: impl Fn(&mut Heat) -> Engine,
+) -> [f64; 2] {
     let input = format!("live-{}", fastrand::u32(..));
     let topics = Topics::new();
     topics.create(&format!("{input}-events"));
-    let heat = Heat::new(&workload, &input, commit_ms);
+    let mut heat = Heat::new(workload, &input, commit_ms);
     let consumer = topics::consumer("latency");
     consumer.assign(&topics::partitions(&[heat.app.topic("output")])).unwrap();
-    let engine = start(&heat);
-    let records = (WARM_UP_SECONDS + MEASURED_SECONDS) * RECORDS_PER_SECOND;
+    let engine = start(&mut heat);
+    let records = (warm_up_seconds + MEASURED_SECONDS) * RECORDS_PER_SECOND;
     let began = Instant::now();
     let mut counted = vec![0; HOT_KEYS as usize];
     let mut times = Vec::new();
@@ -72,7 +77,7 @@ fn latency_of<Engine>(commit_ms: u64, start: impl Fn(&Heat) -> Engine) -> [f64; 
             let account: u64 = account["account-".len()..].parse().unwrap();
             let rounds = std::mem::replace(&mut counted[account as usize], events)..events;
             let dues = rounds.map(|round| due(round * HOT_KEYS + account));
-            times.extend(dues.filter(|due| due.as_secs() >= WARM_UP_SECONDS).map(|due| began.elapsed() - due));
+            times.extend(dues.filter(|due| due.as_secs() >= warm_up_seconds).map(|due| began.elapsed() - due));
         }
     });
     drop(engine);
@@ -81,13 +86,14 @@ fn latency_of<Engine>(commit_ms: u64, start: impl Fn(&Heat) -> Engine) -> [f64; 
 }
 
 pub fn latency(settings: &Settings, report: &mut Report) {
+    let workload = workloads::named("hot-keys");
     for commit_ms in [100, 10].into_iter().filter(|&commit_ms| settings.wants_interval(commit_ms)) {
         let mut ours = Vec::new();
         let mut theirs = Vec::new();
         for _ in 0..settings.runs {
-            ours.push(latency_of(commit_ms, |heat| heat.start_viewstream("state")));
+            ours.push(latency_of(&workload, commit_ms, WARM_UP_SECONDS, |heat| heat.start_viewstream("state")));
             if settings.has_peers {
-                theirs.push(latency_of(commit_ms, |heat| heat.start_peer("live", None)));
+                theirs.push(latency_of(&workload, commit_ms, WARM_UP_SECONDS, |heat| heat.start_peer("live", None)));
             }
         }
         let print_p99 = |engine: &str, runs: &[[f64; 2]]| {

@@ -52,6 +52,7 @@ pub fn run(options: &[String]) {
         ("latency", live::latency),
         ("reads", live::reads),
         ("growth", scale::growth),
+        ("instances", scale::instances),
         ("large-state", scale::large_state),
     ];
     let known = workloads::all().into_iter().map(|workload| workload.name).chain(extras.map(|(name, _)| name));

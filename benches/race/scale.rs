@@ -1,10 +1,15 @@
-//! viewstream against itself: more input, more state than memory, and more threads.
+//! viewstream against itself: more input, more state than memory, more threads and more instances.
+
+use std::time::{Duration, Instant};
 
 use super::heat::{Cost, Heat};
 use super::report::{Report, medians, print_row};
 use super::workloads::{self, Workload};
 use super::{Settings, heat};
+use crate::harness::Instance;
+use crate::statistics::median;
 
+const READ_PAUSE: Duration = Duration::from_millis(100);
 const SMALL_MEMORY_MIB: u64 = 64;
 /// With two records to a key, this makes over 640 MiB of keys and values.
 const LARGE_STATE_RECORDS: u64 = 50_000_000;
@@ -36,4 +41,42 @@ pub fn large_state(settings: &Settings, report: &mut Report) {
     let records = settings.scaled(LARGE_STATE_RECORDS);
     let peak_mib = cost(&once, &workloads::named("many-keys"), records, 1, SMALL_MEMORY_MIB).peak_mib;
     report.at_most("peak MiB, with state ten times --memory", peak_mib, (SMALL_MEMORY_MIB + 128) as f64);
+}
+
+/// Wall seconds, CPU-seconds, and the longest that the shown total stood still. Start-up and rebalances count.
+fn work_off(workload: &Workload, input: &str, records: u64, count: usize) -> [f64; 3] {
+    let heat = Heat::new(workload, input, 100);
+    let began = Instant::now();
+    let instances = Vec::from_iter((0..count).map(|number| heat.start_viewstream(&number.to_string())));
+    let total = serde_json::json!({"sql": "SELECT sum(events) AS events FROM output"});
+    let mut shown = 0;
+    let mut advanced_at = began;
+    let mut longest_pause = Duration::ZERO;
+    while shown < records {
+        std::thread::sleep(READ_PAUSE);
+        let events = instances[0].post("/v1/sql", &total).1["rows"][0]["events"].as_u64();
+        if let Some(events) = events.filter(|&events| events > shown) {
+            shown = events;
+            longest_pause = longest_pause.max(advanced_at.elapsed());
+            advanced_at = Instant::now();
+        }
+    }
+    assert_eq!(shown, records);
+    [began.elapsed().as_secs_f64(), instances.iter().map(Instance::cpu_seconds).sum(), longest_pause.as_secs_f64()]
+}
+
+pub fn instances(settings: &Settings, _: &mut Report) {
+    let workload = workloads::named("regrouped");
+    let records = settings.scaled(workload.records);
+    let input = workload.input.preload(records);
+    let counts = [1, 3];
+    let runs =
+        Vec::from_iter((0..settings.runs).map(|_| counts.map(|count| work_off(&workload, &input, records, count))));
+    for (place, count) in counts.into_iter().enumerate() {
+        let [wall, cpu, pause] = [0, 1, 2].map(|figure| median(runs.iter().map(|run| run[place][figure])));
+        let rate = records as f64 / cpu;
+        println!(
+            "{count} instances: {wall:.1} s, {rate:.0} records per CPU-second, reads still for {pause:.1} s at most"
+        );
+    }
 }

@@ -71,6 +71,12 @@ fn against_streams(name: &'static str, input: Input, records: u64, goal: f64, sq
     }
 }
 
+/// `hot-keys`, with another view.
+pub fn of_events(sql: &str) -> Workload {
+    let topology = topology(SOURCES, &format!("  output:\n    sql: {sql}\n    topic: APP-output\n"));
+    Workload { topology, ..named("hot-keys") }
+}
+
 /// A Nexmark source with only the columns that Flink's query declares for it, so that both parse the same fields.
 fn as_flink_declares(query: &str, source: &str, entry: &str) -> Option<String> {
     let sql = format!("{}/benches/peers/flink/queries/{query}.sql", env!("CARGO_MANIFEST_DIR"));
