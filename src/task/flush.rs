@@ -49,6 +49,11 @@ fn task_mut(tasks: &mut Tasks, index: u32) -> &mut Task {
     tasks.get_mut(&index).expect("only this worker's tasks are named")
 }
 
+fn count_handover(tasks: &mut Tasks, sender: u32, receiver: u32) {
+    *task_mut(tasks, sender).checkpoint.sent.entry(receiver).or_default() += 1;
+    *task_mut(tasks, receiver).checkpoint.received.entry(sender).or_default() += 1;
+}
+
 impl Preparation {
     /// `committed` are the checkpoints that the tasks last observed.
     pub fn flush(
@@ -85,9 +90,23 @@ impl Preparation {
             task.checkpoint.clock_ms = task.checkpoint.clock_ms.max(targets.clock_ms);
             Ok(())
         })?;
-        let has_all_tasks = tasks.len() == committed.len();
-        this.needs_round |= !has_all_tasks && this.members.keys().any(|index| tasks[index].has_moved_time());
+        if this.members.keys().any(|index| tasks[index].has_moved_time()) {
+            let has_all_tasks = tasks.len() == committed.len();
+            this.needs_round |= !has_all_tasks;
+            if this.is_isolated && !this.needs_round {
+                this.count_time_as_message(tasks);
+            }
+        }
         Ok(this)
+    }
+
+    /// Time has passed between the tasks with no round. Counting that as a message from each to the next keeps a
+    /// reader from joining one task's state before this commit with another's after it.
+    fn count_time_as_message(&self, tasks: &mut Tasks) {
+        let members = Vec::from_iter(self.members.keys().copied().filter(|index| tasks[index].round.has_rounds));
+        for pair in members.windows(2) {
+            count_handover(tasks, pair[0], pair[1]);
+        }
     }
 
     fn flush_node(&mut self, tasks: &mut Tasks, node: NodeId, targets: &Targets) -> Result<()> {
@@ -208,8 +227,7 @@ impl Preparation {
                         continue;
                     }
                     self.admit(tasks, receiver);
-                    *task_mut(tasks, sender).checkpoint.sent.entry(receiver).or_default() += 1;
-                    *task_mut(tasks, receiver).checkpoint.received.entry(sender).or_default() += 1;
+                    count_handover(tasks, sender, receiver);
                 }
                 task_mut(tasks, receiver).take_message(&message).map_err(|error| (receiver, error.into()))?;
                 has_handed_over = true;

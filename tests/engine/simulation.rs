@@ -158,6 +158,12 @@ fn nothing_is_lost_or_counted_twice() {
     seeds(25).for_each(|seed| _ = simulate(seed));
 }
 
+/// In this seed, a standby offers a state from before a commit that moved only its task's time.
+#[test]
+fn a_stale_read_has_one_time_for_all_tasks() {
+    simulate(171);
+}
+
 #[test]
 fn a_seed_repeats_its_run() {
     assert_eq!(simulate(7), simulate(7));
