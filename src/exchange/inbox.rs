@@ -39,6 +39,12 @@ impl Inbox {
         !self.waiting.is_empty()
     }
 
+    /// Whether the next record is of a later message than the one that is due.
+    pub fn has_gap(&self, received: &Counts) -> bool {
+        let header = self.waiting.front().and_then(|(_, record)| take_header(&mut record.as_slice()).ok());
+        header.is_some_and(|(sender, number)| number > received.get(&sender).copied().unwrap_or(0) + 1)
+    }
+
     /// The next record and its offset, if `is_wanted` says so of its sender and number, or if it has neither.
     pub fn pop_if(&mut self, is_wanted: impl Fn(u32, u64) -> bool) -> Option<(i64, Vec<u8>)> {
         self.waiting.pop_front_if(|(_, record)| match take_header(&mut record.as_slice()) {

@@ -123,7 +123,9 @@ impl Task {
             }
             _ => true,
         };
-        while let Some((offset, record)) = self.inbox.pop_if(is_announced) {
+        while !self.doubts_ownership()
+            && let Some((offset, record)) = self.inbox.pop_if(is_announced)
+        {
             let partition = self.repartition();
             // Rebuilding the store would not mend the topic.
             let damaged =
@@ -138,6 +140,16 @@ impl Task {
             })?;
         }
         Ok(())
+    }
+
+    /// A later owner may have been handed the messages that seem to be lost. A commit shows whether there is one.
+    fn doubts_ownership(&mut self) -> bool {
+        if !self.inbox.has_gap(&self.checkpoint.received) {
+            return false;
+        }
+        let is_unproven = *self.round.gap_seen_at.get_or_insert(self.committed.sequence) == self.committed.sequence;
+        self.needs_commit |= is_unproven;
+        is_unproven
     }
 
     /// Takes note of all that counts as a round's input besides records. Says whether that is worth a commit.

@@ -8,6 +8,8 @@ use crate::task::checkpoint::Announcement;
 pub struct RoundState {
     /// Instances that read only format 1 know nothing of rounds.
     pub has_rounds: bool,
+    /// The task's last commit before it found that messages are missing.
+    pub gap_seen_at: Option<u64>,
     /// Whether what the task has committed is a consistent state.
     pub is_consistent: bool,
     /// See [`CommitState::is_isolated`](crate::operator::CommitState::is_isolated).
