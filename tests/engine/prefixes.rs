@@ -34,8 +34,10 @@ pub struct Auditor {
     suite: Suite,
     seed: u64,
     dice: Rng,
-    /// Compaction in the simulation does not wait as Kafka's does, so it can take a round from under a standby.
-    pub trusts_standbys: bool,
+    pub reads_standbys: bool,
+    /// Each task's last commit before the last compaction. That does not wait as Kafka's does, so it can take records
+    /// of an earlier state from under an instance that is restoring it.
+    compacted_at: BTreeMap<u32, u64>,
     /// Whose instances are read, and its topic of checkpoints.
     epoch: u32,
     topic: Arc<str>,
@@ -61,7 +63,8 @@ impl Auditor {
             suite: suite.clone(),
             seed,
             dice: Rng::with_seed(seed),
-            trusts_standbys: true,
+            reads_standbys: true,
+            compacted_at: BTreeMap::new(),
             epoch: 0,
             topic: suite.plan.topics.checkpoints().clone(),
             checkpoints: vec![BTreeMap::new(); cluster.nodes[&0].instance.tasks() as usize],
@@ -85,8 +88,13 @@ impl Auditor {
             self.note_prefixes();
             self.check_published(cluster, oracle, self.own_prefix(&committed));
         }
-        let allow_stale = self.trusts_standbys && self.dice.bool();
+        let allow_stale = self.reads_standbys && self.dice.bool();
         self.check_read(cluster, oracle, allow_stale);
+    }
+
+    pub fn note_compaction(&mut self) {
+        let lasts = (0..).zip(&self.checkpoints).filter_map(|(task, own)| Some((task, *own.keys().last()?)));
+        self.compacted_at = lasts.collect();
     }
 
     fn new_records(&mut self, cluster: &Cluster, topic: &Arc<str>) -> Vec<(usize, ProducerRecord)> {
@@ -265,6 +273,9 @@ impl Auditor {
             offers.extend(own.into_iter().map(|(_, offer)| offer));
         }
         let Ok(chosen) = choose(&offers, tasks, allow_stale) else { return };
+        if chosen.iter().any(|&place| self.compacted_at.get(&offers[place].task) > Some(&offers[place].sequence)) {
+            return;
+        }
         // Each copy of each state is read once, in whatever company.
         let copies =
             chosen.iter().map(|&place| (offers[place].task, offers[place].sequence, holders[place].id().to_owned()));

@@ -52,7 +52,7 @@ impl Run {
         *cluster.clock.1.lock() = Some(oracle.now_ms());
         (0..2).for_each(|node| _ = cluster.start(node).unwrap());
         let mut auditor = Auditor::new(&suite, &cluster, seed);
-        auditor.trusts_standbys = false;
+        auditor.reads_standbys = false;
         let auditor = Rc::new(RefCell::new(auditor));
         let oracle = Rc::new(RefCell::new(oracle));
         cluster.after_step = Some(Box::new({

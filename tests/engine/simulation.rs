@@ -66,7 +66,7 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
             (5, Some(node)) => node.instance.stop(),
             (6, _) => {
                 cluster.broker.compact("app-vs-", false);
-                auditor.borrow_mut().trusts_standbys = false;
+                auditor.borrow_mut().note_compaction();
             }
             (_, Some(running)) if !running.instance.lifecycle.is_stopping() => {
                 check_fresh(&mut cluster, node, suite, &oracle.borrow(), false, seed)
@@ -162,6 +162,12 @@ fn nothing_is_lost_or_counted_twice() {
 #[test]
 fn a_stale_read_has_one_time_for_all_tasks() {
     simulate(171);
+}
+
+/// In this one, a frozen owner wakes to a message that follows some which its successor was handed in memory.
+#[test]
+fn a_former_owner_does_not_take_handed_messages_for_lost() {
+    simulate(2368);
 }
 
 #[test]
