@@ -100,8 +100,13 @@ impl Storage {
         options.set_compaction_filter("expiry", move |_, key: &[u8], value: &[u8]| {
             if expired.has_expired(key, value) { CompactionDecision::Remove } else { CompactionDecision::Keep }
         });
+        let db = DB::open(&options, self.path(task))?;
+        // Compaction takes a snapshot at sequence number 0 for none, and ingesting into an empty store leaves it at 0.
+        if db.latest_sequence_number() == 0 {
+            db.delete_opt([], &without_log())?;
+        }
         Ok(Store {
-            db: DB::open(&options, self.path(task))?,
+            db,
             horizons,
             options,
             #[cfg(test)]
@@ -249,13 +254,10 @@ impl Store {
         Ok(found)
     }
 
-    /// The changelog is the write-ahead log, so RocksDB's own is off.
     pub fn write(&self, writes: Writes) -> Result<()> {
         #[cfg(test)]
         self.disk.check()?;
-        let mut options = WriteOptions::default();
-        options.disable_wal(true);
-        Ok(self.db.write_opt(writes.0, &options)?)
+        Ok(self.db.write_opt(writes.0, &without_log())?)
     }
 
     /// As [`Self::write`], by way of a file. The keys must be in order, each once.
@@ -321,6 +323,13 @@ impl Store {
     pub(super) fn reverse_cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
         Cursor::at_last(self.db.raw_iterator_opt(between(from, to)))
     }
+}
+
+/// The changelog is the write-ahead log, so RocksDB's own is off.
+fn without_log() -> WriteOptions {
+    let mut options = WriteOptions::default();
+    options.disable_wal(true);
+    options
 }
 
 fn ending_at(to: &[u8]) -> ReadOptions {

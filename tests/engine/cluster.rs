@@ -169,8 +169,9 @@ impl Cluster {
     }
 
     pub fn run_until<T>(&mut self, mut done: impl FnMut(&Self) -> Option<T>) -> Result<T, String> {
-        // Injected failures slow the cluster down without stopping it.
-        let most_steps = if self.faults.set().failures_per_thousand > 0 { 1_000_000 } else { 100_000 };
+        // Injected failures and the least step slow the cluster down without stopping it.
+        let is_slow = self.faults.set().failures_per_thousand > 0 || self.settings.step_bytes == Some(1);
+        let most_steps = if is_slow { 1_000_000 } else { 100_000 };
         for _ in 0..most_steps {
             match done(self) {
                 Some(value) => return Ok(value),

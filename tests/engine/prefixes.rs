@@ -36,7 +36,7 @@ pub struct Auditor {
     dice: Rng,
     pub reads_standbys: bool,
     /// Each task's last commit before the last compaction. That does not wait as Kafka's does, so it can take records
-    /// of an earlier state from under an instance that is restoring it.
+    /// of an earlier state from under a standby.
     compacted_at: BTreeMap<u32, u64>,
     /// Whose instances are read, and its topic of checkpoints.
     epoch: u32,
@@ -273,7 +273,9 @@ impl Auditor {
             offers.extend(own.into_iter().map(|(_, offer)| offer));
         }
         let Ok(chosen) = choose(&offers, tasks, allow_stale) else { return };
-        if chosen.iter().any(|&place| self.compacted_at.get(&offers[place].task) > Some(&offers[place].sequence)) {
+        if allow_stale
+            && chosen.iter().any(|&place| self.compacted_at.get(&offers[place].task) > Some(&offers[place].sequence))
+        {
             return;
         }
         // Each copy of each state is read once, in whatever company.

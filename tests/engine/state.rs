@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use crate::state::{ChangelogPosition, Namespace, Overlay, Replay, Scan, Storage, StoreId};
+use crate::state::{ChangelogPosition, Namespace, Overlay, Replay, Scan, Storage, StoreId, Writes};
 
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
@@ -114,4 +114,21 @@ fn deleting_large_values_does_not_hold_them_all() {
         overlay.delete(&key);
     }
     assert!(overlay.cache_bytes() < budget);
+}
+
+#[test]
+fn a_snapshot_of_a_store_that_was_just_restored_outlasts_a_delete() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Storage::new(folder.path().into(), 1 << 20, 1).unwrap().open(0).unwrap();
+    let mut replay = Replay::default();
+    // It is large enough to go in as a file.
+    replay.push(NAMESPACE, &[0, 1], Some(&[7; 1 << 20]));
+    replay.write_to(&store, std::iter::empty()).unwrap();
+    let snapshot = store.snapshot();
+    let key = NAMESPACE.store(0).key(&[1]);
+    let mut writes = Writes::default();
+    writes.set(&key, None);
+    store.write(writes).unwrap();
+    store.compact(NAMESPACE);
+    assert!(snapshot.get(&key).unwrap().is_some());
 }
