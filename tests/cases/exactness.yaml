@@ -17,6 +17,7 @@ views:
     SELECT (id + 9007199254740992) IN (id::double, id + 9007199254740991) AS listed, nullif(day, at) AS day,
       coalesce(d, date_part('year', at))::text AS chosen, substring(s FROM '%#"b_l#"%' FOR '#') AS part,
       to_json(least(fine, d))::text AS document FROM r
+  signed: SELECT id * + '-2.5' AS n FROM r
   whole: SELECT floor(sum(id + 9007199254740992)) AS total FROM r
 tests:
   - name: rare values
@@ -29,4 +30,5 @@ tests:
           quotient: [{q: -2.9850746268656716}]
           binned: [{at: "2500-06-30T15:00:00Z"}]
           mixed: [{listed: false, day: 2500-07-01, chosen: "1.005", part: bul, document: "1.0050"}]
+          signed: [{n: -2.5}]
           whole: [{total: 9007199254740993}]

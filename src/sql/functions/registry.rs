@@ -324,6 +324,7 @@ fn unary(name: &str, value: Typed) -> Result<Typed> {
         "-" if value.ty.is_number() => arithmetic::negate(value),
         "+" if value.ty.is_number() => Ok(value),
         "-" | "+" if is_null(&value) => Ok(value),
+        "+" if value.ty == SqlType::Unknown => value.cast(&SqlType::Double),
         // In standard SQL an exponent makes a literal approximate. In PostgreSQL it is a numeric all the same.
         "EXPONENT" => Ok(value.cast(&SqlType::Double)?.with_kind(Some(NumberKind::Numeric))),
         BY_FIELDS => value.corrected("a comparison of rows".to_owned(), Effect::Values),
