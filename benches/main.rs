@@ -21,6 +21,9 @@ mod many_tasks;
 #[expect(dead_code, reason = "the tests use the rest")]
 mod postgres;
 mod race;
+#[path = "../tests/binary/service.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod service;
 mod sink;
 mod statistics;
 mod usage;
@@ -35,7 +38,7 @@ fn main() {
     match arguments.first().map_or("race", String::as_str) {
         "race" => race::run(arguments.get(1..).unwrap_or_default()),
         "baseline" => race::baseline::run(&arguments[1..]),
-        "floor" => race::floor::run(&arguments[1], arguments[2].parse().unwrap()),
+        "floor" => race::floor::run(&arguments[1], arguments[2].parse().unwrap(), arguments[3].parse().unwrap()),
         "failover" => failover::run(size(5_000_000)),
         "many-tasks" => many_tasks::run(size(2_000_000)),
         "expiry" => expiry::run(size(1_000_000)),

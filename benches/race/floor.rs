@@ -2,12 +2,20 @@
 //! as the engine does, so it is not an easy mark.
 
 use std::io::Read;
+use std::process::Command;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 
+use super::heat::{Cost, Peer};
 use crate::events::PARTITIONS;
 use crate::harness::{brokers, client_config};
+
+/// Small fetches stay in the processor's cache, and so cost the least CPU time.
+pub const SMALL_FETCH_BYTES: usize = 512 << 10;
+/// librdkafka's own limit. Large fetches take the least wall time from a broker that is far away.
+pub const DEFAULT_FETCH_BYTES: usize = 50 << 20;
+const FETCH_BYTES_PER_QUEUED_RECORD: usize = 64;
 
 #[derive(serde::Deserialize)]
 struct Event<'a> {
@@ -16,16 +24,24 @@ struct Event<'a> {
     region: &'a str,
 }
 
+pub fn cost(brokers: &str, input: &str, records: u64, fetch_bytes: usize) -> Cost {
+    let arguments = ["floor", &format!("{input}-events"), &records.to_string(), &fetch_bytes.to_string()];
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    Peer::start(command.args(arguments).env("VIEWSTREAM_TEST_BROKERS", brokers)).finish()
+}
+
 /// Runs in a process of its own, and speaks as a peer does.
-pub fn run(topic: &str, records: u64) {
+pub fn run(topic: &str, records: u64, fetch_bytes: usize) {
+    let queued_records = (fetch_bytes / FETCH_BYTES_PER_QUEUED_RECORD).to_string();
+    let fetch_bytes = fetch_bytes.to_string();
     let settings = [
         ("group.id", "floor"),
         ("enable.auto.commit", "false"),
         ("enable.auto.offset.store", "false"),
         ("fetch.queue.backoff.ms", "2"),
-        ("queued.min.messages", "8192"),
+        ("queued.min.messages", &queued_records),
         ("message.max.bytes", "100000"),
-        ("fetch.max.bytes", "524288"),
+        ("fetch.max.bytes", &fetch_bytes),
     ];
     let consumer: BaseConsumer = client_config(&brokers(), &settings).create().unwrap();
     let mut partitions = TopicPartitionList::new();

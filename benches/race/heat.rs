@@ -93,6 +93,7 @@ pub struct Heat<'a> {
     pub memory_mib: u64,
     /// Another build of viewstream than this one.
     pub binary: Option<String>,
+    pub registry: Option<String>,
     topics: Topics,
 }
 
@@ -113,6 +114,7 @@ impl<'a> Heat<'a> {
             threads: 1,
             memory_mib: MEMORY_MIB,
             binary: None,
+            registry: None,
             topics,
         }
     }
@@ -124,7 +126,8 @@ impl<'a> Heat<'a> {
     pub fn start_viewstream(&self, state: &str) -> Instance {
         let [interval, threads, memory] =
             [format!("{}ms", self.commit_ms), self.threads.to_string(), format!("{}MiB", self.memory_mib)];
-        let command = self.binary.as_ref().map_or_else(viewstream, Command::new);
+        let mut command = self.binary.as_ref().map_or_else(viewstream, Command::new);
+        command.envs(self.registry.as_ref().map(|url| ("VIEWSTREAM_SCHEMA_REGISTRY", url)));
         self.app.start_with(
             command,
             state,
@@ -176,7 +179,7 @@ impl<'a> Heat<'a> {
 
     pub fn start_peer(&self, workload: &str, warm_up: Option<&str>) -> Peer {
         let arguments = [
-            ("brokers", brokers()),
+            ("brokers", self.app.brokers.clone().unwrap_or_else(brokers)),
             ("workload", workload.to_owned()),
             ("input", self.input.clone()),
             ("output", self.app.topic("output")),

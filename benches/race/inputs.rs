@@ -3,6 +3,7 @@
 use nexmark::EventGenerator;
 use nexmark::config::NexmarkConfig;
 use nexmark::event::Event;
+use rdkafka::message::ToBytes;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use serde_json::{Value, json};
 
@@ -133,7 +134,7 @@ impl<'a> Loader<'a> {
         self.producer.flush(PATIENCE).unwrap();
     }
 
-    pub fn send(&self, source: &str, place: Place, value: &str, at_ms: u64) {
+    pub fn send(&self, source: &str, place: Place, value: &(impl ToBytes + ?Sized), at_ms: u64) {
         let topic = format!("{}-{source}", self.prefix);
         let record = || {
             let record = BaseRecord::to(&topic).payload(value).timestamp(at_ms as i64);

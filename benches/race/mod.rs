@@ -3,19 +3,20 @@
 mod answer;
 pub mod baseline;
 pub mod floor;
+mod formats;
 mod heat;
 mod inputs;
 mod live;
+mod network;
 mod report;
 mod scale;
 mod topics;
 mod workloads;
 
-use std::process::Command;
-
-use self::heat::{Cost, Heat, Peer};
+use self::heat::{Cost, Heat};
 use self::report::{Report, medians, print_heading, print_row};
 use self::workloads::Workload;
+use crate::harness::brokers;
 use crate::statistics::geometric_mean;
 
 type Part = fn(&Settings, &mut Report);
@@ -51,7 +52,10 @@ pub fn run(options: &[String]) {
     let extras: [(_, Part); _] = [
         ("latency", live::latency),
         ("reads", live::reads),
+        ("network", network::run),
+        ("formats", formats::run),
         ("growth", scale::growth),
+        ("threads", scale::threads),
         ("instances", scale::instances),
         ("large-state", scale::large_state),
     ];
@@ -97,7 +101,7 @@ fn race(settings: &Settings, workload: &Workload, report: &mut Report) -> Option
         let restores = is_first && name == "many-keys";
         let has_floor = is_first && name == "hot-keys";
         for _ in 0..settings.runs {
-            floors.extend(has_floor.then(|| run_floor(&input, records)));
+            floors.extend(has_floor.then(|| floor::cost(&brokers(), &input, records, floor::SMALL_FETCH_BYTES)));
             let heat = Heat::new(workload, &input, commit_ms);
             ours.processing.push(heat.run_viewstream());
             ours.restoring.extend(restores.then(|| heat.restore_viewstream()));
@@ -138,9 +142,4 @@ fn race(settings: &Settings, workload: &Workload, report: &mut Report) -> Option
         }
     }
     lead
-}
-
-fn run_floor(input: &str, records: u64) -> Cost {
-    let arguments = ["floor", &format!("{input}-events"), &records.to_string()];
-    Peer::start(Command::new(std::env::current_exe().unwrap()).args(arguments)).finish()
 }

@@ -289,6 +289,10 @@ pub trait Broker: Send + Sync {
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()>;
     /// Writes outside any transaction, and waits for the acknowledgement.
     fn append(&self, batch: ProduceBatch) -> Result<()>;
+    /// How long the network takes to a broker and back. Zero if that is not known.
+    fn round_trip(&self) -> Duration {
+        Duration::ZERO
+    }
     /// The reader unparks the calling thread when records arrive.
     fn reader(&self) -> Result<Box<dyn Reader>>;
     /// Fences any earlier producer with this id, and ends the transaction that it left open.
@@ -320,6 +324,8 @@ pub trait Reader {
     }
     /// The same, ending with the record that reaches `bytes`.
     fn poll_up_to(&mut self, bytes: usize) -> Result<Vec<FetchedBatch<'_>>>;
+    /// Whether many records are still to come. A poll can be empty all the same, while a fetch is on its way.
+    fn has_backlog(&self) -> bool;
 }
 
 /// After any error, a producer is of no more use.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_executor::block_on;
 use parking_lot::Mutex;
@@ -256,7 +257,11 @@ impl Broker for Kafka {
     }
 
     fn reader(&self) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(KafkaReader::new(&self.config)?))
+        Ok(Box::new(KafkaReader::new(&self.config, self.round_trip())?))
+    }
+
+    fn round_trip(&self) -> Duration {
+        self.clients.round_trip()
     }
 
     fn producer(&self, transactional_id: &str, settings: ProducerSettings) -> Result<Box<dyn Producer>> {

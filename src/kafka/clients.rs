@@ -1,7 +1,7 @@
 //! The clients that make admin requests, and are replaced after a failure.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::admin::AdminClient;
@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 
 use super::config::KafkaConfig;
 use super::error::{Context, classify, failed};
-use super::raw::{Owned, c_string, next_error, text};
+use super::raw::{Owned, c_string, fetch_brokers, next_error, text};
 use crate::broker::{BrokerError, Result};
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
@@ -19,10 +19,14 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 pub const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a request that has no answer yet looks for the reason.
 const CHECK_MS: i32 = 250;
+/// The quickest of this many requests counts as the round trip. The first may have to connect.
+const ROUND_TRIP_PROBES: usize = 3;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct AdminClients {
     pub config: KafkaConfig,
     current: Mutex<Arc<Clients>>,
+    round_trip: OnceLock<Duration>,
 }
 
 struct Clients {
@@ -76,7 +80,7 @@ impl Clients {
 
 impl AdminClients {
     pub fn new(config: KafkaConfig) -> Result<Self> {
-        Ok(Self { current: Mutex::new(Clients::new(&config)?), config })
+        Ok(Self { current: Mutex::new(Clients::new(&config)?), config, round_trip: OnceLock::new() })
     }
 
     /// Errors from before a request say nothing about it.
@@ -115,6 +119,23 @@ impl AdminClients {
             clients.take_connection_error(&self.config).unwrap_or_else(|| failed("list topics")(error))
         })?;
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    /// It is measured once. Until a broker has answered, it is zero.
+    pub fn round_trip(&self) -> Duration {
+        if let Some(&known) = self.round_trip.get() {
+            return known;
+        }
+        let clients = self.current.lock().clone();
+        #[expect(clippy::disallowed_methods, reason = "it times a real broker")]
+        let probe = |_| {
+            let began = Instant::now();
+            fetch_brokers(clients.client.client(), PROBE_TIMEOUT).then(|| began.elapsed())
+        };
+        match (0..ROUND_TRIP_PROBES).map_while(probe).min() {
+            Some(quickest) => *self.round_trip.get_or_init(|| quickest),
+            None => Duration::ZERO,
+        }
     }
 
     /// Makes a request by way of librdkafka itself, and waits for the event that answers it.

@@ -46,6 +46,8 @@ struct PartitionFetch {
     topic: CString,
     next: Cell<i64>,
     served_bytes: Cell<u64>,
+    /// Whether the last thing read was the notice of its end. An open transaction may lie beyond that.
+    is_at_end: Cell<bool>,
     is_held: bool,
 }
 
@@ -96,7 +98,8 @@ impl FairFetch {
         forward(&queue, Some(&self.queue));
         let next = Cell::new(next);
         let served_bytes = Cell::new(self.limit - self.lead);
-        self.fetches.insert(partition.clone(), PartitionFetch { queue, topic, next, served_bytes, is_held: false });
+        let fetch = PartitionFetch { queue, topic, next, served_bytes, is_at_end: Cell::new(false), is_held: false };
+        self.fetches.insert(partition.clone(), fetch);
         Ok(())
     }
 
@@ -133,6 +136,7 @@ impl FairFetch {
     pub fn lag(&self) -> i64 {
         self.fetches
             .iter()
+            .filter(|(_, fetch)| !fetch.is_at_end.get())
             .map(|(partition, fetch)| (self.end_of(fetch, partition.index) - fetch.next.get()).max(0))
             .sum()
     }
@@ -143,6 +147,7 @@ impl FairFetch {
         fetch.next.update(|known| known.max(next));
         fetch.served_bytes.update(|served| served + bytes as u64);
         self.unreviewed_bytes.update(|unreviewed| unreviewed + bytes as u64);
+        fetch.is_at_end.set(is_at_end);
         // One that keeps up is not ahead, however much it is given.
         if is_at_end {
             fetch.served_bytes.set(self.limit - self.lead);

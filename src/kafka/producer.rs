@@ -11,13 +11,14 @@ use rdkafka::producer::{Producer as _, ThreadedProducer};
 use super::config::KafkaConfig;
 use super::delivery::{Deliveries, enqueue, flush};
 use super::error::{classify, failed};
-use super::raw::{Owned, c_string, check, offset_list};
+use super::raw::{Owned, c_string, check, fetch_brokers, offset_list};
 use crate::broker::{
     BrokerError, MAX_RECORD_BYTES, Membership, Partition, ProduceBatch, Producer, ProducerSettings, Result,
 };
 
 /// Starting takes a few small requests, however long a transaction may be.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
+const METADATA_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct KafkaProducer {
     producer: Arc<ThreadedProducer<Deliveries>>,
@@ -30,15 +31,8 @@ pub struct KafkaProducer {
 /// answer can come from a bootstrap connection, which it then closes. A failure here only loses the short cut.
 fn await_broker(producer: &ThreadedProducer<Deliveries>) {
     for _ in 0..2 {
-        let mut metadata = std::ptr::null();
-        // SAFETY: the client is alive, and a call that succeeds gives us metadata of our own. It names no topics.
-        unsafe {
-            let code =
-                sys::rd_kafka_metadata(producer.client().native_ptr(), 0, std::ptr::null_mut(), &raw mut metadata, 500);
-            if Code::from(code) != Code::NoError {
-                return;
-            }
-            sys::rd_kafka_metadata_destroy(metadata);
+        if !fetch_brokers(producer.client(), METADATA_TIMEOUT) {
+            return;
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::ffi::{CStr, CString, c_char};
 use std::time::Duration;
 
+use rdkafka::client::{Client, ClientContext};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 
 use super::error::{classify, failed};
@@ -64,6 +65,21 @@ pub fn partition_list<'a>(offsets: impl IntoIterator<Item = (&'a Partition, Offs
 
 pub fn offset_list(offsets: &[(Partition, i64)]) -> Result<TopicPartitionList> {
     partition_list(offsets.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))))
+}
+
+/// Asks for the metadata of the brokers and of the topics that the client uses. Says whether the answer came.
+pub fn fetch_brokers<C: ClientContext>(client: &Client<C>, timeout: Duration) -> bool {
+    let mut metadata = std::ptr::null();
+    let timeout_ms = timeout.as_millis() as i32;
+    // SAFETY: the client is alive, and a call that succeeds gives us metadata of our own.
+    unsafe {
+        let code = sys::rd_kafka_metadata(client.native_ptr(), 0, std::ptr::null_mut(), &raw mut metadata, timeout_ms);
+        let has_answer = Code::from(code) == Code::NoError;
+        if has_answer {
+            sys::rd_kafka_metadata_destroy(metadata);
+        }
+        has_answer
+    }
 }
 
 /// Serves a consumer's own queue up to its next error, or until it is empty.

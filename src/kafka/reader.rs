@@ -24,6 +24,11 @@ use crate::row::BATCH_ROWS;
 
 /// librdkafka wants its limit on a response to be this much above that on a fetch.
 const RESPONSE_OVERHEAD: usize = 512;
+/// A broker has one fetch to answer at a time. So fetches and the queue grow by their least size for each such round trip.
+const ROUND_TRIP_STEP: Duration = Duration::from_millis(5);
+const MOST_GROWTH: usize = 4;
+/// A lag of fewer offsets may be only markers, or a transaction that is still open.
+const BACKLOG_OFFSETS: i64 = 4 * BATCH_ROWS as i64;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const PROBE_PAUSE: Duration = Duration::from_millis(5);
 
@@ -81,8 +86,10 @@ fn is_same_partition(first: &Message, second: &Message) -> bool {
 }
 
 impl KafkaReader {
-    pub fn new(config: &KafkaConfig) -> Result<Self> {
-        let budget = config.fetch_budget.max(2 << 20);
+    pub fn new(config: &KafkaConfig, round_trip: Duration) -> Result<Self> {
+        let least_budget = config.fetch_budget.max(2 << 20);
+        let growth = MOST_GROWTH.min(1 + round_trip.div_duration_f64(ROUND_TRIP_STEP) as usize);
+        let budget = growth * least_budget;
         let largest_fetch = config.number("fetch.max.bytes").unwrap_or((budget / 16).max(1 << 18));
         let largest_response = config.number("receive.message.max.bytes").unwrap_or(usize::MAX);
         let largest_fetch = largest_fetch.min(largest_response - RESPONSE_OVERHEAD);
@@ -102,7 +109,7 @@ impl KafkaReader {
             None
         } else {
             // SAFETY: the consumer is dropped after it.
-            Some(unsafe { FetchSize::new(consumer.client().native_ptr(), largest_fetch, 4 * budget) })
+            Some(unsafe { FetchSize::new(consumer.client().native_ptr(), largest_fetch, budget + 3 * least_budget) })
         };
         Ok(Self {
             fetch_size,
@@ -184,7 +191,7 @@ impl KafkaReader {
 
     /// The first offset of the batch that holds `offset`, if that batch cannot be read.
     fn unreadable_batch_at(&self, partition: &Partition, offset: i64) -> Result<Option<i64>> {
-        let mut probe = Self::new(&self.config)?;
+        let mut probe = Self::new(&self.config, Duration::ZERO)?;
         probe.assign(&[(partition.clone(), offset)])?;
         for _ in 0..PROBE_TIMEOUT.as_millis() / PROBE_PAUSE.as_millis() {
             while next_error(&probe.consumer).is_some() {}
@@ -254,5 +261,9 @@ impl Reader for KafkaReader {
             }
         }
         Ok(batches)
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.fair_fetch.lag() > BACKLOG_OFFSETS
     }
 }

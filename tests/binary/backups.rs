@@ -9,10 +9,9 @@ use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;
 use serde_json::{Value, json};
 
-use crate::counterparts::Service;
 use crate::harness::{App, Instance, brokers, eventually, noise, viewstream};
 use crate::journal::bank;
-use crate::three_brokers::free_address;
+use crate::service::{Service, free_address};
 
 const SHOP: &str = "
 application: APP

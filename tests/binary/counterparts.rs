@@ -1,46 +1,13 @@
 //! The other programs of a Kafka estate: servers, certificates, and Confluent's Python client.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::harness::eventually;
-use crate::three_brokers::free_address;
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// One of `scripts/`, until it is dropped.
-pub struct Service(Child);
-
-impl Service {
-    pub fn start(script: &str, arguments: &[String], address: &str) -> Self {
-        let mut service =
-            Self(Command::new(Path::new(ROOT).join(script)).args(arguments).stdout(Stdio::null()).spawn().unwrap());
-        eventually(script, || {
-            assert_eq!(service.0.try_wait().unwrap(), None, "{script} has ended");
-            TcpStream::connect(address).ok()
-        });
-        service
-    }
-
-    /// A cluster of one node, whose files are in `folder`. `listeners` come after a PLAINTEXT one at `address`.
-    pub fn kafka(folder: &Path, address: &str, listeners: &str, settings: &[String]) -> Self {
-        let controller = free_address();
-        let mut arguments = vec![
-            "node".to_owned(),
-            folder.display().to_string(),
-            format!("controller.quorum.voters=1@{controller}"),
-            format!("listeners=PLAINTEXT://{address},{listeners},CONTROLLER://{controller}"),
-        ];
-        let alone = "node.id=1 offsets.topic.num.partitions=1 offsets.topic.replication.factor=1 \
-            transaction.state.log.num.partitions=1 transaction.state.log.replication.factor=1 transaction.state.log.min.isr=1";
-        arguments.extend(alone.split(' ').map(str::to_owned).chain(settings.iter().cloned()));
-        Self::start("scripts/kafka", &arguments, address)
-    }
-}
+use crate::service::ROOT;
 
 /// Runs a Java class that comes with Kafka, or with the JDK.
 pub fn kafka_tool(arguments: &[&str]) {
@@ -51,12 +18,6 @@ pub fn kafka_tool(arguments: &[&str]) {
         .output()
         .unwrap();
     assert!(output.status.success(), "{output:?}");
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }
 
 pub fn confluent(arguments: [&str; 4], input: &str) -> String {

@@ -24,6 +24,7 @@ mod relay;
 mod requests;
 mod schema;
 mod secured;
+mod service;
 mod sink_faults;
 mod sink_tables;
 mod sql;

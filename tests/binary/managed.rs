@@ -3,9 +3,9 @@
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::counterparts::{Service, kafka_tool};
+use crate::counterparts::kafka_tool;
 use crate::harness::{App, noise, viewstream};
-use crate::three_brokers::free_address;
+use crate::service::{Service, free_address};
 
 const TOPOLOGY: &str = "
 application: APP-SERVICE

@@ -8,9 +8,9 @@ use rdkafka::message::Headers;
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
-use crate::counterparts::{Certificates, Service, confluent, serve_https};
+use crate::counterparts::{Certificates, confluent, serve_https};
 use crate::harness::{App, brokers, eventually, viewstream};
-use crate::three_brokers::free_address;
+use crate::service::{Service, free_address};
 
 const AT: &str = "2026-01-31T10:00:00.123456Z";
 

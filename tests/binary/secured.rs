@@ -5,9 +5,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::counterparts::{Certificates, Service, confluent, serve_https};
+use crate::counterparts::{Certificates, confluent, serve_https};
 use crate::harness::{App, Instance, eventually, viewstream};
-use crate::three_brokers::free_address;
+use crate::service::{Service, free_address};
 
 const TOPOLOGY: &str = "
 application: APP

@@ -1,6 +1,5 @@
 //! A cluster of three Kafka nodes that can be killed, and a way to it that can be cut.
 
-use std::net::TcpListener;
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use tempfile::TempDir;
 
 use crate::harness::{client_config, eventually};
 use crate::relay::{Link, relay};
+use crate::service::free_address;
 
 pub struct ThreeBrokers {
     nodes: Vec<Node>,
@@ -24,12 +24,6 @@ struct Node {
     behind_relay: String,
     relay: String,
     process: Option<Child>,
-}
-
-/// Below the range that outgoing connections draw on, so that it is still free when a node restarts.
-pub fn free_address() -> String {
-    let candidates = std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(10_000..20_000)));
-    candidates.into_iter().find(|address| TcpListener::bind(address).is_ok()).unwrap()
 }
 
 impl ThreeBrokers {

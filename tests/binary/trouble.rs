@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 
-use crate::counterparts::{Service, kafka_tool};
+use crate::counterparts::kafka_tool;
 use crate::faults::{TOPOLOGY, balances, check_topics, send};
 use crate::harness::{App, brokers, eventually, noise};
 use crate::relay::{Link, relay};
-use crate::three_brokers::free_address;
+use crate::service::{Service, free_address};
 
 #[test]
 fn an_outage_and_a_slow_link_are_outlasted() {

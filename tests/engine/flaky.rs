@@ -142,6 +142,10 @@ impl Reader for Flaky<Box<dyn Reader>> {
     fn poll_up_to(&mut self, bytes: usize) -> Result<Vec<FetchedBatch<'_>>> {
         if self.1.is_down() { Ok(Vec::new()) } else { self.0.poll_up_to(bytes) }
     }
+
+    fn has_backlog(&self) -> bool {
+        self.0.has_backlog()
+    }
 }
 
 impl Producer for Flaky<Box<dyn Producer>> {

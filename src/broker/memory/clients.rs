@@ -92,6 +92,14 @@ impl Reader for MemoryReader {
         }
         Ok(self.fetched.iter().map(PartitionFetch::as_batch).collect())
     }
+
+    fn has_backlog(&self) -> bool {
+        let mut cluster = self.cluster.lock();
+        let limit = cluster.poll_limit;
+        self.positions.iter().any(|(partition, &next)| {
+            cluster.log(partition).is_ok_and(|log| (log.bounds().end - next).max(0) as usize > limit)
+        })
+    }
 }
 
 pub struct MemoryProducer {

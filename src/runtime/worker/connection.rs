@@ -1,6 +1,7 @@
 //! What a worker needs of Kafka before a session can begin: its topics as they were, and a transactional producer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::pacing::Pacing;
 use crate::broker::{Broker, Producer, ProducerSettings};
@@ -22,6 +23,7 @@ pub struct Connection {
     pub topic_settings: Arc<TopicSettings>,
     /// How often Kafka had come back from a long silence when it was made.
     pub kafka_returns: u64,
+    pub round_trip: Duration,
 }
 
 pub struct Connector {
@@ -52,7 +54,7 @@ impl Connector {
             Some(producer) => producer,
             None => SessionProducer { client: self.broker.producer(&self.transactional_id, wanted)?, settings: wanted },
         };
-        Ok(Connection { producer, topic_settings, kafka_returns })
+        Ok(Connection { producer, topic_settings, kafka_returns, round_trip: self.broker.round_trip() })
     }
 
     /// Ends the worker's open transaction, if Kafka can be reached.

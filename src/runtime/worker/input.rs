@@ -244,6 +244,13 @@ impl InputReaders {
         Ok(has_read)
     }
 
+    /// Whether many of the sources' records are still to come, and wait for nothing but their fetch.
+    pub fn has_backlog(&self) -> bool {
+        let readers = self.levels.iter().flat_map(|level| [&level.lead, &level.trailing]);
+        let mut unhindered = readers.filter(|input| input.held.is_empty()).filter_map(|input| input.reader.as_ref());
+        unhindered.any(|reader| reader.has_backlog())
+    }
+
     /// How soon to read again even if nothing arrives.
     pub fn pause(&self) -> Duration {
         let blocked = self.levels.iter().filter(|level| !level.lead.held.is_empty());

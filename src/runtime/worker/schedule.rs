@@ -2,6 +2,7 @@
 //!
 //! Input is committed once in each commit interval. What follows from it is committed at once, since the next input
 //! waits for that. In a backlog a round takes input for several intervals, so that this wait is a small share.
+//! For the same reason, a backlog's commits are further apart if the broker is far away.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -11,15 +12,21 @@ use crate::task::{RoundInput, Stage};
 /// In a backlog, a round takes input for this many times as long as the last one took to drain.
 const INPUT_SHARE: u32 = 12;
 const LONGEST_INPUT: Duration = Duration::from_secs(1);
+/// In a backlog, input is taken for at least this many round trips between commits. A commit takes about eight.
+const INPUT_ROUND_TRIPS: u32 = 32;
 
 pub struct Schedule {
     interval: Duration,
+    /// What takes its place in a backlog.
+    backlog_interval: Duration,
     /// When the last commit of input began and ended.
     last_intake: Option<Range<Duration>>,
     last_commit_at: Duration,
     /// Whether the sources have been polled since then, and whether they have run out.
     has_polled: bool,
     has_idled: bool,
+    /// As of the last poll.
+    has_backlog: bool,
     stage: Stage,
     /// When every task was seen to have closed its input, in the round under way.
     draining_since: Option<Duration>,
@@ -30,13 +37,15 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(interval: Duration) -> Self {
+    pub fn new(interval: Duration, round_trip: Duration) -> Self {
         Self {
             interval,
+            backlog_interval: interval.max(LONGEST_INPUT.min(INPUT_ROUND_TRIPS * round_trip)),
             last_intake: None,
             last_commit_at: Duration::ZERO,
             has_polled: false,
             has_idled: false,
+            has_backlog: false,
             stage: Stage::Ended,
             draining_since: None,
             last_round_at: None,
@@ -63,9 +72,10 @@ impl Schedule {
         self.stage = stage;
     }
 
-    pub fn note_poll(&mut self, has_read: bool) {
+    pub fn note_poll(&mut self, has_read: bool, has_backlog: bool) {
         self.has_polled = true;
-        self.has_idled |= !has_read;
+        self.has_idled = !has_backlog && (self.has_idled || !has_read);
+        self.has_backlog = has_backlog;
     }
 
     pub fn note_commit(&mut self, round_input: RoundInput, time: Range<Duration>) {
@@ -79,13 +89,14 @@ impl Schedule {
 
     /// With time to spare, commits of input start an interval apart. A backlog gets a whole interval between them.
     pub fn due_in(&self, now: Duration) -> Duration {
-        let since = match &self.last_intake {
-            _ if self.stage == Stage::Closed => self.last_commit_at,
+        let due_at = match &self.last_intake {
+            _ if self.stage == Stage::Closed => self.last_commit_at + self.interval,
             None => return Duration::ZERO,
-            Some(last) if self.has_idled => last.start,
-            Some(last) => last.end,
+            Some(last) if self.has_idled => last.start + self.interval,
+            Some(last) if self.has_backlog => last.end + self.backlog_interval,
+            Some(last) => last.end + self.interval,
         };
-        (since + self.interval).saturating_sub(now)
+        due_at.saturating_sub(now)
     }
 
     /// A session's first commit comes before any input. After that, no round passes the sources over.
@@ -120,5 +131,45 @@ impl Schedule {
     pub fn puts_appends_off(&self, now: Duration) -> bool {
         let has_had_rounds = self.last_round_at.is_some_and(|at| now < at + 2 * self.interval);
         self.stage == Stage::Closed || (self.stage == Stage::Ended && has_had_rounds && !self.is_input_due(now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ms(count: u64) -> Duration {
+        Duration::from_millis(count)
+    }
+
+    /// Its last round took 50 ms to drain, and it has just committed input in the next.
+    fn in_open_round(round_trip: Duration) -> Schedule {
+        let mut schedule = Schedule::new(ms(100), round_trip);
+        schedule.note_stage(Stage::Closed, true, ms(0));
+        schedule.note_stage(Stage::Open, false, ms(50));
+        schedule.note_commit(RoundInput::Continue, ms(50)..ms(60));
+        schedule
+    }
+
+    #[test]
+    fn a_wait_for_a_fetch_does_not_close_a_round_in_a_backlog() {
+        let mut schedule = in_open_round(Duration::ZERO);
+        schedule.note_poll(false, true);
+        assert!(!schedule.is_due(ms(70)));
+        assert_eq!(schedule.round_input(false, ms(160)), RoundInput::Continue);
+        assert_eq!(schedule.round_input(false, ms(650)), RoundInput::Close);
+
+        schedule.note_poll(false, false);
+        assert!(schedule.is_due(ms(70)));
+        assert_eq!(schedule.round_input(false, ms(70)), RoundInput::Close);
+    }
+
+    #[test]
+    fn a_far_broker_spaces_commits_out_only_in_a_backlog() {
+        let mut schedule = in_open_round(ms(20));
+        schedule.note_poll(true, true);
+        assert_eq!(schedule.due_in(ms(60)), ms(640));
+        schedule.note_poll(true, false);
+        assert_eq!(schedule.due_in(ms(60)), ms(100));
     }
 }

@@ -80,6 +80,7 @@ impl WorkerSession {
             restorer,
             tasks: Tasks::new(),
             readers,
+            schedule: Schedule::new(parts.settings.commit_interval, connection.round_trip),
             connection,
             commit: None,
             size_limit: CommitSizeLimit::new(&parts.plan, &parts.settings),
@@ -93,7 +94,6 @@ impl WorkerSession {
                 parts.cluster.clone(),
                 parts.topics.clone(),
             ),
-            schedule: Schedule::new(parts.settings.commit_interval),
             cpu_meter: CpuMeter::start(),
             is_full: false,
             source_topics: SourceTopics::new(),
@@ -277,7 +277,7 @@ impl WorkerSession {
         let has_records =
             self.readers.read_sources(&mut self.tasks, self.observer.checkpoints(), pacing.poll_bytes())?;
         let was_due = self.schedule.is_due(self.parts.clock.uptime());
-        self.schedule.note_poll(has_records);
+        self.schedule.note_poll(has_records, self.readers.has_backlog());
         let has_come_due = !was_due && self.schedule.is_due(self.parts.clock.uptime());
         Ok(has_restored || has_messages || has_records || has_come_due)
     }
