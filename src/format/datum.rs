@@ -57,6 +57,7 @@ impl Allowance {
         Self(MAX_VALUES)
     }
 
+    #[inline]
     pub fn spend(&mut self, depth: usize) -> Result<(), Malformed> {
         if depth > MAX_DEPTH {
             return Err(Malformed(format!("it is nested more than {MAX_DEPTH} deep")));
@@ -64,6 +65,11 @@ impl Allowance {
         self.0 = self.0.checked_sub(1).ok_or_else(|| Malformed(format!("it has more than {MAX_VALUES} values")))?;
         Ok(())
     }
+}
+
+#[inline]
+pub fn utf8(bytes: &[u8]) -> Result<&str, Malformed> {
+    simdutf8::basic::from_utf8(bytes).map_err(|_| Malformed("a string is not UTF-8".to_owned()))
 }
 
 impl<'a> Datum<'a> {

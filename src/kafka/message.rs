@@ -1,5 +1,6 @@
 //! A record, or a notice, as librdkafka has fetched it.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr;
 
@@ -12,13 +13,34 @@ use crate::broker::{Headers, Partition, Record};
 /// What librdkafka keeps for each queued record, which its limit in bytes does not count.
 pub const RECORD_OVERHEAD: usize = 512;
 
-#[repr(transparent)]
-pub struct Message(*mut sys::rd_kafka_message_t);
+pub struct Message {
+    raw: *mut sys::rd_kafka_message_t,
+    /// librdkafka keeps headers that it has parsed, but would look again each time if there are none.
+    lacks_headers: Cell<bool>,
+}
 
 impl Message {
+    /// # Safety
+    /// `raw` is a consumed message that the caller owns.
+    pub unsafe fn new(raw: *mut sys::rd_kafka_message_t) -> Self {
+        Self { raw, lacks_headers: Cell::new(false) }
+    }
+
+    /// It lives as long as the message.
+    fn header_list(&self) -> Option<*mut sys::rd_kafka_headers_t> {
+        if self.lacks_headers.get() {
+            return None;
+        }
+        let mut list = ptr::null_mut();
+        // SAFETY: the message is alive.
+        let code = unsafe { sys::rd_kafka_message_headers(self.raw, &raw mut list) };
+        self.lacks_headers.set(Code::from(code) != Code::NoError);
+        (!self.lacks_headers.get()).then_some(list)
+    }
+
     pub fn fields(&self) -> &sys::rd_kafka_message_t {
         // SAFETY: the message lives until this is dropped.
-        unsafe { &*self.0 }
+        unsafe { &*self.raw }
     }
 
     pub fn code(&self) -> Code {
@@ -28,7 +50,7 @@ impl Message {
     /// For a message that is an error.
     pub fn reason(&self) -> String {
         // SAFETY: the text lives as long as the message.
-        unsafe { text(sys::rd_kafka_message_errstr(self.0)) }
+        unsafe { text(sys::rd_kafka_message_errstr(self.raw)) }
     }
 
     pub fn size(&self) -> usize {
@@ -46,7 +68,7 @@ impl Message {
 impl Drop for Message {
     fn drop(&mut self) {
         // SAFETY: the batch call gave it to us.
-        unsafe { sys::rd_kafka_message_destroy(self.0) }
+        unsafe { sys::rd_kafka_message_destroy(self.raw) }
     }
 }
 
@@ -57,7 +79,7 @@ impl Record for Message {
     }
 
     fn timestamp(&self) -> Option<i64> {
-        let millis = unsafe { sys::rd_kafka_message_timestamp(self.0, ptr::null_mut()) };
+        let millis = unsafe { sys::rd_kafka_message_timestamp(self.raw, ptr::null_mut()) };
         (millis >= 0).then_some(millis)
     }
 
@@ -73,11 +95,7 @@ impl Record for Message {
 
     fn headers(&self) -> Headers {
         let mut headers = Vec::new();
-        let mut list = ptr::null_mut();
-        let code = unsafe { sys::rd_kafka_message_headers(self.0, &raw mut list) };
-        if Code::from(code) != Code::NoError {
-            return headers;
-        }
+        let Some(list) = self.header_list() else { return headers };
         loop {
             let mut name = ptr::null();
             let mut value = ptr::null();
@@ -95,11 +113,7 @@ impl Record for Message {
     }
 
     fn last_header(&self, name: &CStr) -> Option<&[u8]> {
-        let mut list = ptr::null_mut();
-        let code = unsafe { sys::rd_kafka_message_headers(self.0, &raw mut list) };
-        if Code::from(code) != Code::NoError {
-            return None;
-        }
+        let list = self.header_list()?;
         let mut value = ptr::null();
         let mut size = 0;
         let code = unsafe { sys::rd_kafka_header_get_last(list, name.as_ptr(), &raw mut value, &raw mut size) };

@@ -149,12 +149,12 @@ impl KafkaReader {
 
     fn refill(&mut self) {
         while self.messages.is_empty() {
-            // SAFETY: the vector has room for the batch, and a `Message` is just its pointer.
+            let mut taken = [ptr::null_mut(); BATCH_ROWS];
+            // SAFETY: the array has room for the batch, whose messages are then ours.
             unsafe {
-                let queue = self.fair_fetch.queue.0;
-                let room = self.messages.as_mut_ptr().cast();
-                let count = sys::rd_kafka_consume_batch_queue(queue, 0, room, BATCH_ROWS);
-                self.messages.set_len(count.max(0) as usize);
+                let count =
+                    sys::rd_kafka_consume_batch_queue(self.fair_fetch.queue.0, 0, taken.as_mut_ptr(), BATCH_ROWS);
+                self.messages.extend(taken[..count.max(0) as usize].iter().map(|&raw| Message::new(raw)));
             }
             if let Some(fetch_size) = &mut self.fetch_size {
                 fetch_size.review(&self.messages, &self.fair_fetch);

@@ -185,7 +185,7 @@ fn a_small_record_cannot_ask_for_unbounded_work() {
             "protobuf",
             "syntax = \"proto3\"; message M { M v = 1; }".to_owned(),
             [vec![0], chain].concat(),
-            "recursion limit",
+            "nested more than 100 deep",
         ),
         ("protobuf", braces, vec![0], "nested more than 64 deep"),
         ("json", "{}".to_owned(), deep.into_bytes(), "nested more than 1000 deep"),

@@ -1,7 +1,7 @@
 //! Avro's binary encoding, read by the writer's schema.
 
 use crate::format::Malformed;
-use crate::format::datum::{Allowance, Datum};
+use crate::format::datum::{Allowance, Datum, utf8};
 use crate::format::shape::{Meaning, Shape, Shapes};
 
 type Result<T> = std::result::Result<T, Malformed>;
@@ -26,6 +26,7 @@ fn cut_short() -> Malformed {
 }
 
 /// A zigzag varint.
+#[inline]
 pub fn long(rest: &mut &[u8]) -> Result<i64> {
     let mut bits = 0_u64;
     for shift in (0..64).step_by(7) {
@@ -71,7 +72,7 @@ impl<'a> Reader<'a> {
     }
 
     fn text(&mut self) -> Result<&'a str> {
-        simdutf8::basic::from_utf8(self.bytes()?).map_err(|_| Malformed("a string is not UTF-8".to_owned()))
+        utf8(self.bytes()?)
     }
 
     fn one_of<T>(&mut self, choices: &'a [T]) -> Result<&'a T> {
@@ -95,6 +96,17 @@ impl<'a> Reader<'a> {
                 items.push(item(self)?);
             }
         }
+    }
+
+    /// Writes the commonest types straight to their place. Returning them would cost more than reading them.
+    #[inline]
+    fn field(&mut self, id: usize, depth: usize, place: &mut Datum<'a>) -> Result<()> {
+        match self.shapes.all[id] {
+            (Shape::Int | Shape::Long, Meaning::Plain) => *place = Datum::Integer(long(&mut self.rest)?.into()),
+            (Shape::Text, Meaning::Plain) => *place = Datum::Text(self.text()?.into()),
+            _ => return self.datum(id, depth).map(|datum| *place = datum),
+        }
+        self.allowance.spend(depth)
     }
 
     fn datum(&mut self, id: usize, depth: usize) -> Result<Datum<'a>> {
@@ -124,8 +136,9 @@ impl<'a> Reader<'a> {
             }
             Shape::Record(names, fields) => {
                 let mut values = Vec::with_capacity(fields.len());
-                for &field in fields {
-                    values.push(self.datum(field, depth + 1)?);
+                values.resize_with(fields.len(), Datum::default);
+                for (&field, place) in fields.iter().zip(&mut values) {
+                    self.field(field, depth + 1, place)?;
                 }
                 Datum::Record(names, values)
             }

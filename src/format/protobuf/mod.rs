@@ -1,6 +1,11 @@
 //! Protobuf, in the registry's wire format.
 
 mod built_in;
+mod layout;
 pub mod read;
 mod relax;
 pub mod schema;
+#[cfg(test)]
+mod tests;
+mod well_known;
+mod wire;
