@@ -9,16 +9,21 @@ use std::time::Duration;
 
 use crate::task::{RoundInput, Stage};
 
-/// In a backlog, a round takes input for this many times as long as the last one took to drain.
-const INPUT_SHARE: u32 = 12;
-const LONGEST_INPUT: Duration = Duration::from_secs(1);
-/// In a backlog, input is taken for at least this many round trips between commits. A commit takes about eight.
+/// In a backlog, input is taken for this many round trips between commits, if that is longer than the interval.
+/// A commit takes about eight.
 const INPUT_ROUND_TRIPS: u32 = 32;
+const LONGEST_FAR_INPUT: Duration = Duration::from_secs(1);
+/// In a backlog, a round takes input for this long. It is the same for all workers, since each waits for the last.
+const ROUND_INPUT: Duration = Duration::from_secs(1);
+/// Or for this many commits, if the broker is far away.
+const FAR_ROUND_COMMITS: u32 = 4;
 
 pub struct Schedule {
     interval: Duration,
     /// What takes its place in a backlog.
     backlog_interval: Duration,
+    /// For how long a round takes input in a backlog.
+    input_time: Duration,
     /// When the last commit of input began and ended.
     last_intake: Option<Range<Duration>>,
     last_commit_at: Duration,
@@ -28,8 +33,10 @@ pub struct Schedule {
     /// As of the last poll.
     has_backlog: bool,
     stage: Stage,
-    /// When every task was seen to have closed its input, in the round under way.
-    draining_since: Option<Duration>,
+    /// The last worker to close its input may never see that stage, since its own commit ends the round.
+    has_closed: bool,
+    /// Whether every task was seen to have closed its input, in the round under way.
+    is_draining: bool,
     /// When a round was last seen to be under way.
     last_round_at: Option<Duration>,
     /// In a backlog, input is taken until then.
@@ -38,16 +45,19 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(interval: Duration, round_trip: Duration) -> Self {
+        let far_input = LONGEST_FAR_INPUT.min(INPUT_ROUND_TRIPS * round_trip);
         Self {
             interval,
-            backlog_interval: interval.max(LONGEST_INPUT.min(INPUT_ROUND_TRIPS * round_trip)),
+            backlog_interval: interval.max(far_input),
+            input_time: ROUND_INPUT.max(FAR_ROUND_COMMITS * far_input),
             last_intake: None,
             last_commit_at: Duration::ZERO,
             has_polled: false,
             has_idled: false,
             has_backlog: false,
             stage: Stage::Ended,
-            draining_since: None,
+            has_closed: false,
+            is_draining: false,
             last_round_at: None,
             input_until: Duration::ZERO,
         }
@@ -59,13 +69,12 @@ impl Schedule {
 
     /// `is_draining` says that every task has closed its input.
     pub fn note_stage(&mut self, stage: Stage, is_draining: bool, now: Duration) {
-        if self.stage == Stage::Closed && stage != Stage::Closed {
-            let drained_in = self.draining_since.take().map_or(Duration::ZERO, |since| now - since);
-            self.input_until = now + LONGEST_INPUT.min(INPUT_SHARE * drained_in);
+        if self.has_closed && stage != Stage::Closed {
+            self.is_draining = false;
+            self.input_until = now + self.input_time;
         }
-        if is_draining {
-            self.draining_since.get_or_insert(now);
-        }
+        self.has_closed = stage == Stage::Closed;
+        self.is_draining |= is_draining;
         if stage != Stage::Ended {
             self.last_round_at = Some(now);
         }
@@ -80,6 +89,7 @@ impl Schedule {
 
     pub fn note_commit(&mut self, round_input: RoundInput, time: Range<Duration>) {
         self.last_commit_at = time.end;
+        self.has_closed |= round_input == RoundInput::Close;
         if round_input != RoundInput::None {
             self.last_intake = Some(time);
             self.has_polled = false;
@@ -114,7 +124,7 @@ impl Schedule {
             Stage::Ended => self.is_input_due(now),
             Stage::Open => self.is_input_due(now) || self.is_input_over(now),
             // While others still take input, more messages are coming.
-            Stage::Closed => self.draining_since.is_some() || self.due_in(now).is_zero(),
+            Stage::Closed => self.is_draining || self.due_in(now).is_zero(),
         }
     }
 
@@ -142,7 +152,7 @@ mod tests {
         Duration::from_millis(count)
     }
 
-    /// Its last round took 50 ms to drain, and it has just committed input in the next.
+    /// A round has ended at 50 ms, and it has just committed input in the next.
     fn in_open_round(round_trip: Duration) -> Schedule {
         let mut schedule = Schedule::new(ms(100), round_trip);
         schedule.note_stage(Stage::Closed, true, ms(0));
@@ -157,11 +167,20 @@ mod tests {
         schedule.note_poll(false, true);
         assert!(!schedule.is_due(ms(70)));
         assert_eq!(schedule.round_input(false, ms(160)), RoundInput::Continue);
-        assert_eq!(schedule.round_input(false, ms(650)), RoundInput::Close);
+        assert_eq!(schedule.round_input(false, ms(1050)), RoundInput::Close);
 
         schedule.note_poll(false, false);
         assert!(schedule.is_due(ms(70)));
         assert_eq!(schedule.round_input(false, ms(70)), RoundInput::Close);
+    }
+
+    #[test]
+    fn the_worker_that_ends_a_round_takes_input_in_the_next_for_as_long_as_the_others() {
+        let mut schedule = in_open_round(Duration::ZERO);
+        schedule.note_commit(RoundInput::Close, ms(1050)..ms(1060));
+        schedule.note_stage(Stage::Ended, false, ms(1060));
+        schedule.note_poll(true, true);
+        assert_eq!(schedule.round_input(false, ms(1160)), RoundInput::Continue);
     }
 
     #[test]
