@@ -1,7 +1,7 @@
 //! A backlog on a broker that is not next door.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -18,7 +18,8 @@ const PIECE_BYTES: usize = 1 << 18;
 
 /// Stands before the listener that `scripts/kafka` has for it. Gives its address.
 fn start_relay(round_trip_ms: Arc<AtomicU64>) -> String {
-    let [target, address] = ["127.0.0.2", "127.0.0.3"].map(|host| brokers().replace("127.0.0.1", host));
+    let port = brokers().parse::<SocketAddr>().unwrap().port() + 1;
+    let [target, address] = ["127.0.0.2", "127.0.0.3"].map(|host| format!("{host}:{port}"));
     let listener = TcpListener::bind(&address).unwrap();
     thread::spawn(move || {
         for client in listener.incoming().flatten() {

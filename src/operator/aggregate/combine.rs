@@ -54,11 +54,16 @@ impl Combiner {
     }
 
     pub fn add_changes(&mut self, changes: &Batch) {
-        let keys = changes.packer(&self.key);
-        let mut key = Vec::new();
-        let rows = changes.weights.iter().enumerate();
-        let first_deltas: Vec<usize> =
-            rows.map(|(row, &weight)| self.add_group(keys.pack(row, &mut key), weight)).collect();
+        // With the keys packed first, the lookups follow each other closely, and their cache misses overlap.
+        let packer = changes.packer(&self.key);
+        let mut keys = Vec::new();
+        let spans = Vec::from_iter((0..changes.weights.len()).map(|row| {
+            let start = keys.len();
+            packer.put(row, &mut keys);
+            start..keys.len()
+        }));
+        let rows = spans.into_iter().zip(&changes.weights);
+        let first_deltas = Vec::from_iter(rows.map(|(span, &weight)| self.add_group(&keys[span], weight)));
         if first_deltas.is_empty() {
             return;
         }
