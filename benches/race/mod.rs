@@ -68,7 +68,7 @@ pub fn run(options: &[String]) {
 
     let mut report = Report::default();
     print_heading();
-    for (peer, goal) in [("streams", 4.0), ("flink", 3.0)] {
+    for (peer, goal) in [("streams", 4.0), ("flink", 4.5)] {
         let workloads = workloads::all().into_iter().filter(|workload| workload.peer.0 == peer);
         let wanted = workloads.filter(|workload| is_wanted(peer) || is_wanted(workload.name));
         let leads: Vec<f64> = wanted.filter_map(|workload| race(&settings, &workload, &mut report)).collect();
@@ -129,12 +129,19 @@ fn race(settings: &Settings, workload: &Workload, report: &mut Report) -> Option
             report.at_least("share of the floor", floor.cpu_seconds / own.cpu_seconds, 0.5);
         }
         if let Some((own, other)) = restored {
-            report.at_least("restore, times as fast", other.wall_seconds / own.wall_seconds, 3.0);
+            report.at_least("restore, times as fast", other.wall_seconds / own.wall_seconds, 5.0);
         }
         if let Some(other) = other.filter(|_| is_first) {
             let lead = *lead.insert(other.cpu_seconds / own.cpu_seconds);
             if let Some(goal) = workload.goal {
                 report.at_least(&format!("{name}, times its peer"), lead, goal);
+            }
+            if peer == "flink" {
+                report.at_most(
+                    &format!("{name}, times its peer's wall time"),
+                    own.wall_seconds / other.wall_seconds,
+                    1.0,
+                );
             }
             if has_floor {
                 report.at_most("share of its peer's memory", own.peak_mib / other.peak_mib, 0.25);

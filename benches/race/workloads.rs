@@ -127,13 +127,13 @@ pub fn all() -> Vec<Workload> {
     };
     let enriched = joined("events", "accounts FOR SYSTEM_TIME AS OF PROCTIME() AS");
     let mut workloads = vec![
-        against_streams("hot-keys", Input::Events, 10_000_000, 4.0, TOTALS),
-        against_streams("many-keys", Input::SpreadEvents, 10_000_000, 3.0, TOTALS),
-        against_streams("regrouped", Input::Events, 10_000_000, 5.0, &regrouped),
-        against_streams("tumbling", Input::Events, 10_000_000, 5.0, &tumbling),
-        against_streams("hopping", Input::Events, 4_000_000, 5.0, &hopping),
-        against_streams("enriched", Input::Events, 10_000_000, 3.0, &enriched),
-        against_streams("foreign-key", Input::Orders, 2_000_000, 3.0, &joined("orders", "accounts")),
+        against_streams("hot-keys", Input::Events, 10_000_000, 7.0, TOTALS),
+        against_streams("many-keys", Input::SpreadEvents, 10_000_000, 5.0, TOTALS),
+        against_streams("regrouped", Input::Events, 10_000_000, 8.0, &regrouped),
+        against_streams("tumbling", Input::Events, 10_000_000, 7.0, &tumbling),
+        against_streams("hopping", Input::Events, 4_000_000, 11.0, &hopping),
+        against_streams("enriched", Input::Events, 10_000_000, 3.5, &enriched),
+        against_streams("foreign-key", Input::Orders, 2_000_000, 5.0, &joined("orders", "accounts")),
     ];
     workloads.extend(["q1", "q3", "q4", "q5", "q7", "q8", "q15", "q17", "q18", "q19", "q20"].map(against_flink));
     workloads
