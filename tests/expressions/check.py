@@ -32,8 +32,10 @@ DOCUMENTED = {
     "(b * date_part('decade', span))::text",
     "(i * 9007199254740993) * date_part('doy', ts2::timestamp)",
     "to_hex((ARRAY[15, i])[2])",
-    "SELECT id AS k, (- x1)::text AS v FROM "
-    "(SELECT *, date_part('microseconds', justify_hours(span)) + 0 AS x1 FROM t) AS q",
+    (
+        "SELECT id AS k, (- x1)::text AS v FROM "
+        "(SELECT *, date_part('microseconds', justify_hours(span)) + 0 AS x1 FROM t) AS q"
+    ),
     "SELECT id AS k, atanh(x1) AS v FROM (SELECT *, b / g + 0 AS x1 FROM t) AS q",
 }
 AGGREGATE_CALL = re.compile(r"\b(count|sum|avg|min|max|bool_and|bool_or)\(", re.IGNORECASE)
