@@ -20,7 +20,7 @@ pub const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a request that has no answer yet looks for the reason.
 const CHECK_MS: i32 = 250;
 /// The quickest of this many requests counts as the round trip. The first may have to connect.
-const ROUND_TRIP_PROBES: usize = 3;
+const ROUND_TRIP_PROBES: usize = 5;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct AdminClients {
