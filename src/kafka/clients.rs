@@ -121,7 +121,7 @@ impl AdminClients {
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
     }
 
-    /// It is measured once. Until a broker has answered, it is zero.
+    /// It is measured once. Until a broker has answered every probe, it is zero.
     pub fn round_trip(&self) -> Duration {
         if let Some(&known) = self.round_trip.get() {
             return known;
@@ -132,7 +132,8 @@ impl AdminClients {
             let began = Instant::now();
             fetch_brokers(clients.client.client(), PROBE_TIMEOUT).then(|| began.elapsed())
         };
-        match (0..ROUND_TRIP_PROBES).map_while(probe).min() {
+        let times: Option<Vec<Duration>> = (0..ROUND_TRIP_PROBES).map(probe).collect();
+        match times.into_iter().flatten().min() {
             Some(quickest) => *self.round_trip.get_or_init(|| quickest),
             None => Duration::ZERO,
         }

@@ -27,6 +27,8 @@ const RESPONSE_OVERHEAD: usize = 512;
 /// A broker has one fetch to answer at a time. So fetches and the queue grow by their least size for each such round trip.
 const ROUND_TRIP_STEP: Duration = Duration::from_millis(5);
 const MOST_GROWTH: usize = 4;
+/// This keeps a core busy from 20 ms away.
+const MOST_GROWN_BUDGET: usize = 64 << 20;
 const LEAST_BUDGET: usize = 2 << 20;
 /// A lag of fewer offsets may be only markers, or a transaction that is still open.
 const BACKLOG_OFFSETS: i64 = 4 * BATCH_ROWS as i64;
@@ -90,7 +92,7 @@ impl KafkaReader {
     pub fn new(config: &KafkaConfig, round_trip: Duration) -> Result<Self> {
         let least_budget = LEAST_BUDGET.max(config.fetch_budget);
         let growth = MOST_GROWTH.min(1 + round_trip.div_duration_f64(ROUND_TRIP_STEP) as usize);
-        let budget = least_budget.max(growth * config.fetch_budget);
+        let budget = least_budget.max(MOST_GROWN_BUDGET.min(growth * config.fetch_budget));
         let largest_fetch = config.number("fetch.max.bytes").unwrap_or((budget / 16).max(1 << 18));
         let largest_response = config.number("receive.message.max.bytes").unwrap_or(usize::MAX);
         let largest_fetch = largest_fetch.min(largest_response - RESPONSE_OVERHEAD);

@@ -95,9 +95,10 @@ impl Layout {
 }
 
 fn repetition(field: &FieldDescriptor) -> Repetition {
-    if field.is_map() {
+    // An entry is no level of nesting, so one must not lie directly in another.
+    if field.is_map() && !field.parent_message().is_map_entry() {
         Repetition::Map
-    } else if field.is_list() {
+    } else if field.is_list() || field.is_map() {
         Repetition::List
     } else {
         Repetition::Single

@@ -1,6 +1,7 @@
 //! Our reading of the encoding, beside `prost-reflect`'s.
 
 use protox::prost_reflect::prost::Message;
+use protox::prost_reflect::prost::encoding::encode_varint;
 use protox::prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value};
 
 use super::read::Messages;
@@ -121,4 +122,30 @@ fn merged_and_damaged_messages_are_read_as_the_library_reads_them() {
         }
         assert!(refused > 50, "{refused}");
     }
+}
+
+fn read(schema: &str, bytes: &[u8]) -> Result<String, String> {
+    let messages = Messages::new(compile(&format!("syntax = \"proto3\"; {schema}"), &[]).unwrap());
+    messages.read(Some(&[0]), bytes).and_then(|datum| Ok(datum.text()?.into_owned())).map_err(|error| error.0)
+}
+
+fn delimited(key: u8, body: &[u8]) -> Vec<u8> {
+    let mut bytes = vec![key];
+    encode_varint(body.len() as u64, &mut bytes);
+    [&bytes, body].concat()
+}
+
+#[test]
+fn a_maps_entry_may_name_its_fields_freely() {
+    let schema =
+        "message M { repeated E m = 1; message E { option map_entry = true; string value = 1; int32 v = 2; } }";
+    assert_eq!(read(schema, &[0x0A, 5, 0x0A, 1, b'a', 0x10, 7]).unwrap(), r#"{"m":{"a":7}}"#);
+}
+
+#[test]
+fn a_map_of_messages_is_one_level() {
+    let nested = |levels| (0..levels).fold(Vec::new(), |inner, _| delimited(0x0A, &delimited(0x12, &inner)));
+    let schema = "message M { map<string, M> m = 1; }";
+    read(schema, &nested(90)).unwrap();
+    assert!(read(schema, &nested(101)).unwrap_err().contains("nested more than 100 deep"));
 }

@@ -56,8 +56,10 @@ impl<'a> Reader<'a> {
                 let read = if field.repetition != Repetition::Single {
                     self.add_items(field, wire_type, &mut rest, &mut values[place], depth + 1)
                 } else if field.layout.is_some() {
-                    self.allowance.spend(depth)?;
                     inner_parts.resize_with(width, Parts::new);
+                    if !inner_parts[place].is_empty() {
+                        self.allowance.spend(depth)?;
+                    }
                     body(field, wire_type, &mut rest).map(|part| inner_parts[place].push(part))
                 } else {
                     scalar(field, wire_type, &mut rest, &mut values[place])
@@ -89,8 +91,13 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let mut items = if let Datum::Array(items) = list { std::mem::take(items) } else { Vec::new() };
         if let Some(layout) = field.layout {
-            self.allowance.spend(depth)?;
-            items.push(self.message(&self.layouts.all[layout], &[body(field, wire_type, rest)?], depth)?);
+            // Towards the limits, a map's entry counts only as its key and its value.
+            let is_entry = field.repetition == Repetition::Map;
+            if !is_entry {
+                self.allowance.spend(depth)?;
+            }
+            let part = body(field, wire_type, rest)?;
+            items.push(self.message(&self.layouts.all[layout], &[part], depth - usize::from(is_entry))?);
         } else if wire_type == WireType::LengthDelimited && field.wire_type != wire_type {
             let mut packed = delimited(rest)?;
             while !packed.is_empty() {
@@ -118,12 +125,15 @@ impl<'a> Reader<'a> {
 /// A key's last value counts. The keys are put in order, so that the same map always gives the same JSON text.
 fn map(entries: Vec<Datum<'_>>) -> Result<Datum<'_>> {
     let mut sorted = BTreeMap::<(Option<i128>, Cow<str>), Datum>::new();
-    for mut entry in entries {
-        let key = match entry.take("key") {
+    for entry in entries {
+        // The key is the first field, and the value the second, whatever their names.
+        let Datum::Record(_, fields) = entry else { continue };
+        let mut fields = fields.into_iter();
+        let key = match fields.next().unwrap_or_default() {
             Datum::Text(text) => (None, text),
             other => (other.as_integer(), other.text()?.into_owned().into()),
         };
-        sorted.insert(key, entry.take("value"));
+        sorted.insert(key, fields.next().unwrap_or_default());
     }
     Ok(Datum::Map(sorted.into_iter().map(|((_, key), value)| (key, value)).collect()))
 }

@@ -39,8 +39,8 @@ pub struct Schedule {
     is_draining: bool,
     /// When a round was last seen to be under way.
     last_round_at: Option<Duration>,
-    /// In a backlog, input is taken until then.
-    input_until: Duration,
+    /// When input could last be taken again, after it had been closed.
+    opened_at: Option<Duration>,
 }
 
 impl Schedule {
@@ -59,7 +59,7 @@ impl Schedule {
             has_closed: false,
             is_draining: false,
             last_round_at: None,
-            input_until: Duration::ZERO,
+            opened_at: None,
         }
     }
 
@@ -71,7 +71,7 @@ impl Schedule {
     pub fn note_stage(&mut self, stage: Stage, is_draining: bool, now: Duration) {
         if self.has_closed && stage != Stage::Closed {
             self.is_draining = false;
-            self.input_until = now + self.input_time;
+            self.opened_at = Some(now);
         }
         self.has_closed = stage == Stage::Closed;
         self.is_draining |= is_draining;
@@ -115,7 +115,8 @@ impl Schedule {
     }
 
     fn is_input_over(&self, now: Duration) -> bool {
-        self.has_idled || (self.has_polled && now >= self.input_until)
+        let input_time = if self.has_backlog { self.input_time } else { self.interval };
+        self.has_idled || (self.has_polled && self.opened_at.is_none_or(|at| now >= at + input_time))
     }
 
     /// Whether any work that there is should be committed now.
@@ -181,6 +182,14 @@ mod tests {
         schedule.note_stage(Stage::Ended, false, ms(1060));
         schedule.note_poll(true, true);
         assert_eq!(schedule.round_input(false, ms(1160)), RoundInput::Continue);
+    }
+
+    #[test]
+    fn input_that_never_pauses_keeps_a_round_open_for_an_interval_unless_it_is_a_backlog() {
+        let mut schedule = in_open_round(Duration::ZERO);
+        schedule.note_poll(true, false);
+        assert_eq!(schedule.round_input(false, ms(140)), RoundInput::Continue);
+        assert_eq!(schedule.round_input(false, ms(150)), RoundInput::Close);
     }
 
     #[test]
