@@ -67,6 +67,10 @@ impl Allowance {
     }
 }
 
+pub fn cut_short() -> Malformed {
+    Malformed("it is cut short".to_owned())
+}
+
 #[inline]
 pub fn utf8(bytes: &[u8]) -> Result<&str, Malformed> {
     simdutf8::basic::from_utf8(bytes).map_err(|_| Malformed("a string is not UTF-8".to_owned()))

@@ -1,7 +1,7 @@
 //! Avro's binary encoding, read by the writer's schema.
 
 use crate::format::Malformed;
-use crate::format::datum::{Allowance, Datum, utf8};
+use crate::format::datum::{Allowance, Datum, cut_short, utf8};
 use crate::format::shape::{Meaning, Shape, Shapes};
 
 type Result<T> = std::result::Result<T, Malformed>;
@@ -19,10 +19,6 @@ pub fn read<'a>(shapes: &'a Shapes, bytes: &'a [u8]) -> Result<Datum<'a>> {
         0 => Ok(datum),
         extra => Err(Malformed(format!("{extra} bytes follow its end"))),
     }
-}
-
-fn cut_short() -> Malformed {
-    Malformed("it is cut short".to_owned())
 }
 
 /// A zigzag varint.

@@ -16,9 +16,7 @@ impl ValueReader {
         match (&self.ty, &mut self.inside, datum) {
             (_, _, Datum::Null) => packed::put_null(out),
             (_, _, Datum::Json(json)) => self.read(json, out)?,
-            (Type::Text, _, Datum::Text(text)) if self.conventions.debezium.is_none() => {
-                packed::put_bytes(out, text.as_bytes());
-            }
+            (Type::Text, _, Datum::Text(text)) => packed::put_bytes(out, text.as_bytes()),
             (Type::Boolean, _, Datum::Boolean(value)) => packed::put_integer(out, *value),
             (Type::Double, _, Datum::Double(value)) => packed::put_double(out, *value),
             (Type::Bytes, _, Datum::Bytes(bytes) | Datum::Bits(bytes)) => packed::put_bytes(out, bytes),

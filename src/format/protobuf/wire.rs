@@ -12,7 +12,7 @@ use super::layout::{Field, Layout, Layouts, Repetition};
 use super::relax::written_name;
 use super::well_known::well_known_value;
 use crate::format::Malformed;
-use crate::format::datum::{Allowance, Datum, utf8};
+use crate::format::datum::{Allowance, Datum, cut_short, utf8};
 
 type Result<T> = std::result::Result<T, Malformed>;
 
@@ -213,10 +213,6 @@ fn rare_scalar<'a>(kind: &Kind, rest: &mut &'a [u8]) -> Result<Datum<'a>> {
 
 fn malformed(error: DecodeError) -> Malformed {
     Malformed(format!("{:.200}", error.to_string()))
-}
-
-fn cut_short() -> Malformed {
-    Malformed("it is cut short".to_owned())
 }
 
 #[inline]
