@@ -27,17 +27,6 @@ MOST_LOUD = 0.03
 # From this many expressions on, every form must have been compared.
 LONG_RUN = 100_000
 EXAMPLES = 2
-# The long run of seed 1 meets these cases of the differences in docs/expressions.md. They are printed, and do not fail it.
-DOCUMENTED = {
-    "(b * date_part('decade', span))::text",
-    "(i * 9007199254740993) * date_part('doy', ts2::timestamp)",
-    "to_hex((ARRAY[15, i])[2])",
-    (
-        "SELECT id AS k, (- x1)::text AS v FROM "
-        "(SELECT *, date_part('microseconds', justify_hours(span)) + 0 AS x1 FROM t) AS q"
-    ),
-    "SELECT id AS k, atanh(x1) AS v FROM (SELECT *, b / g + 0 AS x1 FROM t) AS q",
-}
 AGGREGATE_CALL = re.compile(r"\b(count|sum|avg|min|max|bool_and|bool_or)\(", re.IGNORECASE)
 TRANSCENDENTAL_CALL = re.compile(r"(cbrt|exp|ln|log|log10|pow|power|cot|atan2|a?(sin|cos|tan)h?)\(", re.IGNORECASE)
 
@@ -116,8 +105,7 @@ def check(binary: Path, postgres: Postgres, forms: list[Form], seed: int, count:
     counts = ", ".join(f"{findings.counts[kind]} {kind.value}" for kind in Kind)
     print(f"{count} expressions of seed {seed}: {counts}; {len(missed)} of {len(forms)} forms never compared")
     print(f"{len(findings.loud) / count:.1%} are LOUD, and at most {MOST_LOUD:.0%} may be")
-    has_failed = any(str(verdict.expression) not in DOCUMENTED for verdict in findings.failures)
-    return not (has_failed or is_too_loud or (missed and count >= LONG_RUN))
+    return not (findings.failures or is_too_loud or (missed and count >= LONG_RUN))
 
 
 def check_one(binary: Path, postgres: Postgres, seed: int, sql: str) -> bool:
