@@ -212,7 +212,8 @@ impl<'a> Binder<'a> {
             }
             TableFactor::Derived { lateral, subquery, alias, .. } => {
                 let visible = if *lateral { earlier.clone() } else { Scope::default() };
-                (self.within(visible, "FROM", |binder| binder.query(subquery))?.into_table(self.purpose), alias)
+                let rows = self.within(visible, "FROM", |binder| binder.query(subquery))?;
+                (self.table_of(rows)?, alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let mut input = self.joined(table_with_joins, earlier)?;

@@ -129,14 +129,6 @@ impl Rows {
         let entries = self.outputs.iter().map(|(name, variable)| Entry::new(name, *variable));
         Input { scope: Scope(entries.collect()), plan: self.into_plan(), order: Vec::new() }
     }
-
-    fn into_table(self, purpose: Purpose) -> Input {
-        if purpose != Purpose::View || self.order.is_empty() {
-            return self.into_input();
-        }
-        let entries = self.outputs.iter().map(|(name, variable)| Entry::new(name, *variable));
-        Input { scope: Scope(entries.collect()), plan: self.plan, order: self.order }
-    }
 }
 
 impl<'a> Binder<'a> {
@@ -152,6 +144,26 @@ impl<'a> Binder<'a> {
             subqueries: Vec::new(),
             parts: 0,
         }
+    }
+
+    /// A subquery's or a CTE's rows, as FROM gives them.
+    fn table_of(&mut self, mut rows: Rows) -> Result<Input> {
+        if self.purpose != Purpose::ViewAsWritten
+            && rows.order.is_empty()
+            && let Logical::Project(_, items) = &mut rows.plan
+        {
+            // Nothing reads these columns yet, so they can still change their type.
+            for (variable, value) in items.iter_mut().filter(|(_, value)| Variable::of(&value.expr).is_none()) {
+                if let Some(exact) = self.variables.hold_exactly(*variable)? {
+                    value.expr = exact;
+                }
+            }
+        }
+        if self.purpose != Purpose::View || rows.order.is_empty() {
+            return Ok(rows.into_input());
+        }
+        let entries = rows.outputs.iter().map(|(name, variable)| Entry::new(name, *variable));
+        Ok(Input { scope: Scope(entries.collect()), plan: rows.plan, order: rows.order })
     }
 
     fn level(&mut self) -> &mut Level<'a> {

@@ -35,7 +35,8 @@ impl<'a> Binder<'a> {
         let rows = self.query(&cte.query);
         self.levels.extend(inner_levels);
         self.ctes.extend(later_ctes);
-        self.aliased(rows?.into_table(self.purpose), &cte.alias).map(Some)
+        let table = self.table_of(rows?)?;
+        self.aliased(table, &cte.alias).map(Some)
     }
 
     /// The result says what its order is, and is not sorted yet.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::new_null_array;
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::{Field, Schema};
 use datafusion_common::{Column, DFSchema};
 use datafusion_expr::{Expr, cast, lit};
@@ -81,6 +81,16 @@ impl Typed {
         apply("round", SqlType::Numeric, round).to(vec![self, Self::integer(STORED_SCALE.into())])
     }
 
+    /// A `Numeric` as bytes that a column can hold, with all its digits and its scale.
+    pub fn encoded(self) -> Result<Self> {
+        apply(CAST, SqlType::Bytes, same_bytes).to(vec![self])
+    }
+
+    /// The inverse of [`Self::encoded`].
+    pub fn decoded(self) -> Result<Self> {
+        apply(CAST, SqlType::Numeric, same_bytes).to(vec![self])
+    }
+
     /// As `concat` and an array's text spell it. Only a boolean differs from its cast.
     pub fn output_text(self) -> Result<Self> {
         if self.ty != SqlType::Boolean {
@@ -113,6 +123,11 @@ impl Typed {
     }
 }
 
+/// Arrow holds a `Numeric` as its encoding, in another type of array than a column's bytes.
+fn same_bytes(call: &Invocation) -> kernel::Result<ArrayRef> {
+    arrow::compute::cast(&call.operands[0].array, &call.result.arrow()).map_err(|error| error.to_string())
+}
+
 pub fn stored_type(ty: &SqlType) -> SqlType {
     match ty {
         SqlType::Numeric => SqlType::Decimal { precision: Type::MAX_PRECISION, scale: STORED_SCALE },
@@ -135,6 +150,14 @@ pub fn convert(value: Typed, to: &SqlType, on_failure: OnFailure) -> Result<Type
         }
         (T::Unknown, _) if value.is_column() => null_column_as(value, to),
         (T::Unknown, _) => literal_as(value, to, on_failure),
+        (T::Int | T::BigInt, T::Double) if value.whole_double.as_ref().is_some_and(|double| double.can_differ()) => {
+            Ok(Typed::new(value.as_whole_double().expr, T::Double))
+        }
+        (T::Int | T::BigInt, T::Text)
+            if value.kind == Some(NumberKind::Double) && !value.as_whole_double().has_text_of_integer() =>
+        {
+            through(value, &T::Double)
+        }
         _ if is_widening(&from, to) => Typed::computed(cast(value.expr, to.arrow()), to.clone()),
         (T::Array(_), T::Array(element)) => {
             value.map_elements(CAST, |value| convert(value, &stored_type(element), on_failure))

@@ -15,3 +15,4 @@ pub mod readable;
 pub mod sql_type;
 pub mod typed;
 pub mod unify;
+pub mod whole_double;

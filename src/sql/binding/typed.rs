@@ -12,6 +12,7 @@ use super::call::{Body, CAST, Call, as_metadata, correction, corrections_in};
 use super::executable;
 use super::kernel::{Kernel, Operand};
 use super::sql_type::{NumberKind, SqlType};
+use super::whole_double::WholeDouble;
 use crate::plan::{Effect, evaluate, failure_reason};
 use crate::row::content_bytes;
 use crate::sql::{Problem, limits, sqlstate};
@@ -22,15 +23,18 @@ pub type Result<T> = std::result::Result<T, Problem>;
 pub struct Typed {
     pub expr: Expr,
     pub ty: SqlType,
-    /// `None` for what is not a number.
+    /// Of a number, or of an array's elements.
     pub kind: Option<NumberKind>,
     /// For a `Numeric` that came from a root, a power, a logarithm or a double. It has any magnitude, so a column holds it as a double.
     pub is_approximate: bool,
+    /// For an integer whose kind is `Double`, if more is known of it than its type.
+    pub whole_double: Option<Box<WholeDouble>>,
 }
 
 impl Typed {
     pub fn new(expr: Expr, ty: SqlType) -> Self {
-        Self { expr, kind: ty.number_kind(), ty, is_approximate: false }
+        let kind = ty.element().unwrap_or(&ty).number_kind();
+        Self { expr, ty, kind, is_approximate: false, whole_double: None }
     }
 
     pub fn null(ty: SqlType) -> Result<Self> {
@@ -49,6 +53,18 @@ impl Typed {
 
     pub fn with_kind(self, kind: Option<NumberKind>) -> Self {
         Self { kind, ..self }
+    }
+
+    /// For an integer.
+    pub fn as_whole_double(&self) -> WholeDouble {
+        match &self.whole_double {
+            Some(known) => WholeDouble::clone(known),
+            None => WholeDouble::of(self.expr.clone(), &self.ty, self.constant_integer()),
+        }
+    }
+
+    pub fn with_whole_double(self, double: WholeDouble) -> Self {
+        Self { kind: Some(NumberKind::Double), whole_double: Some(Box::new(double)), ..self }
     }
 
     pub fn constant(&self) -> Option<&ScalarValue> {

@@ -227,7 +227,7 @@ pub fn unified(name: &str, values: Vec<Typed>, scales: Scales) -> Result<Vec<Typ
     let is_approximate = values.iter().any(|value| value.is_approximate) && common == SqlType::Numeric;
     let mut converted = Vec::new();
     for value in values {
-        let mut value = Typed { kind, is_approximate, ..value.cast(&common)? };
+        let mut value = Typed { kind, is_approximate, whole_double: None, ..value.cast(&common)? };
         if let Some(effect) = effect.take() {
             value = value.corrected(written.clone(), effect)?;
         }

@@ -11,7 +11,6 @@ pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
         check_sink(plan, relation, view, diagnostics);
         warn_of_lost_places(plan, relation, view, diagnostics);
         warn_of_growth(plan, relation, view, diagnostics);
-        warn_of_unordered_lookups(plan, relation, view, diagnostics);
         if plan.topics.changelogs_of(relation).any(|changelog| plan.topics.clashes(changelog)) {
             diagnostics.error(&view.span, "this name hashes to the same value as another's", "rename the view");
         }
@@ -109,14 +108,5 @@ fn warn_of_growth(plan: &Plan, relation: RelationId, view: &View, diagnostics: &
                 diagnostics.warning(&view.span, message, "add DISTINCT, or use a window with `retention`");
             }
         }
-    }
-}
-
-fn warn_of_unordered_lookups(plan: &Plan, relation: RelationId, view: &View, diagnostics: &mut Diagnostics) {
-    let lookups = plan.lookups().filter(|lookup| lookup.owner == relation);
-    if let Some(topic) = lookups.flat_map(|lookup| plan.unawaited_topics(lookup)).next() {
-        let message =
-            format!("this lookup can miss a row of `{topic}`, since that topic cannot be read before the events");
-        diagnostics.warning(&view.span, message, "join `AS OF` the event's time, or give the table a topic of its own");
     }
 }

@@ -32,6 +32,17 @@ pub fn binary(name: &'static str, operator: Operator, left: Typed, right: Typed)
     let kind = left.kind.max(right.kind);
     let held = common_type(&left.ty, &right.ty).ok_or_else(|| mismatch(name, &[left.clone(), right.clone()]))?;
     let is_whole = held.is_integer() && (operator != Operator::Divide || kind <= Some(NumberKind::BigInt));
+    if is_whole
+        && kind == Some(NumberKind::Double)
+        && let Some(double) = left.as_whole_double().combined(operator, right.as_whole_double())
+    {
+        let integer = if double.can_be_rounded() && held == SqlType::BigInt {
+            Typed::new(double.expr.clone(), SqlType::Double).cast(&held)?
+        } else {
+            in_arrow(operator, left.cast(&held)?, right.cast(&held)?)?
+        };
+        return Ok(integer.with_whole_double(double));
+    }
     if is_whole || held == SqlType::Double {
         return Ok(in_arrow(operator, left.cast(&held)?, right.cast(&held)?)?.with_kind(kind));
     }
@@ -90,6 +101,8 @@ pub fn bitwise(name: &'static str, operator: Operator, left: Typed, right: Typed
 
 pub fn negate(value: Typed) -> Result<Typed> {
     let kind = value.kind;
+    let is_whole_double = value.ty.is_integer() && kind == Some(NumberKind::Double);
+    let whole_double = is_whole_double.then(|| Box::new(value.as_whole_double().negated()));
     let negated = match value.ty {
         SqlType::Numeric => {
             apply("-", SqlType::Numeric, kernel!((value: Numeric) -> Numeric, value.negated())).to(vec![value])
@@ -98,7 +111,7 @@ pub fn negate(value: Typed) -> Result<Typed> {
         SqlType::Int | SqlType::BigInt => in_arrow(Operator::Minus, Typed::integer(0).cast(&value.ty)?, value),
         _ => Typed::computed(Expr::Negative(Box::new(value.expr)), value.ty),
     };
-    Ok(negated?.with_kind(kind))
+    Ok(Typed { kind, whole_double, ..negated? })
 }
 
 pub fn abs(value: Typed) -> Result<Typed> {

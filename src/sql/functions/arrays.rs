@@ -226,6 +226,8 @@ pub fn bind(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
     let found = FUNCTIONS.iter().find(|function| function.0 == name && function.1.len() == arguments.len());
     let Some(&Function(name, roles, gives, effect)) = found else { return Err(mismatch(name, &arguments)) };
     let element = element_type(roles, &arguments)?.ok_or_else(|| mismatch(name, &arguments))?;
+    let holders = arguments.iter().zip(roles).filter(|(_, role)| matches!(role, Role::Array | Role::Element));
+    let element_kind = holders.filter_map(|(argument, _)| argument.kind).max();
     let mut converted = Vec::new();
     for (argument, role) in arguments.into_iter().zip(roles) {
         converted.push(argument.cast(&match role {
@@ -239,8 +241,14 @@ pub fn bind(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
     let (result, kernel) = match gives {
         Gives::AsLibrary => return library::call(name, converted),
         Gives::Extreme(_) if is_primitive => return library::call(name, converted),
-        Gives::Array(kernel) => (SqlType::array_of(element), kernel),
-        Gives::Element(kernel) | Gives::Extreme(kernel) => (element, kernel),
+        Gives::Array(kernel) => {
+            let array = apply(name, SqlType::array_of(element), kernel).changed(effect).to(converted)?;
+            return Ok(with_element_kind(array, element_kind));
+        }
+        Gives::Element(kernel) | Gives::Extreme(kernel) => {
+            let element = apply(name, element, kernel).changed(effect).to(converted)?;
+            return Ok(with_element_kind(element, element_kind));
+        }
         Gives::Boolean(kernel) => (SqlType::Boolean, kernel),
         Gives::Int(kernel) => (SqlType::Int, kernel),
         Gives::Positions(kernel) => (SqlType::array_of(SqlType::BigInt), kernel),
@@ -252,6 +260,12 @@ pub fn bind(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         }
     };
     apply(name, result, kernel).changed(effect).to(converted)
+}
+
+/// An integer in an array can be of another kind than its type, as a literal is.
+fn with_element_kind(value: Typed, kind: Option<NumberKind>) -> Typed {
+    let holds_integers = value.ty.element().unwrap_or(&value.ty).is_integer();
+    if holds_integers && kind.is_some() { value.with_kind(kind) } else { value }
 }
 
 /// `None` if the arguments do not fit their roles.
@@ -370,7 +384,8 @@ pub fn make_array(elements: Vec<Typed>) -> Result<Typed> {
         return Err(mismatch("ARRAY", &elements[..1]));
     }
     let ty = SqlType::array_of(elements[0].ty.clone());
-    Ok(Typed::new(library::call("make_array", elements)?.expr, ty))
+    let kind = elements[0].kind;
+    Ok(with_element_kind(Typed::new(library::call("make_array", elements)?.expr, ty), kind))
 }
 
 pub fn join(mut arguments: Vec<Typed>) -> Result<Typed> {
@@ -419,7 +434,9 @@ pub fn subscript(value: Typed, key: Typed) -> Result<Typed> {
         // DataFusion counts a negative index from the end.
         (SqlType::Array(element), _) if key.constant_integer().is_some_and(|index| (1..1 << 30).contains(&index)) => {
             let ty = if **element == SqlType::Unknown { SqlType::Text } else { (**element).clone() };
-            Ok(Typed::new(library::call("array_element", vec![value.stored()?, key])?.expr, ty))
+            let kind = value.kind;
+            let element = library::call("array_element", vec![value.stored()?, key])?;
+            Ok(with_element_kind(Typed::new(element.expr, ty), kind))
         }
         (SqlType::Array(_), _) => bind("array_element", vec![value, key]),
         _ => Err(mismatch("[]", &[value, key])),

@@ -150,7 +150,7 @@ pub fn case(operand: Option<Typed>, parts: Vec<Typed>, scales: Scales) -> Result
     let Some(otherwise) = results.pop() else { return Err(mismatch("CASE", &[])) };
     let branches = tests.into_iter().zip(results).map(|(test, result)| (Box::new(test), Box::new(result.expr)));
     let expr = Expr::Case(Case::new(compared, branches.collect(), Some(Box::new(otherwise.expr.clone()))));
-    Ok(Typed { expr: Typed::computed(expr, otherwise.ty.clone())?.expr, ..otherwise })
+    Ok(Typed { expr: Typed::computed(expr, otherwise.ty.clone())?.expr, whole_double: None, ..otherwise })
 }
 
 /// `greatest`, `least` and `nullif`. Where values are not compared as they are held, their keys come after them.

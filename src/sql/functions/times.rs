@@ -19,10 +19,13 @@ use crate::sql::binding::parameters::{
 };
 use crate::sql::binding::sql_type::{NumberKind, SqlType};
 use crate::sql::binding::typed::{Result, Typed, apply, mismatch};
+use crate::sql::binding::whole_double::WholeDouble;
 use crate::values::datetime::{self, DAY_MICROS, Temporal, Unit, Zone, check_date};
 
 /// Of an interval's seconds.
 const EPOCH_DIGITS: u8 = 18;
+/// Of a date or a time, apart from its fraction of a second: the last ISO year.
+const LARGEST_FIELD: f64 = 10_000.0;
 
 /// A zone in which `+05:30` is east of Greenwich.
 struct IsoZone(Zone);
@@ -211,8 +214,13 @@ pub fn field(name: &'static str, unit: Typed, value: Typed) -> Result<Typed> {
     let effect = effect_on_field(known, &value.ty, &result);
     // The seconds of a date have no fraction.
     let is_whole = value.ty == SqlType::Date && matches!(result, SqlType::Decimal { .. });
+    let has_small_fields = value.ty != SqlType::Interval && known != Some(Unit::Microsecond);
     let field = apply(name, result, kernel).changed(effect).to(vec![unit.cast(&SqlType::Text)?, value])?;
     let field = if is_whole { field.cast(&SqlType::decimal(EPOCH_DIGITS, 0))? } else { field };
+    if kind == NumberKind::Double && field.ty == SqlType::Int && has_small_fields {
+        let double = WholeDouble::up_to(field.expr.clone(), LARGEST_FIELD);
+        return Ok(field.with_whole_double(double));
+    }
     Ok(field.with_kind(Some(kind)))
 }
 

@@ -60,9 +60,28 @@ struct Details {
     is_untyped: bool,
     /// The query has computed it, and may have rounded a `numeric` to hold it.
     is_rounded: bool,
+    /// For one that is computed from a `numeric`: that value.
+    unrounded: Option<Expr>,
+    /// It is bytes that encode a `numeric`.
+    is_encoded: bool,
     alias: Option<String>,
     /// By which the query last named its table.
     table: Option<String>,
+}
+
+impl Details {
+    fn of(ty: SqlType) -> Self {
+        Self {
+            kind: ty.element().unwrap_or(&ty).number_kind(),
+            ty,
+            is_untyped: false,
+            is_rounded: false,
+            unrounded: None,
+            is_encoded: false,
+            alias: None,
+            table: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -75,14 +94,7 @@ impl Variables {
     }
 
     pub fn add(&mut self, ty: SqlType) -> Variable {
-        self.push(Details {
-            kind: ty.number_kind(),
-            ty,
-            is_untyped: false,
-            is_rounded: false,
-            alias: None,
-            table: None,
-        })
+        self.push(Details::of(ty))
     }
 
     pub fn add_named(&mut self, ty: SqlType, alias: &str) -> Variable {
@@ -105,22 +117,39 @@ impl Variables {
     /// A variable for a value, and the expression that gives the value as a column holds it.
     pub fn holding(&mut self, value: Typed) -> Result<(Variable, Expr)> {
         let is_untyped = value.is_untyped();
+        let unrounded = (value.ty == SqlType::Numeric && !value.is_approximate).then(|| value.expr.clone());
         let Typed { expr, ty, kind, .. } = value.stored()?;
         let is_rounded = match Variable::of(&expr) {
             Some(source) => self.is_rounded(source),
             None => ty == stored_type(&SqlType::Numeric),
         };
-        let kind = ty.number_kind().map(|own| kind.unwrap_or(own));
-        Ok((self.push(Details { ty, kind, is_untyped, is_rounded, alias: None, table: None }), expr))
+        let plain = Details::of(ty);
+        let kind = plain.kind.map(|own| kind.unwrap_or(own));
+        Ok((self.push(Details { kind, is_untyped, is_rounded, unrounded, ..plain }), expr))
+    }
+
+    /// Makes a variable hold all of the `numeric` that it would round, if it is such. Gives its new expression.
+    pub fn hold_exactly(&mut self, variable: Variable) -> Result<Option<Expr>> {
+        let details = &mut self.0[variable.0];
+        let Some(numeric) = details.unrounded.take() else { return Ok(None) };
+        *details = Details { is_encoded: true, alias: details.alias.take(), ..Details::of(SqlType::Bytes) };
+        Ok(Some(Typed::new(numeric, SqlType::Numeric).encoded()?.expr))
+    }
+
+    pub fn is_encoded(&self, variable: Variable) -> bool {
+        self.0[variable.0].is_encoded
     }
 
     /// Another of the same type, with no alias.
     pub fn like(&mut self, model: Variable) -> Variable {
-        self.push(Details { alias: None, ..self.0[model.0].clone() })
+        self.push(Details { alias: None, unrounded: None, ..self.0[model.0].clone() })
     }
 
     pub fn value(&self, variable: Variable) -> Typed {
         let details = &self.0[variable.0];
+        if details.is_encoded {
+            return Typed::new(variable.expr(), SqlType::Bytes).decoded().expect("a call with no constant cannot fail");
+        }
         let ty = match &details.ty {
             SqlType::Text if details.is_untyped => SqlType::Unknown,
             SqlType::Array(_) if details.is_untyped => SqlType::array_of(SqlType::Unknown),
