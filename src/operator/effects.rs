@@ -23,7 +23,7 @@ pub struct CommitState {
     /// In a `finish`: whether no row has come to the worker or left it since then, and no work is left. Only time can
     /// still change its rows in this round.
     pub is_isolated: bool,
-    /// For a lookup: whether its table has all its changes of this round.
+    /// For a lookup: whether its events need not wait for more of this round's changes to its table.
     pub is_table_settled: bool,
 }
 

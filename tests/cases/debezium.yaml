@@ -1,5 +1,6 @@
 application: changes
 sources:
+  readings: {format: debezium-json, key: id, columns: {id: int, samples: array<double>}}
   items:
     format: debezium-json
     key: id
@@ -52,6 +53,16 @@ tests:
       - {send: items, key: 1, partition: 1, value: null}
       - {send: items, key: 1, partition: 1, value: {op: c, after: {size: 4, body: *same}}}
       - {expect: {items: [{id: 1, size: 4, body: null, tags: null}]}, dead_letters: 1}
+  - name: a large array that becomes null is reported, since that is also how it is left out
+    steps:
+      - {send: readings, key: 1, value: {op: c, after: {samples: &many [1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]}}}
+      - {send: readings, key: 2, value: {op: c, after: {samples: *many}}}
+      - {send: readings, key: 3, value: {op: c, after: {samples: [0.5]}}}
+      - {send: readings, key: 1, value: {op: u, source: &postgres {connector: postgresql}, after: {samples: null}}}
+      - {send: readings, key: 2, value: {op: u, source: *postgres, before: {id: 2, samples: *many}, after: {samples: null}}}
+      - {send: readings, key: 3, value: {op: u, source: *postgres, after: {samples: null}}}
+      - expect: {readings: [{id: 1, samples: null}, {id: 2, samples: null}, {id: 3, samples: null}]}
+        dead_letters: 1
   - name: a table whose versions are joined does not take the placeholder
     steps:
       - {send: prices, key: 1, value: {op: c, after: {note: long}}}

@@ -24,13 +24,18 @@ pub struct Change<'a> {
     pub after: Datum<'a>,
     /// `None` if the value gives no sign of it, as a tombstone does not.
     pub connector: Option<Connector>,
+    /// Whether a null array in `after` can stand for an unchanged one. Some kinds of array get no placeholder.
+    pub may_omit_arrays: bool,
 }
 
 /// For a value that ExtractNewRecordState has reduced to its row.
 pub fn open_flattened(row: Datum) -> Change {
-    let is_deleted =
-        row.field(DELETED_FIELD).is_some_and(Datum::is_true) || row.field("__op").and_then(Datum::as_str) == Some("d");
-    if is_deleted { Change { before: row, ..Change::default() } } else { Change { after: row, ..Change::default() } }
+    let operation = row.field("__op").and_then(Datum::as_str);
+    if row.field(DELETED_FIELD).is_some_and(Datum::is_true) || operation == Some("d") {
+        return Change { before: row, ..Change::default() };
+    }
+    let may_omit_arrays = matches!(operation, None | Some("u"));
+    Change { after: row, may_omit_arrays, ..Change::default() }
 }
 
 pub fn open(mut event: Datum) -> Result<Change, Skipped> {
@@ -52,8 +57,13 @@ pub fn open(mut event: Datum) -> Result<Change, Skipped> {
             "the change event has no `after`; check that the connector's `capture.mode` gives full documents".to_owned()
         }
         Some("r" | "c" | "u") if matches!(after, Datum::Null) => "the change event has no `after`".to_owned(),
-        Some("r" | "c" | "u") => return Ok(Change { before, after, connector }),
-        Some("d") => return Ok(Change { before, after: Datum::Null, connector }),
+        Some("r" | "c") => return Ok(Change { before, after, connector, may_omit_arrays: false }),
+        Some("u") => {
+            // With `REPLICA IDENTITY FULL` there is a `before`, and nothing is left out.
+            let may_omit_arrays = connector == Some(Connector::Postgres) && matches!(before, Datum::Null);
+            return Ok(Change { before, after, connector, may_omit_arrays });
+        }
+        Some("d") => return Ok(Change { before, connector, ..Change::default() }),
         Some("t") => return Err(Skipped::Truncate),
         Some("m") => return Err(Skipped::NoRow),
         Some(other) => format!("the change event has the unknown `op` `{other:.20}`"),

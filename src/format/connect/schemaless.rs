@@ -35,8 +35,8 @@ const MICROS_OR_NANOS: &str = "it could count micros or nanos; set `timestamp_un
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Connector {
     Unknown,
-    /// For a database whose times are no finer than microseconds.
-    Micros,
+    Postgres,
+    MySql,
     MongoDb,
     /// Its finest times are whole hundreds of nanoseconds.
     SqlServer,
@@ -46,11 +46,17 @@ pub enum Connector {
 impl Connector {
     pub fn named(name: &str) -> Self {
         match name {
-            "postgresql" | "mysql" | "mariadb" => Self::Micros,
+            "postgresql" => Self::Postgres,
+            "mysql" | "mariadb" => Self::MySql,
             "mongodb" => Self::MongoDb,
             "sqlserver" => Self::SqlServer,
             _ => Self::Other,
         }
+    }
+
+    /// Whether its times are known to be no finer than microseconds.
+    fn stops_at_micros(self) -> bool {
+        matches!(self, Self::Postgres | Self::MySql)
     }
 
     /// Whether a count that is too large for microseconds must be nanoseconds. From PostgreSQL it is `infinity`, and
@@ -108,7 +114,7 @@ fn timestamp(count: i128, connector: Connector) -> std::result::Result<Option<Da
         ..YEAR_2286_MILLIS if count % 1000 != 0 => Ok(None),
         ..YEAR_2286_MILLIS => Ok(Some(Datum::Timestamp(count, TimestampUnit::Millis))),
         YEAR_2286_MILLIS..YEAR_10000_MILLIS => Err(MILLIS_OR_MICROS),
-        YEAR_2286_MICROS..YEAR_10000_MICROS if connector != Connector::Micros && !LAST_DAY_MICROS.contains(&count) => {
+        YEAR_2286_MICROS..YEAR_10000_MICROS if !connector.stops_at_micros() && !LAST_DAY_MICROS.contains(&count) => {
             Err(MICROS_OR_NANOS)
         }
         YEAR_10000_MILLIS..YEAR_10000_MICROS => Ok(Some(Datum::Timestamp(count, TimestampUnit::Micros))),
@@ -120,7 +126,7 @@ fn timestamp(count: i128, connector: Connector) -> std::result::Result<Option<Da
 
 fn time(count: i128, connector: Connector) -> std::result::Result<Datum<'static>, &'static str> {
     let could_be_nanos = match connector {
-        Connector::Micros => false,
+        Connector::Postgres | Connector::MySql => false,
         Connector::Unknown => count % SECOND_NANOS == 0,
         Connector::SqlServer => count % 100 == 0,
         Connector::MongoDb | Connector::Other => true,

@@ -5,8 +5,13 @@ use crate::format::connect::debezium::{PLACEHOLDER, placeholders};
 use crate::format::connect::schemaless::{Connector, DELETED_FIELD, FLATTENED_HINT};
 use crate::format::datum::Datum;
 use crate::format::{Conventions, Malformed, ObjectReader};
-use crate::row::packed;
+use crate::row::{Type, packed};
 use crate::topology::{Source, SourceKind};
+
+/// The record says only that a column's value is as before.
+pub const IS_UNCHANGED: u8 = 1;
+/// The record has null, which it would also have for a large value that is as before.
+pub const NULL_OR_UNCHANGED: u8 = 2;
 
 /// Which columns some records have had a field for.
 #[derive(Clone, Default)]
@@ -71,7 +76,13 @@ impl DeclaredColumns {
 
     /// `key` is the record's, packed.
     #[inline]
-    pub fn put_row(&mut self, key: Option<&[u8]>, row: &Datum, out: &mut Vec<u8>) -> Result<(), Malformed> {
+    pub fn put_row(
+        &mut self,
+        key: Option<&[u8]>,
+        row: &Datum,
+        may_omit_arrays: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Malformed> {
         self.value.find_columns(row)?;
         self.unchanged.clear();
         if self.left_to_sample > 0 {
@@ -106,6 +117,9 @@ impl DeclaredColumns {
                     self.source.columns[column].name
                 )));
             }
+            if may_omit_arrays && out[start] == packed::NULL && self.keeps_unchanged && self.is_value_array(column) {
+                self.mark(column, NULL_OR_UNCHANGED);
+            }
         }
         if key.is_some() { Ok(()) } else { self.require_key(&out[row_start..]) }
     }
@@ -131,10 +145,18 @@ impl DeclaredColumns {
                 self.source.columns[column].name
             )));
         }
-        self.unchanged.resize(self.key_places.len(), 0);
-        self.unchanged[column] = 1;
+        self.mark(column, IS_UNCHANGED);
         packed::put_null(out);
         Ok(())
+    }
+
+    fn mark(&mut self, column: usize, mark: u8) {
+        self.unchanged.resize(self.key_places.len(), 0);
+        self.unchanged[column] = mark;
+    }
+
+    fn is_value_array(&self, column: usize) -> bool {
+        self.key_places[column].is_none() && matches!(self.source.columns[column].ty, Type::Array(_))
     }
 
     /// Only the key's columns have values: the record key's, or else those of the row as it was.

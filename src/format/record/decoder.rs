@@ -11,6 +11,8 @@ use crate::topology::{META_COLUMNS, Source, SourceKind, VERSION_COLUMN};
 
 /// The columns that follow a source's declared ones, counted from the first of them.
 pub mod slot {
+    pub use crate::format::record::declared::{IS_UNCHANGED, NULL_OR_UNCHANGED};
+
     pub const TIMESTAMP: usize = 0;
     pub const PARTITION: usize = 1;
     pub const OFFSET: usize = 2;
@@ -23,7 +25,7 @@ pub mod slot {
     /// From the headers of a journal's record.
     pub const EVENT_ID: usize = 7;
     pub const VERSION: usize = 8;
-    /// A byte for each declared column: 1 if the record says only that its value is as before.
+    /// A byte for each declared column: [`IS_UNCHANGED`], [`NULL_OR_UNCHANGED`], or 0 if the record gives its value.
     pub const UNCHANGED: usize = 9;
     pub const LOG_ORDER: [usize; 3] = [LOG_TIME, PARTITION, OFFSET];
 }
@@ -110,7 +112,7 @@ impl RecordDecoder {
         out: &mut Vec<u8>,
     ) -> Result<(), Skipped> {
         let Self { source, columns, .. } = self;
-        let Change { before, after, connector } =
+        let Change { before, after, connector, may_omit_arrays } =
             self.opener.open(record.value(), self.schemas.of(Part::Value, record))?;
         if let Some(connector) = connector {
             columns.set_connector(connector);
@@ -135,7 +137,7 @@ impl RecordDecoder {
         if is_deleted {
             columns.put_tombstone(key, &before, out)?
         } else {
-            columns.put_row(key, &after, out)?
+            columns.put_row(key, &after, may_omit_arrays, out)?
         }
         let slots = SlotWriter {
             record,

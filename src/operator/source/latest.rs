@@ -11,11 +11,11 @@
 
 use arrow::array::{Array, AsArray};
 
-use super::unchanged;
+use super::unchanged::{self, Unknown};
 use super::widen::widened_value;
 use crate::format::RowWriter;
 use crate::operator::time::timers::Timers;
-use crate::operator::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending};
+use crate::operator::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending, Rejected};
 use crate::plan::{Latest, RelationId};
 use crate::row::{Batch, Corrupt, Origin, PackedRows, Weight, packed};
 use crate::state::Result;
@@ -129,25 +129,42 @@ fn stored(store_key: &[u8], cx: &mut Context) -> Result<Option<Vec<u8>>> {
 
 /// Fills in the unchanged values. A row is kept even if some are not known, so that counts and other columns stay right.
 fn complete(value: &[u8], stored: Option<&[u8]>, cx: &mut Context) -> Result<Vec<u8>> {
-    let (value, lost) = unchanged::resolved(value, stored)?;
-    if let Some(column) = lost {
-        let reason = format!(
-            "`{}` has Debezium's placeholder for an unchanged value, and the key has no earlier row to take it from. \
-             The row is kept, with NULL there; give the table REPLICA IDENTITY FULL",
-            cx.node.columns[column].name
-        );
-        cx.reject(&RowWriter::new(&cx.node.columns), &value, origin(&value, cx.node.owner)?, reason)?;
+    let (value, unknown) = unchanged::resolved(value, stored)?;
+    let Some(unknown) = unknown else { return Ok(value) };
+    let columns = &cx.node.columns;
+    let cause = match unknown {
+        Unknown::Lost(column) => format!(
+            "`{}` has Debezium's placeholder for an unchanged value, and the key has no earlier row to take it from",
+            columns[column].name
+        ),
+        Unknown::Ambiguous(column) => format!(
+            "`{}` was a large array and is now null, which Debezium also writes for some arrays that have not changed",
+            columns[column].name
+        ),
+    };
+    let letter = Rejected {
+        relation: cx.node.owner,
+        origin: origin(&value, cx.node.owner)?,
+        row_json: RowWriter::new(columns).text(&value)?,
+        reason: format!("{cause}. The row is kept, with NULL there; give the table REPLICA IDENTITY FULL"),
+        is_late: false,
+    };
+    match unknown {
+        Unknown::Lost(_) => cx.output.reject(letter),
+        // The NULL may be right, so it must not stop the run.
+        Unknown::Ambiguous(_) => cx.output.report(letter),
     }
     Ok(value)
 }
 
 impl Operator for KeepLatest {
-    fn apply(&mut self, _: usize, records: &Batch, _: &mut Context) -> Result<()> {
+    fn apply(&mut self, _: usize, records: &Batch, cx: &mut Context) -> Result<()> {
         let keys = records.packer(&self.plan.keyed.key);
         let rows = records.packer(&self.plan.stored);
         let tombstones = records.packer(&self.plan.stored[..=ORDER_COLUMNS]);
         let deleted = records.columns[self.plan.deleted].as_boolean();
         let masks = self.plan.unchanged.map(|column| records.columns[column].as_binary::<i32>());
+        let keeps_to_format_1 = cx.output.keeps_to_format_1();
         let mut key = Vec::new();
         let mut value = Vec::new();
         for row in 0..records.len() {
@@ -155,7 +172,9 @@ impl Operator for KeepLatest {
             let key = keys.pack(row, &mut key);
             let value = values.pack(row, &mut value);
             match masks.filter(|masks| masks.is_valid(row)) {
-                Some(masks) => self.receive(key, &unchanged::with_holes(value, masks.value(row))?)?,
+                Some(masks) => {
+                    self.receive(key, &unchanged::with_holes(value, masks.value(row), keeps_to_format_1)?)?
+                }
                 None => self.receive(key, value)?,
             }
         }
