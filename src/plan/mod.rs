@@ -329,7 +329,7 @@ impl Plan {
     }
 
     pub fn lookups(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| matches!(&node.op, Op::Join(join) if matches!(join.method, Method::Lookup)))
+        self.nodes.iter().filter(|node| node.is_lookup())
     }
 
     /// The sources that are not read until the tables of these lookups are loaded: their streams, unless a table needs them.

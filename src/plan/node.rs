@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Aggregate, Delay, Expression, First, Indexing, Join, Journal, Keyed, Latest, NodeId, Over, RelationId, Sessions,
-    Timing, TopN, Windowing,
+    Aggregate, Delay, Expression, First, Indexing, Join, Journal, Keyed, Latest, Method, NodeId, Over, RelationId,
+    Sessions, Timing, TopN, Windowing,
 };
 use crate::format::{KeyWriter, ValueWriter};
 use crate::row::Column;
@@ -28,6 +28,10 @@ pub struct Node {
 impl Node {
     pub fn output(&self) -> impl Iterator<Item = &Column> {
         self.kept.iter().map(|&column| &self.columns[column])
+    }
+
+    pub fn is_lookup(&self) -> bool {
+        matches!(&self.op, Op::Join(join) if matches!(join.method, Method::Lookup))
     }
 }
 

@@ -64,14 +64,20 @@ impl Plan {
         waits
     }
 
-    /// The topics of a lookup's table that its events do not wait for.
-    pub fn unawaited_topics(&self, lookup: &Node) -> BTreeSet<&str> {
+    /// The declared sources of lookups' tables that the events cannot wait for: those of the events' own topic, or of
+    /// a topic that is waiting for theirs.
+    pub fn unawaited_sources(&self) -> BTreeSet<RelationId> {
         let waits = self.waits();
-        let [streams, mut tables] =
-            [LEFT, RIGHT].map(|side| self.topics_of(self.sources_feeding([lookup.inputs[side]].into())));
         let is_awaited = |stream: &str, table: &str| waits.get(stream).is_some_and(|awaited| awaited.contains(table));
-        tables.retain(|table| !streams.iter().all(|stream| is_awaited(stream, table)));
-        tables
+        let mut unawaited = Vec::new();
+        for lookup in self.lookups() {
+            let [streams, tables] = [LEFT, RIGHT].map(|side| self.sources_feeding([lookup.inputs[side]].into()));
+            let streams = self.topics_of(streams);
+            let is_unawaited =
+                |&table: &RelationId| !streams.iter().all(|stream| is_awaited(stream, &self.sources[table].topic));
+            unawaited.extend(tables.into_iter().filter(is_unawaited));
+        }
+        self.originals_of(unawaited)
     }
 
     fn topics_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<&str> {

@@ -39,6 +39,7 @@ pub struct Preparation {
     members: BTreeMap<u32, usize>,
     steps: StepBudget,
     round_input: RoundInput,
+    has_all_tasks: bool,
     /// Whether no row has come to the worker or left it since the last round, and no work has been left over.
     is_isolated: bool,
     /// Whether a round is under way, or the other workers must move their time too.
@@ -65,8 +66,9 @@ impl Preparation {
     ) -> Result<Self> {
         let stage = stage_of(tasks);
         let is_isolated = tasks.values().all(|task| task.round.is_isolated);
-        let mut this =
-            Self { members: BTreeMap::new(), steps, round_input, is_isolated, needs_round: stage != Stage::Ended };
+        let has_all_tasks = tasks.len() == committed.len();
+        let needs_round = stage != Stage::Ended;
+        let mut this = Self { members: BTreeMap::new(), steps, round_input, has_all_tasks, is_isolated, needs_round };
         let Some(plan) = tasks.values().next().map(|task| task.plan.clone()) else { return Ok(this) };
         // One task's input can move every task's time.
         let moves_together =
@@ -91,7 +93,6 @@ impl Preparation {
             Ok(())
         })?;
         if this.members.keys().any(|index| tasks[index].has_moved_time()) {
-            let has_all_tasks = tasks.len() == committed.len();
             this.needs_round |= !has_all_tasks;
             if this.is_isolated && !this.needs_round {
                 this.count_time_as_message(tasks);
@@ -114,9 +115,7 @@ impl Preparation {
         let mut is_isolated = self.is_isolated;
         for ((&index, &step_bytes), target) in self.members.iter().zip(watermarks) {
             let task = task_mut(tasks, index);
-            task.output.commit.is_table_settled = (self.is_isolated && !self.needs_round)
-                || !task.round.has_rounds
-                || Some(node) <= task.round.settled_lookup;
+            task.output.commit.is_table_settled = self.is_table_settled(task, node);
             let flushed = task.flush(node, target, step_bytes).map_err(|failure| (index, failure))?;
             // What a table has still to publish is no change to any state.
             let is_publishing = matches!(&task.plan.nodes[node].op, Op::Publish(publish) if publish.is_table());
@@ -126,6 +125,23 @@ impl Preparation {
         }
         self.is_isolated = is_isolated;
         Ok(())
+    }
+
+    /// Whether the node is a lookup whose events may meet its table now. A row that the table has only in passing, or
+    /// does not have yet, must not decide a result that is never revised.
+    fn is_table_settled(&self, task: &Task, id: NodeId) -> bool {
+        let node = &task.plan.nodes[id];
+        let is_alone = self.is_isolated && !self.needs_round;
+        if !node.is_lookup() {
+            false
+        } else if !task.round.has_rounds || Some(id) <= task.round.settled_lookup {
+            true
+        } else if task.table_read_times.has_sources() {
+            // Rows that were written before these events can be in any input of the round.
+            is_alone && self.has_all_tasks && self.round_input == RoundInput::Close
+        } else {
+            is_alone || !task.plan.has_derived_table(node)
+        }
     }
 
     /// Does the work of the appends that the tasks have been given since the flush: in the local nodes at once, and in the

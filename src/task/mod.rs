@@ -90,7 +90,9 @@ pub struct Task {
     /// For each of the plan's changelogs.
     splitters: Vec<Splitter>,
     watermarks: WatermarkTracker,
-    read_times: ReadTimes,
+    clock_read_times: ReadTimes,
+    /// Of [`Plan::unawaited_sources`].
+    table_read_times: ReadTimes,
     completion: Completion,
     deferred: Deferred,
     history: HistoryRecorder,
@@ -151,7 +153,8 @@ impl Task {
             parked: ParkedSummaries::open(&plan, &mut dataflow, &mut state)?,
             deferred: Deferred::load(&state)?,
             history: HistoryRecorder::new(plan.clone(), index, settings, &checkpoint),
-            read_times: ReadTimes::new(&plan),
+            clock_read_times: ReadTimes::new(&plan, plan.clock_sources()),
+            table_read_times: ReadTimes::new(&plan, plan.unawaited_sources()),
             has_settlement: has_rounds && plan.settlement().is_some(),
             mover: settings
                 .destination

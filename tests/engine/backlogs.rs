@@ -53,6 +53,72 @@ fn after_a_stop_a_lookup_finds_the_rows_that_were_written_before_its_events() {
 }
 
 #[test]
+fn after_a_stop_a_lookup_finds_the_earlier_rows_of_its_own_topic() {
+    let openings = "openings: SELECT shop, min(id) AS id FROM orders GROUP BY shop";
+    let returns = "returns: {topic: returns, sql: 'SELECT o.id, f.id AS first FROM orders o \
+        LEFT JOIN openings FOR SYSTEM_TIME AS OF PROCTIME() AS f ON f.shop = o.shop WHERE o.amount < 0'}";
+    for seed in seeds(4) {
+        let mut cluster = Cluster::new(topology(&[ORDERS], &[openings, returns]), &[("orders", 2)], seed);
+        cluster.settings.threads = 1;
+        let instances = 1 + seed as usize % 2;
+        start_all(&mut cluster, instances);
+        order(&cluster, 0, "other", 1);
+        cluster.catch_up(0).unwrap();
+        (0..instances).for_each(|node| cluster.stop(node));
+        // One partition has each shop's first order behind many others, and the other has only the returns.
+        (0..200).for_each(|_| order(&cluster, 0, "other", 1));
+        for shop in 1..=10 {
+            order(&cluster, 2 * shop, &shop.to_string(), 1);
+            order(&cluster, 2 * shop + 1, &shop.to_string(), -1);
+        }
+        cluster.broker.set_poll_limit(1);
+        start_all(&mut cluster, instances);
+        cluster.catch_up(0).unwrap();
+        let expected = (1..=10).map(|shop| json!({"id": 2 * shop + 1, "first": 2 * shop}));
+        assert_eq!(by_id(&cluster, "returns"), Vec::from_iter(expected), "seed {seed}");
+
+        // Input that never pauses does not hold the events back.
+        cluster.broker.set_poll_limit(100);
+        for _ in 0..100 {
+            order(&cluster, 3, "1", -1);
+            cluster.run_for(100);
+        }
+        assert!(by_id(&cluster, "returns").len() > 60, "seed {seed}");
+    }
+}
+
+#[test]
+fn after_a_stop_two_topics_that_look_each_other_up_miss_no_earlier_row() {
+    let stream = |name: &str| format!("{name}: {{columns: {{id: int}}}}");
+    let table = |name: &str| format!("{name}_ids: SELECT id, count(*) AS n FROM {name} GROUP BY id");
+    let lookup = |own: &str, other: &str| {
+        format!(
+            "{own}_seen: {{topic: {own}_seen, sql: 'SELECT e.id, t.n FROM {own} e \
+             LEFT JOIN {other}_ids FOR SYSTEM_TIME AS OF PROCTIME() AS t ON t.id = e.id'}}"
+        )
+    };
+    let views = [table("bids"), table("asks"), lookup("bids", "asks"), lookup("asks", "bids")];
+    for (earlier, later) in [("bids", "asks"), ("asks", "bids")] {
+        let topology = topology(&[&stream("bids"), &stream("asks")], &views.each_ref().map(String::as_str));
+        let mut cluster = Cluster::new(topology, &[("bids", 2), ("asks", 2)], 0);
+        start_all(&mut cluster, 2);
+        send(&cluster, earlier, 0, json!({"id": 0}));
+        stop_both(&mut cluster);
+        for id in 1..=10 {
+            send(&cluster, earlier, id, json!({"id": id}));
+            send(&cluster, later, id + 1, json!({"id": id}));
+        }
+        cluster.broker.stall(Some(earlier));
+        start_all(&mut cluster, 2);
+        cluster.run_for(3000);
+        cluster.broker.stall(None);
+        cluster.catch_up(0).unwrap();
+        let expected = (1..=10).map(|id| json!({"id": id, "n": 1}));
+        assert_eq!(by_id(&cluster, &format!("{later}_seen")), Vec::from_iter(expected), "{earlier} first");
+    }
+}
+
+#[test]
 fn a_lookup_in_a_view_takes_no_value_from_the_middle_of_a_round() {
     // Every account is in the book `a`.
     let books = "books: SELECT left(account, 1) AS book, sum(balance) AS total FROM balances GROUP BY left(account, 1)";

@@ -230,9 +230,7 @@ impl Operator for Lookup {
             }
         }
         let mut output = Output::new(&self.plan);
-        // A row that the table has only in passing must not get into a result that is never revised.
-        let is_settled = cx.output.commit().is_table_settled || !cx.plan().has_derived_table(cx.node);
-        let has_table = cx.target.has_table && is_settled;
+        let has_table = cx.target.has_table && cx.output.commit().is_table_settled;
         let run = |job: &[u8], cx: &mut Context| look_up(&self.plan, job, &mut output, cx);
         let flushed = self.backlog.work_off(jobs.0, cx, has_table.then_some(run))?;
         output.finish(cx)?;

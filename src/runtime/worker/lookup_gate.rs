@@ -28,6 +28,8 @@ pub struct LookupGate {
     parts: GateParts,
     tables: BTreeSet<RelationId>,
     pause: Duration,
+    /// If a round [stays open](super::catch_up) until these events are read, they cannot wait for its end. They wait in their lookups instead.
+    waits_for_round: bool,
     /// The last that the tables have reached.
     passed: Ends,
     /// The oldest that they have not, and the latest. Under load the latest may never be reached.
@@ -66,7 +68,8 @@ impl Ends {
 impl LookupGate {
     pub fn new(parts: GateParts, tables: BTreeSet<RelationId>, commit_interval: Duration) -> Self {
         let pause = LONGEST_PAUSE.min(commit_interval / QUESTIONS_PER_INTERVAL);
-        Self { parts, tables, pause, passed: Ends::default(), awaited: Vec::new(), asked_at: None }
+        let waits_for_round = parts.plan.unawaited_sources().is_empty();
+        Self { parts, tables, pause, waits_for_round, passed: Ends::default(), awaited: Vec::new(), asked_at: None }
     }
 
     pub fn pause(&self) -> Duration {
@@ -83,7 +86,8 @@ impl LookupGate {
         for ends in self.awaited.iter_mut().filter(|ends| ends.round.is_none()) {
             ends.round = ends.round_of_reading(&self.parts.plan, &self.passed, checkpoints);
         }
-        if let Some(last) = self.awaited.iter().rposition(|ends| ends.round.is_some_and(|round| round <= ended_round)) {
+        let has_passed = |ends: &Ends| ends.round.is_some_and(|round| round <= ended_round || !self.waits_for_round);
+        if let Some(last) = self.awaited.iter().rposition(has_passed) {
             self.passed = self.awaited.drain(..=last).next_back().unwrap_or_default();
         }
     }

@@ -2,6 +2,7 @@
 //! make new clients, and start again from the changelogs. That is also right when a commit's
 //! outcome is unknown, since the changelogs then say what happened.
 
+mod catch_up;
 pub mod commit;
 pub mod commit_size;
 pub mod connection;

@@ -18,8 +18,8 @@ pub struct Observer {
     /// As they were when the tasks last followed the rounds. A later one could belong to a round that they have not joined.
     checkpoints: Checkpoints,
     task_count: usize,
-    /// The topics that must have been read before the clock moves on, and how often their ends may be asked for.
-    clock_topics: Vec<Arc<str>>,
+    /// The topics that must have been read before the clock moves on or a round closes, and how often their ends may be asked for.
+    timed_topics: Vec<Arc<str>>,
     ends_pause: Duration,
     ends_asked_at: Option<Duration>,
 }
@@ -32,14 +32,15 @@ impl Observer {
         cluster: Arc<ClusterState>,
         topics: Arc<TopicState>,
     ) -> Self {
-        let clock_topics = plan.clock_sources().into_iter().map(|source| plan.sources[source].topic.as_str().into());
+        let sources = &plan.clock_sources() | &plan.unawaited_sources();
+        let timed_topics = sources.into_iter().map(|source| plan.sources[source].topic.as_str().into());
         Self {
             clock,
             cluster,
             topics,
             checkpoints: Vec::new(),
             task_count: 0,
-            clock_topics: clock_topics.collect(),
+            timed_topics: timed_topics.collect(),
             ends_pause: settings.commit_interval / 2,
             ends_asked_at: None,
         }
@@ -83,7 +84,7 @@ impl Observer {
     pub fn observe(&mut self, tasks: &mut Tasks, round_input: RoundInput, may_start: bool) -> Result<(), Failure> {
         if may_start && round_input != RoundInput::None && self.needs_ends(tasks) {
             self.ends_asked_at = Some(self.clock.uptime());
-            self.topics.refresh_source_ends(&self.clock_topics)?;
+            self.topics.refresh_source_ends(&self.timed_topics)?;
         }
         self.with_view(|view| task::observe(tasks, view, round_input, may_start));
         Ok(())
@@ -96,7 +97,7 @@ impl Observer {
     }
 
     fn needs_ends(&self, tasks: &Tasks) -> bool {
-        !self.clock_topics.is_empty()
+        !self.timed_topics.is_empty()
             && self.ends_asked_at.is_none_or(|at| self.clock.uptime() >= at + self.ends_pause)
             && (has_work(&*self.clock, tasks)
                 || task::stage_of(tasks) == Stage::Open

@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::catch_up::Intake;
 use crate::task::{RoundInput, Stage};
 
 /// In a backlog, input is taken for this many round trips between commits, if that is longer than the interval.
@@ -33,6 +34,7 @@ pub struct Schedule {
     /// As of the last poll.
     has_backlog: bool,
     stage: Stage,
+    intake: Intake,
     /// The last worker to close its input may never see that stage, since its own commit ends the round.
     has_closed: bool,
     /// Whether every task was seen to have closed its input, in the round under way.
@@ -56,6 +58,7 @@ impl Schedule {
             has_idled: false,
             has_backlog: false,
             stage: Stage::Ended,
+            intake: Intake::Usual,
             has_closed: false,
             is_draining: false,
             last_round_at: None,
@@ -79,6 +82,20 @@ impl Schedule {
             self.last_round_at = Some(now);
         }
         self.stage = stage;
+    }
+
+    pub fn note_intake(&mut self, intake: Intake) {
+        self.intake = intake;
+    }
+
+    pub fn may_read(&self) -> bool {
+        self.stage != Stage::Closed && matches!(self.intake, Intake::Usual | Intake::KeepOpen)
+    }
+
+    /// About how far apart its commits of input are.
+    pub fn commit_time(&self) -> Duration {
+        let last_took = self.last_intake.as_ref().map_or(Duration::ZERO, |last| last.end.saturating_sub(last.start));
+        self.interval.max(last_took)
     }
 
     pub fn note_poll(&mut self, has_read: bool, has_backlog: bool) {
@@ -111,12 +128,19 @@ impl Schedule {
 
     /// A session's first commit comes before any input. After that, no round passes the sources over.
     pub fn is_input_due(&self, now: Duration) -> bool {
-        self.stage != Stage::Closed && self.due_in(now).is_zero() && (self.has_polled || self.last_intake.is_none())
+        self.stage != Stage::Closed
+            && self.due_in(now).is_zero()
+            && (self.has_polled || self.last_intake.is_none() || self.intake == Intake::Pause)
     }
 
     fn is_input_over(&self, now: Duration) -> bool {
         let input_time = if self.has_backlog { self.input_time } else { self.interval };
-        self.has_idled || (self.has_polled && self.opened_at.is_none_or(|at| now >= at + input_time))
+        let is_time_over = self.has_polled && self.opened_at.is_none_or(|at| now >= at + input_time);
+        match self.intake {
+            Intake::Usual => self.has_idled || is_time_over,
+            Intake::KeepOpen | Intake::Pause => false,
+            Intake::CloseNow => true,
+        }
     }
 
     /// Whether any work that there is should be committed now.
@@ -129,11 +153,11 @@ impl Schedule {
         }
     }
 
-    /// For a commit that may take input. With `must_close`, a backlog does not keep the round open.
+    /// For a commit that may take input. With `must_close`, a backlog alone does not keep the round open.
     pub fn round_input(&self, must_close: bool, now: Duration) -> RoundInput {
         match self.stage {
             Stage::Closed => RoundInput::None,
-            _ if must_close || self.is_input_over(now) => RoundInput::Close,
+            _ if (must_close && self.intake == Intake::Usual) || self.is_input_over(now) => RoundInput::Close,
             _ => RoundInput::Continue,
         }
     }

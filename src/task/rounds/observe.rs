@@ -159,7 +159,7 @@ impl Task {
             return has_begun_step || !self.checkpoint.scans.is_empty() || self.has_deferred();
         }
         let mut has_work = self.watermarks.update_idleness(&self.plan, cluster, &mut self.checkpoint);
-        self.read_times.observe(&self.plan, self.output.task, cluster, &mut self.checkpoint);
+        self.observe_read_times(cluster);
         // A table that follows the clock is not published while the clock is behind.
         has_work |=
             self.checkpoint.unpublished_since.is_some() && self.checkpoint.read_as_of_ms > self.committed.read_as_of_ms;
@@ -175,6 +175,14 @@ impl Task {
             has_work = true;
         }
         has_work || !self.checkpoint.scans.is_empty() || self.has_deferred()
+    }
+
+    fn observe_read_times(&mut self, cluster: &ClusterView) {
+        let own = &mut self.checkpoint;
+        let of_clock = self.clock_read_times.observe(&self.plan, self.output.task, cluster, own);
+        let of_tables = self.table_read_times.observe(&self.plan, self.output.task, cluster, own);
+        own.read_as_of_ms = own.read_as_of_ms.max(of_clock);
+        own.tables_read_as_of_ms = own.tables_read_as_of_ms.max(of_tables);
     }
 
     fn has_round_work(&self) -> bool {

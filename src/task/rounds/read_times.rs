@@ -1,7 +1,7 @@
 //! The time by which a task's partitions are known to have been read to their ends. The clock goes no further, so
-//! that a deadline does not pass while the record that meets it is waiting in a topic.
+//! that a deadline does not pass while the record that meets it is waiting in a topic. Some lookups wait for it too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::broker::Partition;
@@ -20,16 +20,19 @@ struct ReadTime {
 }
 
 impl ReadTimes {
-    pub fn new(plan: &Plan) -> Self {
-        let sources =
-            plan.clock_sources().into_iter().map(|source| (source, plan.sources[source].topic.as_str().into()));
+    pub fn new(plan: &Plan, sources: BTreeSet<RelationId>) -> Self {
+        let sources = sources.into_iter().map(|source| (source, plan.sources[source].topic.as_str().into()));
         Self { sources: sources.collect(), partitions: BTreeMap::new() }
     }
 
-    /// Moves the checkpoint's time on, if any view follows the clock.
-    pub fn observe(&mut self, plan: &Plan, task: u32, cluster: &ClusterView, own: &mut Checkpoint) {
-        if self.sources.is_empty() {
-            return;
+    pub fn has_sources(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
+    /// Gives the time, if it has any sources and that is known.
+    pub fn observe(&mut self, plan: &Plan, task: u32, cluster: &ClusterView, own: &Checkpoint) -> Option<i64> {
+        if !self.has_sources() {
+            return None;
         }
         let mut least = Some(cluster.moment.now_ms);
         // A clock that follows events is never ahead of the input.
@@ -41,7 +44,7 @@ impl ReadTimes {
                     known.map(|(partition, _)| partition.index).skip(task as usize).step_by(cluster.checkpoints.len());
                 // A partition that has just been added is not being read yet.
                 if own_partitions.any(|index| own.partition(id, index).is_none()) {
-                    return;
+                    return None;
                 }
                 for (index, position) in own.positions_of(id) {
                     let time = cluster.ends.get(&Partition::new(topic, index)).and_then(|&latest| {
@@ -52,7 +55,7 @@ impl ReadTimes {
                 }
             }
         }
-        own.read_as_of_ms = own.read_as_of_ms.max(least);
+        least
     }
 }
 

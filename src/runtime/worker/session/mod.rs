@@ -5,6 +5,7 @@ mod clients;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::catch_up::CatchUp;
 use super::commit::{Commit, CommitObservers, CommitStage, show_consistent};
 use super::commit_size::CommitSizeLimit;
 use super::connection::{Connection, SessionProducer};
@@ -57,6 +58,7 @@ pub struct WorkerSession {
     unanswered: Unanswered,
     observer: Observer,
     schedule: Schedule,
+    catch_up: Option<CatchUp>,
     cpu_meter: CpuMeter,
     /// Whether the commit under way was begun for being full.
     is_full: bool,
@@ -75,12 +77,14 @@ impl WorkerSession {
         readers: InputReaders,
         batcher: AppendBatcher,
     ) -> Self {
+        let must_catch_up = !parts.plan.unawaited_sources().is_empty();
         Self {
             assigned,
             restorer,
             tasks: Tasks::new(),
             readers,
             schedule: Schedule::new(parts.settings.commit_interval, connection.round_trip),
+            catch_up: must_catch_up.then(|| CatchUp::new(parts.clock.clone())),
             connection,
             commit: None,
             size_limit: CommitSizeLimit::new(&parts.plan, &parts.settings),
@@ -213,6 +217,10 @@ impl WorkerSession {
         let SessionParts { clock, replicas, cluster, .. } = &self.parts;
         self.observer.follow_rounds(&mut self.tasks, may_start).map_err(|failed| replicas.record_failure(failed))?;
         self.schedule.note_stage(stage_of(&self.tasks), self.observer.is_draining(&self.tasks), clock.uptime());
+        if let Some(catch_up) = &mut self.catch_up {
+            let intake = catch_up.intake(&self.tasks, self.observer.checkpoints(), self.schedule.commit_time());
+            self.schedule.note_intake(intake);
+        }
         if show_consistent(&**clock, replicas, &mut self.tasks, false) {
             cluster.wake_watchers();
             self.answer_clients();
@@ -271,7 +279,7 @@ impl WorkerSession {
             return Ok(true);
         }
         let has_messages = self.readers.read_messages(&mut self.tasks, pacing.poll_bytes())?;
-        if self.schedule.stage() == Stage::Closed {
+        if !self.schedule.may_read() {
             return Ok(has_restored || has_messages);
         }
         let has_records =
