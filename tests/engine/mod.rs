@@ -43,6 +43,7 @@ mod settlements;
 mod shop;
 mod simulation;
 mod state;
+mod steps;
 mod stored_format;
 mod stored_order;
 mod suite;

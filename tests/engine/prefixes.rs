@@ -185,6 +185,18 @@ impl Auditor {
         answers.get(&suite.plan.relations[view].name).cloned()
     }
 
+    /// `sequences` has a commit of each task.
+    pub fn answer_at(
+        &mut self,
+        oracle: &Oracle,
+        sequences: &BTreeMap<u32, u64>,
+        view: RelationId,
+    ) -> Option<Vec<String>> {
+        let checkpoints = sequences.iter().map(|(&task, sequence)| &self.checkpoints[task as usize][sequence]);
+        let prefix = self.prefix_of(&Vec::from_iter(checkpoints));
+        self.answer(oracle, &prefix, view)
+    }
+
     /// A stream takes no row back, so the comparison at the end covers its every record.
     fn check_published(&mut self, cluster: &Cluster, oracle: &Oracle, own_prefix: Option<Prefix>) {
         let plan = self.suite.plan.clone();

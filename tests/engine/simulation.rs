@@ -1,6 +1,6 @@
 //! Several instances under crashes between any two steps, lost disks, freezes, failed calls, unknown
 //! commit outcomes, rebalances, outages, slow sends, full disks and refused records.
-//! Every read and every published record is checked as it happens, and convergence at the end.
+//! Every read, every published record and a subscription's every step are checked as they happen, and convergence at the end.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::cluster::Cluster;
 use super::oracle::{Oracle, assert_rows, comparable, published};
 use super::prefixes::Auditor;
+use super::steps::StepAuditor;
 use super::suite::{AGGREGATES, ANALYTICS, JOINS, Suite, TIME};
 use super::{random_queries, seeds};
 use crate::broker::Record;
@@ -37,10 +38,15 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
     *cluster.clock.1.lock() = Some(oracle.borrow().now_ms());
     cluster.start(0).unwrap();
     let auditor = Rc::new(RefCell::new(Auditor::new(suite, &cluster, seed)));
+    let step_auditor = Rc::new(RefCell::new(StepAuditor::new(suite.plan.clone(), seed)));
     cluster.after_step = Some(Box::new({
         let auditor = auditor.clone();
+        let step_auditor = step_auditor.clone();
         let oracle = oracle.clone();
-        move |cluster| auditor.borrow_mut().check(cluster, &oracle.borrow())
+        move |cluster| {
+            auditor.borrow_mut().check(cluster, &oracle.borrow());
+            step_auditor.borrow_mut().check(cluster, &mut auditor.borrow_mut(), &oracle.borrow());
+        }
     }));
     if dice.u8(..3) == 0 {
         limit_changelogs(&cluster, dice.bool());
@@ -58,7 +64,11 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
             }
         }
         let node = dice.usize(..NODES);
-        match (dice.u8(..8), cluster.nodes.get_mut(&node)) {
+        let fault = dice.u8(..8);
+        if fault <= 2 {
+            step_auditor.borrow_mut().leave(node);
+        }
+        match (fault, cluster.nodes.get_mut(&node)) {
             (_, None) | (0, _) => _ = cluster.start(node).unwrap(),
             (1, _) => _ = cluster.nodes.remove(&node),
             (2, _) => cluster.wipe(node),
@@ -75,6 +85,7 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
         }
     }
     cluster.faults.set().failures_per_thousand = 0;
+    step_auditor.borrow_mut().leave(0);
     cluster.start(0).unwrap();
     // A fresh read waits for records, and not for the wall clock. After one, every task is at work.
     check_fresh(&mut cluster, 0, suite, &oracle.borrow(), false, seed);
@@ -98,6 +109,7 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
         "seed {seed}"
     );
     assert!(auditor.borrow().checked_reads > 0 && auditor.borrow().checked_records > 0, "seed {seed} checks nothing");
+    assert!(step_auditor.borrow().checked_steps > 0, "seed {seed} checks no subscription");
     let records = suite.views.iter().flat_map(|view| cluster.broker.committed(&view.name));
     records.map(|stored| (stored.offset, stored.record.value.clone())).collect()
 }

@@ -160,6 +160,12 @@ impl Subscription {
         self.tasks.iter().try_for_each(|(&task, followed)| confirm(&self.instance, task, followed.invalidations))
     }
 
+    /// For a table: each task, and the commit whose state the client has once the frame has ended.
+    #[cfg(test)]
+    pub fn sequences(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.tasks.iter().filter_map(|(&task, followed)| Some((task, followed.pin.as_ref()?.checkpoint.sequence)))
+    }
+
     pub fn resumes(&self) -> bool {
         matches!(self.follow.start, Start::After(_))
     }
