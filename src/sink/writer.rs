@@ -18,6 +18,7 @@ use crate::read::service::Lane;
 use crate::runtime::Instance;
 
 const NOT_WRITTEN: &str = "the row is not in the sink's table";
+const NOT_REPLACED: &str = "the row is not in the sink's table, which keeps any earlier row of its key";
 const NOT_DELETED: &str = "the row's key is not deleted from the sink's table";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -138,13 +139,17 @@ impl<'a> Writer<'a> {
     async fn settle_rejected(&mut self) -> Result<()> {
         let columns = &self.view().columns;
         let batch = &self.rejected.seal(columns)?;
-        let mut failures = self.put(batch, &Vec::from_iter(0..batch.edits.len()), Mode::Changes).await?;
-        // A row that is missing is better than one that the view no longer has, unless more would go with it.
-        if !failures.is_empty() && !self.check_fit().await?.has_other_data {
-            self.delete(batch, &rows_of(&failures)).await?;
-            // Two rows that swap a unique value have been in each other's way.
-            failures = self.put(batch, &rows_of(&failures), Mode::Changes).await?;
+        let failures = self.put(batch, &Vec::from_iter(0..batch.edits.len()), Mode::Changes).await?;
+        if failures.is_empty() {
+            return Ok(());
         }
+        // A row that is missing is better than one that the view no longer has, unless more would go with it.
+        if self.check_fit().await?.has_other_data {
+            return self.report_rows(batch, failures, NOT_REPLACED).await;
+        }
+        self.delete(batch, &rows_of(&failures)).await?;
+        // Two rows that swap a unique value have been in each other's way.
+        let failures = self.put(batch, &rows_of(&failures), Mode::Changes).await?;
         self.report_rows(batch, failures, NOT_WRITTEN).await
     }
 

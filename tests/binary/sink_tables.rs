@@ -151,6 +151,8 @@ fn what_refers_to_a_row_outlasts_its_failed_update_and_an_undeletable_key_stops_
     put(&app, [named(1, "b"), (3, Value::Null)]);
     eventually("both dead letters", || (instance.metric("viewstream_dead_letters_total") == 2.0).then_some(()));
     assert_eq!(postgres.sql(names), "abc|1");
+    let letters = instance.get("/v1/dead-letters?view=kept").1.to_string();
+    assert!(letters.contains("keeps any earlier row of its key"), "{letters}");
 
     postgres.sql("INSERT INTO people VALUES (8, 'x'), (9, 'y'); UPDATE viewstream_sinks SET position = ''");
     put(&app, [named(4, "d")]);
