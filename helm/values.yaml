@@ -54,6 +54,8 @@ tls:
   # Whether it also has ca.crt, by which the pods and Prometheus check the certificate.
   # With false, their systems must trust its issuer.
   hasCa: true
+  # Whether something else, such as a service mesh, encrypts the pods' traffic. auth.accessSecret then needs no certificate.
+  external: false
 
 # The PostgreSQL protocol, for psql, drivers and dashboards.
 postgres:

@@ -138,6 +138,8 @@ has them too.
 {{- end }}
 
 {{- if .Values.auth.enabled }}
+{{- $hasTls := include "viewstream.tlsSecret" . }}
+{{- $hasExternalTls := dig "external" false (.Values.tls | default dict) }}
 - name: VIEWSTREAM_TOKEN
   valueFrom:
     secretKeyRef:
@@ -146,6 +148,13 @@ has them too.
 {{- if .Values.auth.accessSecret }}
 - name: VIEWSTREAM_ACCESS
   value: /etc/viewstream/access/access.yaml
+{{- if not (or $hasTls $hasExternalTls) }}
+{{- fail "auth.accessSecret needs tls.existingSecret, or tls.external=true" }}
+{{- end }}
+{{- end }}
+{{- if and $hasExternalTls (not $hasTls) }}
+- name: VIEWSTREAM_NO_TLS
+  value: "true"
 {{- end }}
 {{- else if .Values.auth.accessSecret }}
 {{- fail "auth.accessSecret needs auth.enabled" }}

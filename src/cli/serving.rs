@@ -54,6 +54,9 @@ pub struct ServingFlags {
     /// Listen beyond loopback with no token
     #[arg(long, env = "VIEWSTREAM_NO_AUTH")]
     no_auth: bool,
+    /// Use --access beyond loopback with no TLS, because something else encrypts the traffic
+    #[arg(long, env = "VIEWSTREAM_NO_TLS", conflicts_with = "tls_cert")]
+    no_tls: bool,
     /// With no token: more host names to answer to, separated by commas; `*.example.com` and `*` are patterns
     #[arg(long, value_name = "NAMES", env = "VIEWSTREAM_ALLOWED_HOSTS", value_delimiter = ',', value_parser = parse_host)]
     allowed_hosts: Vec<String>,
@@ -143,13 +146,14 @@ impl ServingFlags {
     /// Starts the servers, the sinks, and the watch for signals.
     pub fn start(&self, plan: &Arc<Plan>, memory: usize) -> Result<Serving, Exit> {
         let connections = Connections::parse(&self.connections, plan).map_err(Exit::Usage)?;
+        let listener = self.bind("--listen", &self.listen)?;
+        let address = listener.local_addr()?;
+        self.check_encryption(address)?;
         let tokens = self.tokens(plan)?;
         let tls = self.tls()?;
         let query_memory = self.query_memory.map_or(memory / 4, |size| size.as_u64() as usize);
         let (queries, query_runtime) = QueryPool::start(query_memory, self.query_timeout)?;
         let reads = Arc::new(ReadService::new(self.peers()?, queries));
-        let listener = self.bind("--listen", &self.listen)?;
-        let address = listener.local_addr()?;
         let pg_runtime = self.start_postgres(postgres::Server::new(reads.clone(), tokens.clone(), tls.clone()))?;
         let http = Server::new(reads.clone(), Access { tokens, hosts: self.hosts() }, memory);
 
@@ -230,8 +234,22 @@ impl ServingFlags {
         Ok(listener)
     }
 
+    fn is_in_the_clear(&self, address: SocketAddr) -> bool {
+        !address.ip().is_loopback() && !self.has_tls() && !self.no_tls
+    }
+
+    /// Limits mean nothing if anyone on the network can read `--token` from the instances' requests to each other.
+    fn check_encryption(&self, address: SocketAddr) -> Result<(), Exit> {
+        if self.access.is_some() && self.is_in_the_clear(address) {
+            let reason = "with --access, listening beyond loopback needs --tls-cert and --tls-key; \
+                give --no-tls if something else encrypts the traffic";
+            return Err(Exit::Usage(reason.to_owned()));
+        }
+        Ok(())
+    }
+
     fn warn_about(&self, address: SocketAddr) {
-        if !address.ip().is_loopback() && self.token.is_some() && !self.has_tls() {
+        if self.token.is_some() && self.is_in_the_clear(address) {
             tracing::warn!("tokens and rows reach {address} in the clear; give --tls-cert and --tls-key");
         }
         if address.ip().is_unspecified() && self.advertise.is_none() {

@@ -128,4 +128,10 @@ fn bad_settings_are_refused_without_showing_secrets() {
         let errors = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.code() == Some(2) && errors.contains(message) && !errors.contains("hunter2"), "{errors}");
     }
+    let in_the_clear = ["--listen", "0.0.0.0:0", "--token", "hunter2", "--access", "missing.yaml"];
+    for (more, message) in [(None, "needs --tls-cert and --tls-key"), (Some("--no-tls"), "missing.yaml")] {
+        let output = viewstream().arg("run").arg(app.file()).args(in_the_clear).args(more).output().unwrap();
+        let errors = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(2) && errors.contains(message), "{errors}");
+    }
 }

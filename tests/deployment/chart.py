@@ -37,6 +37,7 @@ REFUSED = {
     "query.timeout=soon": "/query/timeout",
     "tls.key=text": "'key' not allowed",
     "auth.enabled=false,auth.accessSecret=access": "auth.accessSecret needs auth.enabled",
+    "auth.accessSecret=access": "auth.accessSecret needs tls.existingSecret",
     "backup.schedule=@daily": "backup.to is required",
     "backup.schedule=@daily,backup.to=daily": "a folder on backup.existingClaim",
     "replicas=3": "'replicas' not allowed",
