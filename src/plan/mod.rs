@@ -175,6 +175,11 @@ pub struct Table {
 }
 
 impl Table {
+    /// Whether its key is among its columns, and no two rows share one.
+    pub fn has_unique_key(&self) -> bool {
+        self.key.is_some() && !self.may_collide && !self.may_share_any_key
+    }
+
     pub fn store(&self, plan: &Plan) -> StoreId {
         plan.nodes[self.stored_by].op.keyed().expect("a table's rows are in a keyed store").store
     }

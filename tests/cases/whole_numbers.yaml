@@ -15,7 +15,26 @@ views:
   quotients: SELECT id, q::text AS digits, q * 1000000 AS scaled FROM (SELECT id, i / g AS q FROM t)
   grouped: |
     SELECT q, (SELECT count(*) FROM t WHERE id > q) AS later FROM (SELECT i / g AS q FROM t) GROUP BY q
+  steps: |
+    SELECT id, i / g - lag(i / g) OVER (ORDER BY id) = 0 AS is_level, q - lag(q) OVER (ORDER BY id) = 0 AS is_still
+    FROM (SELECT *, i / g AS q FROM t)
+  greatest: SELECT id FROM t WHERE i / g = coalesce((SELECT max(i / g) FROM t), 0)
+  totals: SELECT q, (SELECT s.q * 3) < 0 AS is_negative FROM (SELECT i / g AS q FROM t) s GROUP BY ROLLUP (q)
+  firsts:
+    topic: firsts
+    sql: |
+      SELECT q FROM (SELECT *, row_number() OVER (PARTITION BY q ORDER BY id) AS n FROM (SELECT id, i / g AS q FROM t))
+      WHERE n = 1
 tests:
+  - name: a quotient equals its stored copy
+    steps:
+      - {send: t, key: 1, value: {i: -1, g: 3}}
+      - {send: t, key: 2, value: {i: -1, g: 3}}
+      - expect:
+          steps: [{id: 1, is_level: null, is_still: null}, {id: 2, is_level: true, is_still: true}]
+          greatest: [{id: 1}, {id: 2}]
+          totals: [{q: -0.333333333333333333, is_negative: true}, {q: null, is_negative: null}]
+          firsts: [{q: -0.333333333333333333}]
   - name: each has the value that PostgreSQL gives
     steps:
       - {send: t, key: 1, value: {i: -1, b: 9007199254740993, g: 3, at: "2026-01-03T00:05:00Z"}}

@@ -107,7 +107,7 @@ impl Planner<'_> {
         }
         syntax::simplify(&mut query);
         let mut binder = Binder::new(&catalog, Purpose::AdHoc, &placeholders);
-        let rows = binder.query(&query)?;
+        let rows = binder.statement(&query)?;
 
         let slot_count = NOW_SLOT + 1 + placeholders.len();
         let mut builder = Builder::new(self.plan, &tables, &binder.variables, slot_count);
@@ -135,7 +135,7 @@ impl Planner<'_> {
     fn unique_key(&self, table: &Table) -> Option<Vec<usize>> {
         let &Table::Stored(relation) = table else { return None };
         let table = self.plan.relations[relation].table.as_ref()?;
-        table.key.clone().filter(|key| !key.is_empty() && !table.may_collide && !table.may_share_any_key)
+        table.key.clone().filter(|key| !key.is_empty() && table.has_unique_key())
     }
 
     /// A name that the client may not read gets the same answer whether or not it exists.

@@ -72,10 +72,6 @@ fn is_computed_after_grouping(term: &Term) -> bool {
     term.has(|part| matches!(part, Term::Aggregate { .. } | Term::Window(_) | Term::Grouping(..)))
 }
 
-fn is_read_by_subquery(column: Variable, term: &Term) -> bool {
-    term.has(|part| matches!(part, Term::Subquery(subquery, _) if subquery.outer.contains(&column)))
-}
-
 impl<'a> Binder<'a> {
     /// `items` are what the SELECT gives.
     pub(super) fn grouping(&mut self, written: &'a GroupByExpr, items: &[Term]) -> Result<Grouping> {
@@ -200,13 +196,6 @@ impl<'a> Binder<'a> {
                 self.variables.set_alias(variable, Some(name.clone()));
             }
             key.push((variable, expr));
-            // Equal numerics can have different encodings, so such a column is not the key itself.
-            if let Term::Column(column, _) = *term
-                && self.variables.is_encoded(column)
-                && terms.iter().any(|term| is_read_by_subquery(column, term))
-            {
-                calls.push((column, AggregateCall::new("min", Function::Min, Some(column.expr()))));
-            }
         }
         let mut plan = plan.extended(hoisted);
         let mut known =

@@ -72,6 +72,8 @@ pub struct Binder<'a> {
     pub variables: Variables,
     /// Whether a `GROUP BY` decides columns that it does not name.
     pub has_dependent_keys: bool,
+    /// Whether a subquery's column keeps all the digits of a `numeric`.
+    keeps_digits: bool,
     /// The innermost last.
     levels: Vec<Level<'a>>,
     /// Each with the number of levels around it.
@@ -139,6 +141,7 @@ impl<'a> Binder<'a> {
             placeholders,
             variables: Variables::default(),
             has_dependent_keys: false,
+            keeps_digits: false,
             levels: Vec::new(),
             ctes: Vec::new(),
             subqueries: Vec::new(),
@@ -146,9 +149,21 @@ impl<'a> Binder<'a> {
         }
     }
 
+    /// Binds a whole statement's query.
+    pub fn statement(&mut self, query: &'a ast::Query) -> Result<Rows> {
+        self.keeps_digits = self.purpose != Purpose::ViewAsWritten;
+        let mut rows = self.query(query);
+        // Whatever brings rows together stores their values rounded, and a value must equal its stored copy.
+        if self.variables.has_encoded() && rows.as_mut().ok().is_none_or(|rows| rows.plan.has(&combines_rows)) {
+            *self = Self::new(self.catalog, self.purpose, self.placeholders);
+            return self.query(query);
+        }
+        rows
+    }
+
     /// A subquery's or a CTE's rows, as FROM gives them.
     fn table_of(&mut self, mut rows: Rows) -> Result<Input> {
-        if self.purpose != Purpose::ViewAsWritten
+        if self.keeps_digits
             && rows.order.is_empty()
             && let Logical::Project(_, items) = &mut rows.plan
         {
@@ -190,6 +205,17 @@ impl<'a> Binder<'a> {
             return Err(Problem::new(message, "split it up").with_code(sqlstate::TOO_COMPLEX));
         }
         limits::check_deadline()
+    }
+}
+
+/// Whether it can give a row the values of another. After an aggregate, its input's own values are gone.
+fn combines_rows(plan: &Logical) -> bool {
+    let has_subquery = |scalar: &Scalar| !scalar.subqueries.is_empty();
+    match plan {
+        Logical::OneRow | Logical::Scan { .. } | Logical::Aggregate { .. } | Logical::Sort(..) => false,
+        Logical::Project(_, items) => items.iter().any(|(_, value)| has_subquery(value)),
+        Logical::Filter(_, conditions) => conditions.iter().any(has_subquery),
+        _ => true,
     }
 }
 

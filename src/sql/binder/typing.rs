@@ -12,7 +12,7 @@ use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed, types};
 use crate::sql::binding::unify::{Scales, comparable, sortable};
 use crate::sql::functions::registry;
-use crate::sql::logical::{Scalar, Subquery, SubqueryKind, Variable, markers};
+use crate::sql::logical::{Scalar, Subquery, SubqueryKind, Variable, markers, variables_in};
 use crate::sql::{Problem, limits, sqlstate};
 
 /// Around a key of `ORDER BY` in which the last release took a name for an alias, and PostgreSQL takes it for a column.
@@ -154,8 +154,10 @@ impl Binder<'_> {
             }
             _ => {}
         }
-        // A quotient must equal the column that a subquery made of it.
-        if COMPARISONS.contains(&name) && arguments.iter().any(|argument| self.is_rounded(&argument.expr)) {
+        // A quotient must equal the column that a subquery made of it, and differ from it by zero.
+        if (COMPARISONS.contains(&name) || name == "-")
+            && arguments.iter().any(|argument| self.is_rounded(&argument.expr))
+        {
             arguments = arguments.into_iter().map(Typed::rounded_as_stored).collect::<Result<_>>()?;
         }
         let is_cast = matches!(name, "CAST" | "TRY_CAST");
@@ -171,7 +173,7 @@ impl Binder<'_> {
     }
 
     fn is_rounded(&self, expr: &Expr) -> bool {
-        Variable::of(expr).is_some_and(|variable| self.variables.is_rounded(variable))
+        variables_in(expr).into_iter().any(|variable| self.variables.is_rounded(variable))
     }
 
     fn subquery_value(&mut self, subquery: &BoundSubquery, usage: &SubqueryUse) -> Result<Typed> {

@@ -53,7 +53,7 @@ pub fn plan(
         Some(_) => (Purpose::View, Freedom::Full),
     };
     let mut binder = Binder::new(&catalog, purpose, &[]);
-    let bound = binder.query(tree)?.into_plan();
+    let bound = binder.statement(tree)?.into_plan();
     let Binder { mut variables, has_dependent_keys, .. } = binder;
     let mut plan = planner::plan(bound, &mut variables, freedom)?;
     let has_joins = plan.has(&|part| matches!(part, Logical::InnerJoin(..)));

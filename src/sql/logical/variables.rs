@@ -136,8 +136,8 @@ impl Variables {
         Ok(Some(Typed::new(numeric, SqlType::Numeric).encoded()?.expr))
     }
 
-    pub fn is_encoded(&self, variable: Variable) -> bool {
-        self.0[variable.0].is_encoded
+    pub fn has_encoded(&self) -> bool {
+        self.0.iter().any(|details| details.is_encoded)
     }
 
     /// Another of the same type, with no alias.

@@ -1,4 +1,4 @@
-//! A numeric as bytes: between kernels, in a subquery's column, and as a stored key.
+//! A numeric as bytes: between kernels, and as a stored key.
 
 use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive, Zero};
@@ -6,7 +6,7 @@ use num_traits::{Signed, ToPrimitive, Zero};
 use super::number::Numeric;
 
 impl Numeric {
-    /// Appends the scale and the digits. The layout is stored, in a subquery's column. It does not mark its own end.
+    /// Appends the scale and the digits. The layout is never stored, and does not mark its own end.
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.extend((self.scale as u16).to_le_bytes());
         match self.digits.to_i128() {

@@ -77,5 +77,5 @@ impl<'a> Class<'a> {
 /// None if the columns do not tell the rows apart.
 fn primary_key(relation: &Relation) -> Option<&[usize]> {
     let table = relation.table.as_ref()?;
-    table.key.as_deref().filter(|key| !key.is_empty() && !table.may_collide && !table.may_share_any_key)
+    table.key.as_deref().filter(|key| !key.is_empty() && table.has_unique_key())
 }
