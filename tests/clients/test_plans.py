@@ -35,6 +35,22 @@ def test_explain(connection: Connection, query: str, scan: str) -> None:
     assert f"Scan {scan}" in plan(connection, f"SELECT * FROM {query}")
 
 
+@pytest.mark.parametrize(
+    ("query", "is_index_only"),
+    [
+        ("SELECT count(*) FROM orders", True),
+        ("SELECT customer, count(*), max(id) FROM orders GROUP BY customer", True),
+        ("SELECT id, total, status FROM orders WHERE status = 'paid' AND total > 50", True),
+        ("SELECT placed, id FROM orders ORDER BY placed DESC, id DESC LIMIT 10", True),
+        ("SELECT count(*), sum(total) FROM totals", True),
+        ("SELECT customer, total FROM orders WHERE customer = 7", False),
+    ],
+)
+def test_index_only(connection: Connection, reference: Connection, query: str, is_index_only: bool) -> None:
+    assert ("reading only the index" in plan(connection, query)) == is_index_only
+    assert sorted(rows(connection, query), key=str) == sorted(rows(reference, query), key=str)
+
+
 def test_index_added_by_a_restart(processes: Processes, reference: Connection) -> None:
     query = "SELECT * FROM orders WHERE customer BETWEEN 3 AND 9"
     orders = next(table for table in TABLES if table.name == "orders")

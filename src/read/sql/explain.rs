@@ -100,9 +100,12 @@ impl Explainer<'_> {
         let path = |has_join_keys: bool| {
             let domains = likely_domains(scan, has_join_keys);
             let is_built = |index: &_| self.point.is_some_and(|point| point.has_built(index));
-            Path::by_key(relation, &domains, &scan.order).or_index(relation, &domains, &scan.order, is_built)
+            Path::by_key(relation, &domains, &scan.order).or_index(self.plan, scan, &domains, is_built)
         };
         let described = |path: &Path| match path.index {
+            Some(index) if path.narrowed_by.is_empty() && path.direction.is_none() => {
+                format!("all rows by index ({})", names(&index.columns))
+            }
             Some(index) => format!("by index ({})", names(&index.columns)),
             None if path.is_by_key => format!("by key ({})", names(&path.narrowed_by)),
             None if path.narrowed_by.is_empty() => "all rows".to_owned(),
@@ -125,6 +128,9 @@ impl Explainer<'_> {
         }
         if scan.bound.is_some() && (usual.direction.is_some() || scan.order.is_empty()) {
             how.push_str(", up to the limit");
+        }
+        if usual.is_index_only {
+            how.push_str(", reading only the index");
         }
         self.line(depth, &format!("Scan {}: {how}", relation.name));
         self.line(

@@ -5,6 +5,7 @@
 mod error;
 mod executor;
 mod explain;
+mod index_only;
 mod memory;
 mod page;
 mod path;

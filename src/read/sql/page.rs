@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::index_only::IndexOnly;
 use super::path::Direction;
 use crate::operator::StoredRows;
 use crate::plan::{Index, Keyed, Plan, RelationId, Table};
-use crate::row::{Batch, packed};
+use crate::row::{Batch, Origin, PackedRows, packed};
 use crate::state::{Cursor, Expiry, Result, Snapshot, StateError, StoreId};
 use crate::task::Pin;
 
@@ -56,6 +57,7 @@ pub struct PageReader<'a> {
     selection: &'a Selection,
     keyed: &'a Keyed,
     index: Option<&'a Index>,
+    index_only: Option<IndexOnly>,
     expiry: Option<Expiry>,
     /// With only the selected columns.
     table: Table,
@@ -63,6 +65,8 @@ pub struct PageReader<'a> {
 
 struct PartialPage<'a> {
     rows: StoredRows<'a>,
+    /// The index's entries, if they are all that is read.
+    entries: PackedRows,
     keys: Vec<Vec<u8>>,
     /// How many more entries it may read.
     room: usize,
@@ -93,13 +97,18 @@ impl<'a> PageReader<'a> {
             None => None,
         };
         let expiry = table.expiry(plan);
-        Some(Self { plan, selection, keyed, index, expiry, table: narrowed(table, &selection.columns) })
+        let index_only = index.and_then(|index| IndexOnly::new(plan, relation, index, &selection.columns));
+        Some(Self { plan, selection, keyed, index, index_only, expiry, table: narrowed(table, &selection.columns) })
     }
 
     /// Reads up to `entries`, and fewer if they are large.
     pub fn read(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, entries: usize) -> TaskResult<Page> {
-        let mut partial =
-            PartialPage { rows: StoredRows::new(self.plan, &self.table), keys: Vec::new(), room: entries.max(1) };
+        let mut partial = PartialPage {
+            rows: StoredRows::new(self.plan, &self.table),
+            entries: PackedRows::default(),
+            keys: Vec::new(),
+            room: entries.max(1),
+        };
         let ranges = &self.selection.ranges;
         let together = if self.selection.direction.is_some() { tasks.len().max(1) } else { 1 };
         let mut page = Page::default();
@@ -120,12 +129,21 @@ impl<'a> PageReader<'a> {
             };
             at.ranges_done += usize::from(at.last_key.is_none());
         }
-        let finished = partial.rows.finish(|rows| {
-            page.batches.push(rows.clone());
-            Ok(())
-        });
-        finished.map_err(|error| (tasks.first().map_or(0, |(task, _)| *task), error))?;
+        page.batches =
+            self.finish(&mut partial).map_err(|error| (tasks.first().map_or(0, |(task, _)| *task), error))?;
         Ok(Page { keys: partial.keys, ..page })
+    }
+
+    fn finish(&self, page: &mut PartialPage) -> Result<Vec<Batch>> {
+        if let Some(index_only) = &self.index_only {
+            return Ok(vec![index_only.rows(&mut page.entries)?]);
+        }
+        let mut batches = Vec::new();
+        page.rows.finish(|rows| {
+            batches.push(rows.clone());
+            Ok(())
+        })?;
+        Ok(batches)
     }
 
     fn is_backward(&self) -> bool {
@@ -192,6 +210,11 @@ impl<'a> PageReader<'a> {
     #[inline]
     fn add_entry(&self, pin: &Pin, key: &[u8], value: &[u8], page: &mut PartialPage) -> Result<()> {
         let Some(index) = self.index else { return self.add_row(pin, key, key, value, page) };
+        if self.index_only.is_some() {
+            page.entries.push(1, Some(Origin { source: 0, partition: 0, offset: page.keys.len() as i64 }), &[key]);
+            page.keys.extend(self.selection.has_keys.then(|| key.to_vec()));
+            return Ok(());
+        }
         let mut row_key = key;
         packed::take_values(&mut row_key, index.columns.len())?;
         self.fetch_row(pin, key, row_key, page)
@@ -223,6 +246,6 @@ impl<'a> PageReader<'a> {
 impl PartialPage<'_> {
     #[inline]
     fn is_full(&self) -> bool {
-        self.room == 0 || self.rows.is_full()
+        self.room == 0 || self.rows.is_full() || self.entries.is_full()
     }
 }

@@ -5,8 +5,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Index, Relation, SortKey};
+use super::index_only::IndexOnly;
+use crate::plan::{Index, Plan, Relation, SortKey};
 use crate::row::packed::{AFTER, NULL};
+use crate::sql::adhoc::Scan;
 
 /// Past this, a further column's values no longer multiply the ranges.
 const MAX_RANGES: usize = 10_000;
@@ -74,6 +76,8 @@ pub struct Path<'a> {
     listed: usize,
     /// Whether each range is one whole key of the table.
     pub is_by_key: bool,
+    /// Whether it reads nothing but the index.
+    pub is_index_only: bool,
     /// The way to read it for the order that is wanted, if it has that order.
     pub direction: Option<Direction>,
 }
@@ -88,18 +92,18 @@ impl<'a> Path<'a> {
         Self::new(relation, None, domains, order)
     }
 
-    /// This one, unless a built index narrows the scan more, or as much and in the wanted order.
-    pub fn or_index(
-        self,
-        relation: &'a Relation,
-        domains: &Domains,
-        order: &[SortKey],
-        is_built: impl Fn(&Index) -> bool,
-    ) -> Self {
-        let merit = |path: &Self| (path.is_by_key, path.listed, path.narrowed_by.len(), path.direction.is_some());
-        let built = relation.indexes.iter().filter(|index| !self.is_by_key && is_built(index));
-        let paths = Vec::from_iter(built.map(|index| Self::new(relation, Some(index), domains, order)));
-        paths.into_iter().fold(self, |best, path| if merit(&path) > merit(&best) { path } else { best })
+    /// This one, unless a built index narrows the scan more, or as much and has its order, or else all its columns.
+    pub fn or_index(self, plan: &'a Plan, scan: &Scan, domains: &Domains, is_built: impl Fn(&Index) -> bool) -> Self {
+        if self.is_by_key {
+            return self;
+        }
+        let relation = &plan.relations[scan.relation];
+        let merit = |path: &Self| (path.listed, path.narrowed_by.len(), path.direction.is_some(), path.is_index_only);
+        let paths = relation.indexes.iter().filter(|index| is_built(index)).map(|index| Self {
+            is_index_only: IndexOnly::new(plan, relation, index, &scan.columns).is_some(),
+            ..Self::new(relation, Some(index), domains, &scan.order)
+        });
+        paths.fold(self, |best, path| if merit(&path) > merit(&best) { path } else { best })
     }
 
     fn new(relation: &Relation, index: Option<&'a Index>, domains: &Domains, order: &[SortKey]) -> Self {
@@ -125,14 +129,14 @@ impl<'a> Path<'a> {
             listed += 1;
         }
         let range = |prefix: Vec<u8>| [&prefix[..], &last.start].concat()..[&prefix[..], &last.end].concat();
-        let is_unique = table.key.is_some() && !table.may_collide && !table.may_share_any_key;
         Self {
             index,
             ranges: prefixes.into_iter().map(range).filter(|range| range.start < range.end).collect(),
             narrowed_by,
             listed,
             is_by_key: index.is_none() && table.key.is_some() && listed == columns.len(),
-            direction: direction(&columns, is_unique, domains, order),
+            is_index_only: false,
+            direction: direction(&columns, table.has_unique_key(), domains, order),
         }
     }
 }

@@ -96,7 +96,7 @@ impl Source {
         }
         let point = cx.point(homes.clone().map(distinct)).await?.clone();
         point.check_backfilled(scan.relation)?;
-        let path = path.or_index(relation, &domains, &scan.order, |index| point.has_built(index));
+        let path = path.or_index(plan, scan, &domains, |index| point.has_built(index));
         if let Some(index) = path.index {
             instance.monitoring.metrics.index_reads.with_label_values(&[&index.name]).inc();
         }
