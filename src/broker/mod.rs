@@ -282,6 +282,8 @@ pub trait Broker: Send + Sync {
     fn alter_topic(&self, topic: &str, key: &str, value: &str) -> Result<()>;
     /// From the log's start to its high watermark, which counts open transactions.
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>>;
+    /// Each partition's last stable offset: the start of its first open transaction, or else its high watermark.
+    fn stable_ends(&self, partitions: &[Partition]) -> Result<Vec<i64>>;
     /// Of each partition's first record whose timestamp is at least this, if it has one.
     fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>>;
 

@@ -26,6 +26,10 @@ use crate::broker::{
     Reader, Result, TopicInfo, TopicSpec,
 };
 
+type Isolation = sys::rd_kafka_IsolationLevel_t;
+const COMMITTED: Isolation = Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED;
+const UNCOMMITTED: Isolation = Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
+
 pub struct Kafka {
     config: KafkaConfig,
     clients: AdminClients,
@@ -84,8 +88,8 @@ impl Kafka {
             return Ok(Vec::new());
         }
         let distinct = partitions.iter().collect();
-        let starts = self.list_offsets(&distinct, Offset::Beginning)?;
-        let ends = self.list_offsets(&distinct, Offset::End)?;
+        let starts = self.list_offsets(&distinct, Offset::Beginning, UNCOMMITTED)?;
+        let ends = self.list_offsets(&distinct, Offset::End, UNCOMMITTED)?;
         let mut bounds = Vec::with_capacity(partitions.len());
         for partition in partitions {
             let key = (partition.topic.to_string(), partition.index);
@@ -97,7 +101,21 @@ impl Kafka {
         Ok(bounds)
     }
 
-    fn list_offsets(&self, partitions: &BTreeSet<&Partition>, which: Offset) -> Result<HashMap<(String, i32), i64>> {
+    fn offset_of_each(&self, partitions: &[Partition], which: Offset, isolation: Isolation) -> Result<Vec<i64>> {
+        let found = self.list_offsets(&partitions.iter().collect(), which, isolation)?;
+        let offset_of = |partition: &Partition| {
+            let offset = found.get(&(partition.topic.to_string(), partition.index)).copied();
+            offset.ok_or_else(|| BrokerError::Unavailable(format!("{partition} has no leader")))
+        };
+        partitions.iter().map(offset_of).collect()
+    }
+
+    fn list_offsets(
+        &self,
+        partitions: &BTreeSet<&Partition>,
+        which: Offset,
+        isolation: Isolation,
+    ) -> Result<HashMap<(String, i32), i64>> {
         let list = partition_list(partitions.iter().map(|&partition| (partition, which)))?;
         // SAFETY: the list outlives the call, and the results are read while their event lives.
         unsafe {
@@ -105,8 +123,7 @@ impl Kafka {
                 "list offsets",
                 Operation::RD_KAFKA_ADMIN_OP_LISTOFFSETS,
                 |client, options, queue| {
-                    let uncommitted = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
-                    _ = check("list offsets", sys::rd_kafka_AdminOptions_set_isolation_level(options, uncommitted));
+                    _ = check("list offsets", sys::rd_kafka_AdminOptions_set_isolation_level(options, isolation));
                     sys::rd_kafka_ListOffsets(client, list.ptr(), options, queue);
                 },
             )?;
@@ -222,13 +239,13 @@ impl Broker for Kafka {
         bounds
     }
 
+    fn stable_ends(&self, partitions: &[Partition]) -> Result<Vec<i64>> {
+        self.offset_of_each(partitions, Offset::End, COMMITTED)
+    }
+
     fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>> {
-        let found = self.list_offsets(&partitions.iter().collect(), Offset::Offset(millis))?;
-        let offset_of = |partition: &Partition| match found.get(&(partition.topic.to_string(), partition.index)) {
-            Some(&offset) => Ok((offset >= 0).then_some(offset)),
-            None => Err(BrokerError::Unavailable(format!("{partition} has no leader"))),
-        };
-        partitions.iter().map(offset_of).collect()
+        let offsets = self.offset_of_each(partitions, Offset::Offset(millis), UNCOMMITTED)?;
+        Ok(offsets.into_iter().map(|offset| (offset >= 0).then_some(offset)).collect())
     }
 
     fn trim(&self, offsets: &[(Partition, i64)]) -> Result<()> {

@@ -54,6 +54,11 @@ pub(super) trait Operator: Send {
         None
     }
 
+    /// For a lookup: whether it has changes to its table that no other task has been told of.
+    fn has_table_changes(&self) -> bool {
+        false
+    }
+
     /// An estimate of what is held back.
     fn pending_bytes(&self) -> usize {
         0

@@ -131,6 +131,10 @@ impl Dataflow {
         self.operators.iter().any(|operator| operator.can_publish(commit))
     }
 
+    pub fn has_table_changes(&self, node: NodeId) -> bool {
+        self.operators[node].has_table_changes()
+    }
+
     pub fn next_due(&self, node: NodeId) -> Option<i64> {
         self.operators[node].next_due()
     }

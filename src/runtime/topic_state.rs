@@ -25,6 +25,8 @@ pub struct TopicState {
     broker: Arc<dyn Broker>,
     clock: Arc<dyn Clock>,
     pub source_ends: Mutex<BTreeMap<Partition, End>>,
+    /// Short of any open transaction. Only the topics that a round must catch up with have these.
+    pub stable_ends: Mutex<BTreeMap<Partition, End>>,
     /// `None` for one that did not exist.
     pub source_topics: Mutex<BTreeMap<Arc<str>, Option<TopicInfo>>>,
     pub arrivals: Mutex<BTreeMap<Partition, Arrivals>>,
@@ -39,6 +41,7 @@ impl TopicState {
             broker,
             clock,
             source_ends: Mutex::default(),
+            stable_ends: Mutex::default(),
             source_topics: Mutex::default(),
             arrivals: Mutex::default(),
             known_settings,
@@ -67,6 +70,21 @@ impl TopicState {
 
     /// Asks the broker where these topics end now.
     pub fn refresh_source_ends(&self, topics: &[Arc<str>]) -> Result<Vec<(Partition, i64)>, Failure> {
+        self.refresh(&self.source_ends, topics, |partitions| {
+            Ok(self.broker.bounds(partitions)?.into_iter().map(|bounds| bounds.end).collect())
+        })
+    }
+
+    pub fn refresh_stable_ends(&self, topics: &[Arc<str>]) -> Result<(), Failure> {
+        self.refresh(&self.stable_ends, topics, |partitions| Ok(self.broker.stable_ends(partitions)?)).map(drop)
+    }
+
+    fn refresh(
+        &self,
+        known: &Mutex<BTreeMap<Partition, End>>,
+        topics: &[Arc<str>],
+        ask: impl FnOnce(&[Partition]) -> Result<Vec<i64>, Failure>,
+    ) -> Result<Vec<(Partition, i64)>, Failure> {
         let seen_at_ms = self.clock.moment().now_ms;
         let infos = self.describe_sources(topics)?;
         if let Some(topic) = topics.iter().find(|topic| !infos.contains_key(*topic)) {
@@ -76,9 +94,9 @@ impl TopicState {
         for (topic, info) in &infos {
             partitions.extend((0..info.partitions).map(|index| Partition::new(topic, index)));
         }
-        let bounds = self.broker.bounds(&partitions)?;
-        let ends: Vec<_> = partitions.into_iter().zip(bounds.into_iter().map(|bounds| bounds.end)).collect();
-        let mut known = self.source_ends.lock();
+        let offsets = ask(&partitions)?;
+        let ends = Vec::from_iter(partitions.into_iter().zip(offsets));
+        let mut known = known.lock();
         // A topic that was created again can have fewer partitions.
         known.retain(|partition, _| !infos.contains_key(&partition.topic));
         known.extend(ends.iter().map(|(partition, offset)| (partition.clone(), End { offset: *offset, seen_at_ms })));

@@ -112,10 +112,14 @@ impl Preparation {
 
     fn flush_node(&mut self, tasks: &mut Tasks, node: NodeId, targets: &Targets) -> Result<()> {
         let watermarks = Vec::from_iter(self.members.keys().map(|&index| targets.of(tasks, index, node)));
+        // A lookup sends its table's changes as it flushes, so they reach the other tasks only in a later commit.
+        let has_peers = !self.has_all_tasks || tasks.len() > 1;
+        let will_send = has_peers && tasks.values().any(|task| task.dataflow.has_table_changes(node));
+        let is_alone = self.is_isolated && !self.needs_round && !will_send;
         let mut is_isolated = self.is_isolated;
         for ((&index, &step_bytes), target) in self.members.iter().zip(watermarks) {
             let task = task_mut(tasks, index);
-            task.output.commit.is_table_settled = self.is_table_settled(task, node);
+            task.output.commit.is_table_settled = self.is_table_settled(task, node, is_alone);
             let flushed = task.flush(node, target, step_bytes).map_err(|failure| (index, failure))?;
             // What a table has still to publish is no change to any state.
             let is_publishing = matches!(&task.plan.nodes[node].op, Op::Publish(publish) if publish.is_table());
@@ -129,9 +133,8 @@ impl Preparation {
 
     /// Whether the node is a lookup whose events may meet its table now. A row that the table has only in passing, or
     /// does not have yet, must not decide a result that is never revised.
-    fn is_table_settled(&self, task: &Task, id: NodeId) -> bool {
+    fn is_table_settled(&self, task: &Task, id: NodeId, is_alone: bool) -> bool {
         let node = &task.plan.nodes[id];
-        let is_alone = self.is_isolated && !self.needs_round;
         if !node.is_lookup() {
             false
         } else if !task.round.has_rounds || Some(id) <= task.round.settled_lookup {

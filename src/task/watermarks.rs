@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Checkpoint, Position};
 use crate::broker::{Partition, TopicInfo};
-use crate::plan::{Clock, NodeId, Op, Plan, RelationId, Timing};
+use crate::plan::{Clock, NodeId, Op, Plan, RelationId, RelationRole, Timing};
 use crate::row::Watermark;
 use crate::topology::Source;
 
@@ -43,6 +43,8 @@ pub struct ClusterView<'a> {
     pub now_ms: i64,
     pub checkpoints: &'a [Option<Arc<Checkpoint>>],
     pub ends: &'a BTreeMap<Partition, End>,
+    /// How far [`Plan::unawaited_sources`] can be read, which is short of any open transaction.
+    pub stable_ends: &'a BTreeMap<Partition, End>,
 }
 
 pub struct WatermarkTracker {
@@ -209,6 +211,18 @@ pub fn global_watermark(
     }
 }
 
+/// A round stays open for an [unawaited source](Plan::unawaited_sources), but not for a backfill's copy of it. So
+/// the lookup's events wait until the copy has caught up with its original.
+fn is_lookup_copy_behind(plan: &Plan, index: RelationId, checkpoints: &[&Checkpoint]) -> bool {
+    let RelationRole::CopyOf(original) = plan.relations[index].role else { return false };
+    let is_behind = |checkpoint: &&Checkpoint| {
+        let mut positions = checkpoint.positions_of(&plan.relations[index].id);
+        positions.any(|(partition, own)| Some(own.next) < checkpoint.position(&plan.relations[original].id, partition))
+    };
+    // A journal's copy takes appends as they come, and so never reads to its original's position.
+    plan.unawaited_sources().contains(&original) && !plan.sources[original].append && checkpoints.iter().any(is_behind)
+}
+
 fn source_watermark(
     plan: &Plan,
     index: RelationId,
@@ -227,6 +241,7 @@ fn source_watermark(
         has_ended: moment.has_input_ended,
     });
     let mut watermark = Watermark::least_active(&watermarks.collect::<Vec<_>>());
+    watermark.is_loaded &= !is_lookup_copy_behind(plan, index, checkpoints);
     if watermark.is_idle
         && source.advance_when_idle
         && let Some(clock_ms) = clock_ms

@@ -7,13 +7,17 @@ use super::cluster::Cluster;
 use super::instances::{listing, send_at, start_all, values_on};
 use super::ledger::{BALANCES, TRANSFERS, send_transfer};
 use super::seeds;
-use super::shop::{ORDERS, SHOPS, order, send, topology};
+use super::shop::{COUNT, ORDERS, SHOPS, order, redeploy, send, started, topology};
+use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord, ProducerSettings};
 use crate::runtime::Clock;
 
 /// A whole minute in 2027.
 const START_MS: i64 = 1_800_000_000_000;
 const MINUTE_MS: i64 = 60_000;
 const DAY_MS: i64 = 24 * 60 * MINUTE_MS;
+const OPENINGS: &str = "openings: SELECT shop, min(id) AS id FROM orders GROUP BY shop";
+const RETURNS: &str = "returns: {topic: returns, sql: 'SELECT o.id, f.id AS first FROM orders o \
+    LEFT JOIN openings FOR SYSTEM_TIME AS OF PROCTIME() AS f ON f.shop = o.shop WHERE o.amount < 0'}";
 
 fn stop_both(cluster: &mut Cluster) {
     cluster.catch_up(0).unwrap();
@@ -52,30 +56,31 @@ fn after_a_stop_a_lookup_finds_the_rows_that_were_written_before_its_events() {
     }
 }
 
+/// One partition has each shop's first order behind many others, and the other has only the returns. Gives `returns`.
+fn send_orders_and_returns(cluster: &Cluster) -> Vec<Value> {
+    (0..200).for_each(|_| order(cluster, 0, "other", 1));
+    for shop in 1..=10 {
+        order(cluster, 2 * shop, &shop.to_string(), 1);
+        order(cluster, 2 * shop + 1, &shop.to_string(), -1);
+    }
+    (1..=10).map(|shop| json!({"id": 2 * shop + 1, "first": 2 * shop})).collect()
+}
+
 #[test]
 fn after_a_stop_a_lookup_finds_the_earlier_rows_of_its_own_topic() {
-    let openings = "openings: SELECT shop, min(id) AS id FROM orders GROUP BY shop";
-    let returns = "returns: {topic: returns, sql: 'SELECT o.id, f.id AS first FROM orders o \
-        LEFT JOIN openings FOR SYSTEM_TIME AS OF PROCTIME() AS f ON f.shop = o.shop WHERE o.amount < 0'}";
     for seed in seeds(4) {
-        let mut cluster = Cluster::new(topology(&[ORDERS], &[openings, returns]), &[("orders", 2)], seed);
+        let mut cluster = Cluster::new(topology(&[ORDERS], &[OPENINGS, RETURNS]), &[("orders", 2)], seed);
         cluster.settings.threads = 1;
         let instances = 1 + seed as usize % 2;
         start_all(&mut cluster, instances);
         order(&cluster, 0, "other", 1);
         cluster.catch_up(0).unwrap();
         (0..instances).for_each(|node| cluster.stop(node));
-        // One partition has each shop's first order behind many others, and the other has only the returns.
-        (0..200).for_each(|_| order(&cluster, 0, "other", 1));
-        for shop in 1..=10 {
-            order(&cluster, 2 * shop, &shop.to_string(), 1);
-            order(&cluster, 2 * shop + 1, &shop.to_string(), -1);
-        }
+        let expected = send_orders_and_returns(&cluster);
         cluster.broker.set_poll_limit(1);
         start_all(&mut cluster, instances);
         cluster.catch_up(0).unwrap();
-        let expected = (1..=10).map(|shop| json!({"id": 2 * shop + 1, "first": 2 * shop}));
-        assert_eq!(by_id(&cluster, "returns"), Vec::from_iter(expected), "seed {seed}");
+        assert_eq!(by_id(&cluster, "returns"), expected, "seed {seed}");
 
         // Input that never pauses does not hold the events back.
         cluster.broker.set_poll_limit(100);
@@ -85,6 +90,51 @@ fn after_a_stop_a_lookup_finds_the_earlier_rows_of_its_own_topic() {
         }
         assert!(by_id(&cluster, "returns").len() > 60, "seed {seed}");
     }
+}
+
+#[test]
+fn a_backfilled_lookup_finds_the_rows_of_its_own_topic_that_came_during_the_backfill() {
+    let mut cluster = started(topology(&[ORDERS], &[COUNT]));
+    (0..400).for_each(|_| order(&cluster, 0, "other", 1));
+    cluster.catch_up(0).unwrap();
+    cluster.broker.set_poll_limit(1);
+    redeploy(&mut cluster, topology(&[ORDERS], &[COUNT, OPENINGS, RETURNS]));
+    while cluster.nodes[&0].instance.backfill(cluster.plan.find("returns").unwrap()).is_none_or(|it| it.total == 0) {
+        cluster.step().unwrap();
+    }
+    let expected = send_orders_and_returns(&cluster);
+    cluster.catch_up(0).unwrap();
+    assert_eq!(by_id(&cluster, "returns"), expected);
+}
+
+#[test]
+fn an_open_transaction_upstream_holds_back_no_lookup_in_its_topic() {
+    let mut cluster = started(topology(&[ORDERS], &[OPENINGS, RETURNS]));
+    cluster.catch_up(0).unwrap();
+    let mut upstream = cluster.broker.producer("upstream", ProducerSettings::USUAL).unwrap();
+    let record = ProducerRecord::new(None, Some(b"{}".into()));
+    upstream.send(&[ProduceBatch::to(Partition::new(&"orders".into(), 0), vec![record])]).unwrap();
+    cluster.run_for(5000);
+    order(&cluster, 1, "a", -1);
+    cluster.run_for(2000);
+    assert_eq!(by_id(&cluster, "returns"), [json!({"id": 1, "first": 1})]);
+}
+
+#[test]
+fn a_lookup_in_its_own_topic_goes_on_when_the_tasks_come_no_nearer_to_the_present() {
+    let mut cluster = started(topology(&[ORDERS], &[OPENINGS, RETURNS]));
+    cluster.catch_up(0).unwrap();
+    cluster.stop(0);
+    cluster.broker.set_poll_limit(1);
+    (0..100).for_each(|_| order(&cluster, 1, "a", -1));
+    cluster.start(0).unwrap();
+    // Input comes faster than it is read.
+    let has_published = (0..5000).any(|_| {
+        order(&cluster, 1, "a", -1);
+        cluster.run_for(64);
+        !values_on(&cluster, "returns").concat().is_empty()
+    });
+    assert!(has_published);
 }
 
 #[test]

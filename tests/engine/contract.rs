@@ -108,6 +108,8 @@ fn contract(broker: &dyn Broker, name: &str) {
     assert_eq!(dead.send(&batch("lost")).unwrap(), [1]);
     assert_eq!(live.send(&batch("a")).unwrap(), [2]);
     live.commit(&offsets, &first).unwrap();
+    let stable_ends = broker.stable_ends(&[log.clone(), keyed.clone()]).unwrap();
+    assert_eq!(stable_ends, [0, 1]);
     eventually(|| (end(&log) == 3).then_some(()));
     broker.fence(&[format!("{name}-dead")]).unwrap();
     assert_eq!(read(broker, &log, 0, 4).unwrap(), "a");

@@ -101,6 +101,10 @@ impl Broker for Flaky<MemoryBroker> {
         self.1.roll().and_then(|()| self.0.bounds(partitions))
     }
 
+    fn stable_ends(&self, partitions: &[Partition]) -> Result<Vec<i64>> {
+        self.1.roll().and_then(|()| self.0.stable_ends(partitions))
+    }
+
     fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>> {
         self.1.roll().and_then(|()| self.0.offsets_at(partitions, millis))
     }

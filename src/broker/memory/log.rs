@@ -40,6 +40,10 @@ impl Log {
         self.start..self.end
     }
 
+    pub fn stable_end(&self) -> i64 {
+        self.records.iter().find(|stored| stored.is_committed().is_none()).map_or(self.end, |stored| stored.offset)
+    }
+
     pub fn append(&mut self, record: ProducerRecord, transaction: Option<&Transaction>) -> i64 {
         self.records.push_back(Arc::new(Stored {
             placed: Placed { offset: self.end, record },

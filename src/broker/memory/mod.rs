@@ -178,6 +178,11 @@ impl Broker for MemoryBroker {
         partitions.iter().map(|partition| Ok(cluster.log(partition)?.bounds())).collect()
     }
 
+    fn stable_ends(&self, partitions: &[Partition]) -> Result<Vec<i64>> {
+        let mut cluster = self.0.lock();
+        partitions.iter().map(|partition| Ok(cluster.log(partition)?.stable_end())).collect()
+    }
+
     fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Result<Vec<Option<i64>>> {
         let mut cluster = self.0.lock();
         partitions.iter().map(|partition| Ok(cluster.log(partition)?.offset_at(millis))).collect()

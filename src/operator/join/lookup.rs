@@ -237,6 +237,10 @@ impl Operator for Lookup {
         Ok(flushed)
     }
 
+    fn has_table_changes(&self) -> bool {
+        !self.changes.own.is_empty()
+    }
+
     fn pending_bytes(&self) -> usize {
         self.changes.bytes + self.events_bytes
     }

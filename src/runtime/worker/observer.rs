@@ -1,9 +1,10 @@
 //! Shows a worker's tasks the time, every task's checkpoint, and where the sources end.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::plan::Plan;
+use crate::plan::{Plan, RelationId};
 use crate::runtime::cluster::state::{Checkpoints, ClusterState};
 use crate::runtime::tasks::{Tasks, has_work};
 use crate::runtime::topic_state::TopicState;
@@ -18,8 +19,11 @@ pub struct Observer {
     /// As they were when the tasks last followed the rounds. A later one could belong to a round that they have not joined.
     checkpoints: Checkpoints,
     task_count: usize,
-    /// The topics that must have been read before the clock moves on or a round closes, and how often their ends may be asked for.
-    timed_topics: Vec<Arc<str>>,
+    /// The topics that must have been read before the clock moves on.
+    clock_topics: Vec<Arc<str>>,
+    /// Those that must have been before a round closes.
+    table_topics: Vec<Arc<str>>,
+    /// How often their ends may be asked for.
     ends_pause: Duration,
     ends_asked_at: Option<Duration>,
 }
@@ -32,15 +36,17 @@ impl Observer {
         cluster: Arc<ClusterState>,
         topics: Arc<TopicState>,
     ) -> Self {
-        let sources = &plan.clock_sources() | &plan.unawaited_sources();
-        let timed_topics = sources.into_iter().map(|source| plan.sources[source].topic.as_str().into());
+        let topics_of = |sources: BTreeSet<RelationId>| {
+            sources.into_iter().map(|source| plan.sources[source].topic.as_str().into()).collect()
+        };
         Self {
             clock,
             cluster,
             topics,
             checkpoints: Vec::new(),
             task_count: 0,
-            timed_topics: timed_topics.collect(),
+            clock_topics: topics_of(plan.clock_sources()),
+            table_topics: topics_of(plan.unawaited_sources()),
             ends_pause: settings.commit_interval / 2,
             ends_asked_at: None,
         }
@@ -57,6 +63,7 @@ impl Observer {
             now_ms: self.clock.now_ms(),
             checkpoints: &self.checkpoints,
             ends,
+            stable_ends: &self.topics.stable_ends.lock(),
         })
     }
 
@@ -84,7 +91,12 @@ impl Observer {
     pub fn observe(&mut self, tasks: &mut Tasks, round_input: RoundInput, may_start: bool) -> Result<(), Failure> {
         if may_start && round_input != RoundInput::None && self.needs_ends(tasks) {
             self.ends_asked_at = Some(self.clock.uptime());
-            self.topics.refresh_source_ends(&self.timed_topics)?;
+            if !self.clock_topics.is_empty() {
+                self.topics.refresh_source_ends(&self.clock_topics)?;
+            }
+            if !self.table_topics.is_empty() {
+                self.topics.refresh_stable_ends(&self.table_topics)?;
+            }
         }
         self.with_view(|view| task::observe(tasks, view, round_input, may_start));
         Ok(())
@@ -97,7 +109,7 @@ impl Observer {
     }
 
     fn needs_ends(&self, tasks: &Tasks) -> bool {
-        !self.timed_topics.is_empty()
+        !(self.clock_topics.is_empty() && self.table_topics.is_empty())
             && self.ends_asked_at.is_none_or(|at| self.clock.uptime() >= at + self.ends_pause)
             && (has_work(&*self.clock, tasks)
                 || task::stage_of(tasks) == Stage::Open

@@ -180,7 +180,8 @@ impl Task {
     fn observe_read_times(&mut self, cluster: &ClusterView) {
         let own = &mut self.checkpoint;
         let of_clock = self.clock_read_times.observe(&self.plan, self.output.task, cluster, own);
-        let of_tables = self.table_read_times.observe(&self.plan, self.output.task, cluster, own);
+        let readable = ClusterView { ends: cluster.stable_ends, ..*cluster };
+        let of_tables = self.table_read_times.observe(&self.plan, self.output.task, &readable, own);
         own.read_as_of_ms = own.read_as_of_ms.max(of_clock);
         own.tables_read_as_of_ms = own.tables_read_as_of_ms.max(of_tables);
     }
