@@ -81,6 +81,7 @@ pub fn failure_reason(error: &DataFusionError) -> String {
         DataFusionError::ArrowError(error, _) => match &**error {
             ArrowError::DivideByZero => DIVISION_BY_ZERO.to_owned(),
             ArrowError::ArithmeticOverflow(_) => "the result overflows its type".to_owned(),
+            ArrowError::ComputeError(message) => in_our_words(message),
             other => in_our_words(&other.to_string()),
         },
         other => in_our_words(&other.message()),

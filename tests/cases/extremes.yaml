@@ -13,12 +13,13 @@ views:
       CASE WHEN CASE WHEN CASE WHEN n > 0 THEN n END > 1 THEN n END > 2 THEN 6 / n WHEN n = 0 THEN 0 ELSE -1 END AS v
     FROM numbers
   edges: SELECT ceil(avg(n))::text AS zero, round(asinh(min(n) * 1e308)) AS logarithm FROM numbers
+  inverse: SELECT atanh(min(n) / 1.005::float8) + atanh(-min(n) / 1.005::float8) AS zero FROM numbers
 tests:
-  - name: an average that is rounded up to zero has no sign, and asinh does not overflow
+  - name: an average that is rounded up to zero has no sign, asinh does not overflow, and atanh is odd
     steps:
       - {send: numbers, value: {n: -1}}
       - {send: numbers, value: {n: 0}}
-      - {expect: {edges: [{zero: "0", logarithm: -710}]}}
+      - {expect: {edges: [{zero: "0", logarithm: -710}], inverse: [{zero: 0}]}}
   - name: array_min and array_max pass over NULL elements
     steps:
       - {send: lists, value: {id: 1, words: [b, null, ab, B], flags: [true, null, false], pairs: [{k: a, v: 10}, {k: a, v: 9}, null]}}

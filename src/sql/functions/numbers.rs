@@ -29,7 +29,8 @@ pub fn overloads() -> Vec<Overload> {
         overload!("degrees", (value: Double) -> Double, value / RADIANS_PER_DEGREE).changed(Values),
         overload!("asinh", (value: Double) -> Double, if value.abs() > HUGE { log_of_twice(value.abs()).copysign(value) } else { value.asinh() }),
         overload!("acosh", (value: Double) -> Double, if value > HUGE { log_of_twice(value) } else { value.acosh() }),
-        overload!("atanh", (value: Double) -> Double, value.atanh()),
+        // The library's formula loses digits near -1, but not near 1.
+        overload!("atanh", (value: Double) -> Double, value.abs().atanh().copysign(value)),
         overload!("sign", (value: Double) -> Double, if value == 0.0 || value.is_nan() { 0.0 } else { value.signum() }),
         overload!("sign", (value: Numeric) -> Numeric, value.sign()),
         overload!("div", (left: Numeric, right: Numeric) -> Numeric, left.divide_whole(&right)?),
