@@ -10,6 +10,7 @@
 mod cache;
 mod directory;
 mod expiry;
+mod kept_cursor;
 mod order;
 mod overlay;
 mod replay;

@@ -4,13 +4,14 @@
 //! put in order only when a scan or the commit needs that. New ids and times mostly come after all that a
 //! store has, and RocksDB is not asked for those.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Bound;
 use std::sync::Arc;
 
 use super::cache::{Cache, ENTRY_OVERHEAD, EntryId};
+use super::kept_cursor::KeptCursor;
 use super::store::Cursor;
 use super::{ChangelogPosition, Namespace, Result, Scan, Store, StoreId, Visit, Writes};
 
@@ -30,6 +31,8 @@ pub struct Overlay {
     read_room: usize,
     /// The last value that came from the store, which may have found no room.
     last_read: Option<Vec<u8>>,
+    /// Those of the last scans since the commit: forward, and backward.
+    cursors: [Cell<Option<KeptCursor>>; 2],
     reads: u64,
     misses: u64,
 }
@@ -68,6 +71,7 @@ impl Overlay {
             ceilings: RefCell::default(),
             read_room: FIRST_READ_ROOM,
             last_read: None,
+            cursors: Default::default(),
             reads: 0,
             misses: 0,
         }
@@ -203,6 +207,7 @@ impl Overlay {
         self.cache.trim(cache_budget);
         self.read_room = cache_budget / 2;
         self.last_read = None;
+        self.cursors = Default::default();
         self.store.write(batch)
     }
 
@@ -221,12 +226,25 @@ impl Overlay {
 impl Overlay {
     /// As [`Scan::scan`], from the last key to the first.
     pub fn scan_back(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()> {
-        self.merge(from, to, true, visit)
+        self.scan_in(from, to, true, visit)
+    }
+
+    #[inline]
+    fn scan_in(&self, from: &[u8], to: &[u8], is_backward: bool, visit: &mut Visit) -> Result<()> {
+        if self.is_past_the_end(from)? {
+            return self.merge(&mut Cursor::empty(), from, to, is_backward, visit);
+        }
+        // It is taken out, since `visit` can scan too.
+        let kept = &self.cursors[usize::from(is_backward)];
+        let mut cursor = KeptCursor::over(&self.store, kept.take(), from, to, is_backward);
+        cursor.with(|cursor| self.merge(cursor, from, to, is_backward, visit))?;
+        kept.set(Some(cursor));
+        Ok(())
     }
 
     /// Visits the stored entries and the writes together, in key order. A write hides the stored entry with its key.
     #[inline]
-    fn merge(&self, from: &[u8], to: &[u8], is_backward: bool, visit: &mut Visit) -> Result<()> {
+    fn merge(&self, cursor: &mut Cursor, from: &[u8], to: &[u8], is_backward: bool, visit: &mut Visit) -> Result<()> {
         let unwritten = Written::default();
         let Written { ids, scanned, .. } = self.written.get(&StoreId::of(from)).unwrap_or(&unwritten);
         let unindexed = &ids[scanned.borrow().len()..];
@@ -236,11 +254,6 @@ impl Overlay {
         let scanned = scanned.borrow();
         let mut range = scanned.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to)));
         let mut written = std::iter::from_fn(|| if is_backward { range.next_back() } else { range.next() }).peekable();
-        let mut cursor = match is_backward {
-            _ if self.is_past_the_end(from)? => Cursor::empty(),
-            true => self.store.reverse_cursor(from, to),
-            false => self.store.cursor(from, to),
-        };
         let is_no_later = |key: &[u8], stored: &[u8]| if is_backward { key >= stored } else { key <= stored };
         loop {
             let stored = cursor.entry()?;
@@ -264,6 +277,6 @@ impl Overlay {
 
 impl Scan for Overlay {
     fn scan(&self, from: &[u8], to: &[u8], visit: &mut Visit) -> Result<()> {
-        self.merge(from, to, false, visit)
+        self.scan_in(from, to, false, visit)
     }
 }

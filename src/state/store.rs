@@ -316,12 +316,14 @@ impl Store {
         self.db.property_int_value(name).ok().flatten().unwrap_or(0)
     }
 
-    pub(super) fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
-        Cursor::at(self.db.raw_iterator_opt(ending_at(to)), from)
-    }
-
-    pub(super) fn reverse_cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
-        Cursor::at_last(self.db.raw_iterator_opt(between(from, to)))
+    /// It is at no key until [`Cursor::seek`].
+    pub(super) fn cursor_towards(&self, bound: &[u8], is_backward: bool) -> Cursor<'_> {
+        if !is_backward {
+            return Cursor::Range(self.db.raw_iterator_opt(ending_at(bound)));
+        }
+        let mut options = ReadOptions::default();
+        options.set_iterate_lower_bound(bound);
+        Cursor::Reverse(self.db.raw_iterator_opt(options))
     }
 }
 
@@ -413,6 +415,20 @@ impl<'a> Cursor<'a> {
     fn at_last(mut iterator: DBRawIterator<'a>) -> Self {
         iterator.seek_to_last();
         Self::Reverse(iterator)
+    }
+
+    /// Forward, it goes to the first key from `start` on. Backward, it goes to the last before `start`.
+    pub(super) fn seek(&mut self, start: &[u8]) {
+        match self {
+            Self::Range(iterator) => iterator.seek(start),
+            Self::Reverse(iterator) => {
+                iterator.seek_for_prev(start);
+                if iterator.key() == Some(start) {
+                    iterator.prev();
+                }
+            }
+            Self::One(..) => {}
+        }
     }
 
     pub fn entry(&self) -> Result<Option<(&[u8], &[u8])>> {

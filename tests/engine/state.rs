@@ -33,6 +33,20 @@ fn assert_holds(state: &dyn Scan, store: StoreId, model: &Model) {
     assert!(found.iter().map(|(key, value)| (key, value)).eq(model.range(range)));
 }
 
+/// Such scans end early, and share their bounds with the last.
+fn assert_neighbours(overlay: &Overlay, store: StoreId, key: &[u8], model: &Model) {
+    let [first, end] = [store.key(&[]), store.key(&[0xFF])];
+    let mut found = Vec::new();
+    let mut note = |key: &[u8], _: &[u8]| {
+        found.push(key.to_vec());
+        Ok(false)
+    };
+    overlay.scan_back(&first, key, &mut note).unwrap();
+    overlay.scan(key, &end, &mut note).unwrap();
+    let neighbours = [model.range(first..key.to_vec()).next_back(), model.range(key.to_vec()..end).next()];
+    assert!(found.iter().eq(neighbours.into_iter().flatten().map(|(key, _)| key)));
+}
+
 #[test]
 fn an_overlay_reads_its_own_writes_whatever_its_cache_holds() {
     for seed in 0..12 {
@@ -61,7 +75,8 @@ fn an_overlay_reads_its_own_writes_whatever_its_cache_holds() {
                 4 => overlay.sort(),
                 5 => overlay.prefetch(id, [30, 7, 19, 2].chunks(1)).unwrap(),
                 6..10 => assert_holds(&overlay, id, &model),
-                10..25 => assert_eq!(overlay.get(&key).unwrap(), model.get(&key).map(Vec::as_slice)),
+                10..16 => assert_neighbours(&overlay, id, &key, &model),
+                16..25 => assert_eq!(overlay.get(&key).unwrap(), model.get(&key).map(Vec::as_slice)),
                 _ => {
                     let value = random_value(&mut dice);
                     overlay.set(&key, value.as_deref());
