@@ -1,4 +1,7 @@
 //! What one changed row costs a view. It should be about the same at ten times the data.
+//!
+//! Changes to one group share their work in a commit. So that they do that as often at both sizes, the larger tables are
+//! ten of the smaller, with their keys interleaved, and the changes go to one of the ten.
 
 use std::time::Duration;
 
@@ -60,7 +63,7 @@ const VIEWS: [(&str, &str, &str); 5] = [
 pub fn run(size: u64) {
     println!("CPU-microseconds per change  {size:>9}  {:>9}  ratio", 10 * size);
     let ratios = VIEWS.map(|(name, changed, sql)| {
-        let [small, large] = [size, 10 * size].map(|lines| measure(&Tables { lines }, changed, sql));
+        let [small, large] = [1, 10].map(|copies| measure(&Tables { lines: size, copies }, changed, sql));
         println!("{name:27}  {small:9.0}  {large:9.0}  {:5.2}", large / small);
         large / small
     });
@@ -68,10 +71,13 @@ pub fn run(size: u64) {
 }
 
 struct Tables {
+    /// In each copy.
     lines: u64,
+    copies: u64,
 }
 
 impl Tables {
+    /// In each copy.
     fn count(&self, table: &str) -> u64 {
         match table {
             "lines" => self.lines,
@@ -81,20 +87,22 @@ impl Tables {
         }
     }
 
-    fn record(&self, table: &str, id: u64, dice: &mut Rng) -> (Option<String>, Option<String>) {
+    fn record(&self, table: &str, copy: u64, number: u64, dice: &mut Rng) -> (Option<String>, Option<String>) {
+        let id = |number: u64| number * self.copies + copy;
         let day = dice.u16(..2500);
         let row = match table {
             "lines" => json!({
-                "order_id": id / LINES_PER_ORDER, "part": dice.u64(..self.count("parts")), "quantity": dice.u8(1..=50),
+                "order_id": id(number / LINES_PER_ORDER), "part": id(dice.u64(..self.count("parts"))),
+                "quantity": dice.u8(1..=50),
                 "price": format!("{}.{:02}", dice.u32(..100_000), dice.u8(..100)), "shipped": day,
             }),
             "orders" => {
-                json!({"customer": dice.u64(..self.count("customers")), "day": day, "is_special": dice.u8(..20) == 0})
+                json!({"customer": id(dice.u64(..self.count("customers"))), "day": day, "is_special": dice.u8(..20) == 0})
             }
             "customers" => json!({"segment": dice.u8(..5)}),
             _ => json!({"brand": dice.u8(..25)}),
         };
-        (Some(id.to_string()), Some(row.to_string()))
+        (Some(id(number).to_string()), Some(row.to_string()))
     }
 }
 
@@ -104,12 +112,16 @@ fn measure(tables: &Tables, changed: &str, sql: &str) -> f64 {
     let mut dice = Rng::with_seed(1);
     for table in ["customers", "parts", "orders", "lines"] {
         app.create_topic(table, 1);
-        app.send(table, (0..tables.count(table)).map(|id| tables.record(table, id, &mut dice)));
+        let ids = 0..tables.count(table) * tables.copies;
+        app.send(table, ids.map(|id| tables.record(table, id % tables.copies, id / tables.copies, &mut dice)));
     }
     let instance = app.start("state", &["--threads", "1", "--query-memory", "4GiB"]);
     let costs = [(); RUNS].map(|()| {
         let before = cpu_seconds_when_idle(&instance);
-        app.send(changed, (0..CHANGES).map(|_| tables.record(changed, dice.u64(..tables.count(changed)), &mut dice)));
+        app.send(
+            changed,
+            (0..CHANGES).map(|_| tables.record(changed, 0, dice.u64(..tables.count(changed)), &mut dice)),
+        );
         catch_up(&instance);
         (instance.cpu_seconds() - before) * 1e6 / CHANGES as f64
     });
