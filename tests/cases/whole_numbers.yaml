@@ -20,6 +20,12 @@ views:
     FROM (SELECT *, i / g AS q FROM t)
   greatest: SELECT id FROM t WHERE i / g = coalesce((SELECT max(i / g) FROM t), 0)
   totals: SELECT q, (SELECT s.q * 3) < 0 AS is_negative FROM (SELECT i / g AS q FROM t) s GROUP BY ROLLUP (q)
+  alone: |
+    SELECT id, i / g >= avg(i / g) AND i / g <= avg(i / g) AS is_average, nullif(i / g, max(i / g)) IS NULL AS is_null,
+           CASE i / g WHEN max(i / g) THEN 1 ELSE 0 END AS matched
+    FROM t GROUP BY id
+  chosen: SELECT id, m = i / g AS is_same FROM (SELECT id, i, g, coalesce(max(i / g), i / g) AS m FROM t GROUP BY id)
+  tiny: SELECT q / 9000000000000000000 < 0 AS is_negative FROM (SELECT DISTINCT i / g AS q FROM t)
   firsts:
     topic: firsts
     sql: |
@@ -34,6 +40,9 @@ tests:
           steps: [{id: 1, is_level: null, is_still: null}, {id: 2, is_level: true, is_still: true}]
           greatest: [{id: 1}, {id: 2}]
           totals: [{q: -0.333333333333333333, is_negative: true}, {q: null, is_negative: null}]
+          alone: [{id: 1, is_average: true, is_null: true, matched: 1}, {id: 2, is_average: true, is_null: true, matched: 1}]
+          chosen: [{id: 1, is_same: true}, {id: 2, is_same: true}]
+          tiny: [{is_negative: true}]
           firsts: [{q: -0.333333333333333333}]
   - name: each has the value that PostgreSQL gives
     steps:

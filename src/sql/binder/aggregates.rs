@@ -52,8 +52,12 @@ impl TypedCall {
 impl Parts<'_> {
     /// With the `DISTINCT`, the `FILTER` and the `ORDER BY` of `written`.
     pub fn add(&mut self, function: Function, argument: Option<Typed>, written: &TypedCall) -> Result<Typed> {
+        let is_rounded = |value: &Typed| value.ty == SqlType::Numeric || self.variables.has_rounded(&value.expr);
+        let has_rounded_argument = argument.as_ref().is_some_and(is_rounded);
         let argument = argument.map(Typed::stored).transpose()?;
         let (ty, kind) = aggregates::result(&written.name, function, argument.as_ref())?;
+        // An average has more places than its argument, but no more of a quotient's digits.
+        let is_rounded = has_rounded_argument && matches!(ty, SqlType::Decimal { .. });
         let mut call = AggregateCall::new(&written.name, function, argument.map(|argument| argument.expr));
         call.distinct = written.distinct;
         if function.is_ordered() {
@@ -72,6 +76,9 @@ impl Parts<'_> {
             Some((variable, _)) => *variable,
             None => {
                 let (variable, _) = self.variables.holding(Typed::new(Expr::default(), ty).with_kind(kind))?;
+                if is_rounded {
+                    self.variables.mark_rounded(variable);
+                }
                 self.calls.push((variable, call));
                 variable
             }

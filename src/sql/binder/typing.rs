@@ -7,12 +7,13 @@ use super::term::{BoundSubquery, Place, SortTerm, SubqueryUse, Term};
 use super::{Binder, literals};
 use crate::plan::Effect;
 use crate::row::Type;
+use crate::sql::binding::casts::STORED_SCALE;
 use crate::sql::binding::placeholder::Placeholder;
 use crate::sql::binding::sql_type::SqlType;
 use crate::sql::binding::typed::{Result, Typed, types};
 use crate::sql::binding::unify::{Scales, comparable, sortable};
 use crate::sql::functions::registry;
-use crate::sql::logical::{Scalar, Subquery, SubqueryKind, Variable, markers, variables_in};
+use crate::sql::logical::{Scalar, Subquery, SubqueryKind, Variable, markers};
 use crate::sql::{Problem, limits, sqlstate};
 
 /// Around a key of `ORDER BY` in which the last release took a name for an alias, and PostgreSQL takes it for a column.
@@ -32,6 +33,9 @@ const COMPARISONS: [&str; 12] = [
     "BETWEEN",
     "NOT BETWEEN",
 ];
+
+/// Each gives one of its arguments.
+const CHOICES: [&str; 8] = ["CASE", "CASE OF", "coalesce", "nvl", "ifnull", "nullif", "greatest", "least"];
 
 /// Values to be computed before the operator that reads them, since they have subqueries.
 pub type Hoisted = Vec<(Variable, Scalar)>;
@@ -154,12 +158,7 @@ impl Binder<'_> {
             }
             _ => {}
         }
-        // A quotient must equal the column that a subquery made of it, and differ from it by zero.
-        if (COMPARISONS.contains(&name) || name == "-")
-            && arguments.iter().any(|argument| self.is_rounded(&argument.expr))
-        {
-            arguments = arguments.into_iter().map(Typed::rounded_as_stored).collect::<Result<_>>()?;
-        }
+        let arguments = self.rounded_alike(name, written, arguments)?;
         let is_cast = matches!(name, "CAST" | "TRY_CAST");
         // A cast can go through other types, which must not become the parameter's.
         if is_cast && let Some(placeholder) = Placeholder::of(&arguments[0].expr).filter(|_| arguments[0].is_untyped())
@@ -172,8 +171,29 @@ impl Binder<'_> {
         if is_cast_gone { value.under_cast() } else { Ok(value) }
     }
 
-    fn is_rounded(&self, expr: &Expr) -> bool {
-        variables_in(expr).into_iter().any(|variable| self.variables.is_rounded(variable))
+    /// A quotient must equal the column that a subquery or an aggregate has made of it, and differ from that by zero.
+    fn rounded_alike(&self, name: &str, written: &[Term], mut arguments: Vec<Typed>) -> Result<Vec<Typed>> {
+        let count = arguments.len();
+        let is_compared = |place: &usize| match name {
+            // The operand, and then each `WHEN` with its `THEN`, and last the `ELSE`.
+            "CASE OF" => *place == 0 || (place % 2 == 1 && place + 1 < count),
+            "-" | "nullif" => true,
+            _ => COMPARISONS.contains(&name),
+        };
+        let compared = (0..count).filter(is_compared);
+        if compared.clone().any(|place| self.is_rounded(&written[place], &arguments[place])) {
+            for place in compared {
+                arguments[place] = arguments[place].clone().rounded_as_stored()?;
+            }
+        }
+        Ok(arguments)
+    }
+
+    /// Whether it can be such a column's value.
+    fn is_rounded(&self, written: &Term, value: &Typed) -> bool {
+        let has_stored_scale = matches!(value.ty, SqlType::Decimal { scale: STORED_SCALE.., .. });
+        let is_choice = matches!(written, Term::Call(name, ..) if CHOICES.contains(&name.as_str()));
+        (has_stored_scale || is_choice) && self.variables.has_rounded(&value.expr)
     }
 
     fn subquery_value(&mut self, subquery: &BoundSubquery, usage: &SubqueryUse) -> Result<Typed> {

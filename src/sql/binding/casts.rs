@@ -24,7 +24,7 @@ use crate::values::numeric::{self, Rounding};
 use crate::values::{json, text};
 
 /// A column holds a `Numeric` with this many places, which leaves room for any `bigint` before them.
-const STORED_SCALE: u8 = 18;
+pub const STORED_SCALE: u8 = 18;
 /// A double holds every number of this many digits.
 const DOUBLE_DIGITS: u8 = 15;
 

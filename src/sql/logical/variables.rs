@@ -117,7 +117,8 @@ impl Variables {
     /// A variable for a value, and the expression that gives the value as a column holds it.
     pub fn holding(&mut self, value: Typed) -> Result<(Variable, Expr)> {
         let is_untyped = value.is_untyped();
-        let unrounded = (value.ty == SqlType::Numeric && !value.is_approximate).then(|| value.expr.clone());
+        let is_exact = value.ty == SqlType::Numeric && !value.is_approximate && !self.has_rounded(&value.expr);
+        let unrounded = is_exact.then(|| value.expr.clone());
         let Typed { expr, ty, kind, .. } = value.stored()?;
         let is_rounded = match Variable::of(&expr) {
             Some(source) => self.is_rounded(source),
@@ -165,6 +166,14 @@ impl Variables {
     /// The type of the column that holds it.
     pub fn column_type(&self, variable: Variable) -> Type {
         self.ty(variable).column_type().unwrap_or(Type::Text)
+    }
+
+    pub fn has_rounded(&self, expr: &Expr) -> bool {
+        variables_in(expr).into_iter().any(|variable| self.is_rounded(variable))
+    }
+
+    pub fn mark_rounded(&mut self, variable: Variable) {
+        self.0[variable.0].is_rounded = true;
     }
 
     pub fn is_rounded(&self, variable: Variable) -> bool {
