@@ -12,7 +12,7 @@ use super::cluster::Cluster;
 use super::oracle::{Oracle, assert_rows, comparable};
 use super::suite::Suite;
 use crate::broker::{Broker, Partition, ProducerRecord};
-use crate::plan::{Clock, Relation, RelationId};
+use crate::plan::{Clock, Plan, Relation, RelationId};
 use crate::read::{OfferSearch, Query, Read, Scope, choose, row_texts};
 use crate::task::{Checkpoint, has_closed};
 
@@ -55,6 +55,11 @@ pub struct Auditor {
     reads: BTreeSet<(u32, u64, String)>,
     pub checked_reads: usize,
     pub checked_records: usize,
+}
+
+/// The oracle cannot tell which rows a prefix of that topic has.
+pub fn reads_a_views_topic(plan: &Plan, view: RelationId) -> bool {
+    plan.sources_of(view).iter().any(|&source| plan.sources[source].name == "again")
 }
 
 impl Auditor {
@@ -171,9 +176,7 @@ impl Auditor {
     /// `None` for a view that the offsets say too little about.
     fn answer(&mut self, oracle: &Oracle, prefix: &Prefix, view: RelationId) -> Option<Vec<String>> {
         let suite = &self.suite;
-        let reads_a_topic =
-            suite.plan.sources_of(view).iter().any(|&source| suite.plan.sources[source].name == "again");
-        if reads_a_topic || (prefix.now_ms.is_none() && suite.plan.follows_clock(view)) {
+        if reads_a_views_topic(&suite.plan, view) || (prefix.now_ms.is_none() && suite.plan.follows_clock(view)) {
             return None;
         }
         let answers = self.answers.entry(prefix.clone()).or_insert_with(|| {

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::cluster::Cluster;
 use super::follower::{Follower, follow};
 use super::oracle::{Oracle, assert_rows, comparable};
-use super::prefixes::Auditor;
+use super::prefixes::{Auditor, reads_a_views_topic};
 use crate::plan::{Plan, RelationId};
 use crate::read::QueryError;
 use crate::read::follow::Steps;
@@ -53,9 +53,10 @@ impl StepAuditor {
 
     /// Each task is followed at any instance that will have it, a former owner too.
     fn subscribe(&mut self, cluster: &Cluster) -> Option<Client> {
+        let plan = &self.plan;
         // Expiry retracts nothing.
-        let tables =
-            self.plan.declared().filter(|(_, it)| it.table.as_ref().is_some_and(|it| it.expiry(&self.plan).is_none()));
+        let tables = plan.declared().filter(|(_, it)| it.table.as_ref().is_some_and(|it| it.expiry(plan).is_none()));
+        let tables = tables.filter(|(view, _)| !plan.is_source(*view) && !reads_a_views_topic(plan, *view));
         let (view, relation) = self.dice.choice(Vec::from_iter(tables))?;
         let request = follow(&relation.name);
         let mut nodes = Vec::from_iter(&cluster.nodes);
