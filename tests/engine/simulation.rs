@@ -167,7 +167,13 @@ pub fn check_fresh(
 
 #[test]
 fn nothing_is_lost_or_counted_twice() {
-    seeds(25).for_each(|seed| _ = simulate(seed));
+    seeds(25).step_by(2).for_each(|seed| _ = simulate(seed));
+}
+
+/// The seeds are shared out, since this is the longest test, and among the last to start.
+#[test]
+fn nothing_is_lost_or_counted_twice_in_the_other_seeds() {
+    seeds(25).skip(1).step_by(2).for_each(|seed| _ = simulate(seed));
 }
 
 /// In this seed, a standby offers a state from before a commit that moved only its task's time.
