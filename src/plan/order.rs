@@ -64,20 +64,21 @@ impl Plan {
         waits
     }
 
-    /// The declared sources of lookups' tables that the events cannot wait for: those of the events' own topic, or of
-    /// a topic that is waiting for theirs.
+    /// Those of all lookups.
     pub fn unawaited_sources(&self) -> BTreeSet<RelationId> {
+        self.lookups().flat_map(|lookup| self.unawaited_sources_of(lookup)).collect()
+    }
+
+    /// The declared sources of a lookup's table that its events cannot wait for: those of the events' own topic, or of
+    /// a topic that is waiting for theirs.
+    pub fn unawaited_sources_of(&self, lookup: &Node) -> BTreeSet<RelationId> {
         let waits = self.waits();
         let is_awaited = |stream: &str, table: &str| waits.get(stream).is_some_and(|awaited| awaited.contains(table));
-        let mut unawaited = Vec::new();
-        for lookup in self.lookups() {
-            let [streams, tables] = [LEFT, RIGHT].map(|side| self.sources_feeding([lookup.inputs[side]].into()));
-            let streams = self.topics_of(streams);
-            let is_unawaited =
-                |&table: &RelationId| !streams.iter().all(|stream| is_awaited(stream, &self.sources[table].topic));
-            unawaited.extend(tables.into_iter().filter(is_unawaited));
-        }
-        self.originals_of(unawaited)
+        let [streams, tables] = [LEFT, RIGHT].map(|side| self.sources_feeding([lookup.inputs[side]].into()));
+        let streams = self.topics_of(streams);
+        let is_unawaited =
+            |&table: &RelationId| !streams.iter().all(|stream| is_awaited(stream, &self.sources[table].topic));
+        self.originals_of(tables.into_iter().filter(is_unawaited))
     }
 
     fn topics_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<&str> {

@@ -113,7 +113,7 @@ fn validate_warns_of_what_is_rarely_meant() {
     let sources = format!("{{s: {{columns: {{v: int, at: timestamp}}}}, same: {}, other: {}}}", table("s"), table("t"));
     for (sql, warning) in [
         ("SELECT s.v FROM s JOIN other FOR SYSTEM_TIME AS OF PROCTIME() AS t ON t.v = s.v", None),
-        ("SELECT s.v FROM s JOIN same FOR SYSTEM_TIME AS OF PROCTIME() AS t ON t.v = s.v", Some("miss a row of `s`")),
+        ("SELECT s.v FROM s JOIN same FOR SYSTEM_TIME AS OF PROCTIME() AS t ON t.v = s.v", Some("a backlog of `s`")),
         ("SELECT CAST(at AT TIME ZONE 'Asia/Tokyo' AS date) AS day FROM s", None),
         ("SELECT date_trunc('day', at, 'Asia/Tokyo')::date AS day FROM s", Some("at AT TIME ZONE 'Asia/Tokyo'")),
     ] {

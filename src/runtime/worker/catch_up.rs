@@ -24,7 +24,8 @@ pub enum Intake {
     KeepOpen,
     /// It keeps the round open, but reads nothing. A task is down, and events would pile up until it is back.
     Pause,
-    /// Another task takes no more input in this round, so it could lack the rows for further events. Or the tasks come no nearer to the present.
+    /// Another task takes no more input in this round, so it could lack the rows for further events.
+    /// Or the tasks come no nearer to the present.
     CloseNow,
 }
 

@@ -11,6 +11,7 @@ pub fn check(plan: &Plan, views: &[&View], diagnostics: &mut Diagnostics) {
         check_sink(plan, relation, view, diagnostics);
         warn_of_lost_places(plan, relation, view, diagnostics);
         warn_of_growth(plan, relation, view, diagnostics);
+        warn_of_unawaited_lookups(plan, relation, view, diagnostics);
         if plan.topics.changelogs_of(relation).any(|changelog| plan.topics.clashes(changelog)) {
             diagnostics.error(&view.span, "this name hashes to the same value as another's", "rename the view");
         }
@@ -108,5 +109,15 @@ fn warn_of_growth(plan: &Plan, relation: RelationId, view: &View, diagnostics: &
                 diagnostics.warning(&view.span, message, "add DISTINCT, or use a window with `retention`");
             }
         }
+    }
+}
+
+fn warn_of_unawaited_lookups(plan: &Plan, relation: RelationId, view: &View, diagnostics: &mut Diagnostics) {
+    let lookups = plan.lookups().filter(|lookup| lookup.owner == relation);
+    if let Some(source) = lookups.flat_map(|lookup| plan.unawaited_sources_of(lookup)).next() {
+        let topic = &plan.sources[source].topic;
+        let message =
+            format!("all views will stand still in a backlog of `{topic}`, since this lookup needs all of it");
+        diagnostics.warning(&view.span, message, "join `AS OF` the event's time, or give the table a topic of its own");
     }
 }
