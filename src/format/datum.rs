@@ -1,6 +1,7 @@
 //! A value as its writer's schema describes it, before it meets a column's type.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use num_bigint::BigInt;
 
@@ -46,7 +47,7 @@ pub enum Datum<'a> {
     Json(&'a str),
     Array(Vec<Self>),
     Map(Vec<(Cow<'a, str>, Self)>),
-    Record(&'a [FieldName], Vec<Self>),
+    Record(&'a Arc<[FieldName]>, Vec<Self>),
 }
 
 /// What is left of a record's limits on values and nesting.

@@ -1,5 +1,7 @@
 //! What Avro's schemas and Kafka Connect's have in common: the shapes of values, and what they mean.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::datum::{Datum, FieldName};
@@ -38,7 +40,7 @@ pub enum Shape {
     Array(usize),
     Map(usize),
     Union(Vec<usize>),
-    Record(Vec<FieldName>, Vec<usize>),
+    Record(Arc<[FieldName]>, Vec<usize>),
 }
 
 /// A logical type, as Avro calls it.

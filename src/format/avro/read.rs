@@ -22,7 +22,7 @@ pub fn read<'a>(shapes: &'a Shapes, bytes: &'a [u8]) -> Result<Datum<'a>> {
 }
 
 /// A zigzag varint.
-#[inline]
+#[inline(always)]
 pub fn long(rest: &mut &[u8]) -> Result<i64> {
     let mut bits = 0_u64;
     for shift in (0..64).step_by(7) {
@@ -62,11 +62,13 @@ impl<'a> Reader<'a> {
         self.take(N)?.try_into().map_err(|_| cut_short())
     }
 
+    #[inline]
     fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = long(&mut self.rest)?.try_into().map_err(|_| Malformed("a length is negative".to_owned()))?;
         self.take(length)
     }
 
+    #[inline]
     fn text(&mut self) -> Result<&'a str> {
         utf8(self.bytes()?)
     }
@@ -94,13 +96,13 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Writes the commonest types straight to their place. Returning them would cost more than reading them.
+    /// Adds the commonest types straight to `values`. Returning them would cost more than reading them.
     #[inline]
-    fn field(&mut self, id: usize, depth: usize, place: &mut Datum<'a>) -> Result<()> {
+    fn field(&mut self, id: usize, depth: usize, values: &mut Vec<Datum<'a>>) -> Result<()> {
         match self.shapes.all[id] {
-            (Shape::Int | Shape::Long, Meaning::Plain) => *place = Datum::Integer(long(&mut self.rest)?.into()),
-            (Shape::Text, Meaning::Plain) => *place = Datum::Text(self.text()?.into()),
-            _ => return self.datum(id, depth).map(|datum| *place = datum),
+            (Shape::Int | Shape::Long, Meaning::Plain) => values.push(Datum::Integer(long(&mut self.rest)?.into())),
+            (Shape::Text, Meaning::Plain) => values.push(Datum::Text(self.text()?.into())),
+            _ => return self.datum(id, depth).map(|datum| values.push(datum)),
         }
         self.allowance.spend(depth)
     }
@@ -132,9 +134,8 @@ impl<'a> Reader<'a> {
             }
             Shape::Record(names, fields) => {
                 let mut values = Vec::with_capacity(fields.len());
-                values.resize_with(fields.len(), Datum::default);
-                for (&field, place) in fields.iter().zip(&mut values) {
-                    self.field(field, depth + 1, place)?;
+                for &field in fields {
+                    self.field(field, depth + 1, &mut values)?;
                 }
                 Datum::Record(names, values)
             }

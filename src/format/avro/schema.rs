@@ -115,7 +115,7 @@ impl Parser {
                     names.push(FieldName { name, aliases: strings(&field["aliases"]) });
                     shapes.push(self.shape(&field["type"], namespace)?);
                 }
-                Shape::Record(names, shapes)
+                Shape::Record(names.into(), shapes)
             }
         };
         Ok(id)

@@ -12,6 +12,17 @@ use crate::format::{Malformed, text};
 use crate::row::{Type, packed};
 
 impl ValueReader {
+    /// As [`Self::fit`], for the commonest cases only.
+    #[inline]
+    pub fn fit_usual(&self, datum: &Datum, out: &mut Vec<u8>) -> Option<()> {
+        match (&self.ty, datum) {
+            (Type::Text, Datum::Text(text)) => packed::put_bytes(out, text.as_bytes()),
+            (Type::BigInt, Datum::Integer(value)) => packed::put_integer(out, i64::try_from(*value).ok()?),
+            _ => return None,
+        }
+        Some(())
+    }
+
     pub fn fit(&mut self, datum: &Datum, out: &mut Vec<u8>) -> Result<(), Malformed> {
         match (&self.ty, &mut self.inside, datum) {
             (_, _, Datum::Null) => packed::put_null(out),

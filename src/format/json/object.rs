@@ -1,10 +1,11 @@
 //! Matches the fields of an object, or of a record, with columns.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::scan;
+use super::scan::{self, Label, Next};
 use crate::format::connect::schemaless::{Connector, DELETED_FIELD};
-use crate::format::datum::Datum;
+use crate::format::datum::{Datum, FieldName};
 use crate::format::{Conventions, Malformed, ValueReader};
 use crate::row::{Column, find_name};
 
@@ -18,6 +19,10 @@ pub struct ObjectReader {
     values: Vec<ValueReader>,
     /// The last object's field names, in order: the next one usually has the same.
     layout: Vec<(String, Target)>,
+    /// The same for JSON, by the text before each value.
+    labels: Vec<(Label, Target)>,
+    /// The fields of the last object, if that was a record. The columns are at the same places in all such.
+    record_fields: Option<Arc<[FieldName]>>,
     /// By column, for the object last scanned.
     found: Vec<FieldSpan>,
     /// Whether the strings in the last object are known to have no escapes.
@@ -57,6 +62,8 @@ impl ObjectReader {
             names: columns.iter().map(|column| column.name.clone()).collect(),
             values: columns.iter().map(|column| ValueReader::new(&column.ty, conventions(column))).collect(),
             layout: Vec::new(),
+            labels: Vec::new(),
+            record_fields: None,
             found: vec![FieldSpan::Missing; columns.len()],
             is_plain: false,
             has_ignored: false,
@@ -75,6 +82,7 @@ impl ObjectReader {
         self.found.fill(FieldSpan::Missing);
         self.has_ignored = false;
         self.deleted_mark = None;
+        self.record_fields = None;
     }
 
     /// Packs every column of one object.
@@ -90,9 +98,14 @@ impl ObjectReader {
     /// As [`Self::scan`], for any value.
     #[inline]
     pub fn find_columns(&mut self, object: &Datum) -> Result<(), Malformed> {
-        if let Datum::Json(json) = object {
-            return self.scan(json);
+        match (object, &self.record_fields) {
+            (Datum::Json(json), _) => self.scan(json),
+            (Datum::Record(fields, _), Some(last)) if Arc::ptr_eq(fields, last) => Ok(()),
+            _ => self.match_fields(object),
         }
+    }
+
+    fn match_fields(&mut self, object: &Datum) -> Result<(), Malformed> {
         if !object.has_fields() {
             return Err(Malformed(format!("`{:.60}` is not a record", object.text()?)));
         }
@@ -100,6 +113,7 @@ impl ObjectReader {
         // Aliases go first, so that a field's own name wins.
         let mut aliases = 0;
         if let Datum::Record(names, _) = object {
+            self.record_fields = Some(Arc::clone(names));
             for (place, field) in names.iter().enumerate() {
                 for alias in &field.aliases {
                     self.note(aliases, alias, place..place);
@@ -118,19 +132,50 @@ impl ObjectReader {
     pub fn scan(&mut self, json: &str) -> Result<(), Malformed> {
         scan::check_depth(json)?;
         self.forget_object();
-        let mut position = 0;
-        let note = |name, value| {
-            self.note(position, name, value);
-            position += 1;
-        };
-        let scanned = scan::fields(json, note);
-        self.is_plain = scanned == Some(true);
-        if scanned.is_some() { Ok(()) } else { self.scan_slowly(json) }
+        if self.scan_quickly(json).is_some() { Ok(()) } else { self.scan_slowly(json) }
+    }
+
+    #[inline]
+    fn scan_quickly(&mut self, json: &str) -> Option<()> {
+        let mut is_plain = true;
+        let mut at = 0;
+        for position in 0.. {
+            let known =
+                self.labels.get(position).and_then(|(label, target)| Some((label.end_from(json, at)?, *target)));
+            let (label_end, target) = match known {
+                Some(known) => known,
+                None => {
+                    let Next::Field { name, label_end } = scan::next_field(json, at)? else { break };
+                    (label_end, self.learn_label(position, &json[at..label_end], name))
+                }
+            };
+            let (value, may_have_escapes) = scan::value_from(json, label_end)?;
+            is_plain &= !may_have_escapes;
+            at = value.end;
+            self.note_target(target, value);
+        }
+        self.is_plain = is_plain;
+        Some(())
+    }
+
+    fn learn_label(&mut self, position: usize, label: &str, name: &str) -> Target {
+        let target = self.target(position, name);
+        if position < MAX_REMEMBERED_FIELDS && position <= self.labels.len() && label.len() < MAX_REMEMBERED_NAME_BYTES
+        {
+            if position == self.labels.len() {
+                self.labels.push((Label::default(), target));
+            }
+            let remembered = &mut self.labels[position];
+            remembered.0.set(label.as_bytes());
+            remembered.1 = target;
+        }
+        target
     }
 
     #[cold]
     fn scan_slowly(&mut self, json: &str) -> Result<(), Malformed> {
         self.forget_object();
+        self.is_plain = false;
         let mut position = 0;
         scan::any_fields(json, |name, value| {
             let start = value.get().as_ptr().addr() - json.as_ptr().addr();
@@ -174,12 +219,15 @@ impl ObjectReader {
     /// Packs one column of `object`, which must be the one last scanned.
     #[inline]
     pub fn put(&mut self, object: &Datum, column: usize, out: &mut Vec<u8>) -> Result<(), Malformed> {
-        if let (FieldSpan::Exact(start, end), Datum::Json(json), true) = (self.found[column], object, self.is_plain)
-            && self.values[column].read_usual(&json.as_bytes()[start..end], out).is_some()
-        {
-            return Ok(());
-        }
-        self.put_any(object, column, out)
+        let reader = &self.values[column];
+        let usual = match (self.found[column], object) {
+            (FieldSpan::Exact(start, end), Datum::Json(json)) if self.is_plain => {
+                reader.read_usual(&json.as_bytes()[start..end], out)
+            }
+            (FieldSpan::Exact(place, _), Datum::Record(_, values)) => reader.fit_usual(&values[place], out),
+            _ => None,
+        };
+        if usual.is_some() { Ok(()) } else { self.put_any(object, column, out) }
     }
 
     fn put_any(&mut self, object: &Datum, column: usize, out: &mut Vec<u8>) -> Result<(), Malformed> {
@@ -195,9 +243,14 @@ impl ObjectReader {
         .map_err(|error| error.within(format_args!("`{}`", self.names[column])))
     }
 
-    #[inline]
-    fn note(&mut self, position: usize, name: &str, Range { start, end }: Range<usize>) {
-        match self.target(position, name) {
+    fn note(&mut self, position: usize, name: &str, span: Range<usize>) {
+        let target = self.target(position, name);
+        self.note_target(target, span);
+    }
+
+    #[inline(always)]
+    fn note_target(&mut self, target: Target, Range { start, end }: Range<usize>) {
+        match target {
             Target::Ignored => self.has_ignored = true,
             Target::DeletedMark => self.deleted_mark = Some(start..end),
             Target::Exact(column) => self.found[column] = FieldSpan::Exact(start, end),

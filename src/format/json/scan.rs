@@ -74,32 +74,80 @@ pub fn any_fields<'a>(json: &'a str, each: impl FnMut(Cow<'a, str>, &'a RawValue
     parser.deserialize_map(Each(each)).and_then(|()| parser.end()).map_err(invalid)
 }
 
-/// Gives `each` every field's name, and where its value lies. Says whether those that are strings are all
-/// without escapes. `None` if the object is invalid, or unusual.
+/// Gives `each` every field's name, and where its value lies. `None` if the object is invalid, or unusual.
+pub fn fields<'a>(json: &'a str, mut each: impl FnMut(&'a str, Range<usize>)) -> Option<()> {
+    let mut at = 0;
+    while let Next::Field { name, label_end } = next_field(json, at)? {
+        let (value, _) = value_from(json, label_end)?;
+        at = value.end;
+        each(name, value);
+    }
+    Some(())
+}
+
+pub enum Next<'a> {
+    /// A label is all from the last value's end, or the object's start, to the colon.
+    Field {
+        name: &'a str,
+        label_end: usize,
+    },
+    End,
+}
+
+/// `at` is 0, or the end of a value.
 #[inline]
-pub fn fields<'a>(json: &'a str, mut each: impl FnMut(&'a str, Range<usize>)) -> Option<bool> {
+pub fn next_field(json: &str, at: usize) -> Option<Next<'_>> {
     let bytes = json.as_bytes();
-    let mut is_plain = true;
-    let mut at = after(bytes, 0, b'{')?;
-    loop {
-        let name_start = after(bytes, at, b'"')?;
-        let name_end = closing_quote(bytes, name_start)?;
-        let start = skip_space(bytes, after(bytes, name_end + 1, b':')?);
-        let end = match plain_value_end(bytes, start) {
-            Some(end) => end,
-            None => {
-                if bytes.get(start) == Some(&b'"') {
-                    is_plain = false;
-                }
-                any_value_end(json, start)?
-            }
+    let Some(separator_end) = after(bytes, at, if at == 0 { b'{' } else { b',' }) else {
+        let is_end = at > 0 && skip_space(bytes, after(bytes, at, b'}')?) == bytes.len();
+        return is_end.then_some(Next::End);
+    };
+    let name_start = after(bytes, separator_end, b'"')?;
+    let name_end = closing_quote(bytes, name_start)?;
+    Some(Next::Field { name: json.get(name_start..name_end)?, label_end: after(bytes, name_end + 1, b':')? })
+}
+
+/// Where the value after a label lies, and whether it is a string that may have escapes.
+#[inline(always)]
+pub fn value_from(json: &str, label_end: usize) -> Option<(Range<usize>, bool)> {
+    let bytes = json.as_bytes();
+    let start = skip_space(bytes, label_end);
+    match plain_value_end(bytes, start) {
+        Some(end) => Some((start..end, false)),
+        None => Some((start..any_value_end(json, start)?, bytes[start] == b'"')),
+    }
+}
+
+/// A label that has been read, for comparing with what another object has in its place.
+#[derive(Default)]
+pub struct Label {
+    text: Vec<u8>,
+    /// Its first bytes, and which of those count.
+    head: u128,
+    mask: u128,
+}
+
+impl Label {
+    const HEAD_BYTES: usize = size_of::<u128>();
+
+    pub fn set(&mut self, text: &[u8]) {
+        let length = text.len().min(Self::HEAD_BYTES);
+        let mut head = [0; Self::HEAD_BYTES];
+        head[..length].copy_from_slice(&text[..length]);
+        self.head = u128::from_le_bytes(head);
+        self.mask = u128::MAX >> (8 * (Self::HEAD_BYTES - length));
+        text.clone_into(&mut self.text);
+    }
+
+    /// Where it ends, if it comes at `at`.
+    #[inline]
+    pub fn end_from(&self, json: &str, at: usize) -> Option<usize> {
+        let rest = &json.as_bytes()[at..];
+        let is_there = match rest.first_chunk() {
+            Some(head) if self.text.len() <= Self::HEAD_BYTES => u128::from_le_bytes(*head) & self.mask == self.head,
+            _ => rest.starts_with(&self.text),
         };
-        each(json.get(name_start..name_end)?, start..end);
-        let Some(next) = after(bytes, end, b',') else {
-            let object_end = after(bytes, end, b'}')?;
-            return (skip_space(bytes, object_end) == bytes.len()).then_some(is_plain);
-        };
-        at = next;
+        is_there.then_some(at + self.text.len())
     }
 }
 
@@ -122,7 +170,7 @@ fn after(bytes: &[u8], at: usize, token: u8) -> Option<usize> {
 }
 
 /// Where a string that has no escapes ends. It looks at eight bytes at a time.
-#[inline]
+#[inline(always)]
 fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
     const ONES: u64 = u64::MAX / 255;
     // Sets the top bit of the first byte that is less than `limit`, and of none before it.
@@ -142,7 +190,7 @@ fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
 }
 
 /// For a string with no escapes, or a number with no exponent.
-#[inline]
+#[inline(always)]
 fn plain_value_end(bytes: &[u8], start: usize) -> Option<usize> {
     let digits_end = |from: usize| {
         let digits = bytes.get(from..)?.iter().position(|byte| !byte.is_ascii_digit())?;
@@ -173,6 +221,9 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::format::ObjectReader;
+    use crate::row::{Column, Type};
+    use crate::topology::TimestampUnit;
 
     #[test]
     fn it_agrees_with_serde_json_on_damaged_objects() {
@@ -180,6 +231,9 @@ mod tests {
         let pieces: Vec<char> = "\"\\{}[]:,.-+e01 \n\t\u{1}\u{c}é".chars().collect();
         let mut rng = fastrand::Rng::with_seed(1);
         let mut accepted = 0;
+        // It remembers the labels of the objects before.
+        let columns = ["a", "long name é", "c", "d", "e", "h"].map(|name| Column::new(name, Type::Text));
+        let mut seasoned = ObjectReader::new(&columns, TimestampUnit::Millis);
         for _ in 0..20_000 {
             let mut chars: Vec<char> = whole.chars().collect();
             for _ in 0..rng.u8(..3) {
@@ -187,6 +241,12 @@ mod tests {
                 chars.splice(at..at + rng.usize(..2), rng.choice(&pieces).copied().filter(|_| rng.bool()));
             }
             let json = String::from_iter(chars);
+            let [first_row, later_row] =
+                [&mut ObjectReader::new(&columns, TimestampUnit::Millis), &mut seasoned].map(|reader| {
+                    let mut row = Vec::new();
+                    reader.read(&json, &mut row).ok().map(|()| row)
+                });
+            assert_eq!(first_row, later_row, "{json}");
             let mut found = BTreeMap::new();
             let scanned = fields(&json, |name, value| {
                 found.insert(name.to_owned(), json[value].to_owned());

@@ -1,5 +1,7 @@
 //! What reading needs of each message's descriptor, worked out once for a schema.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use protox::prost_reflect::prost::encoding::WireType;
 use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind, MessageDescriptor, Value};
@@ -18,7 +20,7 @@ pub struct Layout {
     /// In the order of their numbers.
     pub fields: Vec<Field>,
     /// Those of the fields. A field also answers to its name in JSON.
-    pub names: Vec<FieldName>,
+    pub names: Arc<[FieldName]>,
     pub oneof_count: usize,
     pub well_known: Option<WellKnown>,
 }
@@ -52,8 +54,8 @@ impl Layouts {
         Self { all, places }
     }
 
-    pub fn of(&self, message: &MessageDescriptor) -> &Layout {
-        &self.all[self.places[message.full_name()]]
+    pub fn place_of(&self, message: &MessageDescriptor) -> usize {
+        self.places[message.full_name()]
     }
 }
 

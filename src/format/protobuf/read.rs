@@ -20,11 +20,15 @@ pub struct Messages {
     file: FileDescriptor,
     implied_entries: HashSet<String>,
     layouts: Layouts,
+    /// That of the file's first message, which most records have.
+    first_layout: Option<usize>,
 }
 
 impl Messages {
     pub fn new(Compiled { file, implied_entries }: Compiled) -> Self {
-        Self { layouts: Layouts::new(file.parent_pool()), file, implied_entries }
+        let layouts = Layouts::new(file.parent_pool());
+        let first_layout = file.messages().next().map(|first| layouts.place_of(&first));
+        Self { layouts, first_layout, file, implied_entries }
     }
 
     /// Confluent's deserializers count the messages that the registered text spells out, which may include map entries.
@@ -58,11 +62,19 @@ impl Messages {
 
     /// Unless they come from a header, the message indexes start `bytes`.
     pub fn read<'a>(&'a self, message_indexes: Option<&[u8]>, mut bytes: &'a [u8]) -> Result<Datum<'a>> {
-        let descriptor = match message_indexes {
-            Some(mut indexes) => self.message(&mut indexes)?,
-            None => self.message(&mut bytes)?,
+        let layout = match message_indexes {
+            Some(mut indexes) => self.layout(&mut indexes)?,
+            None => self.layout(&mut bytes)?,
         };
-        wire::read(&self.layouts, self.layouts.of(&descriptor), bytes)
+        wire::read(&self.layouts, &self.layouts.all[layout], bytes)
+    }
+
+    fn layout(&self, bytes: &mut &[u8]) -> Result<usize> {
+        if let (Some(first), [0, rest @ ..]) = (self.first_layout, *bytes) {
+            *bytes = rest;
+            return Ok(first);
+        }
+        Ok(self.layouts.place_of(&self.message(bytes)?))
     }
 
     /// The type of the message that `bytes` hold.

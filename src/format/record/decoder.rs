@@ -57,9 +57,8 @@ pub struct RecordDecoder {
     key: KeyReader,
     packed_key: Vec<u8>,
     source: Source,
-    /// The slots are written up to the last one that something reads.
-    slots: usize,
-    wants_headers: bool,
+    /// Whether something reads each slot, up to the last that is read. The others before that are NULL.
+    wanted_slots: Vec<bool>,
 }
 
 impl RecordDecoder {
@@ -67,6 +66,7 @@ impl RecordDecoder {
     /// Unless it `keeps_unchanged`, a record that lacks an unchanged value is bad.
     pub fn new(source: &Source, wanted: &[usize], keeps_unchanged: bool) -> Self {
         let declared = source.columns.len();
+        let width = wanted.iter().max().map_or(0, |last| last + 1);
         Self {
             schemas: LocalSchemas::default(),
             columns: DeclaredColumns::new(source, keeps_unchanged && wanted.contains(&(declared + slot::UNCHANGED))),
@@ -74,8 +74,7 @@ impl RecordDecoder {
             opener: ValueOpener::new(source),
             key: KeyReader::new(source),
             packed_key: Vec::new(),
-            slots: wanted.iter().max().map_or(0, |last| (last + 1).saturating_sub(declared)),
-            wants_headers: wanted.contains(&(declared + slot::HEADERS)),
+            wanted_slots: (declared..width).map(|column| wanted.contains(&column)).collect(),
             source: source.clone(),
         }
     }
@@ -143,8 +142,7 @@ impl RecordDecoder {
             record,
             partition,
             log_time,
-            count: self.slots,
-            wants_headers: self.wants_headers,
+            wanted: &self.wanted_slots,
             is_journal: source.kind == SourceKind::Journal,
         };
         // Debezium splits a change of the primary key into two events, but the source's key may be another.
@@ -166,28 +164,28 @@ struct SlotWriter<'a> {
     record: &'a dyn Record,
     partition: i32,
     log_time: i64,
-    count: usize,
-    wants_headers: bool,
+    wanted: &'a [bool],
     is_journal: bool,
 }
 
 impl SlotWriter<'_> {
     #[inline]
     fn put(&self, is_deleted: bool, unchanged: &[u8], out: &mut Vec<u8>) {
-        let Self { record, partition, log_time, count, wants_headers, is_journal } = *self;
-        for slot in 0..count {
+        let Self { record, partition, log_time, wanted, is_journal } = *self;
+        for (slot, &is_wanted) in wanted.iter().enumerate() {
             match slot {
+                // This writes the version too, which is a journal's last slot.
+                slot::EVENT_ID if is_journal => return put_event_headers(record, out),
+                _ if !is_wanted => packed::put_null(out),
                 slot::TIMESTAMP if let Some(millis) = record.timestamp() => {
                     packed::put_integer(out, millis.saturating_mul(1000));
                 }
                 slot::PARTITION => packed::put_integer(out, partition),
                 slot::OFFSET => packed::put_integer(out, record.offset()),
                 slot::KEY if let Some(key) = record.key() => packed::put_bytes(out, key),
-                slot::HEADERS if wants_headers => put_headers(record, out),
+                slot::HEADERS => put_headers(record, out),
                 slot::LOG_TIME => packed::put_integer(out, log_time),
                 slot::DELETED => packed::put_integer(out, is_deleted),
-                // This writes the version too, which is a journal's last slot.
-                slot::EVENT_ID if is_journal => return put_event_headers(record, out),
                 slot::UNCHANGED if !unchanged.is_empty() => packed::put_bytes(out, unchanged),
                 _ => packed::put_null(out),
             }
