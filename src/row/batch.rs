@@ -43,6 +43,10 @@ impl Batch {
         self.weights.is_empty()
     }
 
+    pub fn column_bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.get_buffer_memory_size()).sum()
+    }
+
     pub fn packer(&self, columns: &[usize]) -> RowPacker<'_> {
         RowPacker::new(columns.iter().map(|&column| &self.columns[column]))
     }

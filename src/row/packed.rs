@@ -76,6 +76,11 @@ fn put_any_integer(out: &mut Vec<u8>, value: i128) {
     out.extend_from_slice(&value.to_be_bytes()[16 - length..]);
 }
 
+/// The least key after this one.
+pub fn just_after(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}
+
 /// One integer, as a value or as the next part of a key.
 pub fn integer(value: i64) -> Vec<u8> {
     let mut out = Vec::with_capacity(24);
@@ -179,7 +184,7 @@ pub fn take_plain<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(plain)
 }
 
-#[inline]
+#[inline(always)]
 pub fn skip(input: &mut &[u8]) -> Result<(), Corrupt> {
     if take_small(input).is_none() && take_plain(input).is_none() {
         take(input)?;

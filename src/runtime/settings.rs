@@ -20,7 +20,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// RocksDB's block cache, indexes and write buffers.
+    /// RocksDB's block cache, indexes and write buffers. The column cache takes a quarter as much again.
     pub fn storage_budget(&self) -> usize {
         self.memory / 4
     }

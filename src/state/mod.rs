@@ -8,6 +8,7 @@
 //! namespace, it is the changelog record's key; the value is the same in both.
 
 mod cache;
+mod column_cache;
 mod directory;
 mod expiry;
 mod kept_cursor;
@@ -17,14 +18,17 @@ mod replay;
 #[cfg(test)]
 mod simulated;
 mod store;
+mod writes;
 
 pub use cache::WARMED_KEYS;
+pub use column_cache::{Cached, Projection, Segment, Version};
 pub use directory::StateDirectory;
 pub use expiry::{Expiry, TimeField};
 pub use order::sort_by_key;
 pub use overlay::Overlay;
 pub use replay::Replay;
-pub use store::{ChangelogPosition, Cursor, OwnedSnapshot, Snapshot, Storage, Store, Writes};
+pub use store::{Cursor, OwnedSnapshot, Snapshot, Storage, Store};
+pub use writes::{ChangelogPosition, Writes};
 
 use crate::broker::murmur2;
 use crate::row::Corrupt;

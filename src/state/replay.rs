@@ -3,7 +3,7 @@
 
 use std::num::NonZeroU32;
 
-use super::store::{position_key, position_value};
+use super::writes::{position_key, position_value};
 use super::{ChangelogPosition, Namespace, Result, Store, Writes};
 
 /// Files smaller than this would only give compaction more to do.

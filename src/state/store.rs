@@ -7,15 +7,19 @@ use std::sync::Arc;
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, CompactionDecision, DB, DBCompressionType, DBRawIterator, Env,
-    ErrorKind, IngestExternalFileOptions, LogLevel, Options, ReadOptions, ReadTier, SstFileWriter, WriteBatch,
-    WriteBufferManager, WriteOptions,
+    ErrorKind, IngestExternalFileOptions, LogLevel, Options, ReadOptions, ReadTier, SstFileWriter, WriteBufferManager,
+    WriteOptions,
 };
 
+use super::column_cache::{ColumnCache, Room, Version};
 use super::expiry::Horizons;
+use super::writes::{ChangelogPosition, Writes, position_key};
 use super::{Namespace, Result, Scan, StateError, StoreId, Visit};
 use crate::row::packed;
 
 const FILE_BYTES: u64 = 16 << 20;
+/// The column caches get the budget divided by this.
+const COLUMN_CACHE_SHARE: usize = 4;
 
 impl From<rocksdb::Error> for StateError {
     fn from(error: rocksdb::Error) -> Self {
@@ -34,12 +38,13 @@ pub struct Storage {
     options: Options,
     cache: Cache,
     write_buffers: WriteBufferManager,
+    column_room: Room,
     #[cfg(test)]
     pub disk: super::simulated::Disk,
 }
 
 impl Storage {
-    /// `budget` covers the block cache, indexes, filters and write buffers of all `tasks` stores.
+    /// `budget` covers the block cache, indexes, filters and write buffers of all `tasks` stores. Their column caches come on top.
     pub fn new(root: PathBuf, budget: usize, tasks: u32) -> Result<Self> {
         let cache = Cache::new_lru_cache(budget);
         let write_buffers = WriteBufferManager::new_write_buffer_manager_with_cache(budget / 2, false, cache.clone());
@@ -83,6 +88,7 @@ impl Storage {
             options,
             cache,
             write_buffers,
+            column_room: Arc::new((budget / COLUMN_CACHE_SHARE).into()),
             #[cfg(test)]
             disk: super::simulated::Disk::default(),
         })
@@ -108,6 +114,7 @@ impl Storage {
         Ok(Store {
             db,
             horizons,
+            columns: ColumnCache::new(self.column_room.clone()),
             options,
             #[cfg(test)]
             disk: self.disk.clone(),
@@ -156,53 +163,11 @@ pub(super) fn disk(path: &Path, error: &std::io::Error) -> StateError {
     StateError::Disk(format!("{}: {error}", path.display()))
 }
 
-/// How much of a changelog a store holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ChangelogPosition {
-    pub next_offset: i64,
-    /// No delete that the store has missed is older than this. Kafka drops old ones.
-    pub synced_at_ms: i64,
-}
-
-/// Applied all at once, or not at all.
-#[derive(Default)]
-pub struct Writes(WriteBatch);
-
-impl Writes {
-    pub fn with_capacity(bytes: usize) -> Self {
-        Self(WriteBatch::with_capacity_bytes(bytes))
-    }
-
-    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
-        match value {
-            Some(value) => self.0.put(key, value),
-            None => self.0.delete(key),
-        }
-    }
-
-    pub fn mark(&mut self, namespace: Namespace, position: ChangelogPosition) {
-        self.0.put(position_key(namespace), position_value(position));
-    }
-
-    /// Forgets all that came from one changelog.
-    pub fn clear(&mut self, namespace: Namespace) {
-        self.0.delete_range(namespace.0, namespace.end());
-        self.0.delete(position_key(namespace));
-    }
-}
-
-pub(super) fn position_value(position: ChangelogPosition) -> Vec<u8> {
-    [position.next_offset, position.synced_at_ms].map(packed::integer).concat()
-}
-
-pub(super) fn position_key(namespace: Namespace) -> Vec<u8> {
-    [Namespace::POSITIONS.0, namespace.0].concat()
-}
-
 pub struct Store {
     db: DB,
     options: Options,
     pub horizons: Horizons,
+    pub columns: ColumnCache,
     #[cfg(test)]
     disk: super::simulated::Disk,
 }
@@ -257,7 +222,8 @@ impl Store {
     pub fn write(&self, writes: Writes) -> Result<()> {
         #[cfg(test)]
         self.disk.check()?;
-        Ok(self.db.write_opt(writes.0, &without_log())?)
+        self.columns.note_writes(&writes);
+        Ok(self.db.write_opt(writes.batch, &without_log())?)
     }
 
     /// As [`Self::write`], by way of a file. The keys must be in order, each once.
@@ -276,6 +242,7 @@ impl Store {
         file.finish()?;
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
+        self.columns.note_bulk_write();
         Ok(self.db.ingest_external_file_opts(&options, vec![path])?)
     }
 
@@ -355,12 +322,16 @@ impl Snapshot<'_> {
     }
 
     pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
-        Cursor::at(self.0.raw_iterator_opt(ending_at(to)), from)
+        let mut cursor = Cursor::Range(self.0.raw_iterator_opt(ending_at(to)));
+        cursor.seek(from);
+        cursor
     }
 
     /// From the last key in `from..to` to the first.
     pub fn reverse_cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
-        Cursor::at_last(self.0.raw_iterator_opt(between(from, to)))
+        let mut iterator = self.0.raw_iterator_opt(between(from, to));
+        iterator.seek_to_last();
+        Cursor::Reverse(iterator)
     }
 
     /// Over one key. Unlike a range, that can pass over the files whose filters lack it.
@@ -370,17 +341,31 @@ impl Snapshot<'_> {
 }
 
 self_cell::self_cell!(
-    /// A snapshot that keeps its store open.
-    pub struct OwnedSnapshot {
+    struct SnapshotCell {
         owner: Arc<Store>,
         #[covariant]
         dependent: Snapshot,
     }
 );
 
+/// A snapshot that keeps its store open.
+pub struct OwnedSnapshot {
+    cell: SnapshotCell,
+    pub version: Version,
+}
+
 impl OwnedSnapshot {
+    /// Call on the thread that writes the store's tables, so that no such write is under way.
     pub fn of(store: &Arc<Store>) -> Self {
-        Self::new(store.clone(), |store| store.snapshot())
+        Self { version: store.columns.version(), cell: SnapshotCell::new(store.clone(), |store| store.snapshot()) }
+    }
+
+    pub fn store(&self) -> &Store {
+        self.cell.borrow_owner()
+    }
+
+    pub fn snapshot(&self) -> &Snapshot<'_> {
+        self.cell.borrow_dependent()
     }
 }
 
@@ -402,19 +387,9 @@ pub enum Cursor<'a> {
     One(Vec<u8>, Result<Option<Vec<u8>>>),
 }
 
-impl<'a> Cursor<'a> {
+impl Cursor<'_> {
     pub(super) fn empty() -> Self {
         Self::One(Vec::new(), Ok(None))
-    }
-
-    fn at(mut iterator: DBRawIterator<'a>, from: &[u8]) -> Self {
-        iterator.seek(from);
-        Self::Range(iterator)
-    }
-
-    fn at_last(mut iterator: DBRawIterator<'a>) -> Self {
-        iterator.seek_to_last();
-        Self::Reverse(iterator)
     }
 
     /// Forward, it goes to the first key from `start` on. Backward, it goes to the last before `start`.

@@ -1,6 +1,6 @@
 //! Ad hoc queries across instances, while input flows. `scripts/clients` has the rest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -101,4 +101,35 @@ fn a_query_sees_the_same_appends_in_every_view_and_its_writers_own() {
             append(&instances[0], WRITERS + number % 8, number);
         }
     });
+}
+
+#[test]
+fn a_scan_that_is_repeated_sees_each_change() {
+    const KEYS: u32 = 6000;
+    let app = App::new(
+        "{application: APP, tasks: 2, sources: {items: {kind: table, topic: APP-items, key: id, \
+         columns: {id: int, n: int}, indexes: [[n]]}}, views: {by_n: 'SELECT n, array_agg(id) AS ids FROM items GROUP BY n'}}",
+    );
+    app.create_topic("items", 2);
+    let instances = ["a", "b"].map(|state| app.start(state, &["--threads", "1"]));
+    instances[0].await_tasks_at(2);
+    let sql = "SELECT (SELECT count(*) FROM items) AS items, (SELECT sum(id * n::bigint) FROM items) AS total,
+                      (SELECT sum(ids[1]) FROM by_n WHERE n < 0) AS marked";
+    let mut dice = Rng::with_seed(1);
+    let mut model = BTreeMap::new();
+    let mut marked = KEYS;
+    for turn in 0..12 {
+        let count = if turn == 0 { 2 * KEYS } else { dice.u32(..4) };
+        let mut changes = Vec::from_iter((0..count).map(|_| (dice.u32(..KEYS), dice.bool().then(|| dice.i64(0..900)))));
+        // The group keeps its count, and only its element changes.
+        changes.extend([(marked, None), (marked + 1, Some(-1))]);
+        marked += 1;
+        model.extend(changes.iter().copied());
+        app.send("items", changes.iter().map(|(id, n)| (Some(id.to_string()), n.map(|n| json!({"n": n}).to_string()))));
+        let products = model.iter().filter_map(|(&id, n)| Some(i64::from(id) * (*n)?));
+        let expected = json!({"items": products.clone().count(), "total": products.sum::<i64>(), "marked": marked});
+        for instance in &instances {
+            assert_eq!(only_row(instance, &json!({"sql": sql, "fresh": true})), expected, "turn {turn}");
+        }
+    }
 }

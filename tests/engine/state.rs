@@ -3,9 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::array::{AsArray, BinaryArray};
 use fastrand::Rng;
 
-use crate::state::{ChangelogPosition, Namespace, Overlay, Replay, Scan, Storage, StoreId, Writes};
+use crate::row::Batch;
+use crate::row::packed::just_after;
+use crate::state::{
+    Cached, ChangelogPosition, Namespace, Overlay, OwnedSnapshot, Projection, Replay, Scan, Segment, Storage, StoreId,
+    Writes,
+};
 
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
@@ -146,4 +152,79 @@ fn a_snapshot_of_a_store_that_was_just_restored_outlasts_a_delete() {
     store.write(writes).unwrap();
     store.compact(NAMESPACE);
     assert!(snapshot.get(&key).unwrap().is_some());
+}
+
+/// The values of a store's keys, as a scan gets them: from the cache where it can. Also gives how many came from there.
+fn scan_with_cache(snapshot: &OwnedSnapshot, projection: &Projection, dice: &mut Rng) -> (Vec<Vec<u8>>, usize) {
+    let cache = &snapshot.store().columns;
+    let mut values = Vec::new();
+    let mut cached = 0;
+    let mut start = Vec::new();
+    while start != [0xFF] {
+        let segment = match cache.find(projection, &start, snapshot.version) {
+            Cached::Found(segment) => {
+                cached += segment.batches[0].len();
+                segment
+            }
+            Cached::Missing { boundary } => {
+                let mut keys = start..boundary.unwrap_or(vec![0xFF]);
+                let [from, to] = [&keys.start, &keys.end].map(|key| projection.store.key(key));
+                let most = dice.usize(1..8);
+                let mut read = Vec::new();
+                let mut note = |key: &[u8], value: &[u8]| {
+                    read.push(value.to_vec());
+                    if read.len() == most {
+                        keys.end = just_after(&key[projection.store.0.len()..]);
+                    }
+                    Ok(read.len() < most)
+                };
+                snapshot.snapshot().scan(&from, &to, &mut note).unwrap();
+                let column = Arc::new(BinaryArray::from_iter_values(&read));
+                let batch = Batch { columns: vec![column], weights: vec![1; read.len()], origins: Vec::new() };
+                let mut segment = Segment { keys, batches: vec![batch] };
+                cache.offer(projection, &mut segment, snapshot.version);
+                segment
+            }
+        };
+        values.extend(segment.batches[0].columns[0].as_binary::<i32>().iter().flatten().map(<[u8]>::to_vec));
+        start = segment.keys.end;
+    }
+    (values, cached)
+}
+
+#[test]
+fn cached_columns_are_those_of_the_snapshot_however_old_it_is() {
+    for seed in 0..4 {
+        let mut dice = Rng::with_seed(seed);
+        let folder = tempfile::tempdir().unwrap();
+        // The smaller has no room for all of one store.
+        let budget = [40 << 10, 1 << 20][seed as usize % 2];
+        let store = Arc::new(Storage::new(folder.path().into(), budget, 1).unwrap().open(0).unwrap());
+        let mut model = Model::new();
+        let mut snapshots = Vec::new();
+        let mut cached = 0;
+        for _ in 0..300 {
+            let mut writes = Writes::default();
+            if dice.u8(..100) == 0 {
+                writes.clear(NAMESPACE);
+                model.clear();
+            }
+            for _ in 0..dice.u8(..4) {
+                let key = NAMESPACE.store(dice.u8(..2)).key(&[dice.u8(..200)]);
+                let value = random_value(&mut dice);
+                writes.set(&key, value.as_deref());
+                set(&mut model, key, value);
+            }
+            store.write(writes).unwrap();
+            snapshots.push((OwnedSnapshot::of(&store), model.clone()));
+            let (snapshot, model) = snapshots.iter().rev().take(1 + dice.usize(..3)).next_back().unwrap();
+            let scanned = NAMESPACE.store(dice.u8(..2));
+            let projection = Projection { store: scanned, epoch: 0, relation: 0, columns: vec![0] };
+            let (values, hits) = scan_with_cache(snapshot, &projection, &mut dice);
+            let expected = model.range(scanned.key(&[])..scanned.key(&[0xFF])).map(|(_, value)| value);
+            assert!(values.iter().eq(expected), "seed {seed}");
+            cached += hits;
+        }
+        assert!(cached > 1000, "seed {seed}: {cached}");
+    }
 }

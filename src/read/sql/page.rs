@@ -9,9 +9,13 @@ use super::index_only::IndexOnly;
 use super::path::Direction;
 use crate::operator::StoredRows;
 use crate::plan::{Index, Keyed, Plan, RelationId, Table};
-use crate::row::{Batch, Origin, PackedRows, packed};
-use crate::state::{Cursor, Expiry, Result, Snapshot, StateError, StoreId};
+use crate::row::packed::just_after;
+use crate::row::{BATCH_BYTES, Batch, Origin, PackedRows, packed};
+use crate::state::{Cached, Cursor, Expiry, Projection, Result, Segment, Snapshot, StateError, StoreId};
 use crate::task::Pin;
+
+/// The first page is small, since many reads need no more. A yet smaller one is not worth caching.
+pub const FIRST_PAGE_ENTRIES: usize = 128;
 
 /// What a scan reads.
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,6 +58,7 @@ type Entry<'a> = (usize, &'a [u8], &'a [u8]);
 
 pub struct PageReader<'a> {
     plan: &'a Plan,
+    relation: RelationId,
     selection: &'a Selection,
     keyed: &'a Keyed,
     index: Option<&'a Index>,
@@ -85,8 +90,8 @@ fn narrowed(table: &Table, columns: &[usize]) -> Table {
 
 impl<'a> PageReader<'a> {
     /// `None` unless the selection fits the relation, as one from a peer with another topology may not.
-    pub fn new(plan: &'a Plan, relation: RelationId, selection: &'a Selection) -> Option<Self> {
-        let relation = &plan.relations[relation];
+    pub fn new(plan: &'a Plan, id: RelationId, selection: &'a Selection) -> Option<Self> {
+        let relation = &plan.relations[id];
         let table = relation
             .table
             .as_ref()
@@ -98,17 +103,88 @@ impl<'a> PageReader<'a> {
         };
         let expiry = table.expiry(plan);
         let index_only = index.and_then(|index| IndexOnly::new(plan, relation, index, &selection.columns));
-        Some(Self { plan, selection, keyed, index, index_only, expiry, table: narrowed(table, &selection.columns) })
+        Some(Self {
+            plan,
+            relation: id,
+            selection,
+            keyed,
+            index,
+            index_only,
+            expiry,
+            table: narrowed(table, &selection.columns),
+        })
     }
 
-    /// Reads up to `entries`, and fewer if they are large.
-    pub fn read(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, entries: usize) -> TaskResult<Page> {
-        let mut partial = PartialPage {
+    /// Reads about `entries`, and fewer if they are large.
+    pub fn read(&self, tasks: &[(u32, Arc<Pin>)], at: Position, entries: usize) -> TaskResult<Page> {
+        let partial = self.empty_page(entries);
+        if entries >= FIRST_PAGE_ENTRIES && self.is_cacheable() && !partial.rows.reads_other_entries() {
+            self.read_segments(tasks, at, entries)
+        } else {
+            self.read_entries(tasks, at, partial)
+        }
+    }
+
+    fn empty_page(&self, entries: usize) -> PartialPage<'_> {
+        PartialPage {
             rows: StoredRows::new(self.plan, &self.table),
             entries: PackedRows::default(),
             keys: Vec::new(),
             room: entries.max(1),
+        }
+    }
+
+    /// Whether it reads all of one store in any order, and the rows change only with writes to that.
+    fn is_cacheable(&self) -> bool {
+        let Selection { ranges, direction, .. } = self.selection;
+        let is_whole = matches!(&ranges[..], [(range, None)] if range.start.is_empty() && range.end == [packed::AFTER]);
+        is_whole && direction.is_none() && self.expiry.is_none() && (self.index.is_none() || self.index_only.is_some())
+    }
+
+    fn read_segments(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, entries: usize) -> TaskResult<Page> {
+        let mut page = Page::default();
+        let mut rows = 0;
+        let mut bytes = 0;
+        while let Some(task) = tasks.get(at.tasks_done) {
+            if rows >= entries || bytes >= BATCH_BYTES {
+                page.next = Some(at);
+                break;
+            }
+            let start = at.last_key.take().map_or(Vec::new(), |last| just_after(&last));
+            let (Segment { keys, batches }, work) = self.segment(task, start, entries)?;
+            rows += work;
+            bytes += batches.iter().map(Batch::column_bytes).sum::<usize>();
+            page.batches.extend(batches.into_iter().filter(|batch| !batch.is_empty()));
+            at.last_key = keys.end.strip_suffix(&[0]).map(<[u8]>::to_vec);
+            at.tasks_done += usize::from(at.last_key.is_none());
+        }
+        Ok(page)
+    }
+
+    /// It ends just after a key, or with the store. Also gives how many entries it counts for.
+    fn segment(&self, task: &(u32, Arc<Pin>), start: Vec<u8>, entries: usize) -> TaskResult<(Segment, usize)> {
+        let (number, pin) = task;
+        let cache = &pin.store().columns;
+        let columns = self.selection.columns.clone();
+        let projection = Projection { store: self.store(), epoch: self.plan.epoch, relation: self.relation.0, columns };
+        let boundary = match cache.find(&projection, &start, pin.version()) {
+            Cached::Found(segment) => {
+                let rows = segment.batches.iter().map(Batch::len).sum::<usize>();
+                return Ok((segment, rows.max(1)));
+            }
+            Cached::Missing { boundary } => boundary,
         };
+        let mut keys = start..boundary.unwrap_or(vec![packed::AFTER]);
+        let mut partial = self.empty_page(entries);
+        if let Some(last_key) = self.read_range(std::slice::from_ref(task), &keys, None, &mut partial)? {
+            keys.end = just_after(&last_key);
+        }
+        let mut segment = Segment { keys, batches: self.finish(&mut partial).map_err(|error| (*number, error))? };
+        cache.offer(&projection, &mut segment, pin.version());
+        Ok((segment, entries - partial.room))
+    }
+
+    fn read_entries(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, mut partial: PartialPage) -> TaskResult<Page> {
         let ranges = &self.selection.ranges;
         let together = if self.selection.direction.is_some() { tasks.len().max(1) } else { 1 };
         let mut page = Page::default();
@@ -171,7 +247,7 @@ impl<'a> PageReader<'a> {
         let store = self.store();
         let (from, to) = match last_key {
             Some(last) if self.is_backward() => (store.key(&range.start), store.key(&last)),
-            Some(last) => (store.key_of(&[&last, &[0]]), store.key(&range.end)),
+            Some(last) => (store.key(&just_after(&last)), store.key(&range.end)),
             None => (store.key(&range.start), store.key(&range.end)),
         };
         if from >= to {

@@ -159,9 +159,10 @@ fn encode(page: &Page) -> Vec<u8> {
     packed::put_blob(&mut body, &serde_json::to_vec(&page.next).expect("a position is plain data"));
     for batch in &page.batches {
         let packer = RowPacker::new(&batch.columns);
-        for (row, origin) in batch.origins.iter().enumerate() {
-            packed::put_integer(&mut body, batch.weights[row]);
-            packed::put_blob(&mut body, page.keys.get(origin.offset as usize).map_or(&[], Vec::as_slice));
+        for (row, &weight) in batch.weights.iter().enumerate() {
+            let key = batch.origins.get(row).and_then(|origin| page.keys.get(origin.offset as usize));
+            packed::put_integer(&mut body, weight);
+            packed::put_blob(&mut body, key.map_or(&[], Vec::as_slice));
             packed::put_blob(&mut body, packer.pack(row, &mut buffer));
         }
     }

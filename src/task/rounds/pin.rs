@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::broker::murmur2;
 use crate::exchange::Counts;
-use crate::state::{OwnedSnapshot, Snapshot, Store};
+use crate::state::{OwnedSnapshot, Snapshot, Store, Version};
 use crate::task::Checkpoint;
 
 pub struct Pin {
@@ -33,11 +33,15 @@ impl Pin {
     }
 
     pub fn store(&self) -> &Store {
-        self.snapshot.borrow_owner()
+        self.snapshot.store()
     }
 
     pub fn snapshot(&self) -> &Snapshot<'_> {
-        self.snapshot.borrow_dependent()
+        self.snapshot.snapshot()
+    }
+
+    pub fn version(&self) -> Version {
+        self.snapshot.version
     }
 }
 

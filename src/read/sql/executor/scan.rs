@@ -17,14 +17,13 @@ use crate::plan::{RelationId, SortKey};
 use crate::read::QueryError;
 use crate::read::sql::error::{Result, SqlError};
 use crate::read::sql::memory::Reservation;
-use crate::read::sql::page::{Page, Position, Selection};
+use crate::read::sql::page::{FIRST_PAGE_ENTRIES, Page, Position, Selection};
 use crate::read::sql::path::{Direction, Path};
 use crate::read::sql::point::{Part, Point};
-use crate::row::{BATCH_ROWS, Weight, copies_of};
+use crate::row::{BATCH_ROWS, Batch, Weight, copies_of};
 use crate::sql::adhoc::Scan;
 
-/// The first page is small, since many reads need no more. Each next is this many times as large.
-const FIRST_PAGE_ENTRIES: usize = 128;
+/// Each page is this many times as large as the last.
 const PAGE_GROWTH: usize = 8;
 /// What one part is read ahead by, at most.
 const PAGES_AHEAD: usize = 8;
@@ -188,12 +187,7 @@ impl Source {
                 && bytes < BYTES_AHEAD
                 && let Some(page) = source.next_page(&mut progress).await?
             {
-                bytes += page
-                    .batches
-                    .iter()
-                    .flat_map(|batch| &batch.columns)
-                    .map(|column| column.get_buffer_memory_size())
-                    .sum::<usize>();
+                bytes += page.batches.iter().map(Batch::column_bytes).sum::<usize>();
                 pages.push(page);
             }
             let mut memory = source.cx.reservation();
