@@ -2,9 +2,9 @@
 //! move forward from one row to the next.
 
 use super::entry::Entry;
-use super::partition::{Cursor, Partition, just_after};
+use super::partition::{Cursor, Partition};
 use crate::plan::Edge;
-use crate::row::packed;
+use crate::row::packed::{self, just_after};
 use crate::state::Result;
 
 #[derive(Clone, Copy)]

@@ -1,13 +1,17 @@
 //! Reads one partition's entries, in either direction.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::entry::{Entry, Window};
-use crate::row::packed;
+use crate::row::packed::{self, just_after};
 use crate::state::{Overlay, Result, Scan, Visit};
 
 /// A cursor reads twice as many entries each time, up to this many bytes.
 const CHUNK_BYTES: usize = 64 << 10;
+/// Enough for a sweep of `lag` over one changed row.
+const NEIGHBOURS_BEFORE: usize = 2;
+const NEIGHBOURS_AFTER: usize = 4;
 
 pub trait Entries {
     fn scan(&self, from: &[u8], visit: &mut Visit) -> Result<()>;
@@ -31,6 +35,74 @@ impl Entries for Stored<'_> {
     fn scan_back(&self, end: &[u8], visit: &mut Visit) -> Result<()> {
         let end = [self.prefix, end].concat();
         self.state.scan_back(self.prefix, &end, &mut |key, value| visit(&key[self.prefix.len()..], value))
+    }
+}
+
+/// The entries around a sweep's start, which each of its cursors would otherwise seek in the store.
+/// A sweep needs no value that it has written, so they need not be kept up to date.
+pub struct Neighbours {
+    /// Keys and values, in order.
+    entries: Vec<(Vec<u8>, Vec<u8>)>,
+    /// The partition has no other keys in this range.
+    known: Range<Vec<u8>>,
+}
+
+impl Neighbours {
+    pub fn around(start: &[u8], stored: &Stored) -> Result<Self> {
+        let mut entries = Vec::new();
+        let mut known = Vec::new()..vec![packed::AFTER];
+        if !start.is_empty() {
+            stored.scan_back(start, &mut |key, value| {
+                entries.push((key.to_vec(), value.to_vec()));
+                if entries.len() == NEIGHBOURS_BEFORE {
+                    known.start = key.to_vec();
+                }
+                Ok(entries.len() < NEIGHBOURS_BEFORE)
+            })?;
+        }
+        entries.reverse();
+        let most = entries.len() + NEIGHBOURS_AFTER;
+        stored.scan(start, &mut |key, value| {
+            entries.push((key.to_vec(), value.to_vec()));
+            if entries.len() == most {
+                known.end = just_after(key);
+            }
+            Ok(entries.len() < most)
+        })?;
+        Ok(Self { entries, known })
+    }
+
+    fn split_at(&self, key: &[u8]) -> usize {
+        self.entries.partition_point(|(own, _)| own.as_slice() < key)
+    }
+}
+
+/// The store is read only beyond the neighbours.
+impl Entries for (&Neighbours, Stored<'_>) {
+    fn scan(&self, from: &[u8], visit: &mut Visit) -> Result<()> {
+        let (Neighbours { entries, known }, stored) = self;
+        if from < known.start.as_slice() || from > known.end.as_slice() {
+            return stored.scan(from, visit);
+        }
+        for (key, value) in &entries[self.0.split_at(from)..] {
+            if !visit(key, value)? {
+                return Ok(());
+            }
+        }
+        if known.end == [packed::AFTER] { Ok(()) } else { stored.scan(&known.end, visit) }
+    }
+
+    fn scan_back(&self, end: &[u8], visit: &mut Visit) -> Result<()> {
+        let (Neighbours { entries, known }, stored) = self;
+        if end < known.start.as_slice() || end > known.end.as_slice() {
+            return stored.scan_back(end, visit);
+        }
+        for (key, value) in entries[..self.0.split_at(end)].iter().rev() {
+            if !visit(key, value)? {
+                return Ok(());
+            }
+        }
+        if known.start.is_empty() { Ok(()) } else { stored.scan_back(&known.start, visit) }
     }
 }
 
@@ -72,11 +144,6 @@ impl Partition<'_> {
     }
 }
 
-/// The least key after this one.
-pub fn just_after(key: &[u8]) -> Vec<u8> {
-    [key, &[0]].concat()
-}
-
 /// Goes forward through a partition. It holds no borrow, so values can be written meanwhile; keys must stay as they are.
 pub struct Cursor {
     ahead: VecDeque<Entry>,
@@ -87,7 +154,7 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn at(from: &[u8]) -> Self {
-        Self { ahead: VecDeque::new(), unread: Some(from.to_vec()), chunk: 4 }
+        Self { ahead: VecDeque::new(), unread: Some(from.to_vec()), chunk: 2 }
     }
 
     pub fn peek(&mut self, partition: Partition) -> Result<Option<&Entry>> {

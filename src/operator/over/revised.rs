@@ -14,12 +14,13 @@ use std::collections::BTreeMap;
 use super::changes::{Changes, copies_of, remove, update, window_of};
 use super::edge::first_reaching;
 use super::entry::{Entry, Window};
-use super::partition::{Partition, Stored, just_after};
+use super::partition::{Neighbours, Partition, Stored};
 use super::sweep::Sweep;
 use crate::operator::backlog::{Backlog, JOB_BYTES};
 use crate::operator::weights::{put_row, take_row};
 use crate::operator::{Context, Flushed, Operator};
 use crate::plan::Over;
+use crate::row::packed::just_after;
 use crate::row::{Batch, PackedRows, packed};
 use crate::state::{Result, Scan, StoreId};
 
@@ -135,10 +136,13 @@ impl Rows {
         let mut first = start.as_slice();
         let partition = packed::take_values(&mut first, self.plan.keyed.key.len())?;
         let prefix = self.plan.keyed.store.key(partition);
-        let mut sweep = Sweep::new(&self.window, first, &Stored { state: cx.state, prefix: &prefix })?;
+        let stored = Stored { state: cx.state, prefix: &prefix };
+        let neighbours = Neighbours::around(first, &stored)?;
+        let mut sweep = Sweep::new(&self.window, first, &(&neighbours, stored))?;
         let mut unswept = None;
         loop {
-            let step = sweep.next_before(&[packed::AFTER], &Stored { state: cx.state, prefix: &prefix })?;
+            let stored = Stored { state: cx.state, prefix: &prefix };
+            let step = sweep.next_before(&[packed::AFTER], &(&neighbours, stored))?;
             let reached = [partition, step.as_ref().map_or(&[packed::AFTER][..], |step| &step.entry.key)].concat();
             while let Some(passed) = self.stale.first_entry().filter(|stale| *stale.key() <= reached) {
                 last_changed = last_changed.max(passed.remove());
