@@ -216,6 +216,10 @@ impl Plan {
         })
     }
 
+    pub fn served_sources(&self) -> impl Iterator<Item = (RelationId, &Source)> + Clone {
+        self.served().filter_map(|(index, _)| Some((index, self.sources.get(index)?)))
+    }
+
     pub fn find_served(&self, name: &str) -> Option<RelationId> {
         let place = find_name(self.served().map(|(_, relation)| relation.name.as_str()), name)?;
         self.served().nth(place).map(|(index, _)| index)
@@ -228,12 +232,20 @@ impl Plan {
             let Relation { columns, table, .. } = &plan.relations[index];
             let keyed = table.as_ref().and_then(|table| plan.nodes[table.stored_by].op.keyed());
             let home = keyed.map(|keyed| {
-                let journal = keyed.placement.as_ref().map(|placement| &plan.sources[placement.source].name);
+                let journal = keyed.placement.as_ref().map(|placement| plan.build_of_source(placement.source));
                 (Vec::from_iter(keyed.key_columns.iter().map(|column| &column.ty)), &keyed.unhashed, journal)
             });
             (columns, table.as_ref().map(|table| &table.key), home)
         });
         (old == new).then_some(next)
+    }
+
+    /// The name and the epoch of a source, or of the one that it is a copy of.
+    fn build_of_source(&self, source: RelationId) -> (&str, u32) {
+        match self.relations[source].role {
+            RelationRole::CopyOf(original) => self.build_of_source(original),
+            _ => (&self.relations[source].name, self.relations[source].epoch),
+        }
     }
 
     /// Whether compiling its definition under this lineage would give the same plan.

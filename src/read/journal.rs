@@ -31,10 +31,10 @@ pub(super) struct ResolvedJournal<'a> {
 
 impl<'a> ResolvedJournal<'a> {
     pub fn new(plan: &'a Plan, name: &str) -> Result<Self, QueryError> {
-        let index = plan.find(name);
+        let index = plan.find_served(name);
         let Some((index, journal)) = index.and_then(|index| Some((index, plan.journal(index)?))) else {
-            let journals = plan.declared_sources().iter().filter(|source| source.kind == SourceKind::Journal);
-            let hint = did_you_mean(name, journals.map(|source| &source.name));
+            let journals = plan.served_sources().filter(|(_, source)| source.kind == SourceKind::Journal);
+            let hint = did_you_mean(name, journals.map(|(_, source)| &source.name));
             return Err(QueryError::NotFound(format!("there is no journal `{name}`; {hint}")));
         };
         Ok(Self { index, source: &plan.sources[index], plan, journal })

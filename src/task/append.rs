@@ -50,7 +50,7 @@ pub enum Outcome {
     IdTaken { version: i64 },
     /// A view cannot take it, and would have stopped the instance.
     Unfit { reason: String },
-    /// The task is still reading the journal's earlier events, or a table that its views look up.
+    /// The task is still reading the journal's earlier events, or a table that its views look up. Or the journal is being replaced.
     NotReady,
 }
 
@@ -66,9 +66,9 @@ pub enum Verdict {
 impl Task {
     /// Whether a journal that takes appends has earlier events that are not yet in its indexes and views.
     pub fn is_indexing(&self) -> bool {
-        let sources = self.plan.declared_sources().iter().zip(&self.plan.relations);
-        let journals = sources.filter(|(source, _)| source.append);
-        let mut positions = journals.flat_map(|(_, journal)| self.checkpoint.positions_of(&journal.id));
+        let journals = self.plan.served_sources().filter(|(_, source)| source.append);
+        let mut positions =
+            journals.flat_map(|(index, _)| self.checkpoint.positions_of(&self.plan.relations[index].id));
         positions.any(|(_, position)| position.is_before_initial_end())
     }
 
@@ -100,8 +100,13 @@ impl Task {
         let epoch_of = |relation: RelationId| self.plan.relations[relation].epoch;
         let is_loading = self.loading().any(|lookup| epoch_of(lookup.owner) <= epoch_of(append.source));
         let input = &self.inputs[append.source];
+        // An event that fits an outgoing journal need not fit its successor.
+        let is_outgoing = self.inputs.iter().any(|other| {
+            other.topic == input.topic && self.plan.relations[other.source].role == RelationRole::Outgoing
+        });
         let position = input.position(&mut self.checkpoint, append.partition);
-        let is_ready = !is_loading && position.is_some_and(|position| !position.is_before_initial_end());
+        let is_ready =
+            !is_loading && !is_outgoing && position.is_some_and(|position| !position.is_before_initial_end());
         let Some(journal_filter) = input.journal_filter().filter(|_| is_ready) else {
             return Ok(Verdict::Refused(Outcome::NotReady));
         };

@@ -69,7 +69,7 @@ use crate::exchange;
 use crate::exchange::Inbox;
 use crate::format::{Lookup, MissingSchema};
 use crate::operator::{Dataflow, Flushed};
-use crate::plan::{Node, Plan, RelationId};
+use crate::plan::{Node, Plan, RelationId, RelationRole};
 use crate::state;
 use crate::state::{Namespace, Overlay, Store};
 
@@ -324,17 +324,22 @@ impl Task {
         self.output.reading.has_timestamps = !moment.follows_events;
         let mut downstream =
             Downstream { dataflow: &mut self.dataflow, state: &mut self.state, output: &mut self.output };
-        let mut readmitted = Vec::new();
+        let mut readmitted = BTreeMap::new();
         for input in self.inputs.iter_mut().filter(|input| input.topic == batch.partition.topic && !input.is_held) {
             downstream.output.stopwatch.switch_to(Some(input.source));
             input.process(batch, &offsets, now_ms, &mut self.checkpoint, &mut downstream)?;
             downstream.output.stopwatch.switch_to(None);
-            readmitted.append(&mut input.take_readmitted());
+            let found = input.take_readmitted();
+            if !found.is_empty() {
+                readmitted.insert(input.source, found);
+            }
         }
-        for input in
-            self.inputs.iter_mut().filter(|input| !readmitted.is_empty() && input.topic == batch.partition.topic)
-        {
-            input.take_found(batch, &readmitted, &mut self.checkpoint, &mut downstream)?;
+        for input in self.inputs.iter_mut() {
+            if let RelationRole::CopyOf(original) = self.plan.relations[input.source].role
+                && let Some(found) = readmitted.get(&original)
+            {
+                input.take_found(batch, found, &mut self.checkpoint, &mut downstream)?;
+            }
         }
         Ok(())
     }

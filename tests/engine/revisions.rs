@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::follower::{Follower, follow};
+use super::journal::append_all;
 use super::shop::*;
 use crate::plan::{DeployAction, Plan, RelationRole};
 use crate::read::{Query, Read, Scope, row_texts};
@@ -128,12 +129,19 @@ fn subscribers_get_only_the_difference() {
     );
 }
 
+/// Adds a view, and gives a topology that changes a column which that needs while it is still being backfilled.
+fn revision_with_a_gap(cluster: &mut Cluster, revised: &str) -> Arc<Plan> {
+    redeploy(cluster, topology(&[ORDERS], &[COPIES, "totals: SELECT sum(amount) AS total FROM orders"]));
+    let counts = "totals: {sql: SELECT count(amount) AS total FROM orders, revision: 2}";
+    topology(&[&ORDERS.replace("amount: int", "amount: text")], &[revised, counts])
+}
+
 #[test]
 fn a_streams_subscription_ends_where_the_stream_is_built_again_with_a_gap() {
     let mut cluster = shop(&[COPIES]);
     let old = cluster.nodes[&0].instance.plan.clone();
-    let takes_topic = "other: {sql: SELECT id FROM orders, topic: copies}";
-    redeploy(&mut cluster, topology(&[ORDERS], &[&DOUBLED.replace("topic: copies", "topic: doubled"), takes_topic]));
+    cluster.plan = revision_with_a_gap(&mut cluster, &DOUBLED.replace("topic: copies", "topic: doubled"));
+    cluster.start(0).unwrap();
     let rebuilt = cluster.nodes[&0].instance.plan.clone();
     let stream = old.find_served("copies").unwrap();
     assert_eq!(rebuilt.lineage.outgoing, None);
@@ -161,10 +169,8 @@ fn a_stream_publishes_its_past_again_only_if_it_is_asked_to() {
     assert_eq!(published(&DOUBLED.replace("revision", "republish: true, revision")), "0 0 14 1 2 2 3 4 6 ");
 
     let mut cluster = shop(&[COPIES]);
-    let handed_over = "other: {sql: SELECT id FROM orders, topic: totals}";
-    redeploy(&mut cluster, topology(&[ORDERS], &[COPIES, TOTALS]));
-    cluster.catch_up(0).unwrap();
-    let refusal = refusal(&mut cluster, topology(&[ORDERS], &[DOUBLED, handed_over]));
+    let with_a_gap = revision_with_a_gap(&mut cluster, DOUBLED);
+    let refusal = refusal(&mut cluster, with_a_gap);
     assert!(refusal.contains("a second time") && refusal.contains("republish: true"), "{refusal}");
 }
 
@@ -201,6 +207,68 @@ fn a_view_that_was_removed_beside_a_revision_can_resume() {
     cluster.settings.accept_data_loss = true;
     redeploy(&mut cluster, topology(&[ORDERS], &[LARGE, COUNT]));
     assert_eq!(rows(&mut cluster, "n"), "{n:6}");
+}
+
+#[test]
+fn a_topic_changes_hands_at_the_switch() {
+    let mut cluster = shop(&[TOTALS, COPIES]);
+    let before = values(&cluster, "totals");
+    let heir = LARGE.replace("totals: {", "large: {");
+    let other = "other: {sql: SELECT id FROM orders WHERE id = 0, topic: copies}";
+    let new = topology(&[ORDERS], &[&heir, &DOUBLED.replace("topic: copies", "topic: doubled"), other]);
+    assert!(notes(&cluster, &new).contains(&"copies true ".to_owned()));
+    redeploy(&mut cluster, new);
+    assert_eq!(read(&run_until_begun(&mut cluster), "totals").unwrap().matches("shop").count(), 3);
+    cluster.catch_up(0).unwrap();
+    let mut expected = [before, vec!["b={shop:b,total:3}".to_owned(), "c=".to_owned()]].concat();
+    expected.sort();
+    assert_eq!(values(&cluster, "totals"), expected);
+    assert_eq!(values(&cluster, "copies"), [0, 0, 1, 2, 3].map(|id| format!("={{id:{id}}}")));
+}
+
+#[test]
+fn the_old_views_answer_while_their_journal_is_rebuilt_or_removed() {
+    let ledger = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
+    let wider = ledger.replace("n: int", "n: bigint");
+    let totals = "totals: SELECT k, sum(n) AS total FROM ledger GROUP BY k";
+    let doubled = "totals: {sql: 'SELECT k, sum(n + n) AS total FROM ledger GROUP BY k', revision: 2}";
+    let of_orders = "totals: {sql: SELECT count(*) AS total FROM orders, revision: 2}";
+    let event: &[_] = &[(None, &[None][..])];
+    for (sources, revised, expected) in
+        [(&[ORDERS, &wider][..], doubled, "{k:a,total:62}"), (&[ORDERS], of_orders, "{total:600}")]
+    {
+        for is_abandoned in [false, true] {
+            let mut cluster = started(topology(&[ORDERS, ledger], &[COUNT]));
+            append_all(&mut cluster, event);
+            // This one reads a copy of the journal, which must not take the events again with the successor.
+            let old = topology(&[ORDERS, ledger], &[COUNT, totals]);
+            redeploy(&mut cluster, old.clone());
+            cluster.catch_up(0).unwrap();
+            append_all(&mut cluster, &[(None, &[None; 30])]);
+            (0..600).for_each(|id| order(&cluster, id, "a", 0));
+            let recount = "n: {sql: SELECT count(id) AS n FROM orders, revision: 2}";
+            redeploy(&mut cluster, topology(sources, &[recount, revised]));
+            cluster.broker.set_poll_limit(2);
+            run_until_begun(&mut cluster);
+            assert_eq!(append_all(&mut cluster, event), [("not ready", 0)]);
+            for _ in 0..50 {
+                cluster.run_for(100);
+                let instance = &cluster.nodes[&0].instance;
+                assert!(instance.plan.lineage.outgoing.is_some());
+                assert_eq!(read(instance, "totals").as_deref(), Some("{k:a,total:31}"));
+            }
+            if is_abandoned {
+                cluster.plan = old;
+                cluster.start(0).unwrap();
+            }
+            cluster.catch_up(0).unwrap();
+            assert_eq!(rows(&mut cluster, "totals"), if is_abandoned { "{k:a,total:31}" } else { expected });
+            if is_abandoned || sources.len() == 2 {
+                assert_eq!(append_all(&mut cluster, event), [("stored", 32)]);
+            }
+            assert_eq!(dead_letters(&cluster), [""; 0]);
+        }
+    }
 }
 
 #[test]

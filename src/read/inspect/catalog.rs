@@ -93,10 +93,10 @@ impl Views {
     pub fn of(instance: &Instance, are_tasks_running: bool) -> Self {
         let plan = &instance.plan;
         let listed = plan.served().filter(|(index, relation)| !plan.is_source(*index) || relation.table.is_some());
-        let journals = plan.declared_sources().iter().filter(|source| source.kind == SourceKind::Journal);
+        let journals = plan.served_sources().filter(|(_, source)| source.kind == SourceKind::Journal);
         Self {
             views: listed.map(|(index, _)| View::of(instance, index, are_tasks_running)).collect(),
-            journals: journals.map(Journal::of).collect(),
+            journals: journals.map(|(_, source)| Journal::of(source)).collect(),
         }
     }
 

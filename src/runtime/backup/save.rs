@@ -199,7 +199,10 @@ impl<'a> Saver<'a> {
     /// One partition after another, which is how they are restored.
     fn copy_journals(&mut self) -> Result<BTreeMap<String, JournalTopic>> {
         let mut journals = BTreeMap::new();
-        for source in self.plan.declared_sources().iter().filter(|source| source.append) {
+        for source in self.plan.sources.iter().filter(|source| source.append) {
+            if journals.contains_key(&source.topic) {
+                continue;
+            }
             let deleted = || Failure::Fatal(format!("the topic {} of a journal has been deleted", source.topic));
             let topic = bounds_of(&source.topic, self.services.broker)?.ok_or_else(deleted)?;
             for (index, bounds) in topic.partitions.iter().enumerate() {

@@ -64,7 +64,7 @@ pub struct StateTopic {
     pub serves: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BeforeSuspension {
     pub definition: Option<Definition>,
     pub layouts: BTreeMap<String, Layout>,
@@ -91,7 +91,12 @@ impl Manifest {
 
     pub fn partitioner(&self, plan: &Plan) -> Partitioner {
         let journals = plan.sources.iter_enumerated().filter_map(|(index, source)| {
-            let count = self.journal_partitions.get(&source.name.to_lowercase())?;
+            let is_outgoing = plan.lineage.reads_outgoing(&source.name, plan.relations[index].epoch);
+            let counts = match &self.before_revision {
+                Some(before) if is_outgoing => &before.journal_partitions,
+                _ => &self.journal_partitions,
+            };
+            let count = counts.get(&source.name.to_lowercase())?;
             Some((index, *count))
         });
         Partitioner {

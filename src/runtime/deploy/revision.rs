@@ -1,15 +1,14 @@
 //! Keeps the old topology answering and publishing while a revision is built, wherever that can be done.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
 use super::manifest::Manifest;
 use super::topics::bounds_of;
 use crate::broker::Broker;
-use crate::plan::{DeployAction, Lineage, Plan, Relation, RelationId, RelationRole};
+use crate::plan::{Build, DeployAction, Lineage, Plan, Relation, RelationId, RelationRole};
 use crate::sql;
 use crate::task::Failure;
-use crate::topology::SourceKind;
 
 impl Manifest {
     /// Goes back to the state before the revision under way. Gives the names whose successors are given up.
@@ -27,9 +26,9 @@ impl Manifest {
             muted.extend(Vec::from_iter(was_muted.map(|(old, _)| old)));
         }
         self.definition = Some(definition);
-        self.first_offsets.retain(|name, _| !outgoing.builds.contains_key(name));
-        let saved = self.before_revision.take().into_iter().flat_map(|saved| saved.first_offsets);
-        self.first_offsets.extend(saved.filter(|(name, _)| outgoing.builds.contains_key(name)));
+        let saved = self.before_revision.take().unwrap_or_default();
+        put_back(&mut self.first_offsets, saved.first_offsets, &outgoing.builds);
+        put_back(&mut self.journal_partitions, saved.journal_partitions, &outgoing.builds);
         // A restore during the build has left this to the switch.
         let epoch = self.lineage.next_epoch();
         for (name, action) in self.actions(own) {
@@ -55,6 +54,12 @@ impl Manifest {
     }
 }
 
+/// Gives the names of the `outgoing` builds what they had before.
+fn put_back<T>(now: &mut BTreeMap<String, T>, before: BTreeMap<String, T>, outgoing: &BTreeMap<String, Build>) {
+    now.retain(|name, _| !outgoing.contains_key(name));
+    now.extend(before.into_iter().filter(|(name, _)| outgoing.contains_key(name)));
+}
+
 fn topic_of(relation: &Relation) -> Option<&str> {
     relation.output.as_ref().map(|output| &*output.name)
 }
@@ -66,26 +71,27 @@ fn graces(plan: &Plan, view: RelationId) -> Vec<i64> {
     graces
 }
 
-/// The successors that take over a topic at the switch.
+/// The views that take over a topic at the switch.
 fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
-    let rebuilt = draft.actions.iter().filter(|(_, action)| matches!(action, DeployAction::Rebuild(_)));
-    let successors = rebuilt.filter_map(|(name, _)| Some((own.find(name)?, old.find(name)?)));
-    let takes_over = |&(index, old_index): &(RelationId, RelationId)| {
+    let takes_over = |index: RelationId| {
         let new = &own.relations[index];
-        let has_same_topic = new.output.is_some() && topic_of(new) == topic_of(&old.relations[old_index]);
-        let goes_on_from_it = !new.build.republishes && graces(own, index) == graces(old, old_index);
-        has_same_topic && (new.table.is_some() || goes_on_from_it)
+        let Some(topic) = topic_of(new) else { return false };
+        if new.table.is_some() {
+            return old.publisher(topic).is_some();
+        }
+        let Some(predecessor) = old.find(&new.name) else { return false };
+        let goes_on_from_it = !new.build.republishes && graces(own, index) == graces(old, predecessor);
+        topic_of(&old.relations[predecessor]) == Some(topic) && goes_on_from_it
     };
-    successors.filter(takes_over).map(|(index, _)| own.relations[index].id.clone()).collect()
+    let built = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
+    let views = built.filter_map(|(name, _)| own.find(name));
+    views.filter(|&index| takes_over(index)).map(|index| own.relations[index].id.clone()).collect()
 }
 
 /// The plan of a lineage that has outgoing relations, or the reason why those cannot go on beside `own`.
 fn with_outgoing(lineage: &Lineage, old: &Plan, before: &Manifest, own: &Plan) -> Result<Plan, String> {
     for name in lineage.outgoing.iter().flat_map(|outgoing| outgoing.builds.keys()) {
-        let index = old.find(name).ok_or_else(|| format!("`{name}` was added beside another revision"))?;
-        if old.sources.get(index).is_some_and(|source| source.kind == SourceKind::Journal) {
-            return Err(format!("the journal `{name}` changes too"));
-        }
+        old.find(name).ok_or_else(|| format!("`{name}` was added beside another revision"))?;
     }
     let other_input = "the old views do not fit the sources' columns as they are now";
     let plan = sql::recompile(&own.definition, lineage, own).map_err(|_| other_input)?;
@@ -105,7 +111,10 @@ fn with_outgoing(lineage: &Lineage, old: &Plan, before: &Manifest, own: &Plan) -
         if old.find(&outgoing.name).is_none_or(|index| old.relations[index].columns != outgoing.columns) {
             return Err(other_input.to_owned());
         }
-        let is_rival = |view: &Relation| view.is_declared() && !view.name.eq_ignore_ascii_case(&outgoing.name);
+        // Streams can share a topic for a while, but a table deletes the keys that it lacks.
+        let is_rival = |view: &Relation| {
+            view.is_declared() && view.table.is_some() && !view.name.eq_ignore_ascii_case(&outgoing.name)
+        };
         if let Some((view, output)) =
             plan.outputs().find(|(view, _)| is_rival(view) && topic_of(view) == topic_of(outgoing))
         {
