@@ -69,6 +69,20 @@ impl Plan {
         self.lookups().flat_map(|lookup| self.unawaited_sources_of(lookup)).collect()
     }
 
+    /// The topics whose input stops at one moment when a round has to catch up: those of the unawaited sources, and
+    /// all that these wait for. A level that waits is read as one, so it counts whole.
+    pub fn bounded_topics(&self) -> BTreeSet<String> {
+        let owned_topics = |sources| self.topics_of(sources).into_iter().map(str::to_owned);
+        let mut bounded = BTreeSet::from_iter(owned_topics(self.unawaited_sources()));
+        for level in self.reading_levels().into_iter().rev() {
+            if !level.tables.is_empty() && !level.topics.is_disjoint(&bounded) {
+                bounded.extend(level.topics);
+                bounded.extend(owned_topics(level.tables));
+            }
+        }
+        bounded
+    }
+
     /// The declared sources of a lookup's table that its events cannot wait for: those of the events' own topic, or of
     /// a topic that is waiting for theirs.
     pub fn unawaited_sources_of(&self, lookup: &Node) -> BTreeSet<RelationId> {

@@ -75,8 +75,8 @@ impl TopicState {
         })
     }
 
-    pub fn refresh_stable_ends(&self, topics: &[Arc<str>]) -> Result<(), Failure> {
-        self.refresh(&self.stable_ends, topics, |partitions| Ok(self.broker.stable_ends(partitions)?)).map(drop)
+    pub fn refresh_stable_ends(&self, topics: &[Arc<str>]) -> Result<Vec<(Partition, i64)>, Failure> {
+        self.refresh(&self.stable_ends, topics, |partitions| Ok(self.broker.stable_ends(partitions)?))
     }
 
     fn refresh(

@@ -68,6 +68,12 @@ pub struct Checkpoint {
     /// As `read_as_of_ms`, for [`Plan::unawaited_sources`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub tables_read_as_of_ms: Option<i64>,
+    /// The last that it has made or joined.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proposal: Option<Proposal>,
+    /// Whether it has read to the stopping offsets that it took for that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_stopped: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shown: Option<Shown>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -75,6 +81,14 @@ pub struct Checkpoint {
     /// Of the views whose changes it records, by [`history_name`](super::history_name).
     #[serde(default, skip_serializing_if = "is_default")]
     pub histories: BTreeMap<String, HistoryMark>,
+}
+
+/// That all tasks stop a round's input where their partitions end once they have all agreed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Proposal {
+    pub round: u64,
+    /// From 1 in each round.
+    pub attempt: u32,
 }
 
 /// How far one view's history has come in one task.

@@ -36,7 +36,7 @@ use typed_index_collections::TiVec;
 pub use append::{Append, Outcome};
 pub use backfill::Backfill;
 pub use changelog::restore::{Pinning, Restore};
-pub use checkpoint::{Checkpoint, FORMAT, Halt, HistoryMark, Position, Stage};
+pub use checkpoint::{Checkpoint, FORMAT, Halt, HistoryMark, Position, Proposal, Stage};
 pub use failure::Failure;
 pub use flush::{Preparation, StepBudget};
 pub use halt::is_settled;
@@ -49,6 +49,7 @@ pub use rounds::input::{RoundInput, stage_of};
 pub use rounds::observe::{follow_rounds, is_clock_behind, moves_source_time, observe, rest};
 pub use rounds::pin::Pin;
 pub use rounds::propagation::PropagationWait;
+pub use rounds::state::StoppingOffsets;
 pub use settings::{Destination, HistorySettings, TaskSettings, TopicSettings};
 pub use suspension::SuspendedProgress;
 pub use watermarks::{ClusterView, End, Moment};
@@ -219,7 +220,12 @@ impl Task {
 
     /// The source partitions to read now, each with the least and the greatest offset that is wanted next.
     pub fn wanted(&self) -> BTreeMap<Partition, [i64; 2]> {
-        if self.is_halted() { BTreeMap::new() } else { self.spans(|input| !input.is_held) }
+        if self.is_halted() {
+            return BTreeMap::new();
+        }
+        let mut spans = self.spans(|input| !input.is_held);
+        spans.retain(|partition, [least, _]| *least < self.stopping_offset(partition));
+        spans
     }
 
     /// Where to go on in the repartition topic.
@@ -318,6 +324,7 @@ impl Task {
         if self.is_halted() {
             return Ok(());
         }
+        let offsets = offsets.start..offsets.end.min(self.stopping_offset(batch.partition));
         self.needs_commit = true;
         self.round.has_input = true;
         self.output.reading.limit = moment.event_limit;
@@ -349,7 +356,7 @@ impl Task {
         if partition.topic == self.plan.topics.repartition {
             return Err(Failure::Fatal(reason.to_owned()));
         }
-        if self.is_halted() {
+        if self.is_halted() || offsets.start >= self.stopping_offset(partition) {
             return Ok(());
         }
         for input in self.inputs.iter().filter(|input| input.topic == partition.topic && !input.is_held) {

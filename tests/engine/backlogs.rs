@@ -121,20 +121,39 @@ fn an_open_transaction_upstream_holds_back_no_lookup_in_its_topic() {
 }
 
 #[test]
-fn a_lookup_in_its_own_topic_goes_on_when_the_tasks_come_no_nearer_to_the_present() {
-    let mut cluster = started(topology(&[ORDERS], &[OPENINGS, RETURNS]));
-    cluster.catch_up(0).unwrap();
-    cluster.stop(0);
-    cluster.broker.set_poll_limit(1);
-    (0..100).for_each(|_| order(&cluster, 1, "a", -1));
-    cluster.start(0).unwrap();
-    // Input comes faster than it is read.
-    let has_published = (0..5000).any(|_| {
-        order(&cluster, 1, "a", -1);
-        cluster.run_for(64);
-        !values_on(&cluster, "returns").concat().is_empty()
-    });
-    assert!(has_published);
+fn a_lookup_in_its_own_topic_goes_on_and_misses_nothing_while_input_comes_faster_than_it_is_read() {
+    for seed in seeds(2) {
+        let mut cluster = Cluster::new(topology(&[ORDERS], &[OPENINGS, RETURNS]), &[("orders", 2)], seed);
+        cluster.settings.threads = 1;
+        start_all(&mut cluster, 2);
+        order(&cluster, 0, "other", 1);
+        stop_both(&mut cluster);
+        cluster.broker.set_poll_limit(1);
+        let mut shops = 1..;
+        // The partition with the first orders falls behind, and the one with the returns does not.
+        let mut open_shop = |cluster: &Cluster| {
+            let shop = shops.next().unwrap();
+            (0..8).for_each(|_| order(cluster, 0, "other", 1));
+            order(cluster, 2 * shop, &shop.to_string(), 1);
+            order(cluster, 2 * shop + 1, &shop.to_string(), -1);
+        };
+        (0..10).for_each(|_| open_shop(&cluster));
+        start_all(&mut cluster, 2);
+        let has_published = (0..2000).any(|number| {
+            // A worker that comes back does not know where the other was to stop.
+            if number == 15 && seed % 2 == 1 {
+                cluster.start(seed as usize / 2 % 2).unwrap();
+            }
+            open_shop(&cluster);
+            cluster.run_for(640);
+            by_id(&cluster, "returns").len() >= 10
+        });
+        assert!(has_published, "seed {seed}");
+        // The last few were written just as the round's input stopped.
+        let returns = by_id(&cluster, "returns");
+        let missed = returns[..returns.len() - 4].iter().find(|row| row["first"].is_null());
+        assert_eq!(missed, None, "seed {seed}");
+    }
 }
 
 #[test]

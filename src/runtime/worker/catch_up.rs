@@ -1,117 +1,130 @@
-//! Keeps a round open until every task has caught up, if a lookup's events cannot wait for its table's topic.
+//! Makes a round take all that was written up to one moment, if a lookup's events cannot wait for its table's topic.
 //!
 //! In a backlog, one partition can be read far ahead of another. Such events wait in their lookup until the round's
-//! input has closed, so they then meet every row that a live run would have given them.
+//! input has closed. So workers that are behind agree on a moment, and each reads to where its partitions ended then.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::plan::Plan;
 use crate::runtime::Clock;
 use crate::runtime::tasks::Tasks;
-use crate::task::{Checkpoint, Halt, Stage, Task, has_closed, stage_of};
+use crate::runtime::topic_state::TopicState;
+use crate::task::{Checkpoint, Failure, Halt, Proposal, Stage, Task, has_closed, stage_of};
 
 /// A task has caught up if it is behind by no more than this, and a few commits.
 const LIVE_LAG: Duration = Duration::from_secs(1);
 const LIVE_COMMITS: u32 = 3;
-/// After so many passes in a row that gain nothing on the present, a live run would be no nearer to it.
-const MAX_LEVEL_PASSES: u32 = 2;
 
 /// What a worker does with its round's input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intake {
     Usual,
     KeepOpen,
-    /// It keeps the round open, but reads nothing. A task is down, and events would pile up until it is back.
+    /// It keeps the round open, but reads nothing until every task has agreed where to stop.
     Pause,
-    /// Another task takes no more input in this round, so it could lack the rows for further events.
-    /// Or the tasks come no nearer to the present.
+    /// Every task has reached its stopping offsets, or another takes no more input in this round.
     CloseNow,
 }
 
 pub struct CatchUp {
     clock: Arc<dyn Clock>,
+    topics: Arc<TopicState>,
+    bounded_topics: Vec<Arc<str>>,
     /// However short a stop was, all that was written during it must be read.
     began_at_ms: i64,
-    /// By each task of another worker: its last commit, and when that was first seen.
-    commits: BTreeMap<u32, (Option<u64>, Duration)>,
-    /// While the round is kept open.
-    pass: Option<Pass>,
-}
-
-/// In one pass, the tasks read what had been written when it began.
-struct Pass {
-    round: u64,
-    began_at_ms: i64,
-    /// How long the one before took.
-    last_ms: Option<i64>,
-    /// How many before it were, in a row, hardly shorter than their last.
-    level_count: u32,
-}
-
-impl Pass {
-    fn first(round: u64, now_ms: i64) -> Self {
-        Self { round, began_at_ms: now_ms, last_ms: None, level_count: 0 }
-    }
-
-    fn begin_next(&mut self, now_ms: i64) {
-        let took_ms = now_ms - self.began_at_ms;
-        let is_level = self.last_ms.is_some_and(|last_ms| took_ms >= last_ms - last_ms / 10);
-        self.level_count = if is_level { self.level_count + 1 } else { 0 };
-        self.last_ms = Some(took_ms);
-        self.began_at_ms = now_ms;
-    }
+    /// What it has made its tasks propose, and how many they were.
+    proposed: Option<(Proposal, usize)>,
+    looked_at: Duration,
 }
 
 impl CatchUp {
-    pub fn new(clock: Arc<dyn Clock>) -> Self {
-        Self { began_at_ms: clock.moment().now_ms, clock, commits: BTreeMap::new(), pass: None }
+    /// `None` if all of a plan's lookups can wait for their tables.
+    pub fn new(plan: &Plan, clock: Arc<dyn Clock>, topics: Arc<TopicState>) -> Option<Self> {
+        let bounded_topics = Vec::from_iter(plan.bounded_topics().into_iter().map(Arc::from));
+        if bounded_topics.is_empty() {
+            return None;
+        }
+        let began_at_ms = clock.moment().now_ms;
+        Some(Self { looked_at: clock.uptime(), clock, topics, bounded_topics, began_at_ms, proposed: None })
     }
 
-    /// `commit_time` is how far apart the worker's commits are.
-    pub fn intake(&mut self, tasks: &Tasks, checkpoints: &[Option<Arc<Checkpoint>>], commit_time: Duration) -> Intake {
-        let Some(own) = tasks.values().next().map(Task::checkpoint) else { return Intake::Usual };
+    /// Also sets or lifts the tasks' stopping offsets. `commit_time` is how far apart the worker's commits are.
+    pub fn intake(
+        &mut self,
+        tasks: &mut Tasks,
+        checkpoints: &[Option<Arc<Checkpoint>>],
+        commit_time: Duration,
+    ) -> Result<Intake, Failure> {
+        let Some(round) = tasks.values().next().map(|task| task.checkpoint().round) else { return Ok(Intake::Usual) };
         let live_lag = LIVE_LAG + LIVE_COMMITS * commit_time;
-        let others = (0u32..).zip(checkpoints).filter(|(task, _)| !tasks.contains_key(task));
-        let others = Vec::from_iter(others.map(|(task, theirs)| (task, theirs.as_deref())));
-        let longest_silence = others.iter().map(|&(task, theirs)| self.silence_of(task, theirs)).max();
+        let last_look = std::mem::replace(&mut self.looked_at, self.clock.uptime());
+        let has_stalled = self.looked_at > last_look + live_lag;
 
-        let now_ms = self.clock.moment().now_ms;
-        // The wall clock can step back.
-        self.began_at_ms = self.began_at_ms.min(now_ms);
-        // A halted task reads nothing more.
-        let time_of = |it: &Checkpoint| if it.halt > Halt::None { Some(i64::MAX) } else { it.tables_read_as_of_ms };
-        let all = tasks.values().map(|task| Some(task.checkpoint())).chain(others.iter().map(|(_, theirs)| *theirs));
-        let read_as_of_ms = all.map(|checkpoint| checkpoint.and_then(time_of)).min().flatten();
-
-        let pass = self.pass.take().filter(|pass| pass.round == own.round);
-        if read_as_of_ms >= Some(self.began_at_ms.max(now_ms - live_lag.as_millis() as i64)) {
-            return Intake::Usual;
+        if self.is_live(tasks, checkpoints, live_lag) {
+            self.withdraw(tasks);
+            return Ok(Intake::Usual);
         }
         if stage_of(tasks) != Stage::Open {
-            return Intake::KeepOpen;
+            self.withdraw(tasks);
+            return Ok(Intake::KeepOpen);
         }
-        if others.iter().filter_map(|(_, theirs)| *theirs).any(|it| has_closed(it, own.round)) {
-            return Intake::CloseNow;
+        if checkpoints.iter().flatten().any(|checkpoint| has_closed(checkpoint, round)) {
+            return Ok(Intake::CloseNow);
         }
-        if longest_silence > Some(live_lag) {
-            return Intake::Pause;
+        // The others may have taken their offsets long ago.
+        if has_stalled && !tasks.values().any(Task::has_stopping_offsets) {
+            self.withdraw(tasks);
         }
-        let pass = self.pass.insert(pass.unwrap_or(Pass::first(own.round, now_ms)));
-        if read_as_of_ms >= Some(pass.began_at_ms) && pass.level_count < MAX_LEVEL_PASSES {
-            pass.begin_next(now_ms);
+        let proposal = self.propose(round, tasks, checkpoints);
+        if !holds_for_all(checkpoints, |checkpoint| checkpoint.proposal == Some(proposal)) {
+            return Ok(Intake::Pause);
         }
-        if pass.level_count < MAX_LEVEL_PASSES { Intake::KeepOpen } else { Intake::CloseNow }
+        if !tasks.values().any(Task::has_stopping_offsets) {
+            let ends = Arc::new(self.topics.refresh_stable_ends(&self.bounded_topics)?.into_iter().collect());
+            tasks.values_mut().for_each(|task| task.stop_at(Arc::clone(&ends)));
+        }
+        let have_all_stopped = holds_for_all(checkpoints, |checkpoint| checkpoint.has_stopped);
+        Ok(if have_all_stopped { Intake::CloseNow } else { Intake::KeepOpen })
     }
 
-    /// While a round is open, every task that is at work commits in each interval.
-    fn silence_of(&mut self, task: u32, checkpoint: Option<&Checkpoint>) -> Duration {
-        let now = self.clock.uptime();
-        let sequence = checkpoint.map(|checkpoint| checkpoint.sequence);
-        let last = self.commits.entry(task).or_insert((sequence, now));
-        if last.0 != sequence {
-            *last = (sequence, now);
-        }
-        now.saturating_sub(last.1)
+    /// Whether every task is so near the present that the round can close at any time.
+    fn is_live(&self, tasks: &Tasks, checkpoints: &[Option<Arc<Checkpoint>>], live_lag: Duration) -> bool {
+        let least_ms = self.began_at_ms.max(self.clock.moment().now_ms - live_lag.as_millis() as i64);
+        (0u32..).zip(checkpoints).all(|(task, committed)| {
+            let latest = tasks.get(&task).map(Task::checkpoint).or(committed.as_deref());
+            latest.is_some_and(|latest| latest.halt > Halt::None || latest.tables_read_as_of_ms >= Some(least_ms))
+        })
     }
+
+    fn withdraw(&mut self, tasks: &mut Tasks) {
+        self.proposed = None;
+        tasks.values_mut().for_each(Task::lift_stopping_offsets);
+    }
+
+    /// Joins the latest proposal. If its tasks have made that one and it cannot keep to it, it makes the next.
+    fn propose(&mut self, round: u64, tasks: &mut Tasks, checkpoints: &[Option<Arc<Checkpoint>>]) -> Proposal {
+        let attempt_of = |checkpoint: &Checkpoint| match checkpoint.proposal {
+            Some(proposal) if proposal.round == round => proposal.attempt,
+            _ => 0,
+        };
+        let latest = checkpoints.iter().flatten().map(|checkpoint| attempt_of(checkpoint)).max().unwrap_or(0);
+        if let Some((own, task_count)) = self.proposed
+            && own.round == round
+            && own.attempt >= latest
+            && task_count == tasks.len()
+        {
+            return own;
+        }
+        let spent = tasks.values().map(|task| attempt_of(task.checkpoint())).max().unwrap_or(0);
+        let proposal = Proposal { round, attempt: latest.max(spent + 1) };
+        self.proposed = Some((proposal, tasks.len()));
+        tasks.values_mut().for_each(|task| task.propose(proposal));
+        proposal
+    }
+}
+
+/// A halted task reads nothing more, so it does not count.
+fn holds_for_all(checkpoints: &[Option<Arc<Checkpoint>>], holds: impl Fn(&Checkpoint) -> bool) -> bool {
+    checkpoints.iter().all(|known| known.as_deref().is_some_and(|known| known.halt > Halt::None || holds(known)))
 }

@@ -16,7 +16,7 @@ use crate::broker::{Broker, BrokerError, FetchedBatch, Partition, Placed, Produc
 use crate::runtime::Clock;
 use crate::runtime::local::replicas::Replicas;
 use crate::runtime::tasks::Tasks;
-use crate::task::{Checkpoint, Failure, Task};
+use crate::task::{Checkpoint, Failure, StoppingOffsets, Task};
 
 type Offsets = BTreeMap<Partition, i64>;
 
@@ -27,6 +27,8 @@ pub struct InputReaders {
     levels: Vec<Level>,
     /// Whether the readers are known to be where the tasks want them.
     is_assigned: bool,
+    /// Those that the tasks had then. A reader can have gone past them.
+    stopping_offsets: Option<StoppingOffsets>,
 }
 
 /// Gives the tasks what the readers have read.
@@ -176,6 +178,10 @@ impl InputReader {
 }
 
 impl Level {
+    fn is_bounded_by(&self, offsets: &StoppingOffsets) -> bool {
+        offsets.keys().any(|partition| self.topics.contains(&*partition.topic))
+    }
+
     fn is_blocked(&self) -> bool {
         self.lead.held.front().is_some_and(|held| !self.gate.admits(&held.as_batch()))
     }
@@ -207,6 +213,7 @@ impl InputReaders {
             messages: InputReader::default(),
             levels: levels.map(level).collect(),
             is_assigned: false,
+            stopping_offsets: None,
         }
     }
 
@@ -234,11 +241,14 @@ impl InputReaders {
         self.assign(tasks)?;
         let mut has_read = false;
         for level in &mut self.levels {
-            if level.is_blocked() {
+            // Its tables then stop at the same moment as its events, which wait in their lookups.
+            let is_bounded = self.stopping_offsets.as_ref().is_some_and(|offsets| level.is_bounded_by(offsets));
+            if level.is_blocked() && !is_bounded {
                 level.open_gate(tasks, checkpoints)?;
             }
             let Level { gate, lead, trailing, .. } = level;
-            has_read |= lead.read(&mut self.feeder, tasks, |batch| gate.admits(batch), &Offsets::new(), poll_bytes)?;
+            let admits = |batch: &FetchedBatch| is_bounded || gate.admits(batch);
+            has_read |= lead.read(&mut self.feeder, tasks, admits, &Offsets::new(), poll_bytes)?;
             has_read |= trailing.read(&mut self.feeder, tasks, |_| true, &lead.offsets, poll_bytes)?;
         }
         Ok(has_read)
@@ -259,9 +269,12 @@ impl InputReaders {
 
     fn assign(&mut self, tasks: &Tasks) -> Result<(), Failure> {
         let has_backoff_changed = self.feeder.backoff.has_changed();
-        if self.is_assigned && !has_backoff_changed {
+        let stopping_offsets = tasks.values().next().and_then(Task::stopping_offsets);
+        let have_stops_changed = stopping_offsets != self.stopping_offsets.as_ref();
+        if self.is_assigned && !has_backoff_changed && !have_stops_changed {
             return Ok(());
         }
+        self.stopping_offsets = stopping_offsets.cloned();
         self.is_assigned = true;
         self.messages.assign(&*self.broker, tasks.values().map(Task::wanted_messages).collect(), false)?;
         let wanted = tasks.values().flat_map(Task::wanted);
@@ -269,7 +282,7 @@ impl InputReaders {
         for Level { topics, lead, trailing, .. } in &mut self.levels {
             let own = wanted.iter().filter(|(partition, _)| topics.contains(&*partition.topic));
             let furthest = own.clone().map(|(partition, [_, greatest])| (partition.clone(), *greatest));
-            lead.assign(&*self.broker, furthest.collect(), false)?;
+            lead.assign(&*self.broker, furthest.collect(), have_stops_changed)?;
             let behind = own.filter(|(partition, [least, _])| *least < lead.offsets[partition]);
             trailing.assign(
                 &*self.broker,

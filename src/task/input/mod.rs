@@ -91,6 +91,10 @@ impl Input {
         }
     }
 
+    pub fn is_declared(&self) -> bool {
+        self.role.is_declared()
+    }
+
     /// For a journal that takes appends.
     pub fn journal_filter(&self) -> Option<&JournalFilter> {
         match &self.role {

@@ -9,4 +9,5 @@ pub mod propagation;
 pub mod read_times;
 pub mod show;
 pub mod state;
+pub mod stopping;
 pub mod targets;

@@ -160,6 +160,7 @@ impl Task {
         }
         let mut has_work = self.watermarks.update_idleness(&self.plan, cluster, &mut self.checkpoint);
         self.observe_read_times(cluster);
+        self.checkpoint.has_stopped = self.has_reached_stopping_offsets();
         // A table that follows the clock is not published while the clock is behind.
         has_work |=
             self.checkpoint.unpublished_since.is_some() && self.checkpoint.read_as_of_ms > self.committed.read_as_of_ms;

@@ -1,8 +1,14 @@
 //! What a task knows of its round besides its checkpoint. None of it is stored.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::pin::Unshown;
+use crate::broker::Partition;
 use crate::plan::NodeId;
 use crate::task::checkpoint::Announcement;
+
+pub type StoppingOffsets = Arc<BTreeMap<Partition, i64>>;
 
 #[derive(Default)]
 pub struct RoundState {
@@ -18,6 +24,7 @@ pub struct RoundState {
     pub has_input: bool,
     /// The lookups up to this node have all their tables' changes of this round.
     pub settled_lookup: Option<NodeId>,
+    pub stopping_offsets: Option<StoppingOffsets>,
     pub unshown: Option<Unshown>,
     pub announcement: Announcement,
 }

@@ -77,14 +77,13 @@ impl WorkerSession {
         readers: InputReaders,
         batcher: AppendBatcher,
     ) -> Self {
-        let must_catch_up = !parts.plan.unawaited_sources().is_empty();
         Self {
             assigned,
             restorer,
             tasks: Tasks::new(),
             readers,
             schedule: Schedule::new(parts.settings.commit_interval, connection.round_trip),
-            catch_up: must_catch_up.then(|| CatchUp::new(parts.clock.clone())),
+            catch_up: CatchUp::new(&parts.plan, parts.clock.clone(), parts.topics.clone()),
             connection,
             commit: None,
             size_limit: CommitSizeLimit::new(&parts.plan, &parts.settings),
@@ -218,7 +217,7 @@ impl WorkerSession {
         self.observer.follow_rounds(&mut self.tasks, may_start).map_err(|failed| replicas.record_failure(failed))?;
         self.schedule.note_stage(stage_of(&self.tasks), self.observer.is_draining(&self.tasks), clock.uptime());
         if let Some(catch_up) = &mut self.catch_up {
-            let intake = catch_up.intake(&self.tasks, self.observer.checkpoints(), self.schedule.commit_time());
+            let intake = catch_up.intake(&mut self.tasks, self.observer.checkpoints(), self.schedule.commit_time())?;
             self.schedule.note_intake(intake);
         }
         if show_consistent(&**clock, replicas, &mut self.tasks, false) {
