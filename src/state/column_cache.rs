@@ -84,6 +84,10 @@ impl Drop for Kept {
 }
 
 impl Kept {
+    fn rows(&self) -> usize {
+        self.batches.iter().map(|(_, rows)| rows).sum()
+    }
+
     fn batches(&self) -> Vec<Batch> {
         let batch = |(columns, rows): &(Vec<ArrayRef>, usize)| Batch {
             columns: columns.clone(),
@@ -114,12 +118,16 @@ impl Contents {
         &mut self.projections.push_mut(entry).1
     }
 
+    /// A small neighbour goes too, so that the next scan joins them. Else each insert would split off another.
     fn forget_key(&mut self, key: &[u8]) {
         for (projection, segments) in &mut self.projections {
-            if let Some(key) = key.strip_prefix(&projection.store.0)
-                && let Some((start, _)) = reaching(segments, Bound::Included(key), key)
-            {
-                segments.remove(&start.clone());
+            let Some(key) = key.strip_prefix(&projection.store.0) else { continue };
+            let Some((start, kept)) = reaching(segments, Bound::Included(key), key) else { continue };
+            let before = segments.range::<Vec<u8>, _>(..start).next_back().filter(|(_, other)| other.end == *start);
+            let neighbours = before.into_iter().chain(segments.get_key_value(&kept.end));
+            let small = neighbours.filter(|(_, other)| 2 * other.rows() <= kept.rows()).map(|(first, _)| first);
+            for first in Vec::from_iter(small.chain([start]).cloned()) {
+                segments.remove(&first);
             }
         }
     }
@@ -163,6 +171,11 @@ impl ColumnCache {
         contents.version += 1;
         contents.last_bulk_write = contents.version;
         contents.projections.clear();
+    }
+
+    /// Gives its room to the other tasks.
+    pub fn clear(&self) {
+        self.contents.lock().projections.clear();
     }
 
     /// The segment that begins at `start`, for a snapshot of this version.

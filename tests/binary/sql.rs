@@ -114,7 +114,7 @@ fn a_scan_that_is_repeated_sees_each_change() {
     let instances = ["a", "b"].map(|state| app.start(state, &["--threads", "1"]));
     instances[0].await_tasks_at(2);
     let sql = "SELECT (SELECT count(*) FROM items) AS items, (SELECT sum(id * n::bigint) FROM items) AS total,
-                      (SELECT sum(ids[1]) FROM by_n WHERE n < 0) AS marked";
+                      (SELECT sum(ids[1]) FILTER (WHERE n < 0) FROM by_n) AS marked";
     let mut dice = Rng::with_seed(1);
     let mut model = BTreeMap::new();
     let mut marked = KEYS;

@@ -154,22 +154,26 @@ fn a_snapshot_of_a_store_that_was_just_restored_outlasts_a_delete() {
     assert!(snapshot.get(&key).unwrap().is_some());
 }
 
-/// The values of a store's keys, as a scan gets them: from the cache where it can. Also gives how many came from there.
-fn scan_with_cache(snapshot: &OwnedSnapshot, projection: &Projection, dice: &mut Rng) -> (Vec<Vec<u8>>, usize) {
+/// The values of a store's keys, as a scan gets them: from the cache where it can. Also gives the sizes of the segments from there.
+fn scan_with_cache(
+    snapshot: &OwnedSnapshot,
+    projection: &Projection,
+    mut page_size: impl FnMut() -> usize,
+) -> (Vec<Vec<u8>>, Vec<usize>) {
     let cache = &snapshot.store().columns;
     let mut values = Vec::new();
-    let mut cached = 0;
+    let mut cached = Vec::new();
     let mut start = Vec::new();
     while start != [0xFF] {
         let segment = match cache.find(projection, &start, snapshot.version) {
             Cached::Found(segment) => {
-                cached += segment.batches[0].len();
+                cached.push(segment.batches[0].len());
                 segment
             }
             Cached::Missing { boundary } => {
                 let mut keys = start..boundary.unwrap_or(vec![0xFF]);
                 let [from, to] = [&keys.start, &keys.end].map(|key| projection.store.key(key));
-                let most = dice.usize(1..8);
+                let most = page_size();
                 let mut read = Vec::new();
                 let mut note = |key: &[u8], value: &[u8]| {
                     read.push(value.to_vec());
@@ -190,6 +194,22 @@ fn scan_with_cache(snapshot: &OwnedSnapshot, projection: &Projection, dice: &mut
         start = segment.keys.end;
     }
     (values, cached)
+}
+
+#[test]
+fn inserts_between_scans_do_not_leave_ever_more_segments() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Arc::new(Storage::new(folder.path().into(), 1 << 20, 1).unwrap().open(0).unwrap());
+    let projection = Projection { store: NAMESPACE.store(0), epoch: 0, relation: 0, columns: vec![0] };
+    let mut cached = 0;
+    // Each lies in the first segment, which then no longer holds its last key.
+    for key in (0..100).rev() {
+        let mut writes = Writes::default();
+        writes.set(&projection.store.key(&[key]), Some(&[key]));
+        store.write(writes).unwrap();
+        cached = scan_with_cache(&OwnedSnapshot::of(&store), &projection, || 20).1.len();
+    }
+    assert!((1..10).contains(&cached), "{cached}");
 }
 
 #[test]
@@ -220,10 +240,10 @@ fn cached_columns_are_those_of_the_snapshot_however_old_it_is() {
             let (snapshot, model) = snapshots.iter().rev().take(1 + dice.usize(..3)).next_back().unwrap();
             let scanned = NAMESPACE.store(dice.u8(..2));
             let projection = Projection { store: scanned, epoch: 0, relation: 0, columns: vec![0] };
-            let (values, hits) = scan_with_cache(snapshot, &projection, &mut dice);
+            let (values, hits) = scan_with_cache(snapshot, &projection, || dice.usize(1..8));
             let expected = model.range(scanned.key(&[])..scanned.key(&[0xFF])).map(|(_, value)| value);
             assert!(values.iter().eq(expected), "seed {seed}");
-            cached += hits;
+            cached += hits.iter().sum::<usize>();
         }
         assert!(cached > 1000, "seed {seed}: {cached}");
     }

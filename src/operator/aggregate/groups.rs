@@ -41,11 +41,6 @@ impl Groups {
         }
     }
 
-    /// Whether a group's results need entries besides its own.
-    pub fn reads_elements(&self) -> bool {
-        self.strategies.iter().any(|strategy| matches!(strategy, Strategy::List | Strategy::FirstSeen))
-    }
-
     pub(super) fn empty_state(&self) -> GroupState {
         GroupState { rows: 0, accumulators: self.strategies.iter().map(|strategy| strategy.empty_state()).collect() }
     }

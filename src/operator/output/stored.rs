@@ -55,11 +55,6 @@ impl<'a> StoredRows<'a> {
         Ok(())
     }
 
-    /// Whether a row can change though its entry does not.
-    pub fn reads_other_entries(&self) -> bool {
-        self.groups.as_ref().is_some_and(Groups::reads_elements)
-    }
-
     pub fn is_full(&self) -> bool {
         self.rows.is_full()
     }

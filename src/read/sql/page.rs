@@ -117,11 +117,10 @@ impl<'a> PageReader<'a> {
 
     /// Reads about `entries`, and fewer if they are large.
     pub fn read(&self, tasks: &[(u32, Arc<Pin>)], at: Position, entries: usize) -> TaskResult<Page> {
-        let partial = self.empty_page(entries);
-        if entries >= FIRST_PAGE_ENTRIES && self.is_cacheable() && !partial.rows.reads_other_entries() {
+        if entries >= FIRST_PAGE_ENTRIES && self.is_cacheable() {
             self.read_segments(tasks, at, entries)
         } else {
-            self.read_entries(tasks, at, partial)
+            self.read_entries(tasks, at, entries)
         }
     }
 
@@ -134,7 +133,7 @@ impl<'a> PageReader<'a> {
         }
     }
 
-    /// Whether it reads all of one store in any order, and the rows change only with writes to that.
+    /// Whether it reads all of one store in any order, and a row changes only when its entry is written.
     fn is_cacheable(&self) -> bool {
         let Selection { ranges, direction, .. } = self.selection;
         let is_whole = matches!(&ranges[..], [(range, None)] if range.start.is_empty() && range.end == [packed::AFTER]);
@@ -179,12 +178,15 @@ impl<'a> PageReader<'a> {
         if let Some(last_key) = self.read_range(std::slice::from_ref(task), &keys, None, &mut partial)? {
             keys.end = just_after(&last_key);
         }
+        // Large rows fill a page, however little of them is selected.
+        let work = if partial.is_full() { entries } else { entries - partial.room };
         let mut segment = Segment { keys, batches: self.finish(&mut partial).map_err(|error| (*number, error))? };
         cache.offer(&projection, &mut segment, pin.version());
-        Ok((segment, entries - partial.room))
+        Ok((segment, work))
     }
 
-    fn read_entries(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, mut partial: PartialPage) -> TaskResult<Page> {
+    fn read_entries(&self, tasks: &[(u32, Arc<Pin>)], mut at: Position, entries: usize) -> TaskResult<Page> {
+        let mut partial = self.empty_page(entries);
         let ranges = &self.selection.ranges;
         let together = if self.selection.direction.is_some() { tasks.len().max(1) } else { 1 };
         let mut page = Page::default();

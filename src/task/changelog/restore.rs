@@ -150,6 +150,8 @@ impl Restore {
         before_clearing: impl Fn(),
     ) -> Result<Self, Failure> {
         clear_unplanned_namespaces(plan, &store)?;
+        // It may have another plan now, or be a standby that nothing scans.
+        store.columns.clear();
         let mut changelogs = Vec::new();
         for ((partition, changelog), bounds) in Self::partitions(plan, task).zip(&plan.topics.changelogs).zip(bounds) {
             let namespace = changelog.namespace;
