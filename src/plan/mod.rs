@@ -268,6 +268,12 @@ impl Plan {
         publishing.filter_map(|relation| Some((relation, relation.output.as_ref()?)))
     }
 
+    /// Those that views publish to, and journals append to.
+    pub fn written_topics(&self) -> impl Iterator<Item = String> {
+        let of_journals = self.sources.iter().filter(|source| source.append).map(|source| source.topic.clone());
+        self.outputs().map(|(_, output)| output.name.to_string()).chain(of_journals)
+    }
+
     /// Those of the views that reads go to.
     pub fn sinks(&self) -> impl Iterator<Item = (RelationId, &Sink)> {
         self.served().filter_map(|(index, relation)| Some((index, relation.sink.as_ref()?)))

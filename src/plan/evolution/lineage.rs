@@ -89,7 +89,8 @@ pub struct Suspension {
     /// All that the lineage had, just before the change.
     pub builds: BTreeMap<String, Build>,
     pub supplies: BTreeMap<u32, BTreeMap<String, BackfillSource>>,
-    /// The topics that views have published to since. A table's is then no longer a copy of it.
+    /// The topics that have been written to since. A table's is then no longer a copy of it, and a journal would take
+    /// the later events for another writer's.
     pub published_since: BTreeSet<String>,
 }
 

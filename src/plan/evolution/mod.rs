@@ -75,7 +75,7 @@ impl Lineage {
             next.suspensions.insert(self.epoch + 1, suspension);
         }
         for suspension in next.suspensions.values_mut().filter(|suspension| !suspension.names.is_empty()) {
-            suspension.published_since.extend(plan.outputs().map(|(_, output)| output.name.to_string()));
+            suspension.published_since.extend(plan.written_topics());
         }
         for epoch in BTreeSet::from_iter(next.builds.values().map(|build| build.epoch)) {
             let earlier = self.supplies.get(&epoch).or(resumed_sources.get(&epoch));

@@ -45,8 +45,11 @@ impl<'a> Resumer<'a> {
                 Some(source) => action_of_source(source.kind, old, new) == DeployAction::Keep,
                 None => old.fingerprint == new.fingerprint && old.revision == new.revision,
             };
-            let table_topic = relation.output.as_ref().filter(|_| relation.table.is_some());
-            let has_lost_topic = table_topic.is_some_and(|topic| suspension.published_since.contains(&*topic.name));
+            let own_topic = match self.plan.sources.get(index) {
+                Some(source) => source.append.then_some(source.topic.as_str()),
+                None => relation.output.as_ref().filter(|_| relation.table.is_some()).map(|output| &*output.name),
+            };
+            let has_lost_topic = own_topic.is_some_and(|topic| suspension.published_since.contains(topic));
             if is_same
                 && !has_lost_topic
                 && relation.reads.iter().all(|&input| self.can_replay_since(input, epoch, actions))

@@ -69,7 +69,7 @@ impl Plan {
         if let Some(outgoing) = outgoing {
             to_compare = outgoing.muted;
             if let Some(mut suspension) = outgoing.suspension {
-                suspension.published_since.extend(fresh.outputs().map(|(_, output)| output.name.to_string()));
+                suspension.published_since.extend(fresh.written_topics());
                 next.suspensions.insert(lineage.epoch + 1, suspension);
             }
         }
