@@ -83,7 +83,8 @@ impl Wait {
     pub fn new(instance: &Instance, relation: Option<RelationId>, goal: Goal) -> Result<Self, QueryError> {
         let plan = &instance.plan;
         for (topic, ..) in &goal.after {
-            if !plan.declared_sources().iter().any(|source| source.topic == *topic) {
+            let mut sources = plan.declared_sources().iter().chain(plan.served_sources().map(|(_, source)| source));
+            if !sources.any(|source| source.topic == *topic) {
                 return Err(QueryError::Invalid(format!("`after` names the topic {topic}, which no source reads")));
             }
         }

@@ -101,9 +101,9 @@ impl Task {
         let is_loading = self.loading().any(|lookup| epoch_of(lookup.owner) <= epoch_of(append.source));
         let input = &self.inputs[append.source];
         // An event that fits an outgoing journal need not fit its successor.
-        let is_outgoing = self.inputs.iter().any(|other| {
-            other.topic == input.topic && self.plan.relations[other.source].role == RelationRole::Outgoing
-        });
+        let mut journals =
+            self.inputs.iter().filter(|other| other.topic == input.topic && other.journal_filter().is_some());
+        let is_outgoing = journals.any(|other| self.plan.relations[other.source].role == RelationRole::Outgoing);
         let position = input.position(&mut self.checkpoint, append.partition);
         let is_ready =
             !is_loading && !is_outgoing && position.is_some_and(|position| !position.is_before_initial_end());

@@ -9,13 +9,14 @@ use super::follower::{Follower, follow};
 use super::journal::append_all;
 use super::shop::*;
 use crate::plan::{DeployAction, Plan, RelationRole};
-use crate::read::{Query, Read, Scope, row_texts};
+use crate::read::{Goal, Query, Read, Scope, Wait, row_texts};
 use crate::runtime::{Accepted, FollowerQueue, Instance, preview};
 
 const LARGE: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM orders WHERE amount > 1 GROUP BY shop', topic: totals, revision: 2}";
 const BEST: &str = "best: SELECT max(total) AS total FROM totals";
 const COPIES: &str = "copies: {sql: SELECT id FROM orders, topic: copies}";
 const DOUBLED: &str = "copies: {sql: SELECT id + id AS id FROM orders, topic: copies, revision: 2}";
+const LEDGER: &str = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
 
 /// `totals` is a=2, b=4 and c=1; its revision is a=2 and b=3.
 fn shop(views: &[&str]) -> Cluster {
@@ -211,25 +212,32 @@ fn a_view_that_was_removed_beside_a_revision_can_resume() {
 
 #[test]
 fn a_topic_changes_hands_at_the_switch() {
-    let mut cluster = shop(&[TOTALS, COPIES]);
-    let before = values(&cluster, "totals");
-    let heir = LARGE.replace("totals: {", "large: {");
-    let other = "other: {sql: SELECT id FROM orders WHERE id = 0, topic: copies}";
-    let new = topology(&[ORDERS], &[&heir, &DOUBLED.replace("topic: copies", "topic: doubled"), other]);
-    assert!(notes(&cluster, &new).contains(&"copies true ".to_owned()));
-    redeploy(&mut cluster, new);
-    assert_eq!(read(&run_until_begun(&mut cluster), "totals").unwrap().matches("shop").count(), 3);
-    cluster.catch_up(0).unwrap();
-    let mut expected = [before, vec!["b={shop:b,total:3}".to_owned(), "c=".to_owned()]].concat();
-    expected.sort();
-    assert_eq!(values(&cluster, "totals"), expected);
-    assert_eq!(values(&cluster, "copies"), [0, 0, 1, 2, 3].map(|id| format!("={{id:{id}}}")));
+    for is_begun_again in [false, true] {
+        let mut cluster = shop(&[TOTALS, COPIES]);
+        let before = values(&cluster, "totals");
+        let heir = LARGE.replace("totals: {", "large: {");
+        let other = "other: {sql: SELECT id FROM orders WHERE id = 0, topic: copies}";
+        let moved = DOUBLED.replace("topic: copies", "topic: doubled");
+        let new = topology(&[ORDERS], &[&heir, &moved, other]);
+        assert!(notes(&cluster, &new).contains(&"copies true ".to_owned()));
+        redeploy(&mut cluster, new);
+        if is_begun_again {
+            let moved = moved.replace("id + id", "id * 2").replace("revision: 2", "revision: 3");
+            cluster.plan = topology(&[ORDERS], &[&heir, &moved, other]);
+            assert!(cluster.start(0).unwrap().plan.lineage.outgoing.is_some());
+        }
+        assert_eq!(read(&run_until_begun(&mut cluster), "totals").unwrap().matches("shop").count(), 3);
+        cluster.catch_up(0).unwrap();
+        let mut expected = [before, vec!["b={shop:b,total:3}".to_owned(), "c=".to_owned()]].concat();
+        expected.sort();
+        assert_eq!(values(&cluster, "totals"), expected);
+        assert_eq!(values(&cluster, "copies"), [0, 0, 1, 2, 3].map(|id| format!("={{id:{id}}}")));
+    }
 }
 
 #[test]
 fn the_old_views_answer_while_their_journal_is_rebuilt_or_removed() {
-    let ledger = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
-    let wider = ledger.replace("n: int", "n: bigint");
+    let wider = LEDGER.replace("n: int", "n: bigint");
     let totals = "totals: SELECT k, sum(n) AS total FROM ledger GROUP BY k";
     let doubled = "totals: {sql: 'SELECT k, sum(n + n) AS total FROM ledger GROUP BY k', revision: 2}";
     let of_orders = "totals: {sql: SELECT count(*) AS total FROM orders, revision: 2}";
@@ -238,10 +246,10 @@ fn the_old_views_answer_while_their_journal_is_rebuilt_or_removed() {
         [(&[ORDERS, &wider][..], doubled, "{k:a,total:62}"), (&[ORDERS], of_orders, "{total:600}")]
     {
         for is_abandoned in [false, true] {
-            let mut cluster = started(topology(&[ORDERS, ledger], &[COUNT]));
+            let mut cluster = started(topology(&[ORDERS, LEDGER], &[COUNT]));
             append_all(&mut cluster, event);
             // This one reads a copy of the journal, which must not take the events again with the successor.
-            let old = topology(&[ORDERS, ledger], &[COUNT, totals]);
+            let old = topology(&[ORDERS, LEDGER], &[COUNT, totals]);
             redeploy(&mut cluster, old.clone());
             cluster.catch_up(0).unwrap();
             append_all(&mut cluster, &[(None, &[None; 30])]);
@@ -251,6 +259,9 @@ fn the_old_views_answer_while_their_journal_is_rebuilt_or_removed() {
             cluster.broker.set_poll_limit(2);
             run_until_begun(&mut cluster);
             assert_eq!(append_all(&mut cluster, event), [("not ready", 0)]);
+            let after = Goal { fresh: false, after: vec![("ledger".to_owned(), 0, 0)] };
+            let instance = &cluster.nodes[&0].instance;
+            assert!(Wait::new(instance, instance.plan.find_served("totals"), after).is_ok());
             for _ in 0..50 {
                 cluster.run_for(100);
                 let instance = &cluster.nodes[&0].instance;
@@ -269,6 +280,30 @@ fn the_old_views_answer_while_their_journal_is_rebuilt_or_removed() {
             assert_eq!(dead_letters(&cluster), [""; 0]);
         }
     }
+}
+
+#[test]
+fn a_journal_takes_appends_while_a_stream_on_its_topic_is_replaced() {
+    let [old, new] =
+        ["n", "k"].map(|time| format!("raw: {{topic: ledger, key: {time}, columns: {{k: text, n: int}}}}"));
+    let mut cluster = started(topology(&[ORDERS, LEDGER], &[TOTALS]));
+    redeploy(&mut cluster, topology(&[ORDERS, LEDGER, &old], &[TOTALS]));
+    (0..600).for_each(|id| order(&cluster, id, "a", 0));
+    redeploy(&mut cluster, topology(&[ORDERS, LEDGER, &new], &[LARGE]));
+    cluster.broker.set_poll_limit(2);
+    run_until_begun(&mut cluster);
+    assert_eq!(append_all(&mut cluster, &[(None, &[None])]), [("stored", 1)]);
+}
+
+#[test]
+fn a_journal_that_gets_its_old_columns_back_has_the_events_in_between() {
+    let mut cluster = started(topology(&[ORDERS, LEDGER], &[COUNT]));
+    for (version, ledger) in (1..).zip([LEDGER, &LEDGER.replace("n: int", "n: bigint"), LEDGER]) {
+        redeploy(&mut cluster, topology(&[ORDERS, ledger], &[COUNT]));
+        cluster.catch_up(0).unwrap();
+        assert_eq!(append_all(&mut cluster, &[(None, &[None])]), [("stored", version)]);
+    }
+    assert_eq!(dead_letters(&cluster), [""; 0]);
 }
 
 #[test]

@@ -18,6 +18,7 @@ impl Lineage {
         }
         for (_, build) in self.builds.iter_mut().filter(|(name, _)| muted.contains(*name)) {
             build.prunes = false;
+            build.compared_in = None;
         }
         let since = before.epoch + 1;
         let suspension = self.suspensions.remove(&since);

@@ -26,8 +26,9 @@ impl Subscription {
     pub fn hand_over(&self, successor: &Arc<Instance>) -> Result<Self, QueryError> {
         let plan = &self.instance.plan;
         let relation = plan.continuation(self.relation, &successor.plan);
-        let relation =
-            relation.ok_or_else(|| ended("the view has been removed, or has other columns or another key now"))?;
+        let relation = relation.ok_or_else(|| {
+            ended("the view has been removed, or has other columns, another key or a rebuilt journal now")
+        })?;
         if successor.plan.lineage.topic_suffix != plan.lineage.topic_suffix {
             return Err(ended("the state has moved to more tasks"));
         }

@@ -79,7 +79,7 @@ fn topics_of(instance: &Instance) -> Vec<(String, Role, String)> {
     let own = [&plan.topics.control, &plan.topics.history, &plan.topics.dead_letters];
     let mut topics = Vec::from_iter(own.map(|topic| (String::new(), Role::Internal, topic.to_string())));
     topics.extend(plan.outputs().map(|(view, output)| (view.name.clone(), Role::Published, output.name.to_string())));
-    let journals = plan.declared_sources().iter().filter(|source| source.append);
+    let journals = plan.served_sources().map(|(_, source)| source).filter(|source| source.append);
     topics.extend(journals.map(|journal| (journal.name.clone(), Role::Journal, journal.topic.clone())));
     let suspended = manifest.suspended_topics();
     let role_of = |topic: &String| {

@@ -73,19 +73,23 @@ fn graces(plan: &Plan, view: RelationId) -> Vec<i64> {
 
 /// The views that take over a topic at the switch.
 fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
-    let takes_over = |index: RelationId| {
+    let takes_over = |index: RelationId, is_kept: bool| {
         let new = &own.relations[index];
         let Some(topic) = topic_of(new) else { return false };
+        let predecessor = old.find(&new.name).filter(|&index| topic_of(&old.relations[index]) == Some(topic));
         if new.table.is_some() {
-            return old.publisher(topic).is_some();
+            // One that is kept can be from a revision that has been begun again.
+            return old.publisher(topic).is_some() && !(is_kept && predecessor.is_some());
         }
-        let Some(predecessor) = old.find(&new.name) else { return false };
-        let goes_on_from_it = !new.build.republishes && graces(own, index) == graces(old, predecessor);
-        topic_of(&old.relations[predecessor]) == Some(topic) && goes_on_from_it
+        let goes_on_from = |predecessor| !new.build.republishes && graces(own, index) == graces(old, predecessor);
+        !is_kept && predecessor.is_some_and(goes_on_from)
     };
-    let built = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
-    let views = built.filter_map(|(name, _)| own.find(name));
-    views.filter(|&index| takes_over(index)).map(|index| own.relations[index].id.clone()).collect()
+    let mut muted = BTreeSet::new();
+    for (name, action) in &draft.actions {
+        let view = own.find(name).filter(|&index| takes_over(index, *action == DeployAction::Keep));
+        muted.extend(view.map(|index| own.relations[index].id.clone()));
+    }
+    muted
 }
 
 /// The plan of a lineage that has outgoing relations, or the reason why those cannot go on beside `own`.

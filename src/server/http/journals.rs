@@ -66,7 +66,9 @@ pub async fn append(
         }
         Outcome::Unfit { reason } => return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, reason)),
         Outcome::NotReady => {
-            return Err(Problem::unavailable("the journal, or a table that its views need, is still being read"));
+            return Err(Problem::unavailable(
+                "the journal is being replaced, or it or a table that its views need is still being read",
+            ));
         }
     })
 }
