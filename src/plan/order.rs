@@ -69,18 +69,28 @@ impl Plan {
         self.lookups().flat_map(|lookup| self.unawaited_sources_of(lookup)).collect()
     }
 
-    /// The topics whose input stops at one moment when a round has to catch up: those of the unawaited sources, and
-    /// all that these wait for. A level that waits is read as one, so it counts whole.
-    pub fn bounded_topics(&self) -> BTreeSet<String> {
-        let owned_topics = |sources| self.topics_of(sources).into_iter().map(str::to_owned);
-        let mut bounded = BTreeSet::from_iter(owned_topics(self.unawaited_sources()));
-        for level in self.reading_levels().into_iter().rev() {
-            if !level.tables.is_empty() && !level.topics.is_disjoint(&bounded) {
-                bounded.extend(level.topics);
-                bounded.extend(owned_topics(level.tables));
+    /// The declared sources whose input stops at one moment when a round has to catch up. They are those on the topics
+    /// of a lookup that cannot wait, and of any level that those need and that waits for one of them.
+    pub fn bounded_sources(&self) -> BTreeSet<RelationId> {
+        let mut bounded = self.topics_of(self.unawaited_sources());
+        for lookup in self.lookups().filter(|lookup| !self.unawaited_sources_of(lookup).is_empty()) {
+            bounded.extend(self.topics_of(self.sources_feeding([lookup.inputs[LEFT]].into())));
+        }
+        let levels = self.reading_levels();
+        let mut needed_topics = bounded.clone();
+        let mut needed_levels = Vec::new();
+        for level in levels.iter().rev() {
+            if level.topics.iter().any(|topic| needed_topics.contains(topic.as_str())) {
+                needed_topics.extend(self.topics_of(level.tables.iter().copied()));
+                needed_levels.push(level);
             }
         }
-        bounded
+        for level in needed_levels.into_iter().rev() {
+            if !self.topics_of(level.tables.iter().copied()).is_disjoint(&bounded) {
+                bounded.extend(level.topics.iter().map(String::as_str));
+            }
+        }
+        self.originals_of(self.sources.keys().filter(|&source| bounded.contains(self.sources[source].topic.as_str())))
     }
 
     /// The declared sources of a lookup's table that its events cannot wait for: those of the events' own topic, or of

@@ -65,7 +65,7 @@ pub struct Checkpoint {
     /// The least of those times among all tasks. It is what `now()` gives.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clock_ms: Option<i64>,
-    /// As `read_as_of_ms`, for [`Plan::unawaited_sources`].
+    /// As `read_as_of_ms`, for [`Plan::bounded_sources`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub tables_read_as_of_ms: Option<i64>,
     /// The last that it has made or joined.

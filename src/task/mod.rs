@@ -92,7 +92,7 @@ pub struct Task {
     splitters: Vec<Splitter>,
     watermarks: WatermarkTracker,
     clock_read_times: ReadTimes,
-    /// Of [`Plan::unawaited_sources`].
+    /// Of [`Plan::bounded_sources`].
     table_read_times: ReadTimes,
     completion: Completion,
     deferred: Deferred,
@@ -155,7 +155,7 @@ impl Task {
             deferred: Deferred::load(&state)?,
             history: HistoryRecorder::new(plan.clone(), index, settings, &checkpoint),
             clock_read_times: ReadTimes::new(&plan, plan.clock_sources()),
-            table_read_times: ReadTimes::new(&plan, plan.unawaited_sources()),
+            table_read_times: ReadTimes::new(&plan, plan.bounded_sources()),
             has_settlement: has_rounds && plan.settlement().is_some(),
             mover: settings
                 .destination

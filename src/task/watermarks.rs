@@ -43,7 +43,7 @@ pub struct ClusterView<'a> {
     pub now_ms: i64,
     pub checkpoints: &'a [Option<Arc<Checkpoint>>],
     pub ends: &'a BTreeMap<Partition, End>,
-    /// How far [`Plan::unawaited_sources`] can be read, which is short of any open transaction.
+    /// How far [`Plan::bounded_sources`] can be read, which is short of any open transaction.
     pub stable_ends: &'a BTreeMap<Partition, End>,
 }
 

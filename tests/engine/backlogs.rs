@@ -18,6 +18,8 @@ const DAY_MS: i64 = 24 * 60 * MINUTE_MS;
 const OPENINGS: &str = "openings: SELECT shop, min(id) AS id FROM orders GROUP BY shop";
 const RETURNS: &str = "returns: {topic: returns, sql: 'SELECT o.id, f.id AS first FROM orders o \
     LEFT JOIN openings FOR SYSTEM_TIME AS OF PROCTIME() AS f ON f.shop = o.shop WHERE o.amount < 0'}";
+const LOCATED: &str = "located: {topic: located, sql: 'SELECT o.id, s.city FROM orders o \
+    LEFT JOIN shops FOR SYSTEM_TIME AS OF PROCTIME() AS s ON s.shop = o.shop'}";
 
 fn stop_both(cluster: &mut Cluster) {
     cluster.catch_up(0).unwrap();
@@ -32,10 +34,8 @@ fn by_id(cluster: &Cluster, topic: &str) -> Vec<Value> {
 
 #[test]
 fn after_a_stop_a_lookup_finds_the_rows_that_were_written_before_its_events() {
-    let located = "located: {topic: located, sql: 'SELECT o.id, s.city FROM orders o \
-        LEFT JOIN shops FOR SYSTEM_TIME AS OF PROCTIME() AS s ON s.shop = o.shop'}";
     for seed in seeds(2) {
-        let mut cluster = Cluster::new(topology(&[ORDERS, SHOPS], &[located]), &[("orders", 2), ("shops", 2)], seed);
+        let mut cluster = Cluster::new(topology(&[ORDERS, SHOPS], &[LOCATED]), &[("orders", 2), ("shops", 2)], seed);
         start_all(&mut cluster, 2);
         // Events wait for a table's first load in any case, so that must be over.
         send(&cluster, "shops", 0, json!({"shop": "s0", "city": "rome"}));
@@ -153,6 +153,56 @@ fn a_lookup_in_its_own_topic_goes_on_and_misses_nothing_while_input_comes_faster
         let returns = by_id(&cluster, "returns");
         let missed = returns[..returns.len() - 4].iter().find(|row| row["first"].is_null());
         assert_eq!(missed, None, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_lookup_in_its_own_topic_misses_nothing_through_kills_and_failed_calls() {
+    const SHOP_COUNT: usize = 12;
+    for seed in seeds(2) {
+        let mut dice = Rng::with_seed(!seed);
+        let mut cluster = Cluster::new(topology(&[ORDERS], &[OPENINGS, RETURNS]), &[("orders", 2)], seed);
+        cluster.settings.threads = dice.usize(1..3);
+        start_all(&mut cluster, 2);
+        order(&cluster, 0, "other", 1);
+        cluster.catch_up(0).unwrap();
+        cluster.broker.set_poll_limit(1);
+        cluster.faults.set().failures_per_thousand = dice.u32(..10);
+        for shop in 1..=SHOP_COUNT {
+            (0..dice.u8(..80)).for_each(|_| order(&cluster, 0, "other", 1));
+            order(&cluster, 2 * shop, &shop.to_string(), 1);
+            // The tasks share a moment only to within a second and three commits.
+            cluster.run_for(6000);
+            order(&cluster, 2 * shop + 1, &shop.to_string(), -1);
+            let node = dice.usize(..2);
+            if dice.u8(..4) == 0 {
+                cluster.nodes.remove(&node);
+            } else if dice.bool() {
+                cluster.start(node).unwrap();
+            }
+        }
+        cluster.faults.set().failures_per_thousand = 0;
+        start_all(&mut cluster, 2);
+        cluster.catch_up(0).unwrap();
+        let expected = (1..=SHOP_COUNT).map(|shop| json!({"id": 2 * shop + 1, "first": 2 * shop}));
+        assert_eq!(by_id(&cluster, "returns"), Vec::from_iter(expected), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_topic_that_looks_itself_up_still_waits_for_another_table() {
+    for seed in seeds(2) {
+        let views = [OPENINGS, RETURNS, LOCATED];
+        let mut cluster = Cluster::new(topology(&[ORDERS, SHOPS], &views), &[("orders", 2), ("shops", 2)], seed);
+        start_all(&mut cluster, 2);
+        send(&cluster, "shops", 0, json!({"shop": "s0", "city": "rome"}));
+        stop_both(&mut cluster);
+        (0..600).for_each(|id| send(&cluster, "shops", id, json!({"shop": format!("s{id}"), "city": "oslo"})));
+        order(&cluster, 1, "s599", 1);
+        cluster.broker.set_poll_limit(1);
+        start_all(&mut cluster, 2);
+        cluster.catch_up(0).unwrap();
+        assert_eq!(by_id(&cluster, "located"), [json!({"id": 1, "city": "oslo"})], "seed {seed}");
     }
 }
 

@@ -178,10 +178,6 @@ impl InputReader {
 }
 
 impl Level {
-    fn is_bounded_by(&self, offsets: &StoppingOffsets) -> bool {
-        offsets.keys().any(|partition| self.topics.contains(&*partition.topic))
-    }
-
     fn is_blocked(&self) -> bool {
         self.lead.held.front().is_some_and(|held| !self.gate.admits(&held.as_batch()))
     }
@@ -241,14 +237,11 @@ impl InputReaders {
         self.assign(tasks)?;
         let mut has_read = false;
         for level in &mut self.levels {
-            // Its tables then stop at the same moment as its events, which wait in their lookups.
-            let is_bounded = self.stopping_offsets.as_ref().is_some_and(|offsets| level.is_bounded_by(offsets));
-            if level.is_blocked() && !is_bounded {
+            if level.is_blocked() {
                 level.open_gate(tasks, checkpoints)?;
             }
             let Level { gate, lead, trailing, .. } = level;
-            let admits = |batch: &FetchedBatch| is_bounded || gate.admits(batch);
-            has_read |= lead.read(&mut self.feeder, tasks, admits, &Offsets::new(), poll_bytes)?;
+            has_read |= lead.read(&mut self.feeder, tasks, |batch| gate.admits(batch), &Offsets::new(), poll_bytes)?;
             has_read |= trailing.read(&mut self.feeder, tasks, |_| true, &lead.offsets, poll_bytes)?;
         }
         Ok(has_read)
@@ -279,7 +272,11 @@ impl InputReaders {
         self.messages.assign(&*self.broker, tasks.values().map(Task::wanted_messages).collect(), false)?;
         let wanted = tasks.values().flat_map(Task::wanted);
         let wanted = Vec::from_iter(wanted.filter(|(partition, _)| !self.feeder.backoff.is_paused(partition)));
-        for Level { topics, lead, trailing, .. } in &mut self.levels {
+        for Level { topics, gate, lead, trailing } in &mut self.levels {
+            if have_stops_changed {
+                let stopping = self.stopping_offsets.iter().flat_map(|offsets| offsets.keys());
+                gate.note_stopping_topics(topics, stopping.map(|partition| &*partition.topic).collect());
+            }
             let own = wanted.iter().filter(|(partition, _)| topics.contains(&*partition.topic));
             let furthest = own.clone().map(|(partition, [_, greatest])| (partition.clone(), *greatest));
             lead.assign(&*self.broker, furthest.collect(), have_stops_changed)?;

@@ -27,6 +27,8 @@ pub struct GateParts {
 pub struct LookupGate {
     parts: GateParts,
     tables: BTreeSet<RelationId>,
+    /// Those of them that stop at the same moment as the events. These wait for them in their lookups.
+    stopping_tables: BTreeSet<RelationId>,
     pause: Duration,
     /// If a round [stays open](super::catch_up) until these events are read, they cannot wait for its end. They wait in their lookups instead.
     waits_for_round: bool,
@@ -69,11 +71,33 @@ impl LookupGate {
     pub fn new(parts: GateParts, tables: BTreeSet<RelationId>, commit_interval: Duration) -> Self {
         let pause = LONGEST_PAUSE.min(commit_interval / QUESTIONS_PER_INTERVAL);
         let waits_for_round = parts.plan.unawaited_sources().is_empty();
-        Self { parts, tables, pause, waits_for_round, passed: Ends::default(), awaited: Vec::new(), asked_at: None }
+        Self {
+            parts,
+            tables,
+            stopping_tables: BTreeSet::new(),
+            pause,
+            waits_for_round,
+            passed: Ends::default(),
+            awaited: Vec::new(),
+            asked_at: None,
+        }
     }
 
     pub fn pause(&self) -> Duration {
         self.pause
+    }
+
+    /// Call when the topics that have [stopping offsets](super::catch_up) change. `own` are those of its events.
+    pub fn note_stopping_topics(&mut self, own: &BTreeSet<String>, stopping: BTreeSet<&str>) {
+        let do_events_stop = own.iter().all(|topic| stopping.contains(topic.as_str()));
+        let stops =
+            |table: &RelationId| do_events_stop && stopping.contains(self.parts.plan.sources[*table].topic.as_str());
+        let stopping_tables = self.tables.iter().copied().filter(stops).collect();
+        if stopping_tables != self.stopping_tables {
+            self.stopping_tables = stopping_tables;
+            self.passed = Ends::default();
+            self.awaited.clear();
+        }
     }
 
     pub fn admits(&self, batch: &FetchedBatch) -> bool {
@@ -102,7 +126,8 @@ impl LookupGate {
         let mut ends = Ends { events: events.into_iter().zip(event_ends).collect(), ..Ends::default() };
         let of_table =
             |&source: &RelationId| topics.partitions_of(source).into_iter().map(move |partition| (source, partition));
-        let (sources, partitions): (Vec<RelationId>, Vec<Partition>) = self.tables.iter().flat_map(of_table).unzip();
+        let (sources, partitions): (Vec<RelationId>, Vec<Partition>) =
+            self.tables.difference(&self.stopping_tables).flat_map(of_table).unzip();
         for ((source, partition), bounds) in sources.into_iter().zip(&partitions).zip(broker.bounds(&partitions)?) {
             ends.tables.insert((source, partition.index), bounds.end);
         }

@@ -46,7 +46,7 @@ impl Observer {
             checkpoints: Vec::new(),
             task_count: 0,
             clock_topics: topics_of(plan.clock_sources()),
-            table_topics: topics_of(plan.unawaited_sources()),
+            table_topics: topics_of(plan.bounded_sources()),
             ends_pause: settings.commit_interval / 2,
             ends_asked_at: None,
         }
