@@ -341,7 +341,7 @@ impl Task {
                 readmitted.insert(input.source, found);
             }
         }
-        for input in self.inputs.iter_mut() {
+        for input in &mut self.inputs {
             if let RelationRole::CopyOf(original) = self.plan.relations[input.source].role
                 && let Some(found) = readmitted.get(&original)
             {

@@ -150,3 +150,46 @@ fn the_status_and_the_metrics_say_what_a_round_waits_for() {
     eventually("the round to end", || (metrics() == [0.0; 2]).then_some(()));
     assert!(round()["shown"].as_u64().unwrap() > shown);
 }
+
+#[test]
+fn a_lookup_in_its_own_topic_misses_nothing_in_a_backlog_that_goes_on_growing() {
+    const SHOPS: usize = 40;
+    const OTHERS: usize = 20_000;
+    let app = App::new(
+        "
+application: APP
+tasks: 4
+sources:
+  orders: {topic: APP-orders, columns: {shop: int, is_return: boolean}}
+views:
+  sales: SELECT shop, count(*) AS n FROM orders WHERE NOT is_return GROUP BY shop
+  returns: |
+    SELECT count(*) AS returns, count(s.n) AS matched
+    FROM orders o LEFT JOIN sales FOR SYSTEM_TIME AS OF PROCTIME() AS s ON s.shop = o.shop WHERE o.is_return
+  total: SELECT count(*) AS n FROM orders
+",
+    );
+    app.create_topic("orders", 4);
+    let start = || ["a", "b"].map(|state| app.start(state, &["--threads", "1"]));
+    let order = |key: usize, shop: usize, is_return: bool| {
+        (Some(key.to_string()), Some(json!({"shop": shop, "is_return": is_return}).to_string()))
+    };
+    // One partition has all the sales, behind many others. The returns are spread over all.
+    let others = |count: usize| std::iter::repeat_n(order(0, 0, false), count);
+    app.send("orders", others(1));
+    let instances = start();
+    assert_eq!(instances[0].rows("total"), [json!({"n": 1})]);
+    instances.into_iter().for_each(Instance::stop);
+    app.send("orders", others(OTHERS).chain((1..=SHOPS).map(|shop| order(0, shop, false))));
+    app.send("orders", (1..=SHOPS).map(|shop| order(shop, shop, true)));
+
+    let instances = start();
+    let mut sent = 1 + OTHERS + 2 * SHOPS;
+    eventually("the returns", || {
+        app.send("orders", others(100));
+        sent += 100;
+        (instances[0].get("/v1/views/returns/rows").1["rows"][0]["returns"] == SHOPS).then_some(())
+    });
+    assert_eq!(instances[1].rows("returns"), [json!({"returns": SHOPS, "matched": SHOPS})]);
+    assert_eq!(instances[1].rows("total"), [json!({"n": sent})]);
+}

@@ -27,7 +27,7 @@ pub struct GateParts {
 pub struct LookupGate {
     parts: GateParts,
     tables: BTreeSet<RelationId>,
-    /// Those of them that stop at the same moment as the events. These wait for them in their lookups.
+    /// Those whose input stops at the same moment as the events'. The events wait for these in their lookups instead.
     stopping_tables: BTreeSet<RelationId>,
     pause: Duration,
     /// If a round [stays open](super::catch_up) until these events are read, they cannot wait for its end. They wait in their lookups instead.
