@@ -34,7 +34,6 @@ pub struct Projection {
 }
 
 /// The rows of a range of keys.
-#[derive(Clone)]
 pub struct Segment {
     /// Without the store's id.
     pub keys: Range<Vec<u8>>,

@@ -79,7 +79,7 @@ impl ScanCursor {
                 if expiry.is_none_or(|expiry| Some(expiry.of(&key, &value)) > watermark) {
                     rows.push(0, &key, &value, cx.state)?;
                 }
-                *position = [key.as_slice(), &[0]].concat();
+                *position = packed::just_after(&key);
             }
             rows.finish(|rows| each(rows, cx))?;
         }

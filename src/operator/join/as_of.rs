@@ -244,7 +244,7 @@ impl Versions<'_> {
                 return Ok(None);
             }
             let Some((_, last)) = events.last() else { return Ok(None) };
-            from = [&last[..], &[0]].concat();
+            from = packed::just_after(last);
             if cx.is_spent() {
                 let mut job = vec![REVISION];
                 packed::put_blob(&mut job, &from);

@@ -123,7 +123,7 @@ impl Timers {
             Ok(true)
         })?;
         if let Some((last, _)) = chunk.last() {
-            *cursor = [last.as_slice(), &[0]].concat();
+            *cursor = packed::just_after(last);
         }
         self.next = next;
         Ok(chunk)
