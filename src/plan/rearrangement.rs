@@ -1,24 +1,42 @@
-//! Keeps state in use when another version of the planner would number its stores, or order their columns, otherwise.
+//! Keeps state in use when another version of the planner would number its stores or order their columns otherwise, or
+//! would leave a column out.
 //!
-//! The lineage records both for each operator. A plan that differs only in those is rearranged to match, so no stored
-//! byte changes, and both versions can run side by side. Any other difference may be one of meaning, and is left for
-//! the layout's digest to find.
+//! The lineage records those choices for each operator. A plan that differs only in them is rearranged to match, so no
+//! stored byte changes, and both versions can run side by side. Any other difference may be one of meaning, and is left
+//! for the layout's digest to find.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::{Digest, Sha256};
 
-use super::stores::NodeStores;
+use super::stores::{NodeStores, describe};
 use super::{Node, NodeId, Plan, RelationId, StoredOrder, StoredOrders};
+use crate::row::Column;
 
 /// How to make a plan again, so that it has the recorded order.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Rearrangement {
+    /// For a node whose stores differ from those recorded: the recorded lists, whose columns it must keep.
+    kept: BTreeMap<NodeId, Vec<Vec<String>>>,
     /// By a view's id: the number to use in place of each that the planner gives.
     pub stores: BTreeMap<String, BTreeMap<u8, u8>>,
     pub clocks: BTreeMap<NodeId, String>,
     /// For each of a node's lists: the planner's places, in the recorded order.
     pub lists: BTreeMap<NodeId, Vec<Vec<usize>>>,
+}
+
+impl Rearrangement {
+    /// Whether a node stores this column in one of its lists, though nothing may read it.
+    pub fn keeps(&self, node: NodeId, list: usize, column: &Column) -> bool {
+        let recorded = self.kept.get(&node).and_then(|lists| lists.get(list));
+        recorded.is_some_and(|digests| digests.contains(&short_digest(&describe(column))))
+    }
+
+    /// With the columns that `earlier` keeps.
+    pub fn after(mut self, earlier: Self) -> Self {
+        self.kept.extend(earlier.kept);
+        self
+    }
 }
 
 /// Letter case is left out, since a topology can change it and keep its state.
@@ -62,6 +80,20 @@ impl Plan {
             clock: node.timing.as_ref().map(|timing| timing.name.clone()),
             lists: stores.ordered_lists().into_iter().map(digests).collect(),
         })
+    }
+
+    /// The first step, since it changes the nodes' shapes. `None` if each has a shape that is recorded.
+    pub fn dropped_columns(&self, recorded: &StoredOrders) -> Option<Rearrangement> {
+        let mut kept = BTreeMap::new();
+        for (index, view) in self.relations.iter_enumerated() {
+            let Some(recorded) = recorded.get(&view.id) else { continue };
+            let planned = Vec::from_iter(self.orders_of(index));
+            let new = planned.iter().filter(|(_, now)| recorded.iter().all(|then| then.shape != now.shape));
+            let gone = recorded.iter().filter(|then| planned.iter().all(|(_, now)| now.shape != then.shape));
+            // A wrong pair does no harm: it gives a layout whose digest still differs.
+            kept.extend(new.zip(gone).map(|((node, _), then)| (*node, then.lists.clone())));
+        }
+        (!kept.is_empty()).then(|| Rearrangement { kept, ..Rearrangement::default() })
     }
 
     /// `None` if every view has its recorded order, or cannot be given it.

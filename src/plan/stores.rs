@@ -3,11 +3,14 @@
 //! The manifest records a digest of a relation's specs, and `tests/engine/store_specs.txt` has those of every test
 //! query. So a change to the planner cannot give stored bytes another meaning unnoticed.
 
+use std::collections::BTreeSet;
 use std::fmt;
+
+use datafusion_physical_expr::utils::collect_columns;
 
 use super::{
     Aggregate, Call, Edge, Frame, FrameCall, FrameFunction, Function, Indexing, Join, Journal, Keyed, LEFT, Method,
-    Node, Op, Over, OverMode, Plan, RIGHT, RelationId, SortKey,
+    Node, NodeId, Op, Over, OverMode, Plan, RIGHT, RelationId, SortKey,
 };
 use crate::row::Column;
 use crate::state::{Expiry, StoreId, TimeField};
@@ -20,6 +23,8 @@ pub struct StoreSpec {
     pub value: Vec<String>,
     pub placement: StorePlacement,
     pub expiry: Option<Expiry>,
+    /// The columns that are tested on the way to it. A planner that moves a condition past a store gives that other rows.
+    pub filtered_by: BTreeSet<String>,
 }
 
 /// Which task has an entry.
@@ -127,7 +132,9 @@ impl<'a> NodeStores<'a> {
             Op::Delay(delay) => {
                 let key = self.columns(delay.identity.as_ref().unwrap_or(&delay.row));
                 let placement = delay.keyed.as_ref().map_or(StorePlacement::Local, |keyed| self.placement(keyed));
-                self.add("delayed rows", delay.timers, key, self.columns(&delay.row), placement);
+                let filtered_by = self.filtered_by(self.node.inputs[0]);
+                self.add("delayed rows", delay.timers, key, self.columns(&delay.row), placement).filtered_by =
+                    filtered_by;
             }
             Op::Join(join) => self.add_join(join),
             Op::TopN(top) => {
@@ -180,7 +187,9 @@ impl<'a> NodeStores<'a> {
                 self.add_beside("stale rows", stale, &over.keyed, Vec::new());
                 self.add_backlog(backlog);
             }
-            OverMode::Final { timers, .. } => self.add_beside("timers", timers, &over.keyed, Vec::new()),
+            OverMode::Final { timers, .. } => {
+                self.add_beside("timers", timers, &over.keyed, Vec::new());
+            }
         }
     }
 
@@ -220,7 +229,8 @@ impl<'a> NodeStores<'a> {
             let row = self.side_row(join, index);
             let kind =
                 if index == RIGHT && join.shared.is_some() { "nothing, for a shared table" } else { kinds[index] };
-            self.add(kind, side.store, key, row, placement);
+            let filtered_by = self.filtered_by(self.node.inputs[index]);
+            self.add(kind, side.store, key, row, placement).filtered_by = filtered_by;
         }
         if let Some(grace) = grace {
             self.add_beside("timers", grace.timers, &join.keyed, Vec::new());
@@ -237,21 +247,23 @@ impl<'a> NodeStores<'a> {
         let key = self.columns(&indexing.entry);
         let placement = self.placement(keyed);
         let expiry = stored_by.expiries.iter().find(|expiry| expiry.store == id).copied();
-        self.specs.push(StoreSpec { id, kind: "index", key, value: Vec::new(), placement, expiry });
+        self.add("index", id, key, Vec::new(), placement).expiry = expiry;
     }
 
     fn add_backlog(&mut self, id: StoreId) {
         self.add("backlog", id, Vec::new(), Vec::new(), StorePlacement::Local);
     }
 
+    /// For an operator's main store.
     fn add_keyed(&mut self, kind: &'static str, keyed: &Keyed, value: Vec<String>) {
-        self.add_beside(kind, keyed.store, keyed, value);
+        let filtered_by = self.filtered_by(self.node.inputs[0]);
+        self.add_beside(kind, keyed.store, keyed, value).filtered_by = filtered_by;
     }
 
     /// For a store whose entries belong to the keys of `keyed`.
-    fn add_beside(&mut self, kind: &'static str, id: StoreId, keyed: &Keyed, value: Vec<String>) {
+    fn add_beside(&mut self, kind: &'static str, id: StoreId, keyed: &Keyed, value: Vec<String>) -> &mut StoreSpec {
         let key = keyed.key_columns.iter().map(describe).collect();
-        self.add(kind, id, key, value, self.placement(keyed));
+        self.add(kind, id, key, value, self.placement(keyed))
     }
 
     fn add(
@@ -261,9 +273,28 @@ impl<'a> NodeStores<'a> {
         key: Vec<String>,
         value: Vec<String>,
         placement: StorePlacement,
-    ) {
+    ) -> &mut StoreSpec {
         let expiry = self.node.expiries.iter().find(|expiry| expiry.store == id).copied();
-        self.specs.push(StoreSpec { id, kind, key, value, placement, expiry });
+        self.specs.push_mut(StoreSpec { id, kind, key, value, placement, expiry, filtered_by: BTreeSet::new() })
+    }
+
+    /// Goes back from an input as far as its relation's earlier stores, which answer for what comes before them.
+    fn filtered_by(&self, input: NodeId) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        let mut visited = BTreeSet::new();
+        let mut unvisited = vec![input];
+        while let Some(id) = unvisited.pop() {
+            let node = &self.plan.nodes[id];
+            if node.owner != self.node.owner || node.op.keyed().is_some() || !visited.insert(id) {
+                continue;
+            }
+            if let Op::Filter(condition) = &node.op {
+                let tested = collect_columns(&condition.physical).into_iter();
+                names.extend(tested.map(|column| stable_name(&node.columns[column.index()]).to_lowercase()));
+            }
+            unvisited.extend(&node.inputs);
+        }
+        names
     }
 
     fn placement(&self, keyed: &Keyed) -> StorePlacement {
@@ -313,7 +344,7 @@ fn stable_name(column: &Column) -> &str {
     if is_plain { &column.name } else { "_" }
 }
 
-fn describe(column: &Column) -> String {
+pub(super) fn describe(column: &Column) -> String {
     format!("{} {}", stable_name(column), column.ty)
 }
 
@@ -343,6 +374,9 @@ impl fmt::Display for StoreSpec {
         write!(f, "{} {}: ({})", self.id.index(), self.kind, self.key.join(", "))?;
         if !self.value.is_empty() {
             write!(f, " -> ({})", self.value.join(", "))?;
+        }
+        if !self.filtered_by.is_empty() {
+            write!(f, "; filtered by ({})", Vec::from_iter(self.filtered_by.iter().map(String::as_str)).join(", "))?;
         }
         write!(f, "; {}", self.placement)?;
         match self.expiry {

@@ -138,14 +138,17 @@ fn lower<'a>(
     streams: Streams,
     diagnostics: &mut Diagnostics,
 ) -> (Result<Plan, Vec<String>>, Vec<&'a View>) {
-    let lowered = lower_with(topology, file, lineage, &Rearrangement::default(), streams, diagnostics);
-    let (Ok(plan), _) = &lowered else { return lowered };
-    match plan.rearrangement(&lineage.stored_orders) {
-        Some(rearrangement) => {
-            lower_with(topology, file, lineage, &rearrangement, streams, &mut Diagnostics::default())
+    let mut wanted = Rearrangement::default();
+    let mut lowered = lower_with(topology, file, lineage, &wanted, streams, diagnostics);
+    for step in [Plan::dropped_columns, Plan::rearrangement] {
+        if let (Ok(plan), _) = &lowered
+            && let Some(found) = step(plan, &lineage.stored_orders)
+        {
+            wanted = found.after(wanted);
+            lowered = lower_with(topology, file, lineage, &wanted, streams, &mut Diagnostics::default());
         }
-        None => lowered,
     }
+    lowered
 }
 
 fn lower_with<'a>(

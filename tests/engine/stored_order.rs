@@ -95,3 +95,33 @@ fn columns_that_cannot_be_told_apart_are_not_guessed_at() {
     let plan = cluster.plan.clone();
     assert!(refusal(&mut cluster, plan).contains("stores it otherwise"));
 }
+
+#[test]
+fn a_store_keeps_a_column_that_is_no_longer_needed() {
+    for (sql, rows_after) in [
+        ("SELECT sum(SUMMED) AS n FROM orders a JOIN orders b ON a.shop = b.shop AND b.amount > 35", "{n:20}"),
+        ("SELECT sum(SUMMED) AS n FROM (SELECT * FROM orders ORDER BY id DESC LIMIT 2) a", "{n:7}"),
+    ] {
+        let [then, now] = ["a.id + 0 * a.amount", "a.id + 0"].map(|it| format!("v: {}", sql.replace("SUMMED", it)));
+        let mut cluster = upgraded(&then, &now);
+        cluster.start(0).unwrap();
+        order(&cluster, 4, "a", 40);
+        assert_eq!(rows(&mut cluster, "v"), rows_after);
+    }
+}
+
+#[test]
+fn a_store_that_lacks_a_column_or_has_other_rows_is_not_read() {
+    let view = |summed: &str, condition: &str| {
+        format!("v: SELECT sum({summed}) AS n FROM orders a JOIN shops USING (shop) {condition}")
+    };
+    for (then, now) in [
+        (view("a.id + 0", ""), view("a.id + 0 * a.amount", "")),
+        (view("a.amount", ""), view("a.amount", "WHERE a.amount > 25")),
+        (view("a.id", "WHERE a.amount > 25 OR city IS NULL"), view("a.id", "WHERE a.amount > 25")),
+    ] {
+        let mut cluster = upgraded(&then, &now);
+        let plan = cluster.plan.clone();
+        assert!(refusal(&mut cluster, plan).contains("stores it otherwise"), "{now}");
+    }
+}

@@ -24,6 +24,7 @@ impl Graph {
     /// Fails with the relations whose expressions cannot run.
     pub fn finish(mut self, rearrangement: &Rearrangement) -> Result<Finished, Vec<(RelationId, Problem)>> {
         self.hoist_above_unnests();
+        self.pin_recorded_columns(rearrangement);
         let ColumnUse { live, borrowed } = self.prune_columns();
         self.prune_clocks();
         self.rearrange(rearrangement);

@@ -1,9 +1,20 @@
-//! Gives nodes the order of columns, and the names of watermarks, that their state was stored with.
+//! Gives nodes the columns, their order, and the names of watermarks that their state was stored with.
 
 use super::{ColumnId, Draft, DraftNode, Graph};
 use crate::plan::{Delay, First, Op, Rearrangement, TopN};
 
 impl Graph {
+    /// Call before it is pruned.
+    pub(super) fn pin_recorded_columns(&mut self, wanted: &Rearrangement) {
+        for (node, step) in self.steps.iter_mut_enumerated() {
+            let rows = step.stored_rows().into_iter().enumerate();
+            let stored = rows.flat_map(|(list, row)| row.iter().map(move |&id| (list, ColumnId(id))));
+            let kept = stored.zip(&step.makes).filter(|((list, id), _)| wanted.keeps(node, *list, &self.columns[*id]));
+            let made = Vec::from_iter(kept.map(|(_, &made)| made));
+            step.pinned.extend(made);
+        }
+    }
+
     /// Call once it is pruned. Later nodes name columns by id, so they are not affected.
     pub(super) fn rearrange(&mut self, wanted: &Rearrangement) {
         for (&node, name) in &wanted.clocks {
@@ -18,6 +29,19 @@ impl Graph {
 }
 
 impl DraftNode {
+    /// Its lists of columns that are pruned. `makes` starts with a column for each of theirs.
+    fn stored_rows(&self) -> Vec<&[usize]> {
+        match &self.draft {
+            Draft::Join(join, _) => join.sides.iter().map(|side| side.row.as_slice()).collect(),
+            Draft::Op(Op::Over(over)) => vec![&over.row],
+            Draft::Op(Op::Delay(Delay { row, .. }) | Op::TopN(TopN { row, .. }) | Op::First(First { row, .. })) => {
+                vec![row]
+            }
+            // An operator that is missing here loses the column, so its layout's digest differs.
+            _ => Vec::new(),
+        }
+    }
+
     /// `lists` are as in a [`StoredOrder`](crate::plan::StoredOrder).
     fn reorder(&mut self, lists: &[Vec<usize>]) {
         let makes = &mut self.makes[..];
