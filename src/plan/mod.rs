@@ -240,6 +240,15 @@ impl Plan {
         (old == new).then_some(next)
     }
 
+    /// What a backfill's copy is a copy of, whether it has today's columns or the former ones.
+    pub fn original_of_copy(&self, relation: RelationId) -> Option<RelationId> {
+        match self.relations[relation].role {
+            RelationRole::CopyOf(original) => Some(original),
+            RelationRole::FormerOf(stream) => self.original_of_copy(stream),
+            RelationRole::Declared | RelationRole::Outgoing | RelationRole::ScanOf(_) | RelationRole::Pruning => None,
+        }
+    }
+
     /// The name and the epoch of a source, or of the one that it is a copy of.
     fn build_of_source(&self, source: RelationId) -> (&str, u32) {
         match self.relations[source].role {
@@ -255,6 +264,7 @@ impl Plan {
         };
         lineage.epoch == 0
             && self.relations.iter().all(has_its_joins)
+            && self.dropped_columns(&lineage.stored_orders).is_none()
             && self.rearrangement(&lineage.stored_orders).is_none()
     }
 

@@ -113,7 +113,8 @@ impl Plan {
     fn originals_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<RelationId> {
         let original = |source: RelationId| match self.relations[source].role {
             RelationRole::Declared | RelationRole::Outgoing => Some(source),
-            RelationRole::CopyOf(original) | RelationRole::FormerOf(original) => Some(original),
+            RelationRole::CopyOf(original) => Some(original),
+            RelationRole::FormerOf(stream) => self.original_of_copy(stream).or(Some(stream)),
             RelationRole::ScanOf(_) | RelationRole::Pruning => None,
         };
         sources.into_iter().filter_map(original).collect()

@@ -36,12 +36,8 @@ impl Backfill {
             let relation = &plan.relations[index];
             // A view can read a source both as a copy and through an older view, and the two must agree.
             // A journal's copy takes appends as they come, and so never reads to its original's position.
-            let original = match relation.role {
-                RelationRole::CopyOf(of) if plan.is_source(of) && !plan.sources[of].append => {
-                    Some(&plan.relations[of].id)
-                }
-                _ => None,
-            };
+            let original = plan.original_of_copy(index).filter(|&of| plan.is_source(of) && !plan.sources[of].append);
+            let original = original.map(|of| &plan.relations[of].id);
             for checkpoint in checkpoints {
                 for (partition, position) in checkpoint.positions_of(&relation.id) {
                     let read_by_original = original.and_then(|id| checkpoint.position(id, partition));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::rounds::ending::{ended_round, latest_round};
 use super::{Checkpoint, ClusterView, Failure, Halt, Moment, Position, Stage, Task};
 use crate::broker::ProduceBatch;
-use crate::plan::{Plan, RelationRole, Settlement};
+use crate::plan::{Plan, Settlement};
 
 /// Whether every task has halted, and all that follows from their input has happened.
 fn is_drained(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: Moment) -> bool {
@@ -82,8 +82,9 @@ impl Task {
 
     /// A copy has heard of its records later than its original. Both must come to the same event time all the same.
     fn share_idleness(&mut self) {
-        for copy in &self.plan.relations[..self.plan.sources.next_key()] {
-            let RelationRole::CopyOf(original) = copy.role else { continue };
+        for source in self.plan.sources.keys() {
+            let Some(original) = self.plan.original_of_copy(source) else { continue };
+            let copy = &self.plan.relations[source];
             let originals = self.checkpoint.positions_of(&self.plan.relations[original].id);
             let originals = BTreeMap::from_iter(originals.map(|(index, position)| (index, *position)));
             for (index, position) in

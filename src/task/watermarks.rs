@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Checkpoint, Position};
 use crate::broker::{Partition, TopicInfo};
-use crate::plan::{Clock, NodeId, Op, Plan, RelationId, RelationRole, Timing};
+use crate::plan::{Clock, NodeId, Op, Plan, RelationId, Timing};
 use crate::row::Watermark;
 use crate::topology::Source;
 
@@ -214,7 +214,7 @@ pub fn global_watermark(
 /// A round stays open for an [unawaited source](Plan::unawaited_sources), but not for a backfill's copy of it. So
 /// the lookup's events wait until the copy has caught up with its original.
 fn is_lookup_copy_behind(plan: &Plan, index: RelationId, checkpoints: &[&Checkpoint]) -> bool {
-    let RelationRole::CopyOf(original) = plan.relations[index].role else { return false };
+    let Some(original) = plan.original_of_copy(index) else { return false };
     let is_behind = |checkpoint: &&Checkpoint| {
         let mut positions = checkpoint.positions_of(&plan.relations[index].id);
         positions.any(|(partition, own)| Some(own.next) < checkpoint.position(&plan.relations[original].id, partition))

@@ -8,6 +8,7 @@ use super::cluster::Cluster;
 use super::follower::{Follower, follow};
 use super::journal::append_all;
 use super::shop::*;
+use crate::broker::Broker;
 use crate::plan::{DeployAction, Plan, RelationRole};
 use crate::read::{Goal, Query, Read, Scope, Wait, row_texts};
 use crate::runtime::{Accepted, FollowerQueue, Instance, preview};
@@ -130,11 +131,13 @@ fn subscribers_get_only_the_difference() {
     );
 }
 
-/// Adds a view, and gives a topology that changes a column which that needs while it is still being backfilled.
+/// Gives a topology without a source whose topic has been deleted, so that the old views cannot go on.
 fn revision_with_a_gap(cluster: &mut Cluster, revised: &str) -> Arc<Plan> {
-    redeploy(cluster, topology(&[ORDERS], &[COPIES, "totals: SELECT sum(amount) AS total FROM orders"]));
-    let counts = "totals: {sql: SELECT count(amount) AS total FROM orders, revision: 2}";
-    topology(&[&ORDERS.replace("amount: int", "amount: text")], &[revised, counts])
+    redeploy(cluster, topology(&[ORDERS, SHOPS], &[COPIES]));
+    cluster.catch_up(0).unwrap();
+    cluster.stop(0);
+    cluster.broker.delete_topics(&["shops"]).unwrap();
+    topology(&[ORDERS], &[revised])
 }
 
 #[test]
@@ -349,6 +352,41 @@ fn the_old_view_reads_a_stream_with_the_columns_that_it_had() {
         cluster.catch_up(0).unwrap();
         let expected = if is_abandoned { old_totals } else { "{shop:a,n:601}{shop:b,n:2}{shop:c,n:2}" };
         assert_eq!(rows(&mut cluster, "totals"), expected);
+    }
+}
+
+#[test]
+fn an_old_view_that_is_being_backfilled_goes_on_with_the_columns_that_it_had() {
+    for is_abandoned in [false, true] {
+        let mut cluster = shop(&[TOTALS]);
+        (0..600).for_each(|id| order(&cluster, id, "a", 1));
+        cluster.catch_up(0).unwrap();
+        cluster.broker.set_poll_limit(2);
+        let sum = "sum: SELECT sum(amount) AS n FROM orders";
+        redeploy(&mut cluster, topology(&[ORDERS], &[TOTALS, COUNT, sum]));
+        run_until_begun(&mut cluster);
+        let old = cluster.plan.clone();
+
+        let counts =
+            "totals: {sql: 'SELECT shop, count(*) AS n FROM orders GROUP BY shop', topic: totals, revision: 2}";
+        let highest = "sum: {sql: SELECT max(amount) AS n FROM orders, revision: 2}";
+        let new = topology(&[&ORDERS.replace("amount: int", "amount: text")], &[counts, COUNT, highest]);
+        assert_eq!(notes(&cluster, &new), ["sum true ", "totals true "]);
+        redeploy(&mut cluster, new);
+        let instance = run_until_begun(&mut cluster);
+        let formers = instance.plan.relations.iter().filter(|it| matches!(it.role, RelationRole::FormerOf(_)));
+        assert_eq!(formers.count(), 2, "of the stream, and of its copy");
+        assert_eq!(read(&instance, "totals").unwrap(), "{shop:a,total:602}{shop:b,total:4}{shop:c,total:1}");
+        if is_abandoned {
+            cluster.plan = old;
+            cluster.start(0).unwrap();
+        } else {
+            // The view that is kept must not lose what only the former columns refuse.
+            send(&cluster, "orders", 0, json!({"id": 0, "shop": "a", "amount": "many"}));
+        }
+        cluster.catch_up(0).unwrap();
+        let expected = if is_abandoned { ["{n:604}", "{n:607}"] } else { ["{n:605}", "{n:many}"] };
+        assert_eq!([rows(&mut cluster, "n"), rows(&mut cluster, "sum")], expected);
     }
 }
 

@@ -179,7 +179,7 @@ pub enum RelationRole {
     Outgoing,
     /// It computes this relation again, for a later epoch.
     CopyOf(RelationId),
-    /// It reads this stream's records in step with it, but with the columns that the outgoing views know.
+    /// It reads the records of this stream, or of this copy of one, in step with it, but with the columns that the outgoing views know.
     FormerOf(RelationId),
     ScanOf(RelationId),
     /// It reads a table's topic, to make that equal to the table.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::lineage::Outgoing;
-use crate::plan::{BackfillSource, DeployAction, Lineage, Plan, RelationId};
+use crate::plan::{DeployAction, Lineage, Plan, RelationId};
 use crate::topology::SourceKind;
 
 impl Lineage {
@@ -34,10 +34,7 @@ impl Lineage {
             let name = stream.name.to_lowercase();
             let now = plan.find(&name).and_then(|index| plan.sources.get(index));
             let has_changed = now.is_some_and(|now| now.columns != stream.columns);
-            // A copy that is still backfilling an old view has the new columns.
-            let mut supplies = self.supplies.range(..outgoing.since).filter_map(|(_, supplies)| supplies.get(&name));
-            let is_read_directly = supplies.all(|supply| *supply == BackfillSource::Original);
-            if has_changed && is_read_directly && !outgoing.builds.contains_key(&name) {
+            if has_changed && !outgoing.builds.contains_key(&name) {
                 outgoing.former_streams.insert(name);
             }
         }

@@ -63,9 +63,9 @@ impl Relations<'_> {
         }
         let stands_for = |relation: &Relation| {
             relation.epoch == epoch
-                && [RelationRole::CopyOf(index), RelationRole::ScanOf(index)].contains(&relation.role)
+                && matches!(relation.role, RelationRole::CopyOf(of) | RelationRole::ScanOf(of) if self.in_use(of) == index)
         };
-        Ok(self.relations.keys().filter(|&at| stands_for(&self.relations[at])).collect())
+        Ok(self.relations.keys().filter(|&at| stands_for(&self.relations[at])).map(|at| self.in_use(at)).collect())
     }
 
     /// It reads the table after its store, so that a row's changes pass it at the task that has the row.

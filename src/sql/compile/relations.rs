@@ -363,12 +363,11 @@ impl<'a> Relations<'a> {
     /// The relations that a query of this epoch names, each once.
     fn resolve_tables(&self, tables: &[Ident], epoch: u32) -> Result<Vec<RelationId>, Vec<Problem>> {
         let declared = Vec::from_iter(self.readable_in(epoch));
-        let in_use = |relation: RelationId| self.former_streams.get(&relation).copied().unwrap_or(relation);
         let mut reads = Vec::new();
         let mut problems = Vec::new();
         for table in tables {
             let known = declared.iter().map(|&at| self.relations[at].name.as_str());
-            match find_name(known, &table.value).map(|place| declared[place]).map(in_use) {
+            match find_name(known, &table.value).map(|place| self.in_use(declared[place])) {
                 Some(relation) if reads.contains(&relation) => {}
                 Some(relation) => reads.push(relation),
                 None => {

@@ -51,6 +51,9 @@ impl InputRole {
                 }
                 _ => Self::Copy { tombstones, is_stricter },
             },
+            RelationRole::FormerOf(_) if plan.original_of_copy(index).is_some() => {
+                Self::Copy { tombstones, is_stricter }
+            }
             RelationRole::FormerOf(_) => Self::Stream,
             RelationRole::ScanOf(_) => unreachable!("a scan reads a store, and not a topic"),
             RelationRole::Pruning => Self::Pruner,
