@@ -32,10 +32,15 @@ impl Rearrangement {
         recorded.is_some_and(|digests| digests.contains(&short_digest(&describe(column))))
     }
 
-    /// With the columns that `earlier` keeps.
-    pub fn after(mut self, earlier: Self) -> Self {
-        self.kept.extend(earlier.kept);
+    /// Without the columns of the nodes that still differ when they have those.
+    pub fn without_those_of(mut self, differing: &Self) -> Self {
+        self.kept.retain(|node, _| !differing.kept.contains_key(node));
         self
+    }
+
+    /// With the columns that `earlier` keeps.
+    pub fn after(self, earlier: Self) -> Self {
+        Self { kept: earlier.kept, ..self }
     }
 }
 
@@ -71,7 +76,7 @@ impl Plan {
         for spec in specs.clone() {
             let mut columns = Vec::from_iter(spec.key.iter().chain(&spec.value).map(|column| column.to_lowercase()));
             columns.sort();
-            shape += &format!("{} {columns:?} {}\n", spec.kind, spec.placement);
+            shape += &format!("{} {columns:?}\n", spec.kind);
         }
         let digests = |list: Vec<String>| list.iter().map(|item| short_digest(item)).collect();
         Some(StoredOrder {
@@ -90,7 +95,7 @@ impl Plan {
             let planned = Vec::from_iter(self.orders_of(index));
             let new = planned.iter().filter(|(_, now)| recorded.iter().all(|then| then.shape != now.shape));
             let gone = recorded.iter().filter(|then| planned.iter().all(|(_, now)| now.shape != then.shape));
-            // A wrong pair does no harm: it gives a layout whose digest still differs.
+            // A wrong pair does not give the recorded shape, and is dropped for that.
             kept.extend(new.zip(gone).map(|((node, _), then)| (*node, then.lists.clone())));
         }
         (!kept.is_empty()).then(|| Rearrangement { kept, ..Rearrangement::default() })

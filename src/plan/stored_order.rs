@@ -9,7 +9,7 @@ pub type StoredOrders = BTreeMap<String, Vec<StoredOrder>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredOrder {
-    /// A digest of its stores' specs, without their numbers and the order of their columns.
+    /// A digest of its stores' specs, without their numbers, their placement and the order of their columns.
     pub shape: String,
     pub stores: Vec<u8>,
     /// The name of its watermark in the checkpoint.

@@ -138,17 +138,19 @@ fn lower<'a>(
     streams: Streams,
     diagnostics: &mut Diagnostics,
 ) -> (Result<Plan, Vec<String>>, Vec<&'a View>) {
+    let recorded = &lineage.stored_orders;
+    let again = |wanted: &_| lower_with(topology, file, lineage, wanted, streams, &mut Diagnostics::default());
     let mut wanted = Rearrangement::default();
     let mut lowered = lower_with(topology, file, lineage, &wanted, streams, diagnostics);
-    for step in [Plan::dropped_columns, Plan::rearrangement] {
-        if let (Ok(plan), _) = &lowered
-            && let Some(found) = step(plan, &lineage.stored_orders)
-        {
-            wanted = found.after(wanted);
-            lowered = lower_with(topology, file, lineage, &wanted, streams, &mut Diagnostics::default());
-        }
+    if let Some(dropped) = lowered.0.as_ref().ok().and_then(|plan| plan.dropped_columns(recorded)) {
+        let differing = again(&dropped).0.ok().and_then(|plan| plan.dropped_columns(recorded));
+        wanted = dropped.without_those_of(&differing.unwrap_or_default());
+        lowered = again(&wanted);
     }
-    lowered
+    match lowered.0.as_ref().ok().and_then(|plan| plan.rearrangement(recorded)) {
+        Some(reordered) => again(&reordered.after(wanted)),
+        None => lowered,
+    }
 }
 
 fn lower_with<'a>(

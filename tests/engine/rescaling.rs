@@ -148,3 +148,21 @@ fn a_row_that_waits_for_the_clock_meets_its_retraction() {
     set(&cluster, "1969-01-01T00:00:00Z");
     assert_eq!(rows(&mut cluster, "open"), "{n:0}");
 }
+
+#[test]
+fn delayed_rows_keep_their_columns() {
+    let recent = "recent: SELECT shop, count(*) AS n FROM orders GROUP BY shop \
+        HAVING count(DISTINCT id) > 1 AND max(_timestamp) > now() - INTERVAL '30000 days'";
+    let mut cluster = started(topology(&[ORDERS], &[recent]));
+    let stored_rows = |cluster: &Cluster| {
+        let plan = &cluster.nodes[&0].instance.plan;
+        Vec::from_iter(plan.store_specs(plan.find("recent").unwrap()).into_iter().map(|spec| (spec.key, spec.value)))
+    };
+    let before = stored_rows(&cluster);
+    (0..3).for_each(|id| order(&cluster, id, "a", 1));
+    assert_eq!(rows(&mut cluster, "recent"), "{shop:a,n:3}");
+    move_to(&mut cluster, 4);
+    assert_eq!(stored_rows(&cluster), before);
+    order(&cluster, 3, "a", 1);
+    assert_eq!(rows(&mut cluster, "recent"), "{shop:a,n:4}");
+}

@@ -372,11 +372,13 @@ fn an_old_view_that_is_being_backfilled_goes_on_with_the_columns_that_it_had() {
         let highest = "sum: {sql: SELECT max(amount) AS n FROM orders, revision: 2}";
         let new = topology(&[&ORDERS.replace("amount: int", "amount: text")], &[counts, COUNT, highest]);
         assert_eq!(notes(&cluster, &new), ["sum true ", "totals true "]);
-        redeploy(&mut cluster, new);
+        cluster.plan = new;
+        cluster.start(0).unwrap();
         let instance = run_until_begun(&mut cluster);
         let formers = instance.plan.relations.iter().filter(|it| matches!(it.role, RelationRole::FormerOf(_)));
         assert_eq!(formers.count(), 2, "of the stream, and of its copy");
         assert_eq!(read(&instance, "totals").unwrap(), "{shop:a,total:602}{shop:b,total:4}{shop:c,total:1}");
+        drop(instance);
         if is_abandoned {
             cluster.plan = old;
             cluster.start(0).unwrap();
