@@ -1,37 +1,15 @@
 //! `EXPLAIN`: a line for each operator, with how each scan finds its rows. It reads none.
 
-use super::path::{Direction, Domains, Path};
+use super::path::{Direction, Path, likely_domains};
 use super::point::Point;
 use crate::plan::Plan;
-use crate::row::packed;
-use crate::sql::adhoc::{Node, Op, Scalar, Scan, Test};
+use crate::sql::adhoc::{Node, Op, Scalar, Scan};
 
 pub struct Explainer<'a> {
     pub plan: &'a Plan,
     /// It tells which indexes are built. A query that reads no table has none.
     pub point: Option<&'a Point>,
     pub lines: Vec<String>,
-}
-
-/// Values that stand for a constraint's own, which may not be known until the query runs.
-fn likely_domains(scan: &Scan, has_join_keys: bool) -> Domains {
-    let mut domains = Domains::new();
-    let [one, two] = [1, 2].map(packed::integer);
-    for constraint in &scan.constraints {
-        let domain = domains.entry(constraint.column).or_default();
-        match &constraint.test {
-            Test::JoinKey(_) if !has_join_keys => {}
-            Test::OneOf(values) if values.len() == 1 => domain.only(vec![one.clone()]),
-            Test::IsNull => domain.only(vec![vec![packed::NULL]]),
-            Test::OneOf(_) | Test::ElementOf(_) | Test::InSubquery(_) | Test::JoinKey(_) => {
-                domain.only(vec![one.clone(), two.clone()])
-            }
-            Test::Like(Scalar::Constant(pattern)) if pattern.to_string().starts_with(['%', '_', '\\']) => {}
-            Test::Above { .. } | Test::Below { .. } | Test::Like(_) => domain.within(one.clone()..vec![packed::NULL]),
-            Test::IsNotNull => domain.within(Vec::new()..vec![packed::NULL]),
-        }
-    }
-    domains
 }
 
 impl Explainer<'_> {

@@ -2,6 +2,7 @@
 //!
 //! The instance that is asked runs the query. The others only give it pages of their rows.
 
+mod direct;
 mod error;
 mod executor;
 mod explain;

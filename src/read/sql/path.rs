@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::index_only::IndexOnly;
 use crate::plan::{Index, Plan, Relation, SortKey};
-use crate::row::packed::{AFTER, NULL};
-use crate::sql::adhoc::Scan;
+use crate::row::packed::{self, AFTER, NULL};
+use crate::sql::adhoc::{Scalar, Scan, Test};
 
 /// Past this, a further column's values no longer multiply the ranges.
 const MAX_RANGES: usize = 10_000;
@@ -60,6 +60,27 @@ impl Domain {
 /// By the relation's columns.
 pub type Domains = BTreeMap<usize, Domain>;
 
+/// Values that stand for a constraint's own, which may not be known until the query runs.
+pub fn likely_domains(scan: &Scan, has_join_keys: bool) -> Domains {
+    let mut domains = Domains::new();
+    let [one, two] = [1, 2].map(packed::integer);
+    for constraint in &scan.constraints {
+        let domain = domains.entry(constraint.column).or_default();
+        match &constraint.test {
+            Test::JoinKey(_) if !has_join_keys => {}
+            Test::OneOf(values) if values.len() == 1 => domain.only(vec![one.clone()]),
+            Test::IsNull => domain.only(vec![vec![NULL]]),
+            Test::OneOf(_) | Test::ElementOf(_) | Test::InSubquery(_) | Test::JoinKey(_) => {
+                domain.only(vec![one.clone(), two.clone()])
+            }
+            Test::Like(Scalar::Constant(pattern)) if pattern.to_string().starts_with(['%', '_', '\\']) => {}
+            Test::Above { .. } | Test::Below { .. } | Test::Like(_) => domain.within(one.clone()..vec![NULL]),
+            Test::IsNotNull => domain.within(Vec::new()..vec![NULL]),
+        }
+    }
+    domains
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Direction {
     Forward,
@@ -104,6 +125,12 @@ impl<'a> Path<'a> {
             ..Self::new(relation, Some(index), domains, &scan.order)
         });
         paths.fold(self, |best, path| if merit(&path) > merit(&best) { path } else { best })
+    }
+
+    /// That of its index, among the relation's.
+    pub fn index_place(&self, relation: &Relation) -> Option<usize> {
+        let index = self.index?;
+        relation.indexes.iter().position(|own| own.store == index.store)
     }
 
     fn new(relation: &Relation, index: Option<&'a Index>, domains: &Domains, order: &[SortKey]) -> Self {

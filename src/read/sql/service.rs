@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::StringArray;
+use arrow::array::{RecordBatch, RecordBatchOptions, StringArray};
 use datafusion_common::ScalarValue;
 use futures_util::{StreamExt, stream};
 use tokio::sync::OnceCell;
@@ -64,6 +64,28 @@ impl ReadService {
         let text = sql.to_owned();
         let client = client.clone();
         Lane::Planning.run(move || Statement::new(text, &declared, &plan, &client).map(Arc::new)).await?
+    }
+
+    /// All the rows that [`Self::execute`] would give, if they can be [read directly](super::direct). It may block briefly.
+    pub fn read_directly(
+        &self,
+        statement: &Statement,
+        arguments: &[Option<String>],
+        client: &Client,
+        options: &Options,
+        transaction: &mut Transaction,
+    ) -> Option<RecordBatch> {
+        let waits = options.goal.fresh || !options.goal.after.is_empty() || options.at_least.is_some();
+        if waits || transaction.is_repeatable || arguments.len() != statement.parameters().len() {
+            return None;
+        }
+        let instance = self.reading_instance(false).ok()?;
+        let planned = statement.current(&instance.plan, client)?;
+        let direct = planned.direct.as_ref().filter(|_| !statement.is_explained())?;
+        let RowSet { columns, len } = direct.run(&instance, &argument_values(statement, arguments).ok()?)?;
+        transaction.now_micros.get_or_insert_with(|| instance.clock.now_ms() * 1000);
+        let options = RecordBatchOptions::new().with_row_count(Some(len));
+        RecordBatch::try_new_with_options(planned.schema.clone(), columns, &options).ok()
     }
 
     /// Each argument is in PostgreSQL's text form, or `None` for NULL.
@@ -193,6 +215,9 @@ fn explained(planned: Arc<Planned>, cx: Context) -> Batches {
         let point = if planned.query.relations.is_empty() { None } else { Some(&**cx.point(None).await?) };
         let mut explainer = Explainer { plan: &planned.plan, point, lines: Vec::new() };
         explainer.node(&planned.query.root, 0);
+        if planned.direct.is_some() {
+            explainer.lines.push("Can be read directly".to_owned());
+        }
         Ok(RowSet { len: explainer.lines.len(), columns: vec![Arc::new(StringArray::from(explainer.lines))] })
     };
     stream::once(lines).boxed()

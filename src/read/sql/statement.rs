@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use parking_lot::Mutex;
 
+use super::direct::DirectRead;
 use super::error::{Result, SqlError};
 use crate::plan::Plan;
 use crate::read::Grant;
@@ -34,6 +35,7 @@ pub struct Planned {
     pub columns: Vec<ResultColumn>,
     pub schema: SchemaRef,
     pub plan: Arc<Plan>,
+    pub(super) direct: Option<DirectRead>,
     grant: Arc<Grant>,
 }
 
@@ -121,7 +123,11 @@ impl Statement {
     ) -> Result<Arc<Planned>> {
         let arguments = self.readers.is_none().then_some(arguments);
         let planned = Planned::new(&self.parsed, &self.parameters, arguments, plan, client);
-        let planned = Arc::new(planned.map_err(|problem| SqlError::in_query(problem, &self.text))?);
+        let mut planned = planned.map_err(|problem| SqlError::in_query(problem, &self.text))?;
+        // A direct read's rows are taken to have the statement's own columns.
+        let has_same_types = self.columns.iter().zip(&planned.columns).all(|(old, new)| old.ty == new.ty);
+        planned.direct = planned.direct.filter(|_| has_same_types);
+        let planned = Arc::new(planned);
         let is_alike = |(old, new): (&ResultColumn, &ResultColumn)| is_described_alike(&old.ty, &new.ty);
         let columns = &planned.columns;
         if columns.len() != self.columns.len() || !self.columns.iter().zip(columns).all(is_alike) {
@@ -153,6 +159,7 @@ impl Planned {
         let columns = if parsed.is_explained { lines() } else { query.columns.clone() };
         let fields = columns.iter().map(|column| Field::new(&column.name, column.ty.arrow(), true));
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
-        Ok(Self { query, columns, schema, plan: plan.clone(), grant: client.grant.clone() })
+        let direct = DirectRead::new(&query.root, parameters, plan);
+        Ok(Self { query, columns, schema, direct, plan: plan.clone(), grant: client.grant.clone() })
     }
 }

@@ -77,7 +77,11 @@ impl Connection {
         match &prepared.command {
             Command::Empty => self.wire.put(&EmptyQueryResponse::new()),
             Command::Query(_) | Command::Show(_) => {
-                self.open(portal, &grant).await?;
+                // Rows that are not sent at once must count towards the queries' memory.
+                let has_read = limit == u64::MAX && self.open_directly(portal, &grant);
+                if !has_read {
+                    self.open(portal, &grant).await?;
+                }
                 let count = send_rows(&mut self.wire, portal, Destination::Own, limit, &grant).await?;
                 let out = &mut self.wire.output;
                 match &prepared.command {
@@ -119,6 +123,22 @@ impl Connection {
         Ok(())
     }
 
+    /// Gives a portal that has not been started all its rows, if they can be read directly. Says whether it has.
+    fn open_directly(&mut self, portal: &mut Portal, grant: &Arc<Grant>) -> bool {
+        let (Progress::Bound(arguments), Some(statement)) = (&portal.progress, &portal.prepared.statement) else {
+            return false;
+        };
+        let client = self.client(grant.clone());
+        let effects = self.settings.effects();
+        let transaction = self.transaction.get_or_insert_with(|| Transaction::new(effects.is_repeatable));
+        let batch = self.server.reads.read_directly(statement, arguments, &client, &effects.options, transaction);
+        let has_read = batch.is_some();
+        if has_read {
+            portal.progress = Progress::Open(Cursor::new(None, batch, client.grant));
+        }
+        has_read
+    }
+
     /// Starts a portal that gives rows, unless it has been started.
     async fn open(&mut self, portal: &mut Portal, grant: &Arc<Grant>) -> Result<(), Failure> {
         let Progress::Bound(arguments) = &mut portal.progress else { return Ok(()) };
@@ -137,8 +157,7 @@ impl Connection {
             (Command::Show(key), _) => (None, Some(self.show(key.as_deref())?)),
             _ => return Err(cannot_run(&portal.name)),
         };
-        let cursor = Cursor { rows, batch, next_row: 0, grant: grant.clone(), last_read: Instant::now() };
-        portal.progress = Progress::Open(cursor);
+        portal.progress = Progress::Open(Cursor::new(rows, batch, grant.clone()));
         Ok(())
     }
 
@@ -304,7 +323,7 @@ async fn send_rows(
         };
         let wanted = usize::try_from(limit - sent).unwrap_or(usize::MAX);
         let rows = cursor.next_row..batch.num_rows().min(cursor.next_row.saturating_add(wanted));
-        let columns = cursor.rows.as_ref().map_or(columns, Rows::columns);
+        let columns = cursor.rows.as_deref().map_or(columns, Rows::columns);
         let count = match formats {
             Some(formats) => write_rows(columns, formats, batch, rows, FLUSH_BYTES, &mut wire.output)?,
             None => rows.len(),

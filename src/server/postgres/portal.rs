@@ -78,13 +78,19 @@ impl Statements {
 /// The rows that have not been sent.
 pub struct Cursor {
     /// `None` once they have all come, which frees their snapshot.
-    pub rows: Option<Rows>,
+    pub rows: Option<Box<Rows>>,
     pub batch: Option<RecordBatch>,
     /// In `batch`.
     pub next_row: usize,
     /// What the query was allowed to read.
     pub grant: Arc<Grant>,
     pub last_read: Instant,
+}
+
+impl Cursor {
+    pub fn new(rows: Option<Rows>, batch: Option<RecordBatch>, grant: Arc<Grant>) -> Self {
+        Self { rows: rows.map(Box::new), batch, next_row: 0, grant, last_read: Instant::now() }
+    }
 }
 
 pub enum Progress {

@@ -49,6 +49,14 @@ pub fn equality(expr: &Expr) -> Option<[&Expr; 2]> {
     }
 }
 
+/// Whether a condition holds in just the rows in which one column has one packed value.
+pub fn equates_column(columns: &Columns, condition: &Expr) -> bool {
+    let is_column_and_value =
+        |column: &Expr, value: &Expr| packed_column(columns, column).is_some() && columns.read_by(value).is_empty();
+    equality(condition)
+        .is_some_and(|[left, right]| is_column_and_value(left, right) || is_column_and_value(right, left))
+}
+
 /// What a column's value is in every row for which a condition is true. None of the expressions reads a row.
 #[derive(Clone)]
 pub enum Implied {

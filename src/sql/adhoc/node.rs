@@ -80,6 +80,8 @@ pub struct Scan {
     /// They only narrow what is read. The filters decide.
     pub constraints: Vec<Constraint>,
     pub filters: Vec<Scalar>,
+    /// Whether each filter only equates a column with a value. The constraints then say the same, and no more.
+    pub has_only_equalities: bool,
     /// By the relation's columns.
     pub order: Vec<SortKey>,
     /// With one, later rows may be left out.

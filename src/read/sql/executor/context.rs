@@ -22,7 +22,7 @@ use crate::row::BATCH_ROWS;
 use crate::sql::adhoc::Node;
 
 /// A query that has done more rows of work than this leaves the thread of its connection.
-const BRIEF_ROWS: usize = 512;
+pub const BRIEF_ROWS: usize = 512;
 
 pub type Batches = BoxStream<'static, Result<RowSet>>;
 

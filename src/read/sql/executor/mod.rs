@@ -16,7 +16,8 @@ mod sort;
 mod streaming;
 mod window;
 
-pub use self::context::{Batches, Context, Execution, QueryInputs};
+pub use self::context::{BRIEF_ROWS, Batches, Context, Execution, QueryInputs};
+pub use self::keys::packed_values;
 pub use self::open::open;
 pub use self::row_set::RowSet;
 pub use self::scalar::evaluate_text;

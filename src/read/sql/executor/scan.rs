@@ -107,7 +107,7 @@ impl Source {
         let homes = homes.into_iter().flatten().map(Some).chain(std::iter::repeat(None));
         let selection = Selection {
             columns: scan.columns.clone(),
-            index: path.index.and_then(|index| relation.indexes.iter().position(|own| own.store == index.store)),
+            index: path.index_place(relation),
             direction: path.direction,
             has_keys: path.direction.is_some() && parts.len() > 1,
             ranges: path.ranges.into_iter().zip(homes).collect(),

@@ -5,7 +5,7 @@ use datafusion_expr::Expr;
 use super::{Finished, Finisher, positions};
 use crate::plan::{ColumnId, SortKey};
 use crate::sql::adhoc::columns::Ids;
-use crate::sql::adhoc::constraints::{equality, implied};
+use crate::sql::adhoc::constraints::{equality, equates_column, implied};
 use crate::sql::adhoc::node::{Constraint, Lookup, Op, Scan, Test};
 use crate::sql::adhoc::relation::{Relation, RelationOp, ScanStep};
 use crate::sql::binding::typed::Result;
@@ -97,6 +97,8 @@ impl Finisher<'_> {
         let op = Op::Scan(Scan {
             relation: scan.relation,
             columns: positions(&scan.ids, &layout),
+            has_only_equalities: constraints.len() == scan.filters.len()
+                && scan.filters.iter().all(|filter| equates_column(self.columns, filter)),
             constraints,
             filters: self.columns.compile_all(&scan.filters, &layout)?,
             order: scan.order.iter().map(in_relation).collect(),
