@@ -8,6 +8,7 @@ mod calendar;
 mod connect;
 mod datum;
 mod error;
+mod flat;
 pub mod infer;
 mod json;
 mod noise;

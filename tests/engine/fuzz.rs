@@ -14,7 +14,7 @@ const WORDS: &str = "null true [] {} [ ] { } \" \\ \\ud800 , : - . 0 1e999 -1e-9
     \"2026-W53-7T24:00,5+01[é]\" \"{\\\"$date\\\":1e99}\" \"\" 3.3000000000000003 \
     \"before\" \"R\" \"bytes\" \"long\" \"string\" \"fixed\" \"enum\" \"uuid\" \"date\" \"time-millis\" \"timestamp-nanos\" \"decimal\" repeated optional";
 
-fn damage(bytes: &mut Vec<u8>, dice: &mut Rng) {
+pub fn damage(bytes: &mut Vec<u8>, dice: &mut Rng) {
     for _ in 0..dice.choice([1, 1, 1, 2, 4]).unwrap() {
         let start = dice.usize(..=bytes.len());
         let word_end =

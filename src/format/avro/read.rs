@@ -2,6 +2,7 @@
 
 use crate::format::Malformed;
 use crate::format::datum::{Allowance, Datum, cut_short, utf8};
+use crate::format::flat::{FieldNames, FlatField, FlatFields, MAX_VARINT_BYTES, take_varint};
 use crate::format::shape::{Meaning, Shape, Shapes};
 
 type Result<T> = std::result::Result<T, Malformed>;
@@ -21,21 +22,54 @@ pub fn read<'a>(shapes: &'a Shapes, bytes: &'a [u8]) -> Result<Datum<'a>> {
     }
 }
 
+/// See [`flat`](crate::format::flat).
+#[inline]
+pub fn read_flat<'a>(shapes: &'a Shapes, mut rest: &'a [u8], values: &mut FlatFields<'a>) -> Option<&'a FieldNames> {
+    let (Shape::Record(names, fields), Meaning::Plain) = &shapes.all[shapes.root] else { return None };
+    let count = |rest: &mut &[u8]| usize::try_from(take_long(rest)?).ok();
+    for &field in fields {
+        let mut field = &shapes.all[field];
+        if let (Shape::Union(branches), _) = field {
+            field = &shapes.all[*branches.get(count(&mut rest)?)?];
+        }
+        values.push(match field {
+            (Shape::Int | Shape::Long, meaning) => FlatField::Integer(take_long(&mut rest)?, meaning),
+            (Shape::Text, Meaning::Plain) => {
+                let length = count(&mut rest)?;
+                FlatField::text(rest.split_off(..length)?)?
+            }
+            (Shape::Null, Meaning::Plain) => FlatField::Null,
+            (Shape::Boolean, Meaning::Plain) => {
+                FlatField::Boolean(*rest.split_off_first().filter(|byte| **byte <= 1)? == 1)
+            }
+            (Shape::Double, Meaning::Plain) => {
+                FlatField::Double(f64::from_le_bytes(rest.split_off(..size_of::<f64>())?.try_into().ok()?))
+            }
+            (Shape::Enum(symbols), Meaning::Plain) => FlatField::Text(symbols.get(count(&mut rest)?)?.as_bytes()),
+            (Shape::Bytes, meaning @ (Meaning::Plain | Meaning::Decimal { .. })) => {
+                let length = count(&mut rest)?;
+                FlatField::Bytes(rest.split_off(..length)?, meaning)
+            }
+            _ => return None,
+        });
+    }
+    rest.is_empty().then_some(names)
+}
+
 /// A zigzag varint.
 #[inline(always)]
 pub fn long(rest: &mut &[u8]) -> Result<i64> {
-    let mut bits = 0_u64;
-    for shift in (0..64).step_by(7) {
-        let byte = *rest.split_off_first().ok_or_else(cut_short)?;
-        if shift == 63 && byte > 1 {
-            break;
-        }
-        bits |= u64::from(byte & 0x7F) << shift;
-        if byte < 0x80 {
-            return Ok((bits >> 1) as i64 ^ -((bits & 1) as i64));
-        }
-    }
-    Err(Malformed("a number has more than 64 bits".to_owned()))
+    let length = rest.len();
+    take_long(rest).ok_or_else(|| match length {
+        ..MAX_VARINT_BYTES => cut_short(),
+        _ => Malformed("a number has more than 64 bits".to_owned()),
+    })
+}
+
+#[inline(always)]
+fn take_long(rest: &mut &[u8]) -> Option<i64> {
+    let bits = take_varint(rest)?;
+    Some((bits >> 1) as i64 ^ -((bits & 1) as i64))
 }
 
 /// Its bytes hold two values in Avro's own encoding: the digits as `bytes`, and the scale as an `int`.

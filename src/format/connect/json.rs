@@ -42,6 +42,12 @@ impl Unwrapper {
         }
     }
 
+    /// Whether [`Self::open`] would give all of it.
+    #[inline]
+    pub fn passes_on(&self, json: &str) -> bool {
+        self.envelope.map_or_else(|| !starts_as_envelope(json), |envelope| envelope != Envelope::Connect)
+    }
+
     /// A column named `schema` or `payload` can mean the envelope's field, or one inside it.
     fn open_by_columns<'a>(&'a mut self, json: &'a str) -> Result<Datum<'a>> {
         let Self { columns, schema, shapes, .. } = self;

@@ -8,17 +8,19 @@ use num_bigint::BigUint;
 use super::read::{Inside, ValueReader};
 use crate::format::connect::schemaless;
 use crate::format::datum::{Datum, in_micros};
+use crate::format::flat::FlatField;
+use crate::format::shape::Meaning;
 use crate::format::{Malformed, text};
 use crate::row::{Type, packed};
 
 impl ValueReader {
-    /// As [`Self::fit`], for the commonest cases only.
+    /// As [`Self::fit`].
     #[inline]
-    pub fn fit_usual(&self, datum: &Datum, out: &mut Vec<u8>) -> Option<()> {
-        match (&self.ty, datum) {
-            (Type::Text, Datum::Text(text)) => packed::put_bytes(out, text.as_bytes()),
-            (Type::BigInt, Datum::Integer(value)) => packed::put_integer(out, i64::try_from(*value).ok()?),
-            _ => return None,
+    pub(in crate::format) fn fit_flat(&mut self, field: FlatField, out: &mut Vec<u8>) -> Option<()> {
+        match (&self.ty, field) {
+            (Type::Text, FlatField::Text(text)) => packed::put_bytes(out, text),
+            (Type::BigInt, FlatField::Integer(value, Meaning::Plain)) => packed::put_integer(out, value),
+            _ => return self.fit(&field.to_datum(), out).ok(),
         }
         Some(())
     }

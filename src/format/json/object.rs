@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::scan::{self, Label, Next};
 use crate::format::connect::schemaless::{Connector, DELETED_FIELD};
-use crate::format::datum::{Datum, FieldName};
+use crate::format::datum::Datum;
+use crate::format::flat::{FieldNames, FlatField};
 use crate::format::{Conventions, Malformed, ValueReader};
 use crate::row::{Column, find_name};
 
@@ -22,7 +23,7 @@ pub struct ObjectReader {
     /// The same for JSON, by the text before each value.
     labels: Vec<(Label, Target)>,
     /// The fields of the last object, if that was a record. The columns are at the same places in all such.
-    record_fields: Option<Arc<[FieldName]>>,
+    record_fields: Option<FieldNames>,
     /// By column, for the object last scanned.
     found: Vec<FieldSpan>,
     /// Whether the strings in the last object are known to have no escapes.
@@ -224,10 +225,28 @@ impl ObjectReader {
             (FieldSpan::Exact(start, end), Datum::Json(json)) if self.is_plain => {
                 reader.read_usual(&json.as_bytes()[start..end], out)
             }
-            (FieldSpan::Exact(place, _), Datum::Record(_, values)) => reader.fit_usual(&values[place], out),
             _ => None,
         };
         if usual.is_some() { Ok(()) } else { self.put_any(object, column, out) }
+    }
+
+    /// Whether the last object was a record with these fields, one of which is a column and none a mark of a delete.
+    #[inline]
+    pub(in crate::format) fn is_set_for(&self, names: &FieldNames) -> bool {
+        self.record_fields.as_ref().is_some_and(|last| Arc::ptr_eq(names, last))
+            && self.deleted_mark.is_none()
+            && (0..self.width()).any(|column| self.has(column))
+    }
+
+    /// As [`Self::put`], for the fields that it [is set for](Self::is_set_for).
+    #[inline]
+    pub(in crate::format) fn put_flat(&mut self, fields: &[FlatField], column: usize, out: &mut Vec<u8>) -> Option<()> {
+        let field = match self.found[column] {
+            FieldSpan::Exact(place, _) | FieldSpan::OtherCase(place, _) => fields[place],
+            FieldSpan::Missing => FlatField::Null,
+            FieldSpan::Ambiguous => return None,
+        };
+        self.values[column].fit_flat(field, out)
     }
 
     fn put_any(&mut self, object: &Datum, column: usize, out: &mut Vec<u8>) -> Result<(), Malformed> {

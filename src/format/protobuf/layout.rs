@@ -23,6 +23,8 @@ pub struct Layout {
     pub names: Arc<[FieldName]>,
     pub oneof_count: usize,
     pub well_known: Option<WellKnown>,
+    /// Whether each field is one value of a common type, and no field takes another's place.
+    pub is_flat: bool,
 }
 
 pub struct Field {
@@ -87,7 +89,13 @@ impl Layout {
                 kind,
             }
         };
+        let is_single = |field: FieldDescriptor| {
+            repetition(&field) == Repetition::Single
+                && matches!(field.kind(), Kind::Int32 | Kind::Int64 | Kind::String | Kind::Bool | Kind::Double)
+                && field.containing_oneof().is_none_or(|oneof| oneof.fields().len() == 1)
+        };
         Self {
+            is_flat: well_known(message).is_none() && message.fields().all(is_single),
             fields: message.fields().map(field).collect(),
             names: message.fields().map(|field| field_name(&field)).collect(),
             oneof_count: message.oneofs().len(),

@@ -1,6 +1,7 @@
 //! Protobuf, in the registry's wire format.
 
 mod built_in;
+mod flat;
 mod layout;
 pub mod read;
 mod relax;

@@ -8,8 +8,9 @@ use super::layout::Layouts;
 use super::relax::written_name;
 use super::schema::Compiled;
 use super::well_known::{WellKnown, well_known};
-use super::wire;
+use super::{flat, wire};
 use crate::format::datum::Datum;
+use crate::format::flat::{FieldNames, FlatFields};
 use crate::format::shape::{ANY_DECIMAL, Expansion};
 use crate::format::{Malformed, avro};
 use crate::row::{Column, Type};
@@ -62,14 +63,32 @@ impl Messages {
 
     /// Unless they come from a header, the message indexes start `bytes`.
     pub fn read<'a>(&'a self, message_indexes: Option<&[u8]>, mut bytes: &'a [u8]) -> Result<Datum<'a>> {
-        let layout = match message_indexes {
-            Some(mut indexes) => self.layout(&mut indexes)?,
-            None => self.layout(&mut bytes)?,
-        };
+        let layout = self.layout(message_indexes, &mut bytes)?;
         wire::read(&self.layouts, &self.layouts.all[layout], bytes)
     }
 
-    fn layout(&self, bytes: &mut &[u8]) -> Result<usize> {
+    /// As [`Self::read`], by [the quick way](crate::format::flat).
+    #[inline]
+    pub fn read_flat<'a>(
+        &'a self,
+        message_indexes: Option<&[u8]>,
+        mut bytes: &'a [u8],
+        values: &mut FlatFields<'a>,
+    ) -> Option<&'a FieldNames> {
+        let layout = self.layout(message_indexes, &mut bytes).ok()?;
+        flat::read(&self.layouts.all[layout], bytes, values)
+    }
+
+    #[inline]
+    fn layout(&self, message_indexes: Option<&[u8]>, bytes: &mut &[u8]) -> Result<usize> {
+        match message_indexes {
+            Some(mut indexes) => self.take_layout(&mut indexes),
+            None => self.take_layout(bytes),
+        }
+    }
+
+    #[inline]
+    fn take_layout(&self, bytes: &mut &[u8]) -> Result<usize> {
         if let (Some(first), [0, rest @ ..]) = (self.first_layout, *bytes) {
             *bytes = rest;
             return Ok(first);

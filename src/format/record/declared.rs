@@ -4,6 +4,7 @@ use super::misread::refuse_hidden_columns;
 use crate::format::connect::debezium::{PLACEHOLDER, placeholders};
 use crate::format::connect::schemaless::{Connector, DELETED_FIELD, FLATTENED_HINT};
 use crate::format::datum::Datum;
+use crate::format::flat::{FieldNames, FlatField};
 use crate::format::{Conventions, Malformed, ObjectReader};
 use crate::row::{Type, packed};
 use crate::topology::{Source, SourceKind};
@@ -85,12 +86,7 @@ impl DeclaredColumns {
     ) -> Result<(), Malformed> {
         self.value.find_columns(row)?;
         self.unchanged.clear();
-        if self.left_to_sample > 0 {
-            self.left_to_sample -= 1;
-            let places = self.key_places.iter().enumerate();
-            let has_seen = places.map(|(column, place)| (place.is_some() && key.is_some()) || self.value.has(column));
-            self.sample.add(1, has_seen);
-        }
+        self.add_to_sample(key.is_some());
         self.refuse_misread(row)?;
         let row_start = out.len();
         for column in 0..self.key_places.len() {
@@ -98,7 +94,7 @@ impl DeclaredColumns {
             // The placeholder need not fit the column, so an error waits until that is ruled out.
             let outcome = match self.key_places[column].zip(key) {
                 Some((place, key)) => {
-                    out.extend_from_slice(nth_value(key, place));
+                    out.extend_from_slice(self.key_value(key, place));
                     Ok(())
                 }
                 None => self.value.put(row, column, out),
@@ -111,7 +107,7 @@ impl DeclaredColumns {
                 continue;
             }
             outcome?;
-            if out[start] == packed::NULL && self.source.required[column] {
+            if self.source.required[column] && out[start] == packed::NULL {
                 return Err(Malformed(format!(
                     "`{}` is `not null`, and has no value",
                     self.source.columns[column].name
@@ -122,6 +118,52 @@ impl DeclaredColumns {
             }
         }
         if key.is_some() { Ok(()) } else { self.require_key(&out[row_start..]) }
+    }
+
+    /// As [`Self::put_row`], by [the quick way](crate::format::flat). If it gives up, `out` may have a part of the row.
+    #[inline]
+    pub(super) fn put_flat_row(
+        &mut self,
+        key: Option<&[u8]>,
+        names: &FieldNames,
+        fields: &[FlatField],
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        if !self.value.is_set_for(names) {
+            return None;
+        }
+        let row_start = out.len();
+        for column in 0..self.key_places.len() {
+            let start = out.len();
+            match self.key_places[column].zip(key) {
+                Some((place, key)) => out.extend_from_slice(self.key_value(key, place)),
+                None => self.value.put_flat(fields, column, out)?,
+            }
+            if self.source.required[column] && out[start] == packed::NULL {
+                return None;
+            }
+        }
+        if key.is_none() {
+            self.require_key(&out[row_start..]).ok()?;
+        }
+        self.add_to_sample(key.is_some());
+        Some(())
+    }
+
+    #[inline]
+    fn key_value<'k>(&self, key: &'k [u8], place: usize) -> &'k [u8] {
+        if self.source.key.len() == 1 { key } else { nth_value(key, place) }
+    }
+
+    /// For the row last scanned.
+    #[inline]
+    fn add_to_sample(&mut self, has_key: bool) {
+        if self.left_to_sample > 0 {
+            self.left_to_sample -= 1;
+            let places = self.key_places.iter().enumerate();
+            let has_seen = places.map(|(column, place)| (place.is_some() && has_key) || self.value.has(column));
+            self.sample.add(1, has_seen);
+        }
     }
 
     /// Refuses the row last scanned, if it shows that the source is declared wrongly.
@@ -168,7 +210,7 @@ impl DeclaredColumns {
         }
         for (column, place) in self.key_places.iter().enumerate() {
             match (place, key, before) {
-                (Some(place), Some(key), _) => out.extend_from_slice(nth_value(key, *place)),
+                (Some(place), Some(key), _) => out.extend_from_slice(self.key_value(key, *place)),
                 (Some(_), _, Some(before)) => self.value.put(before, column, out)?,
                 _ => packed::put_null(out),
             }

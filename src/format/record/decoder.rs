@@ -5,9 +5,10 @@ use super::value::ValueOpener;
 use crate::broker::Record;
 use crate::format::connect::debezium::Change;
 use crate::format::datum::Datum;
+use crate::format::flat::FlatFields;
 use crate::format::{EventHeaders, KeyReader, LocalSchemas, Lookup, Malformed, MissingSchema, Part, Skipped};
-use crate::row::{Column, Type, packed};
-use crate::topology::{META_COLUMNS, Source, SourceKind, VERSION_COLUMN};
+use crate::row::{Column, MAX_VALUE_BYTES, Type, packed};
+use crate::topology::{Format, META_COLUMNS, Source, SourceKind, VERSION_COLUMN};
 
 /// The columns that follow a source's declared ones, counted from the first of them.
 pub mod slot {
@@ -110,6 +111,49 @@ impl RecordDecoder {
         log_time: i64,
         out: &mut Vec<u8>,
     ) -> Result<(), Skipped> {
+        let start = out.len();
+        if !self.put_usual_row(record, out)? {
+            out.truncate(start);
+            return self.decode_any(record, partition, log_time, out);
+        }
+        if !self.wanted_slots.is_empty() {
+            SlotWriter::new(record, partition, log_time, &self.wanted_slots, &self.source).put(false, &[], out);
+        }
+        Ok(())
+    }
+
+    /// Packs the declared columns of a plain JSON object or a flat record, and says whether it was one. This spares
+    /// counting and summing 3% of its CPU time for JSON, and over a fifth for Avro and Protobuf.
+    #[inline]
+    fn put_usual_row(&mut self, record: &dyn Record, out: &mut Vec<u8>) -> Result<bool, Malformed> {
+        let Self { source, columns, schemas, .. } = self;
+        let value = record.value().filter(|value| source.debezium.is_none() && value.len() <= MAX_VALUE_BYTES);
+        let Some(value) = value else { return Ok(false) };
+        match source.format {
+            Format::Json => {
+                let Some(json) = self.opener.plain_object(value) else { return Ok(false) };
+                let key = pack_key(&mut self.key, source, schemas, record, &mut self.packed_key)?;
+                columns.put_row(key, &Datum::Json(json), false, out).map(|()| true)
+            }
+            Format::Avro | Format::Protobuf => {
+                let mut fields = FlatFields::new();
+                let names = schemas.of(Part::Value, record).read_flat(value, source.format, &mut fields);
+                let Some(names) = names else { return Ok(false) };
+                let key = pack_key(&mut self.key, source, schemas, record, &mut self.packed_key)?;
+                Ok(columns.put_flat_row(key, names, &fields, out).is_some())
+            }
+            Format::Text => Ok(false),
+        }
+    }
+
+    #[inline(never)]
+    fn decode_any(
+        &mut self,
+        record: &dyn Record,
+        partition: i32,
+        log_time: i64,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Skipped> {
         let Self { source, columns, .. } = self;
         let Change { before, after, connector, may_omit_arrays } =
             self.opener.open(record.value(), self.schemas.of(Part::Value, record))?;
@@ -125,26 +169,13 @@ impl RecordDecoder {
         if is_deleted && (source.kind != SourceKind::Table || is_redundant_tombstone()) {
             return Err(Skipped::NoRow);
         }
-        let key = match record.key().filter(|_| !source.key.is_empty()) {
-            Some(key) => {
-                self.packed_key.clear();
-                self.key.read(key, self.schemas.of(Part::Key, record), &mut self.packed_key)?;
-                Some(self.packed_key.as_slice())
-            }
-            None => None,
-        };
+        let key = pack_key(&mut self.key, source, &self.schemas, record, &mut self.packed_key)?;
         if is_deleted {
             columns.put_tombstone(key, &before, out)?
         } else {
             columns.put_row(key, &after, may_omit_arrays, out)?
         }
-        let slots = SlotWriter {
-            record,
-            partition,
-            log_time,
-            wanted: &self.wanted_slots,
-            is_journal: source.kind == SourceKind::Journal,
-        };
+        let slots = SlotWriter::new(record, partition, log_time, &self.wanted_slots, source);
         // Debezium splits a change of the primary key into two events, but the source's key may be another.
         if !is_deleted
             && source.kind == SourceKind::Table
@@ -159,6 +190,21 @@ impl RecordDecoder {
     }
 }
 
+/// `None` if the record or its source has no key.
+#[inline]
+fn pack_key<'b>(
+    reader: &mut KeyReader,
+    source: &Source,
+    schemas: &LocalSchemas,
+    record: &dyn Record,
+    buffer: &'b mut Vec<u8>,
+) -> Result<Option<&'b [u8]>, Malformed> {
+    let Some(key) = record.key().filter(|_| !source.key.is_empty()) else { return Ok(None) };
+    buffer.clear();
+    reader.read(key, schemas.of(Part::Key, record), buffer)?;
+    Ok(Some(buffer))
+}
+
 /// Writes the columns in [`slot`] for one record.
 struct SlotWriter<'a> {
     record: &'a dyn Record,
@@ -168,7 +214,11 @@ struct SlotWriter<'a> {
     is_journal: bool,
 }
 
-impl SlotWriter<'_> {
+impl<'a> SlotWriter<'a> {
+    fn new(record: &'a dyn Record, partition: i32, log_time: i64, wanted: &'a [bool], source: &Source) -> Self {
+        Self { record, partition, log_time, wanted, is_journal: source.kind == SourceKind::Journal }
+    }
+
     #[inline]
     fn put(&self, is_deleted: bool, unchanged: &[u8], out: &mut Vec<u8>) {
         let Self { record, partition, log_time, wanted, is_journal } = *self;

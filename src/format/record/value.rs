@@ -42,7 +42,15 @@ impl ValueOpener {
         }
     }
 
+    /// The text of a JSON value, if that is an object which needs no opening.
     #[inline]
+    pub fn plain_object<'a>(&self, value: &'a [u8]) -> Option<&'a str> {
+        if !value.starts_with(b"{") {
+            return None;
+        }
+        simdutf8::basic::from_utf8(value).ok().filter(|json| self.unwrapper.passes_on(json))
+    }
+
     pub fn open<'a>(&'a mut self, value: Option<&'a [u8]>, schema: RecordSchema<'a>) -> Result<Change<'a>, Skipped> {
         let Some(bytes) = value else { return Ok(Change::default()) };
         let sole = self.sole.as_ref();

@@ -9,6 +9,7 @@ use super::client::{self, Registered, Registry, RegistryError};
 use super::id::{Framed, Part, SchemaId};
 use crate::broker::Record;
 use crate::format::datum::Datum;
+use crate::format::flat::{FieldNames, FlatFields};
 use crate::format::protobuf::read::Messages;
 use crate::format::shape::Shapes;
 use crate::format::{Malformed, avro, protobuf};
@@ -212,8 +213,9 @@ impl LocalSchemas {
             let bytes = part.bytes(record)?;
             Some((record.offset(), Framed::new(part.header(record), bytes)?.id))
         });
+        let mut last_id = None;
         for (offset, id) in ids.clone() {
-            if at_hand.contains_key(&id) {
+            if last_id.replace(id) == Some(id) || at_hand.contains_key(&id) {
                 continue;
             }
             if !lookup.may_ask && schemas.cached(&subject, id).is_none() {
@@ -255,6 +257,22 @@ pub struct RecordSchema<'a> {
 }
 
 impl<'a> RecordSchema<'a> {
+    /// As [`Self::read`], by [the quick way](crate::format::flat).
+    #[inline]
+    pub(in crate::format) fn read_flat(
+        self,
+        bytes: &'a [u8],
+        format: Format,
+        values: &mut FlatFields<'a>,
+    ) -> Option<&'a FieldNames> {
+        let Framed { id, message_indexes, body } = Framed::new(self.part.header(self.record), bytes)?;
+        match (&**self.schemas.by_part[self.part as usize].get(&id)?.as_ref().ok()?, format) {
+            (WriterSchema::Avro(shapes), Format::Avro) => avro::read::read_flat(shapes, body, values),
+            (WriterSchema::Protobuf(messages), Format::Protobuf) => messages.read_flat(message_indexes, body, values),
+            _ => None,
+        }
+    }
+
     /// The schema must have been fetched.
     pub fn read(self, bytes: &'a [u8], format: Format) -> Result<Datum<'a>, Malformed> {
         let name = format.name();
