@@ -77,6 +77,8 @@ impl Storage {
         options.set_memtable_prefix_bloom_ratio(0.02);
         options.set_memtable_whole_key_filtering(true);
         options.set_compression_type(DBCompressionType::Lz4);
+        // A flushed file is soon merged into the next level, so compressing it is wasted: 3% of a large join's CPU time.
+        options.set_compression_per_level(&[DBCompressionType::None, DBCompressionType::Lz4]);
         options.set_target_file_size_base(FILE_BYTES);
         options.set_max_file_opening_threads(1);
         options.set_log_level(LogLevel::Warn);
