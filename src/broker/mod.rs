@@ -330,6 +330,9 @@ pub trait Reader {
     fn has_backlog(&self) -> bool;
 }
 
+/// Takes one short step, and says whether there was anything to do.
+pub type OtherWork<'a> = dyn FnMut() -> bool + 'a;
+
 /// After any error, a producer is of no more use.
 pub trait Producer {
     /// Opens a transaction unless one is open, writes to it, and waits until every record is acknowledged.
@@ -337,6 +340,23 @@ pub trait Producer {
     fn send(&mut self, batches: &[ProduceBatch]) -> Result<Vec<i64>>;
     /// `offsets` must not be empty: they are what the broker checks the membership on.
     fn commit(&mut self, offsets: &[(Partition, i64)], membership: &Membership) -> Result<()>;
+
+    /// As [`Self::send`], and does other work while it waits.
+    fn send_while(&mut self, batches: &[ProduceBatch], other_work: &mut OtherWork) -> Result<Vec<i64>> {
+        other_work();
+        self.send(batches)
+    }
+
+    /// As [`Self::commit`], and does other work while it waits.
+    fn commit_while(
+        &mut self,
+        offsets: &[(Partition, i64)],
+        membership: &Membership,
+        other_work: &mut OtherWork,
+    ) -> Result<()> {
+        other_work();
+        self.commit(offsets, membership)
+    }
 }
 
 pub trait Member {

@@ -19,6 +19,7 @@ mod message;
 mod producer;
 mod raw;
 mod reader;
+mod waiting;
 
 pub use admin::Kafka;
 pub use config::{KafkaConfig, Properties};

@@ -12,8 +12,9 @@ use super::config::KafkaConfig;
 use super::delivery::{Deliveries, enqueue, flush};
 use super::error::{classify, failed};
 use super::raw::{Owned, c_string, check, fetch_brokers, offset_list};
+use super::waiting::while_working;
 use crate::broker::{
-    BrokerError, MAX_RECORD_BYTES, Membership, Partition, ProduceBatch, Producer, ProducerSettings, Result,
+    BrokerError, MAX_RECORD_BYTES, Membership, OtherWork, Partition, ProduceBatch, Producer, ProducerSettings, Result,
 };
 
 /// Starting takes a few small requests, however long a transaction may be.
@@ -87,10 +88,17 @@ impl KafkaProducer {
 
     /// Sends, and waits for every acknowledgement. Gives the offset after each batch.
     pub fn write(&self, batches: &[ProduceBatch]) -> Result<Vec<i64>> {
+        self.write_while(batches, None)
+    }
+
+    fn write_while(&self, batches: &[ProduceBatch], other_work: Option<&mut OtherWork>) -> Result<Vec<i64>> {
         let deliveries = self.producer.context();
         *deliveries.ends.lock() = vec![0; batches.len()];
         let sent = (1..).zip(batches).try_for_each(|(number, batch)| enqueue(&self.producer, batch, number));
-        let flushed = flush(&self.producer);
+        let flushed = match other_work {
+            Some(other_work) => while_working(|| flush(&self.producer), other_work)?,
+            None => flush(&self.producer),
+        };
         if let Some(failure) = deliveries.failure.lock().take() {
             return Err(failure);
         }
@@ -99,6 +107,21 @@ impl KafkaProducer {
             return Err(classify("write to Kafka", flushed, ""));
         }
         Ok(std::mem::take(&mut deliveries.ends.lock()))
+    }
+
+    fn write_in_transaction(
+        &mut self,
+        batches: &[ProduceBatch],
+        other_work: Option<&mut OtherWork>,
+    ) -> Result<Vec<i64>> {
+        if !self.is_in_transaction {
+            self.is_in_transaction = true;
+            self.producer.begin_transaction().map_err(failed("begin a transaction"))?;
+        }
+        self.write_while(batches, other_work).map_err(|error| match error {
+            BrokerError::Unavailable(_) => self.denial().unwrap_or(error),
+            error => error,
+        })
     }
 
     /// When a transaction is denied, its records only report that they were purged. The next call on it gives the reason.
@@ -150,14 +173,20 @@ impl KafkaProducer {
 
 impl Producer for KafkaProducer {
     fn send(&mut self, batches: &[ProduceBatch]) -> Result<Vec<i64>> {
-        if !self.is_in_transaction {
-            self.is_in_transaction = true;
-            self.producer.begin_transaction().map_err(failed("begin a transaction"))?;
-        }
-        self.write(batches).map_err(|error| match error {
-            BrokerError::Unavailable(_) => self.denial().unwrap_or(error),
-            error => error,
-        })
+        self.write_in_transaction(batches, None)
+    }
+
+    fn send_while(&mut self, batches: &[ProduceBatch], other_work: &mut OtherWork) -> Result<Vec<i64>> {
+        self.write_in_transaction(batches, Some(other_work))
+    }
+
+    fn commit_while(
+        &mut self,
+        offsets: &[(Partition, i64)],
+        membership: &Membership,
+        other_work: &mut OtherWork,
+    ) -> Result<()> {
+        while_working(|| self.commit(offsets, membership), other_work)?
     }
 
     fn commit(&mut self, offsets: &[(Partition, i64)], membership: &Membership) -> Result<()> {

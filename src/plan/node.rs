@@ -79,6 +79,34 @@ pub enum Op {
 }
 
 impl Op {
+    /// Whether it changes its stores as a source's rows reach it, and not only when it is flushed.
+    pub fn writes_on_input(&self) -> bool {
+        match self {
+            Self::Journal(_) | Self::Prune(_) => true,
+            Self::Source
+            | Self::TrackEventTime(_)
+            | Self::Latest(_)
+            | Self::Window(_)
+            | Self::Session(..)
+            | Self::Delay(_)
+            | Self::Join(_)
+            | Self::TopN(_)
+            | Self::First(_)
+            | Self::Over(_)
+            | Self::Compute(_)
+            | Self::Filter(_)
+            | Self::Unnest(_)
+            | Self::Union(_)
+            | Self::Aggregate(_)
+            | Self::Materialize { .. }
+            | Self::Publish(_)
+            | Self::Notify(_)
+            | Self::Scan(_)
+            | Self::Compare(_)
+            | Self::Index(_) => false,
+        }
+    }
+
     pub fn keyed(&self) -> Option<&Keyed> {
         match self {
             Self::Latest(Latest { keyed, .. })

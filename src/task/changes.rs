@@ -32,8 +32,8 @@ impl Task {
         self.history.recorded.iter().filter_map(mark_of).collect()
     }
 
-    /// The streams' new rows. Call once the transaction has committed.
-    pub fn take_rows(&mut self) -> BTreeMap<RelationId, ChangeList> {
+    /// The streams' new rows.
+    pub(super) fn take_rows(&mut self) -> BTreeMap<RelationId, ChangeList> {
         let rows = std::mem::take(&mut self.output.followed);
         self.keep_rows_of(&[]);
         rows

@@ -1,18 +1,34 @@
 //! A task's steps on either side of Kafka's commit: making the transaction's records, and then applying its writes.
 //!
-//! The local store gets nothing until the transaction has committed, so it is never ahead of its changelogs.
+//! The local store gets nothing until the transaction has committed, so it is never ahead of its changelogs. In between,
+//! the task may be given input for its next commit, so all that this one needs is set aside when it is sealed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{CommitStats, Failure, Stage, Task};
+use super::{Checkpoint, CommitStats, Failure, Stage, Task};
 use crate::broker::{Partition, ProduceBatch};
 use crate::operator::{CommitState, Flushed};
 use crate::plan::RelationId;
-use crate::state::ChangelogPosition;
+use crate::row::ChangeList;
+use crate::state::{ChangelogPosition, Namespace};
+
+/// A task's part in a transaction, besides its records and the writes in its overlay.
+pub struct Sealed {
+    checkpoint: Arc<Checkpoint>,
+    /// The changelog of each of its batches, for those that have one.
+    changelogs: Vec<Option<Namespace>>,
+    written_bytes: usize,
+    /// For the group.
+    pub offsets: Vec<(Partition, i64)>,
+    pub stats: CommitStats,
+    /// The new rows of the streams that are followed.
+    pub rows: BTreeMap<RelationId, ChangeList>,
+}
 
 impl Task {
     /// Once every node is flushed, gives the records of its transaction.
-    pub(super) fn seal(&mut self, now_ms: i64, step_bytes: usize) -> Result<Vec<ProduceBatch>, Failure> {
+    pub(super) fn seal(&mut self, now_ms: i64, step_bytes: usize) -> Result<(Vec<ProduceBatch>, Sealed), Failure> {
         let is_consistent = self.checkpoint.stage == Stage::Ended;
         self.output.commit = CommitState {
             is_consistent,
@@ -33,8 +49,20 @@ impl Task {
         batches.extend(self.history.record(&self.state, &mut self.output.followed, &mut self.checkpoint, now_ms)?);
         self.save_checkpoint();
         self.state.sort();
-        self.add_changelog_batches(&mut batches);
-        Ok(batches)
+        let changelogs = self.add_changelog_batches(&mut batches);
+        self.needs_commit = false;
+        self.round.has_input = false;
+        let mut stats = self.output.take_stats();
+        (stats.cache_hits, stats.cache_misses) = self.state.take_cache_counts();
+        let sealed = Sealed {
+            checkpoint: Arc::new(self.checkpoint.clone()),
+            changelogs,
+            written_bytes: self.state.written_bytes(),
+            offsets: self.positions(),
+            stats,
+            rows: self.take_rows(),
+        };
+        Ok((batches, sealed))
     }
 
     fn update_trims(&mut self) -> Result<(), Failure> {
@@ -61,8 +89,9 @@ impl Task {
         self.checkpoint.save(&mut self.state);
     }
 
-    fn add_changelog_batches(&mut self, batches: &mut Vec<ProduceBatch>) {
-        self.prepared = vec![None; batches.len()];
+    /// Gives the changelog of each of the batches.
+    fn add_changelog_batches(&mut self, batches: &mut Vec<ProduceBatch>) -> Vec<Option<Namespace>> {
+        let mut changelogs = vec![None; batches.len()];
         for (changelog, splitter) in self.plan.topics.changelogs.iter().zip(&mut self.splitters) {
             let records = splitter.records(&mut self.state);
             if records.is_empty() {
@@ -72,13 +101,21 @@ impl Task {
                 self.output.stats.relations[relation].changelog += records.len() as u64;
             }
             batches.push(ProduceBatch::to(Partition::new(&changelog.topic, self.output.task), records));
-            self.prepared.push(Some(changelog.namespace));
+            changelogs.push(Some(changelog.namespace));
         }
+        changelogs
     }
 
     /// The transaction has committed, and each of its batches ends at `ends`.
-    pub fn committed(&mut self, ends: &[i64], now_ms: i64, cache_budget: usize) -> Result<CommitStats, Failure> {
-        for (&namespace, &end) in self.prepared.iter().zip(ends) {
+    pub fn committed(
+        &mut self,
+        sealed: &Sealed,
+        ends: &[i64],
+        now_ms: i64,
+        cache_budget: usize,
+    ) -> Result<(), Failure> {
+        assert_eq!(self.state.written_bytes(), sealed.written_bytes, "the store would get what its changelog lacks");
+        for (&namespace, &end) in sealed.changelogs.iter().zip(ends) {
             let Some(namespace) = namespace else { continue };
             let previous_end = self.changelog_ends.insert(namespace, end);
             if previous_end.is_some_and(|previous_end| end <= previous_end) {
@@ -89,15 +126,13 @@ impl Task {
         let positions = self
             .changelog_ends
             .iter()
-            .filter(|(namespace, _)| is_refresh || self.prepared.contains(&Some(**namespace)))
+            .filter(|(namespace, _)| is_refresh || sealed.changelogs.contains(&Some(**namespace)))
             .map(|(&namespace, &next_offset)| (namespace, ChangelogPosition { next_offset, synced_at_ms: now_ms }));
         self.state.apply(positions, cache_budget)?;
         if is_refresh {
             self.refreshed_at_ms = Some(now_ms);
         }
-        self.needs_commit = false;
-        self.round.has_input = false;
-        self.committed = Arc::new(self.checkpoint.clone());
+        self.committed = sealed.checkpoint.clone();
         self.round.is_consistent = false;
         if self.checkpoint.stage == Stage::Ended {
             self.note_consistent(true);
@@ -105,8 +140,6 @@ impl Task {
         if self.inputs.iter().any(|input| input.is_held) {
             self.hold_streams();
         }
-        let mut stats = self.output.take_stats();
-        (stats.cache_hits, stats.cache_misses) = self.state.take_cache_counts();
-        Ok(stats)
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::commit::Sealed;
 use super::rounds::input::{RoundInput, stage_of};
 use super::rounds::targets::Targets;
 use super::{Checkpoint, Failure, Stage, Task, Tasks};
@@ -23,6 +24,8 @@ const LEAST_STEP_BYTES: usize = 64 << 10;
 
 /// A failure, and the task that had it.
 pub(super) type Result<T> = std::result::Result<T, (u32, Failure)>;
+
+type SealedWithBatches = (Vec<ProduceBatch>, Sealed);
 
 /// How much work that input does not bound a node may do.
 #[derive(Clone, Copy)]
@@ -161,7 +164,7 @@ impl Preparation {
     }
 
     /// Gives the records of each task that is in the transaction.
-    pub fn seal(mut self, tasks: &mut Tasks, now_ms: i64) -> Result<Vec<(u32, Vec<ProduceBatch>)>> {
+    pub fn seal(mut self, tasks: &mut Tasks, now_ms: i64) -> Result<Vec<(u32, SealedWithBatches)>> {
         let closes = self.round_input.closes(tasks);
         let is_self_contained = self.is_isolated && !self.needs_round;
         for (&index, task) in tasks.iter_mut().filter(|(_, task)| task.round.has_rounds && !is_self_contained) {

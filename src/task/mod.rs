@@ -29,7 +29,6 @@ mod watermarks;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use typed_index_collections::TiVec;
 
@@ -37,6 +36,7 @@ pub use append::{Append, Outcome};
 pub use backfill::Backfill;
 pub use changelog::restore::{Pinning, Restore};
 pub use checkpoint::{Checkpoint, FORMAT, Halt, HistoryMark, Position, Proposal, Stage};
+pub use commit::Sealed;
 pub use failure::Failure;
 pub use flush::{Preparation, StepBudget};
 pub use halt::is_settled;
@@ -109,8 +109,6 @@ pub struct Task {
     round: RoundState,
     repartition_next: i64,
     changelog_ends: BTreeMap<Namespace, i64>,
-    /// The changelog of each batch that was prepared, for those that have one.
-    prepared: Vec<Option<Namespace>>,
     /// Whether anything has happened that the next commit must store.
     needs_commit: bool,
     refreshed_at_ms: Option<i64>,
@@ -175,7 +173,6 @@ impl Task {
             repartition_next: checkpoint.repartition,
             checkpoint,
             changelog_ends,
-            prepared: Vec::new(),
             needs_commit: false,
             refreshed_at_ms: None,
             plan,
@@ -391,12 +388,12 @@ impl Task {
 
     /// An estimate of what is held until the next commit.
     pub fn pending_bytes(&self) -> usize {
-        self.dataflow.pending_bytes() + self.state.written_bytes() + self.output.bytes()
+        self.unsealed_bytes() + self.state.written_bytes()
     }
 
-    /// For how long it has worked for its sources and views since its last commit.
-    pub fn busy_time(&self) -> Duration {
-        self.output.stopwatch.total()
+    /// The same without its writes, which belong to the commit under way if there is one.
+    pub fn unsealed_bytes(&self) -> usize {
+        self.dataflow.pending_bytes() + self.output.bytes()
     }
 
     pub fn cache_bytes(&self) -> usize {

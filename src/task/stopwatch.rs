@@ -31,10 +31,6 @@ impl Stopwatch {
         previous
     }
 
-    pub fn total(&self) -> Duration {
-        self.times.iter().sum()
-    }
-
     /// Gives a relation's time, which then counts from zero again.
     pub fn take(&mut self, relation: RelationId) -> Duration {
         std::mem::take(&mut self.times[relation])

@@ -7,7 +7,7 @@
 //! 2. Commit, with offsets that the broker takes only from the current generation.
 //! 3. Only then write to RocksDB. If the state is consistent, show it to reads and followers. Then tell clients.
 //!
-//! Appends are processed before all that, by [`InFlightAppends`].
+//! Appends are processed before all that, by [`InFlightAppends`]. While steps 1 and 2 wait, the tasks may [take input](super::read_ahead).
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use std::time::Duration;
 use typed_index_collections::TiVec;
 
 use super::pacing::CommitCost;
-use crate::broker::{Membership, Producer, ProducerRecord};
+use crate::broker::{Membership, OtherWork, ProduceBatch, Producer, ProducerRecord};
 use crate::plan::RelationId;
 use crate::runtime::append::batcher::AppendBatcher;
 use crate::runtime::append::in_flight::InFlightAppends;
@@ -27,7 +27,7 @@ use crate::runtime::monitoring::metrics::Metrics;
 use crate::runtime::monitoring::source_warnings::SourceWarnings;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::{Clock, TaskReplica};
-use crate::task::{CommitStats, Failure, Preparation, RECORD_OVERHEAD, RoundInput, Task};
+use crate::task::{Failure, Preparation, RECORD_OVERHEAD, RoundInput, Sealed, Task};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CommitStage {
@@ -44,13 +44,20 @@ pub struct CommitObservers {
     pub source_warnings: Arc<TiVec<RelationId, SourceWarnings>>,
 }
 
+/// A task that is in the transaction.
+struct Member {
+    index: u32,
+    sealed: Sealed,
+    /// Where each of its batches ends, once they are acknowledged.
+    ends: Vec<i64>,
+}
+
 pub struct Commit {
     pub stage: CommitStage,
     pub began_at: Duration,
     /// `None` until it begins to send.
     pub cost: Option<CommitCost>,
-    /// Each task, and where each of its batches ends.
-    ends: Vec<(u32, Vec<i64>)>,
+    members: Vec<Member>,
     pub appends: InFlightAppends,
     pub round_input: RoundInput,
     /// Set if the tasks were flushed before they were given the appends, which must then be deferred.
@@ -63,28 +70,25 @@ impl Commit {
             stage: CommitStage::Open,
             began_at: clock.uptime(),
             cost: None,
-            ends: Vec::new(),
+            members: Vec::new(),
             appends: InFlightAppends::default(),
             round_input,
             flushed: None,
         }
     }
 
-    /// Step 1.
-    pub fn send(
+    /// Gives the records for step 1.
+    pub fn seal(
         &mut self,
         clock: &dyn Clock,
         replicas: &Replicas,
         tasks: &mut Tasks,
-        producer: &mut dyn Producer,
-        batcher: &AppendBatcher,
         preparation: Preparation,
-    ) -> Result<(), Failure> {
-        let now_ms = clock.now_ms();
+    ) -> Result<Vec<ProduceBatch>, Failure> {
         let mut batches = self.appends.take_unsent();
-        let mut batch_counts = Vec::new();
-        for (index, own) in preparation.seal(tasks, now_ms).map_err(|failed| replicas.record_failure(failed))? {
-            batch_counts.push((index, own.len()));
+        let sealed = preparation.seal(tasks, clock.now_ms()).map_err(|failed| replicas.record_failure(failed))?;
+        for (index, (own, sealed)) in sealed {
+            self.members.push(Member { index, sealed, ends: vec![0; own.len()] });
             batches.extend(own);
         }
         let records = batches.iter().flat_map(|batch| &batch.records);
@@ -97,11 +101,26 @@ impl Commit {
             sent_at: clock.uptime(),
             is_limited: tasks.values().any(Task::has_work_left),
         });
+        Ok(batches)
+    }
 
-        let all_ends = producer.send(&batches)?;
-        let mut task_ends = self.appends.verify_offsets(clock, replicas, batcher, &all_ends)?.iter().copied();
-        for (index, count) in batch_counts {
-            self.ends.push((index, task_ends.by_ref().take(count).collect()));
+    /// Step 1.
+    pub fn send(
+        &mut self,
+        clock: &dyn Clock,
+        replicas: &Replicas,
+        producer: &mut dyn Producer,
+        batcher: &AppendBatcher,
+        batches: &[ProduceBatch],
+        other_work: Option<&mut OtherWork>,
+    ) -> Result<(), Failure> {
+        let all_ends = match other_work {
+            Some(other_work) => producer.send_while(batches, other_work)?,
+            None => producer.send(batches)?,
+        };
+        let task_ends = self.appends.verify_offsets(clock, replicas, batcher, &all_ends)?;
+        for (end, &offset) in self.members.iter_mut().flat_map(|member| &mut member.ends).zip(task_ends) {
+            *end = offset;
         }
         self.stage = CommitStage::Sent;
         Ok(())
@@ -110,19 +129,27 @@ impl Commit {
     /// Step 2.
     pub fn make_durable(
         &mut self,
-        tasks: &Tasks,
         producer: &mut dyn Producer,
         membership: &Membership,
+        other_work: Option<&mut OtherWork>,
     ) -> Result<(), Failure> {
-        let offsets: Vec<_> = self.ends.iter().flat_map(|(index, _)| tasks[index].positions()).collect();
-        producer.commit(&offsets, membership)?;
+        let offsets = Vec::from_iter(self.members.iter().flat_map(|member| &member.sealed.offsets).cloned());
+        match other_work {
+            Some(other_work) => producer.commit_while(&offsets, membership, other_work)?,
+            None => producer.commit(&offsets, membership)?,
+        }
         self.stage = CommitStage::Durable;
         Ok(())
     }
 
+    /// For how long its tasks have worked for it.
+    pub fn busy_time(&self) -> Duration {
+        self.members.iter().flat_map(|member| &member.sealed.stats.relations).map(|stats| stats.busy_time).sum()
+    }
+
     /// Step 3. Gives the first dead letter, if there was one.
     pub fn apply(
-        &self,
+        &mut self,
         clock: &dyn Clock,
         replicas: &Replicas,
         tasks: &mut Tasks,
@@ -134,16 +161,17 @@ impl Commit {
         // The commit has shown that the state before it was this owner's.
         show_consistent(clock, replicas, tasks, true);
         let mut dead_letter = None;
-        for (index, ends) in &self.ends {
-            let Some(task) = tasks.get_mut(index) else { continue };
-            let stats = write_and_notify(task, &replicas[*index as usize], ends, clock, cache_budget)?;
-            metrics.count(&stats, clock.now_ms());
-            metrics.count_cpu(*index, &stats, cpu_share);
-            SourceWarnings::consider(source_warnings, task.checkpoint(), &stats);
-            dead_letter = dead_letter.or(stats.first_dead_letter);
+        for member in &mut self.members {
+            let Some(task) = tasks.get_mut(&member.index) else { continue };
+            write_and_notify(task, &replicas[member.index as usize], member, clock, cache_budget)?;
+            let stats = &mut member.sealed.stats;
+            metrics.count(stats, clock.now_ms());
+            metrics.count_cpu(member.index, stats, cpu_share);
+            SourceWarnings::consider(source_warnings, task.committed_checkpoint(), stats);
+            dead_letter = dead_letter.or(stats.first_dead_letter.take());
         }
         show_consistent(clock, replicas, tasks, false);
-        for (index, _) in &self.ends {
+        for Member { index, .. } in &self.members {
             let task = &tasks[index];
             replicas[*index as usize].update(|status| {
                 status.is_current = status.corruption.is_none();
@@ -184,10 +212,10 @@ pub fn show_consistent(clock: &dyn Clock, replicas: &Replicas, tasks: &mut Tasks
 fn write_and_notify(
     task: &mut Task,
     replica: &TaskReplica,
-    ends: &[i64],
+    member: &mut Member,
     clock: &dyn Clock,
     cache_budget: usize,
-) -> Result<CommitStats, Failure> {
+) -> Result<(), Failure> {
     let mut followers = replica.followers.lock();
     let relations = followers.relations();
     for &relation in &relations {
@@ -195,12 +223,12 @@ fn write_and_notify(
             followers.note_keys(relation, task.checkpoint().sequence, keys);
         }
     }
-    let stats =
-        task.committed(ends, clock.now_ms(), cache_budget).map_err(|failure| replica.record_failure(failure))?;
-    followers.tell_streams(replica.task, task.take_rows(), task.history_marks());
+    let written = task.committed(&member.sealed, &member.ends, clock.now_ms(), cache_budget);
+    written.map_err(|failure| replica.record_failure(failure))?;
+    followers.tell_streams(replica.task, std::mem::take(&mut member.sealed.rows), task.history_marks());
     drop(followers);
     if task.is_read_at_every_commit() {
         replica.show_latest(task.pin());
     }
-    Ok(stats)
+    Ok(())
 }

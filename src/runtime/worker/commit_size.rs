@@ -26,6 +26,10 @@ impl CommitSizeLimit {
         Self { budget, limit: budget / depth.clamp(1, LEAST_SHARE), held: None }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.limit
+    }
+
     pub fn is_reached(&mut self, held: usize) -> bool {
         let is_reached = held > self.limit;
         self.held = is_reached.then_some(held);

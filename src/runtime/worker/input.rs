@@ -218,6 +218,10 @@ impl InputReaders {
         self.is_assigned = false;
     }
 
+    pub fn set_committing(&mut self, is_committing: bool) {
+        self.feeder.backoff.is_committing = is_committing;
+    }
+
     /// Says whether anything was read.
     pub fn read_messages(&mut self, tasks: &mut Tasks, poll_bytes: usize) -> Result<bool, Failure> {
         self.assign(tasks)?;

@@ -11,6 +11,7 @@ pub mod input;
 pub mod lookup_gate;
 pub mod observer;
 pub mod pacing;
+mod read_ahead;
 pub mod registry_backoff;
 pub mod restore;
 pub mod schedule;

@@ -39,6 +39,8 @@ pub struct RegistryBackoff {
     /// By partition: when the registry did not know a schema id, and where the partition ended then.
     unknown: BTreeMap<Partition, (Duration, i64)>,
     has_newly_paused: bool,
+    /// Nor is it asked while a transaction is open, which a slow answer would make time out.
+    pub is_committing: bool,
 }
 
 impl RegistryBackoff {
@@ -62,6 +64,7 @@ impl RegistryBackoff {
             waiting: BTreeSet::new(),
             unknown: BTreeMap::new(),
             has_newly_paused: false,
+            is_committing: false,
         }
     }
 
@@ -71,7 +74,7 @@ impl RegistryBackoff {
         let began = self.clock.uptime();
         let settled = self.unknown.get(partition).filter(|(since, _)| began >= *since + REPLICA_LAG);
         let settled_offset = settled.map_or(0, |(_, end)| *end);
-        let lookup = Lookup { schemas: &self.schemas, may_ask: began >= self.until, settled_offset };
+        let lookup = Lookup { schemas: &self.schemas, may_ask: self.may_ask(), settled_offset };
         let missing = task.get_schemas(batch, &lookup);
         let is_past_first = missing.as_ref().is_none_or(|missing| missing.offset > batch.records[0].offset());
         if is_past_first && self.waiting.remove(partition) {
@@ -103,6 +106,10 @@ impl RegistryBackoff {
         Ok(())
     }
 
+    fn may_ask(&self) -> bool {
+        !self.is_committing && self.clock.uptime() >= self.until
+    }
+
     pub fn is_paused(&self, partition: &Partition) -> bool {
         self.paused.contains(partition)
     }
@@ -113,7 +120,7 @@ impl RegistryBackoff {
             self.has_newly_paused = false;
             return true;
         }
-        let may_resume = !self.paused.is_empty() && self.clock.uptime() >= self.until;
+        let may_resume = !self.paused.is_empty() && self.may_ask();
         if may_resume {
             self.paused.clear();
         }

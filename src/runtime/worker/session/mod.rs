@@ -13,6 +13,7 @@ use super::cpu_meter::CpuMeter;
 use super::input::InputReaders;
 use super::observer::Observer;
 use super::pacing::{CommitCost, Pacing};
+use super::read_ahead::{ReadAhead, Reading};
 use super::restore::Restorer;
 use super::schedule::Schedule;
 use super::start::TaskStarter;
@@ -52,6 +53,7 @@ pub struct WorkerSession {
     readers: InputReaders,
     connection: Connection,
     commit: Option<Commit>,
+    read_ahead: ReadAhead,
     size_limit: CommitSizeLimit,
     batcher: AppendBatcher,
     can_defer_appends: bool,
@@ -86,6 +88,7 @@ impl WorkerSession {
             catch_up: CatchUp::new(&parts.plan, parts.clock.clone(), parts.topics.clone()),
             connection,
             commit: None,
+            read_ahead: ReadAhead::new(&parts.plan),
             size_limit: CommitSizeLimit::new(&parts.plan, &parts.settings),
             batcher,
             can_defer_appends: parts.plan.can_defer_appends(),
@@ -178,15 +181,17 @@ impl WorkerSession {
         }
         if let Some(stage) = stage {
             match stage {
-                CommitStage::Open => self.send_commit(pacing)?,
-                CommitStage::Sent => self.make_commit_durable(pacing)?,
+                CommitStage::Open => self.send_commit(is_ending, pacing)?,
+                CommitStage::Sent => self.make_commit_durable(is_ending, pacing)?,
                 CommitStage::Durable => self.apply_commit()?,
             }
             return Ok(Activity::Busy);
         }
 
         self.follow_rounds(!is_ending)?;
-        if self.begin_commit(is_ending, pacing)? {
+        // Reading ahead can fill every commit, and the schedule, messages and changelogs must have their turn too.
+        let must_read = std::mem::take(&mut self.read_ahead.has_read) && !is_ending;
+        if !must_read && self.begin_commit(is_ending, pacing)? {
             return Ok(Activity::Busy);
         }
         if is_ending && self.restorer.holds_back() {
@@ -203,7 +208,7 @@ impl WorkerSession {
                 step @ (Activity::Busy | Activity::Finished) => return Ok(step),
             }
         }
-        if has_read {
+        if has_read || must_read {
             return Ok(Activity::Busy);
         }
         let due_in = self.schedule.due_in(self.parts.clock.uptime());
@@ -258,7 +263,7 @@ impl WorkerSession {
         }
         self.restorer.step()?;
         self.commit = Some(Commit::new(&*self.parts.clock, round_input));
-        self.send_commit(pacing)?;
+        self.send_commit(is_ending, pacing)?;
         Ok(true)
     }
 
@@ -312,7 +317,7 @@ impl WorkerSession {
             .map_err(|failed| replicas.record_failure(failed))
     }
 
-    fn send_commit(&mut self, pacing: &Pacing) -> Result<(), Failure> {
+    fn send_commit(&mut self, is_ending: bool, pacing: &Pacing) -> Result<(), Failure> {
         note_followers(&self.parts.replicas, &mut self.tasks);
         let Some(Commit { round_input, flushed, .. }) = &mut self.commit else { return Ok(()) };
         let round_input = *round_input;
@@ -323,18 +328,28 @@ impl WorkerSession {
             }
             None => self.flush(round_input, pacing),
         };
-        let Some(commit) = &mut self.commit else { return Ok(()) };
+        let commit_bytes = self.next_commit_bytes(is_ending);
+        let Self { commit: Some(commit), tasks, readers, read_ahead, observer, .. } = self else { return Ok(()) };
         let SessionParts { plan, clock, replicas, topics, .. } = &self.parts;
         let producer = &mut *self.connection.producer.client;
         let sent = prepared.and_then(|preparation| {
-            commit.send(&**clock, replicas, &mut self.tasks, producer, &self.batcher, preparation)
+            let batches = commit.seal(&**clock, replicas, tasks, preparation)?;
+            let reading = Reading { tasks, readers, checkpoints: observer.checkpoints(), pacing, commit_bytes };
+            read_ahead.during(reading, |work| commit.send(&**clock, replicas, producer, &self.batcher, &batches, work))
         });
         sent.map_err(|failure| commit.appends.isolate(plan, topics, replicas, failure))
     }
 
-    fn make_commit_durable(&mut self, pacing: &mut Pacing) -> Result<(), Failure> {
-        let Some(commit) = &mut self.commit else { return Ok(()) };
-        commit.make_durable(&self.tasks, &mut *self.connection.producer.client, &self.assigned.membership)?;
+    fn next_commit_bytes(&self, is_ending: bool) -> usize {
+        if is_ending { 0 } else { self.size_limit.bytes() }
+    }
+
+    fn make_commit_durable(&mut self, is_ending: bool, pacing: &mut Pacing) -> Result<(), Failure> {
+        let commit_bytes = self.next_commit_bytes(is_ending);
+        let Self { commit: Some(commit), tasks, readers, read_ahead, observer, .. } = self else { return Ok(()) };
+        let producer = &mut *self.connection.producer.client;
+        let reading = Reading { tasks, readers, checkpoints: observer.checkpoints(), pacing, commit_bytes };
+        read_ahead.during(reading, |work| commit.make_durable(producer, &self.assigned.membership, work))?;
         if let Some(mut cost) = commit.cost {
             cost.is_limited |= self.is_full;
             self.size_limit.note_commit(cost.memory_bytes);
@@ -344,10 +359,10 @@ impl WorkerSession {
     }
 
     fn apply_commit(&mut self) -> Result<(), Failure> {
-        let Some(commit) = self.commit.take() else { return Ok(()) };
+        let Some(mut commit) = self.commit.take() else { return Ok(()) };
         let SessionParts { plan, settings, clock, replicas, observers, .. } = &self.parts;
         let cache_budget = settings.cache_budget() / settings.threads / self.assigned.active.len();
-        let cpu_share = self.cpu_meter.share_of(self.tasks.values().map(Task::busy_time).sum());
+        let cpu_share = self.cpu_meter.share_of(commit.busy_time());
         let dead_letter = commit.apply(&**clock, replicas, &mut self.tasks, observers, cache_budget, cpu_share)?;
         if let Some(letter) = dead_letter
             && self.dead_letter_notices.is_due(&**clock)
@@ -361,7 +376,7 @@ impl WorkerSession {
         let round = round.filter(|_| !self.can_defer_appends && stage_of(&self.tasks) != Stage::Ended);
         self.unanswered.push(Committed { appends: commit.appends, took: clock.uptime() - commit.began_at, round });
         self.answer_clients();
-        Ok(())
+        self.read_ahead.failure.take().map_or(Ok(()), Err)
     }
 }
 
