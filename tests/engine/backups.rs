@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::flaky::{Faults, Flaky};
-use super::journal::{LEDGER, append_all};
+use super::journal::{LEDGER, append_all, submit};
 use super::oracle::{Oracle, assert_rows, comparable};
 use super::prefixes::Auditor;
 use super::rescaling::move_to;
@@ -21,8 +21,8 @@ use crate::runtime::{Archive, Clock, Restoration, Services, save};
 use crate::task::Failure;
 
 #[derive(Default)]
-struct Files {
-    files: RefCell<BTreeMap<String, Vec<u8>>>,
+pub struct Files {
+    pub files: RefCell<BTreeMap<String, Vec<u8>>>,
     is_down: Cell<bool>,
 }
 
@@ -59,7 +59,7 @@ fn with_services<T>(
     work(Services { broker: &broker, archive: files, clock: &*clock, pause: &pause })
 }
 
-fn back_up(cluster: &mut Cluster, meanwhile: impl FnMut(&mut Cluster)) -> Files {
+pub fn back_up(cluster: &mut Cluster, meanwhile: impl FnMut(&mut Cluster)) -> Files {
     let files = Files::default();
     let plan = cluster.plan.clone();
     with_services(cluster, &files, meanwhile, |services| save(&plan, services)).unwrap();
@@ -67,7 +67,7 @@ fn back_up(cluster: &mut Cluster, meanwhile: impl FnMut(&mut Cluster)) -> Files 
 }
 
 /// Gives what it says of the sources, and of what it will publish again.
-fn restore(cluster: &mut Cluster, files: &Files) -> Result<(Vec<String>, Vec<String>), String> {
+pub fn restore(cluster: &mut Cluster, files: &Files) -> Result<(Vec<String>, Vec<String>), String> {
     let plan = cluster.plan.clone();
     let outcome = with_services(
         cluster,
@@ -83,7 +83,7 @@ fn restore(cluster: &mut Cluster, files: &Files) -> Result<(Vec<String>, Vec<Str
 }
 
 /// The state directories stay.
-fn lose_state(cluster: &mut Cluster) {
+pub fn lose_state(cluster: &mut Cluster) {
     cluster.nodes.clear();
     cluster.pass(120_000);
     for topic in cluster.broker.topic_names().iter().filter(|topic| topic.starts_with("app-vs-")) {
@@ -339,6 +339,38 @@ fn events_that_were_appended_after_a_backup_reach_every_view_once() {
     assert_eq!(append_all(&mut cluster, &[(Some(4), &[None])]), [("stored", 5)]);
     assert_eq!([rows(&mut cluster, "n"), rows(&mut cluster, "later")], ["{n:5}", "{n:15}"]);
     assert_eq!(dead_letters(&cluster), [""; 0]);
+}
+
+#[test]
+fn a_backup_from_a_journals_revision_goes_on_past_events_that_fit_only_the_new_columns() {
+    let ledger = |ty: &str, revision: u32| {
+        let source = format!("ledger: {{kind: journal, append: true, key: k, columns: {{k: text, n: {ty}}}}}");
+        let total = format!("total: {{sql: SELECT sum(n) AS n FROM ledger, revision: {revision}}}");
+        let count = format!("n: {{sql: SELECT count(*) AS n FROM orders, revision: {revision}}}");
+        topology(&[ORDERS, &source], &[&total, &count])
+    };
+    let mut cluster = started(ledger("int", 1));
+    append_all(&mut cluster, &[(None, &[None])]);
+    (0..600).for_each(|id| order(&cluster, id, "a", 0));
+    redeploy(&mut cluster, ledger("bigint", 2));
+    cluster.broker.set_poll_limit(1);
+    cluster.run_for(2000);
+    let files = back_up(&mut cluster, |_| {});
+    cluster.broker.set_poll_limit(1000);
+    cluster.catch_up(0).unwrap();
+    append_all(&mut cluster, &[(None, &[None])]);
+    let mut answer = submit(&cluster.nodes[&0].instance, json!({"events": [{"value": {"n": 5_000_000_000_i64}}]}));
+    cluster.run_until(|_| answer.try_recv().ok()).unwrap();
+
+    lose_state(&mut cluster);
+    restore(&mut cluster, &files).unwrap();
+    assert!(cluster.start(0).unwrap().plan.lineage.outgoing.is_some());
+    let failure = cluster.run_until(|_| None::<()>).unwrap_err();
+    assert!(failure.contains("--accept-data-loss"), "{failure}");
+    cluster.settings.accept_data_loss = true;
+    cluster.start(0).unwrap();
+    assert_eq!(rows(&mut cluster, "total"), "{n:5000000002}");
+    assert_eq!(append_all(&mut cluster, &[(Some(3), &[None])]), [("stored", 4)]);
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn any_partitioning_gives_each_entity_its_versions_and_the_log_no_gap() {
     }
 }
 
-fn submit(instance: &Instance, body: Value) -> Receiver<Outcome> {
+pub fn submit(instance: &Instance, body: Value) -> Receiver<Outcome> {
     let request = AppendRequest { journal: "ledger".into(), key: vec!["a".into()], body: body.to_string() };
     crate::runtime::submit(instance, request.check(instance).unwrap()).unwrap()
 }

@@ -91,6 +91,16 @@ impl Input {
             }),
             Skipped::Truncate => output.reject_regardless(origin, record, TRUNCATED),
             Skipped::Malformed(_) if is_copy && !may_have_passed => Ok(()),
+            // After a restore from the middle of a revision, it meets the events that were appended to its successor.
+            Skipped::Malformed(reason) if self.is_outgoing && matches!(self.role, InputRole::Journal(_)) => {
+                if self.accept_data_loss {
+                    return output.reject_regardless(origin, record, &reason.0);
+                }
+                Err(Failure::Fatal(format!(
+                    "the event at {}:{partition}:{offset} does not fit the journal's former columns: {reason}. Its revision has every event; until that takes over, --accept-data-loss leaves such events out of the old views",
+                    self.topic
+                )))
+            }
             // Going on would leave a hole among acknowledged events.
             Skipped::Malformed(reason) if matches!(self.role, InputRole::Journal(_)) => Err(Failure::Fatal(format!(
                 "the event at {}:{partition}:{offset} does not fit the journal's columns: {reason}. Declare columns that hold every event, and `reset`",

@@ -22,7 +22,7 @@ use super::{Checkpoint, Failure, TaskSettings};
 use crate::broker::{FetchedBatch, Partition, Record};
 use crate::format::RecordDecoder;
 use crate::operator::Dataflow;
-use crate::plan::{NodeId, Op, Plan, RelationId};
+use crate::plan::{NodeId, Op, Plan, RelationId, RelationRole};
 use crate::row::PackedRows;
 use crate::state::Overlay;
 use crate::topology::OnError;
@@ -39,6 +39,8 @@ pub struct Input {
     id: String,
     /// Whether it came with a change of the topology, and so makes do with the history that is left.
     is_added_later: bool,
+    /// Whether a revision is to take its place.
+    is_outgoing: bool,
     /// Whether a view of this topology writes its topic.
     is_published: bool,
     fails_on_truncate: bool,
@@ -85,6 +87,7 @@ impl Input {
             name: relation.name.clone(),
             id: relation.id.clone(),
             is_added_later: relation.epoch > 0,
+            is_outgoing: relation.role == RelationRole::Outgoing,
             is_published: plan.publisher(&source.topic).is_some(),
             fails_on_truncate: source.debezium.is_some_and(|debezium| debezium.on_truncate == OnError::Fail),
             accept_data_loss: settings.accept_data_loss,
