@@ -1,7 +1,7 @@
 //! viewstream keeps SQL views over Kafka topics up to date, exactly once.
 //!
 //! The product is the binary, so this library offers only its entry point. Each module imports only
-//! those declared above it; `docs/architecture.md` has the map.
+//! those declared above it; `CONTRIBUTING.md` has the map.
 
 mod values;
 

@@ -2,6 +2,7 @@
 //! before the clock moves on.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{Clock, LEFT, Node, Op, OverMode, Plan, RIGHT, RelationId, RelationRole};
 
@@ -103,6 +104,11 @@ impl Plan {
         let is_unawaited =
             |&table: &RelationId| !streams.iter().all(|stream| is_awaited(stream, &self.sources[table].topic));
         self.originals_of(tables.into_iter().filter(is_unawaited))
+    }
+
+    /// The topics of some sources, as the broker's clients take them.
+    pub fn topic_names(&self, sources: BTreeSet<RelationId>) -> Vec<Arc<str>> {
+        self.topics_of(sources).into_iter().map(Arc::from).collect()
     }
 
     fn topics_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<&str> {

@@ -220,7 +220,7 @@ fn is_lookup_copy_behind(plan: &Plan, index: RelationId, checkpoints: &[&Checkpo
         positions.any(|(partition, own)| Some(own.next) < checkpoint.position(&plan.relations[original].id, partition))
     };
     // A journal's copy takes appends as they come, and so never reads to its original's position.
-    plan.unawaited_sources().contains(&original) && !plan.sources[original].append && checkpoints.iter().any(is_behind)
+    !plan.sources[original].append && checkpoints.iter().any(is_behind) && plan.unawaited_sources().contains(&original)
 }
 
 fn source_watermark(

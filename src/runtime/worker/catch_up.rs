@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::plan::{Plan, RelationId};
+use crate::plan::Plan;
 use crate::runtime::Clock;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::topic_state::TopicState;
@@ -41,8 +41,7 @@ pub struct CatchUp {
 impl CatchUp {
     /// `None` if all of a plan's lookups can wait for their tables.
     pub fn new(plan: &Plan, clock: Arc<dyn Clock>, topics: Arc<TopicState>) -> Option<Self> {
-        let topic_of = |source: RelationId| plan.sources[source].topic.as_str().into();
-        let bounded_topics = Vec::from_iter(plan.bounded_sources().into_iter().map(topic_of));
+        let bounded_topics = plan.topic_names(plan.bounded_sources());
         if bounded_topics.is_empty() {
             return None;
         }

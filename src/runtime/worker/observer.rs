@@ -1,10 +1,9 @@
 //! Shows a worker's tasks the time, every task's checkpoint, and where the sources end.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::plan::{Plan, RelationId};
+use crate::plan::Plan;
 use crate::runtime::cluster::state::{Checkpoints, ClusterState};
 use crate::runtime::tasks::{Tasks, has_work};
 use crate::runtime::topic_state::TopicState;
@@ -36,17 +35,14 @@ impl Observer {
         cluster: Arc<ClusterState>,
         topics: Arc<TopicState>,
     ) -> Self {
-        let topics_of = |sources: BTreeSet<RelationId>| {
-            sources.into_iter().map(|source| plan.sources[source].topic.as_str().into()).collect()
-        };
         Self {
             clock,
             cluster,
             topics,
             checkpoints: Vec::new(),
             task_count: 0,
-            clock_topics: topics_of(plan.clock_sources()),
-            table_topics: topics_of(plan.bounded_sources()),
+            clock_topics: plan.topic_names(plan.clock_sources()),
+            table_topics: plan.topic_names(plan.bounded_sources()),
             ends_pause: settings.commit_interval / 2,
             ends_asked_at: None,
         }
