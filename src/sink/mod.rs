@@ -19,5 +19,7 @@ mod supervisor;
 mod table;
 mod writer;
 
+#[cfg(test)]
+pub use self::columns::Definition;
 pub use self::connection::Connections;
 pub use self::supervisor::supervise;

@@ -1,4 +1,4 @@
-//! Loads the topics that a release has written. `tests/fixtures/format-1-under-way/README.md` describes the files.
+//! Dumps and loads the topics and state that a release has written. `tests/fixtures/format-1-under-way/README.md` describes the files.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::cluster::Cluster;
 use crate::broker::{Broker, Partition, Placed, ProducerRecord, TopicSpec};
@@ -16,7 +16,7 @@ use crate::plan::Plan;
 const DOWNTIME_MS: i64 = 60_000;
 
 /// A line of `topics.jsonl`.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct DumpedTopic {
     name: String,
     id: String,
@@ -68,4 +68,46 @@ pub fn with_dumped_topics(fixture: &Path, own: Arc<Plan>) -> Cluster {
     }
     cluster.pass(last_ms + DOWNTIME_MS);
     cluster
+}
+
+/// The texts of `topics.jsonl` and `records.txt`.
+pub fn dump(cluster: &Cluster) -> [String; 2] {
+    let broker = &cluster.broker;
+    let [mut topics, mut records] = [const { String::new() }; 2];
+    let field = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or("-".to_owned(), hex::encode);
+    for name in broker.topic_names() {
+        let names: [Arc<str>; 1] = [name.as_str().into()];
+        for (index, partition) in broker.partitions(&name).iter().enumerate() {
+            for stored in partition {
+                let ProducerRecord { key, value, timestamp, headers } = &stored.record;
+                let headers: String = headers.iter().map(|(name, value)| format!(" {name}={}", field(value))).collect();
+                let place = format!("{name} {index} {} {}", stored.offset, timestamp.unwrap());
+                records += &format!("{place} {} {}{headers}\n", field(key), field(value));
+            }
+        }
+        let info = broker.describe_topics(&names).unwrap().remove(0).unwrap();
+        let partitions = Vec::from_iter((0..info.partitions).map(|index| Partition::new(&names[0], index)));
+        let config = broker.topic_configs(&names).unwrap().remove(0);
+        let topic = DumpedTopic { name, id: info.id, config, partitions: broker.bounds(&partitions).unwrap() };
+        topics += &(serde_json::to_string(&topic).unwrap() + "\n");
+    }
+    [topics, records]
+}
+
+/// Without RocksDB's locks, log and options.
+pub fn copy_folder(from: &Path, to: &Path) {
+    for entry in walkdir::WalkDir::new(from).into_iter().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+        let target = to.join(entry.path().strip_prefix(from).unwrap());
+        if !["LOG", "LOCK", "lock", "OPTIONS"].iter().any(|name| entry.file_name().to_string_lossy().starts_with(name))
+        {
+            fs::create_dir_all(target.parent().unwrap()).and_then(|()| fs::copy(entry.path(), target)).unwrap();
+        }
+    }
+}
+
+/// Of every table, a line each.
+pub fn all_rows(cluster: &mut Cluster) -> String {
+    let plan = cluster.plan.clone();
+    let tables = plan.relations.iter().filter(|relation| relation.table.is_some());
+    cluster.fresh(0, &tables.map(|table| table.name.as_str()).collect::<Vec<_>>()).unwrap().concat().join("\n") + "\n"
 }

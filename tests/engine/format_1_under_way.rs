@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cluster::Cluster;
-use super::dumped_topics::{parse_partition, with_dumped_topics};
+use super::dumped_topics::{copy_folder, parse_partition, with_dumped_topics};
 use super::plan;
 use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord};
 use crate::runtime::{Manifest, ManifestLog};
@@ -41,19 +41,6 @@ fn trim_sources(cluster: &Cluster) {
         let topic: Arc<str> = source.topic.as_str().into();
         let ends = [0, 1].map(|index| (Partition::new(&topic, index), i64::MAX));
         cluster.broker.trim(&ends).unwrap();
-    }
-}
-
-fn copy_state(to: &Path) {
-    let from = fixture("state");
-    for entry in walkdir::WalkDir::new(&from) {
-        let entry = entry.unwrap();
-        let target = to.join(entry.path().strip_prefix(&from).unwrap());
-        if entry.file_type().is_dir() {
-            fs::create_dir_all(target).unwrap();
-        } else {
-            fs::copy(entry.path(), target).unwrap();
-        }
     }
 }
 
@@ -116,7 +103,7 @@ fn upgrade(topology: &str, has_state: bool) -> u64 {
     let mut cluster = with_dumped_topics(&fixture(""), plan(topology));
     trim_sources(&cluster);
     if has_state {
-        copy_state(&cluster.folder(0));
+        copy_folder(&fixture("state"), &cluster.folder(0));
     }
     let before = stored_manifest(&cluster);
     assert_eq!(before.format, 1);
