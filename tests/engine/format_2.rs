@@ -20,7 +20,6 @@ use crate::sink::Definition;
 
 /// A view's history is named for the version that records it.
 const WRITTEN_BY: &str = "0.2.0";
-const THIS_VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The variants of `Op`.
 const OPERATOR_COUNT: usize = 23;
 
@@ -115,8 +114,7 @@ fn the_engine_still_writes_the_same_bytes() {
         files.into_iter().for_each(|(name, text)| fs::write(fixture(name), text).unwrap());
     }
     assert_eq!(rows, text("rows.jsonl"));
-    let [own, stored] = [THIS_VERSION, WRITTEN_BY].map(|version| hex::encode(format!("/{version}\"")));
-    assert_eq!(last_values(&records.replace(&own, &stored)), last_values(&text("records.txt")));
+    assert_eq!(last_values(&records), last_values(&text("records.txt")));
 }
 
 /// Its source of items has only the records from these offsets on, so a rebuild would show.
@@ -158,7 +156,8 @@ fn a_sink_goes_on_from_its_position_unless_the_version_has_changed() {
         Err(QueryError::Gone(_)) => Some("load again".to_owned()),
         Err(_) => None,
     };
-    let expected = if THIS_VERSION == WRITTEN_BY { "update {shelf:2,n:1,worth:null}" } else { "load again" };
+    let expected =
+        if env!("CARGO_PKG_VERSION") == WRITTEN_BY { "update {shelf:2,n:1,worth:null}" } else { "load again" };
     assert_eq!(cluster.run_until(answer).unwrap(), expected);
 }
 

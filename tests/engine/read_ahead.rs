@@ -1,6 +1,6 @@
 //! In a backlog, input is taken while a commit is under way. That commit must have none of it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::instances::{shown_round, start_all};
@@ -30,16 +30,30 @@ fn a_checkpoint_is_never_ahead_of_what_its_commit_has_published() {
     assert_eq!(rows(&mut cluster, "n"), format!("{{n:{ORDER_COUNT}}}"));
 }
 
-#[test]
-fn a_bad_record_that_is_read_meanwhile_does_not_undo_the_commit() {
-    let mut cluster = started(topology(&[&ORDERS.replace("{columns", "{on_error: fail, columns")], &[IDS]));
+/// The first of these orders will be committed as soon as it has been read.
+fn with_orders(source: &str, orders: &[Value]) -> Cluster {
+    let mut cluster = started(topology(&[source], &[IDS]));
     cluster.catch_up(0).unwrap();
-    // A commit is then due as soon as the first record has been read.
     cluster.run_for(2000);
     cluster.broker.set_poll_limit(1);
-    order(&cluster, 0, "a", 1);
-    send(&cluster, "orders", 0, json!({"id": "none"}));
-    (0..9).for_each(|_| order(&cluster, 0, "a", 1));
+    orders.iter().for_each(|order| send(&cluster, "orders", 0, order.clone()));
+    cluster
+}
+
+#[test]
+fn input_that_is_read_meanwhile_is_committed_though_no_more_comes() {
+    let mut cluster = with_orders(ORDERS, &vec![json!({"id": 1}); 9]);
+    cluster.run_until(|cluster| (cluster.broker.committed("ids").len() == 1).then_some(())).unwrap();
+    cluster.broker.stall(Some("orders"));
+    cluster.run_for(2000);
+    assert_eq!(cluster.broker.committed("ids").len(), 3, "one more in each of the commit's two waits");
+}
+
+#[test]
+fn a_bad_record_that_is_read_meanwhile_does_not_undo_the_commit() {
+    let mut orders = vec![json!({"id": 1}); 9];
+    orders[1] = json!({"id": "none"});
+    let mut cluster = with_orders(&ORDERS.replace("{columns", "{on_error: fail, columns"), &orders);
     let failure = cluster.run_until(|_| None::<()>).unwrap_err();
     assert!(failure.contains("offset 1"), "{failure}");
     assert_eq!(cluster.broker.committed("ids").len(), 1);

@@ -75,8 +75,8 @@ impl ReadService {
         options: &Options,
         transaction: &mut Transaction,
     ) -> Option<RecordBatch> {
-        let waits = options.goal.fresh || !options.goal.after.is_empty() || options.at_least.is_some();
-        if waits || transaction.is_repeatable || arguments.len() != statement.parameters().len() {
+        let recency = Recency { goal: options.goal.clone(), at_least: options.at_least.clone() };
+        if recency.waits() || transaction.is_repeatable || arguments.len() != statement.parameters().len() {
             return None;
         }
         let instance = self.reading_instance(false).ok()?;

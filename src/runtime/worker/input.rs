@@ -218,10 +218,6 @@ impl InputReaders {
         self.is_assigned = false;
     }
 
-    pub fn set_committing(&mut self, is_committing: bool) {
-        self.feeder.backoff.is_committing = is_committing;
-    }
-
     /// Says whether anything was read.
     pub fn read_messages(&mut self, tasks: &mut Tasks, poll_bytes: usize) -> Result<bool, Failure> {
         self.assign(tasks)?;
@@ -231,17 +227,19 @@ impl InputReaders {
         self.messages.read(&mut self.feeder, tasks, |_| true, &Offsets::new(), poll_bytes)
     }
 
-    /// Says whether anything was read.
+    /// Says whether anything was read. Unless it `may_ask`, it asks neither the broker nor the registry a question.
     pub fn read_sources(
         &mut self,
         tasks: &mut Tasks,
         checkpoints: &[Option<Arc<Checkpoint>>],
         poll_bytes: usize,
+        may_ask: bool,
     ) -> Result<bool, Failure> {
+        self.feeder.backoff.is_held_off = !may_ask;
         self.assign(tasks)?;
         let mut has_read = false;
         for level in &mut self.levels {
-            if level.is_blocked() {
+            if may_ask && level.is_blocked() {
                 level.open_gate(tasks, checkpoints)?;
             }
             let Level { gate, lead, trailing, .. } = level;

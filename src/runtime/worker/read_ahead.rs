@@ -45,18 +45,17 @@ impl ReadAhead {
         let Reading { tasks, readers, checkpoints, pacing, commit_bytes } = reading;
         // Messages and changelogs are read beside the other half.
         let room = commit_bytes.min(pacing.allowed_bytes()) / 2;
-        readers.set_committing(true);
-        let outcome = step(Some(&mut || {
+        // A slow answer would make the transaction time out.
+        let may_ask = false;
+        step(Some(&mut || {
             if self.failure.is_some() || tasks.values().map(Task::unsealed_bytes).sum::<usize>() >= room {
                 return false;
             }
-            let read = readers.read_sources(tasks, checkpoints, pacing.poll_bytes());
+            let read = readers.read_sources(tasks, checkpoints, pacing.poll_bytes(), may_ask);
             let has_read = read.map_err(|failure| self.failure = Some(failure)).unwrap_or(false);
             self.has_read |= has_read;
             has_read
-        }));
-        readers.set_committing(false);
-        outcome
+        }))
     }
 }
 

@@ -39,8 +39,8 @@ pub struct RegistryBackoff {
     /// By partition: when the registry did not know a schema id, and where the partition ended then.
     unknown: BTreeMap<Partition, (Duration, i64)>,
     has_newly_paused: bool,
-    /// Nor is it asked while a transaction is open, which a slow answer would make time out.
-    pub is_committing: bool,
+    /// Nor is it asked while this is set.
+    pub is_held_off: bool,
 }
 
 impl RegistryBackoff {
@@ -64,7 +64,7 @@ impl RegistryBackoff {
             waiting: BTreeSet::new(),
             unknown: BTreeMap::new(),
             has_newly_paused: false,
-            is_committing: false,
+            is_held_off: false,
         }
     }
 
@@ -107,7 +107,7 @@ impl RegistryBackoff {
     }
 
     fn may_ask(&self) -> bool {
-        !self.is_committing && self.clock.uptime() >= self.until
+        !self.is_held_off && self.clock.uptime() >= self.until
     }
 
     pub fn is_paused(&self, partition: &Partition) -> bool {

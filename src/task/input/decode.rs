@@ -97,7 +97,7 @@ impl Input {
                     return output.reject_regardless(origin, record, &reason.0);
                 }
                 Err(Failure::Fatal(format!(
-                    "the event at {}:{partition}:{offset} does not fit the journal's former columns: {reason}. Its revision has every event; until that takes over, --accept-data-loss leaves such events out of the old views",
+                    "the event at {}:{partition}:{offset} does not fit the journal's former columns: {reason}. Its revision has every event. --accept-data-loss leaves such events out of the old journal and its views, so do not abandon the revision after that",
                     self.topic
                 )))
             }

@@ -287,7 +287,7 @@ impl WorkerSession {
             return Ok(has_restored || has_messages);
         }
         let has_records =
-            self.readers.read_sources(&mut self.tasks, self.observer.checkpoints(), pacing.poll_bytes())?;
+            self.readers.read_sources(&mut self.tasks, self.observer.checkpoints(), pacing.poll_bytes(), true)?;
         let was_due = self.schedule.is_due(self.parts.clock.uptime());
         self.schedule.note_poll(has_records, self.readers.has_backlog());
         let has_come_due = !was_due && self.schedule.is_due(self.parts.clock.uptime());
