@@ -174,6 +174,11 @@ impl<'a> Stores<'a> {
                     && (is_latest || (checkpoint.epoch, checkpoint.round) >= scope.least_round)
             });
         }
+        let table = &instance.plan.relations[self.relation].table;
+        if table.as_ref().is_some_and(|table| table.expiry(&instance.plan).is_some()) {
+            let whole_from = replica.pins.lock().whole_from;
+            pins.retain(|pin| pin.checkpoint.sequence >= whole_from);
+        }
         if pins.is_empty() {
             return Err(if scope.is_exact { QueryError::Superseded } else { missing() });
         }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::cluster::Cluster;
 use super::plan;
 use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord};
+use crate::row::packed::AFTER;
 
 const SOURCES: &str = "
 application: app
@@ -209,4 +210,24 @@ fn joins_on_a_tables_key_store_no_copy_of_it() {
     assert_eq!(cluster.broker.committed("app-vs-out-changelog").len(), 0);
     send(&cluster, "events", 0, [json!({"k": 7})]);
     assert_eq!(cluster.fresh(0, &["out"]).unwrap(), [[r#"{"name":"7","next":"7"}"#]]);
+}
+
+#[test]
+fn expiry_leaves_the_rows_of_a_commit_that_is_still_being_read() {
+    let journal = "tasks: 1\nsources:\n  ledger: {kind: journal, append: true, key: k, columns: {k: text}}";
+    let view = format!("  out: {{sql: {}, grace: 0s, retention: 3s}}", json!(WINDOWS));
+    let mut cluster =
+        Cluster::new(plan(&(SOURCES.replace("sources:", journal) + &view)), &[("events", 1), ("names", 1)], 1);
+    let instance = cluster.start(0).unwrap();
+    send(&cluster, "events", 0, [json!({"k": 1, "at": 0})]);
+    cluster.fresh(0, &["out"]).unwrap();
+    let pin = instance.replicas[0].pins.lock().latest.clone().unwrap();
+    let (_, out) = instance.plan.declared().find(|(_, view)| view.name == "out").unwrap();
+    let store = out.table.as_ref().unwrap().store(&instance.plan);
+    let has_row = || pin.snapshot().cursor(&store.0, &store.key(&[AFTER])).entry().unwrap().is_some();
+    assert!(has_row());
+    send(&cluster, "events", 0, [json!({"k": 1, "at": 60_000})]);
+    cluster.run_for(30_000);
+    pin.store().compact(store.namespace());
+    assert!(has_row());
 }

@@ -13,7 +13,7 @@ use super::oracle::{Oracle, assert_rows, comparable};
 use super::suite::Suite;
 use crate::broker::{Broker, Partition, ProducerRecord};
 use crate::plan::{Clock, Plan, Relation, RelationId};
-use crate::read::{OfferSearch, Query, Read, Scope, choose, row_texts};
+use crate::read::{OfferSearch, Query, QueryError, Read, Scope, choose, row_texts};
 use crate::task::{Checkpoint, has_closed};
 
 /// How far each source partition has been read, and what `now()` gives if all tasks agree on that.
@@ -303,14 +303,19 @@ impl Auditor {
             chosen.iter().map(|&place| &self.checkpoints[offers[place].task as usize][&offers[place].sequence]),
         );
         let prefix = self.prefix_of(&checkpoints);
-        for (index, view) in plan.declared().filter(|(_, view)| view.table.is_some()) {
+        'views: for (index, view) in plan.declared().filter(|(_, view)| view.table.is_some()) {
             let Some(expected) = self.answer(oracle, &prefix, index) else { continue };
+            let expires = view.table.as_ref().is_some_and(|table| table.expiry(&plan).is_some());
             let read = Read { view: view.name.clone(), limit: 10_000, ..Read::default() };
             let mut rows = Vec::new();
             for &place in &chosen {
                 let tasks = vec![(offers[place].task, offers[place].sequence)];
                 let scope = Scope { allow_stale, tasks, is_exact: true, ..Scope::default() };
-                rows.extend(row_texts(&read.answer_here(holders[place], &scope).unwrap().rows));
+                match read.answer_here(holders[place], &scope) {
+                    // The round was chosen for another view, and this one's rows may have been freed since.
+                    Err(QueryError::Superseded) if allow_stale && expires => continue 'views,
+                    page => rows.extend(row_texts(&page.unwrap().rows)),
+                }
             }
             assert_rows(&comparable(rows), &expected, &format!("seed {}: {} at {prefix:?}", self.seed, view.name));
             self.checked_reads += 1;

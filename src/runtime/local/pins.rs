@@ -16,11 +16,13 @@ pub struct Pins {
     pub latest: Option<Arc<Pin>>,
     /// The consistent ones, the oldest first, each with the uptime from which it was shown.
     shown: VecDeque<(Arc<Pin>, Duration)>,
-    /// Those that are no longer kept here, and that reads or subscriptions may still hold. The oldest is first.
+    /// Those that are no longer kept here, and that reads or subscriptions may still hold.
     forgotten: Vec<Weak<Pin>>,
     /// Those after which the task began to defer appends.
     before_deferrals: Vec<Arc<Pin>>,
     held: Vec<Hold>,
+    /// In pins before this sequence, compaction may have dropped entries that expired later.
+    pub whole_from: u64,
 }
 
 /// Keeps a pin for queries, unless the store loses its data first.
@@ -38,7 +40,14 @@ impl Pins {
         let is_before_deferral = |earlier: &Arc<Pin>| {
             has_deferred && (!earlier.checkpoint.has_deferred || earlier.checkpoint.sequence == drained)
         };
-        self.before_deferrals.extend(self.latest.replace(pin).filter(is_before_deferral));
+        let Some(replaced) = self.latest.replace(pin) else { return };
+        if is_before_deferral(&replaced) {
+            self.before_deferrals.push(replaced.clone());
+        }
+        let is_shown = self.shown().any(|pin| Arc::ptr_eq(pin, &replaced));
+        if Arc::strong_count(&replaced) > 1 && !is_shown {
+            self.forgotten.push(Arc::downgrade(&replaced));
+        }
     }
 
     /// The state in which the local relations have just the appends that the others have in this consistent one.
@@ -92,7 +101,8 @@ impl Pins {
     /// The oldest that is being read, or else the newest.
     pub fn oldest_in_use(&self) -> Option<Arc<Pin>> {
         let kept = self.shown.iter().map(|(pin, _)| pin).find(|pin| Arc::strong_count(pin) > 1).or(self.shown().next());
-        self.forgotten.iter().find_map(Weak::upgrade).or(kept.cloned())
+        let in_use = self.forgotten.iter().filter_map(Weak::upgrade).chain(kept.or(self.latest.as_ref()).cloned());
+        in_use.min_by_key(|pin| pin.checkpoint.sequence)
     }
 
     /// The consistent ones, the newest first.

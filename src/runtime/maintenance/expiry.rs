@@ -1,5 +1,6 @@
 //! Frees what has expired: in RocksDB, and at the start of the expiring changelogs.
 
+use std::cmp::min_by_key;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,8 +27,8 @@ pub struct ExpiryCleaner {
     replicas: Arc<Replicas>,
     lifecycle: Arc<Lifecycle>,
     rounds: Every,
-    /// By task, as of the last round. Compaction goes by these, and so stays behind the reads under way.
-    horizons: Vec<Vec<(Expiry, i64)>>,
+    /// By task, the oldest state that was in use at the last round. Its horizons are the next for compaction.
+    oldest: Vec<Option<Arc<Checkpoint>>>,
     changelogs: BTreeMap<Partition, CleanupProgress>,
     rests_until: Duration,
 }
@@ -56,7 +57,7 @@ impl ExpiryCleaner {
         replicas: Arc<Replicas>,
         lifecycle: Arc<Lifecycle>,
     ) -> Self {
-        let horizons = vec![Vec::new(); replicas.len()];
+        let oldest = vec![None; replicas.len()];
         Self {
             plan,
             broker,
@@ -64,7 +65,7 @@ impl ExpiryCleaner {
             replicas,
             lifecycle,
             rounds: Every::seconds(5),
-            horizons,
+            oldest,
             changelogs: BTreeMap::new(),
             rests_until: Duration::ZERO,
         }
@@ -79,18 +80,28 @@ impl ExpiryCleaner {
     ) -> Result<(), Failure> {
         let Some(store) = replica.store() else { return Ok(()) };
         let plan = &self.plan;
-        let checkpoint = Checkpoint::load(&store.snapshot())?;
-        // Compaction takes no notice of pins, so it must leave what reads are shown.
-        let shown = replica.pins.lock().oldest_in_use().map(|pin| pin.checkpoint.clone());
-        let horizons = shown.as_deref().unwrap_or(&checkpoint).horizons(plan);
-        let latest = &mut self.horizons[replica.task as usize];
-        let applied = std::mem::replace(latest, horizons);
+        let checkpoint = Arc::new(Checkpoint::load(&store.snapshot())?);
+        let is_active = replica.status().role == Role::Active;
+        // Compaction takes no notice of pins. So it leaves what is being read, and no read begins on an earlier pin.
+        let mut pins = replica.pins.lock();
+        let oldest = match pins.oldest_in_use() {
+            Some(pin) => pin.checkpoint.clone(),
+            // It may yet show a state before its last commit.
+            None if is_active => return Ok(()),
+            None => checkpoint.clone(),
+        };
+        let earlier = self.oldest[replica.task as usize].replace(oldest.clone());
+        let limit = earlier.map(|earlier| min_by_key(earlier, oldest.clone(), |it| it.sequence));
+        pins.whole_from = pins.whole_from.max(limit.as_ref().map_or(0, |limit| limit.sequence));
+        drop(pins);
+        let applied = limit.map(|limit| limit.horizons(plan)).unwrap_or_default();
         store.horizons.set(applied.clone());
+        let latest = oldest.horizons(plan);
         for changelog in &plan.topics.changelogs {
             let Some(trim) = checkpoint.trims.get(&*changelog.topic) else { continue };
             let partition = Partition::new(&changelog.topic, replica.task);
             let previous = horizon_and_lifetime(&applied, changelog.namespace);
-            let current = horizon_and_lifetime(latest, changelog.namespace);
+            let current = horizon_and_lifetime(&latest, changelog.namespace);
             let Some((horizon, lifetime)) = previous.or(current) else { continue };
             let first = CleanupProgress { start: 0, compacted_start: 0, compacted_horizon: horizon };
             let progress = self.changelogs.entry(partition.clone()).or_insert(first);
@@ -105,7 +116,7 @@ impl ExpiryCleaner {
             }
             let has_advanced = progress.start < trim.before;
             progress.start = trim.before;
-            if has_advanced && replica.status().role == Role::Active {
+            if has_advanced && is_active {
                 trims.push((partition, trim.before));
             }
         }
