@@ -74,7 +74,8 @@ def test_not_direct(alone: Connection, reference: Connection, rest: str) -> None
 
 def test_many_rows_are_left_to_the_executor(alone: Connection) -> None:
     for kind, count in [(1, 10), (0, 600), (1, 10)]:
-        assert len(alone.execute("SELECT * FROM many WHERE part = 1 AND kind = %s", [kind], prepare=True).fetchall()) == count
+        rows = alone.execute("SELECT * FROM many WHERE part = 1 AND kind = %s", [kind], prepare=True).fetchall()
+        assert len(rows) == count
 
 
 def test_a_column_that_comes_twice_in_an_entry_counts_once(alone: Connection) -> None:
