@@ -102,7 +102,8 @@ impl Kafka {
     }
 
     fn offset_of_each(&self, partitions: &[Partition], which: Offset, isolation: Isolation) -> Result<Vec<i64>> {
-        let found = self.list_offsets(&partitions.iter().collect(), which, isolation)?;
+        let found = self.list_offsets(&partitions.iter().collect(), which, isolation);
+        let found = found.inspect_err(|_| self.clients.start_afresh())?;
         let offset_of = |partition: &Partition| {
             let offset = found.get(&(partition.topic.to_string(), partition.index)).copied();
             offset.ok_or_else(|| BrokerError::Unavailable(format!("{partition} has no leader")))
@@ -232,11 +233,7 @@ impl Broker for Kafka {
     }
 
     fn bounds(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
-        let bounds = self.ask_bounds(partitions);
-        if bounds.is_err() {
-            self.clients.start_afresh();
-        }
-        bounds
+        self.ask_bounds(partitions).inspect_err(|_| self.clients.start_afresh())
     }
 
     fn stable_ends(&self, partitions: &[Partition]) -> Result<Vec<i64>> {
@@ -331,7 +328,8 @@ impl Broker for Kafka {
                 check_borrowed(
                     &format!("describe group {}", self.config.group),
                     sys::rd_kafka_ConsumerGroupDescription_error(group),
-                )?;
+                )
+                .inspect_err(|_| self.clients.start_afresh())?;
                 for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
                     let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
                     let instance = text(sys::rd_kafka_MemberDescription_group_instance_id(member));

@@ -92,7 +92,7 @@ impl AdminClients {
         clients
     }
 
-    /// librdkafka would go on asking the controller or leader that it has cached, long after that broker has died.
+    /// librdkafka would go on asking the controller, leader or coordinator that it has cached, long after that has moved.
     pub fn start_afresh(&self) {
         if let Ok(fresh) = Clients::new(&self.config) {
             // Closing takes a while, so it is done outside the lock.

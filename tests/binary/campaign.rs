@@ -93,4 +93,18 @@ fn brokers_and_instances_fail_while_input_flows() {
     }
     assert_eq!(instances[0].rows("copy"), balances(faults.len()));
     check_topics(&app, faults.len());
+    drop(instances);
+    join_after_the_coordinator_has_moved(&kafka);
+}
+
+/// The former coordinator stays up, so no connection fails. This shares the cluster, which is slow to start.
+fn join_after_the_coordinator_has_moved(kafka: &ThreeBrokers) {
+    let mut app = App::new(TOPOLOGY);
+    app.brokers = Some(kafka.direct());
+    app.create_topic("payments", 3);
+    let first = app.start("first", &["--threads", "1"]);
+    first.await_tasks_at(1);
+    kafka.move_coordinator(&app.name);
+    let _second = app.start("second", &["--threads", "1"]);
+    first.await_members(2);
 }

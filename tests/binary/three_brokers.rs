@@ -5,11 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::harness::{client_config, eventually};
 use crate::relay::{Link, relay};
 use crate::service::free_address;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka");
+const GROUPS_TOPIC: &str = "__consumer_offsets";
 
 pub struct ThreeBrokers {
     nodes: Vec<Node>,
@@ -72,9 +76,35 @@ impl ThreeBrokers {
         );
         let folder = self.folder.path().join(id.to_string());
         let log = std::fs::File::create(folder.with_extension("log")).unwrap();
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka"));
+        let mut command = Command::new(SCRIPT);
         self.nodes[id].process =
             Some(command.arg("node").arg(folder).args(settings.split(' ')).stderr(log).spawn().unwrap());
+    }
+
+    /// Has another node coordinate a group, while all of them stay up.
+    pub fn move_coordinator(&self, group: &str) {
+        let java_hash = group.bytes().fold(0i32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        let index = (java_hash % 3).abs();
+        let client: BaseConsumer = client_config(&self.direct(), &[]).create().unwrap();
+        let leader = || {
+            let metadata = client.fetch_metadata(Some(GROUPS_TOPIC), Duration::from_secs(2)).ok()?;
+            let own = metadata.topics()[0].partitions().iter().find(|partition| partition.id() == index)?;
+            Some(own.leader()).filter(|&leader| leader >= 0)
+        };
+        let former = eventually("a coordinator", leader);
+        let others = [(former + 1) % 3, (former + 2) % 3];
+        let plan =
+            json!({"version": 1, "partitions": [{"topic": GROUPS_TOPIC, "partition": index, "replicas": others}]});
+        let file = self.folder.path().join("reassignment.json");
+        std::fs::write(&file, plan.to_string()).unwrap();
+        let output = Command::new(SCRIPT)
+            .args(["tool", "org.apache.kafka.tools.reassign.ReassignPartitionsCommand", "--execute"])
+            .args(["--bootstrap-server", &self.direct(), "--reassignment-json-file"])
+            .arg(file)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        eventually("the coordinator to move", || leader().filter(|&leader| leader != former));
     }
 
     /// Until every partition has three replicas in sync, so that another node may be killed.
