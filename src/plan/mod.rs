@@ -88,6 +88,8 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// `None` for a stream.
     pub table: Option<Table>,
+    /// Whether its readers get no retractions, as from a stream or a table of final windows.
+    pub is_append_only: bool,
     /// Empty unless it is a declared table.
     pub indexes: Vec<Index>,
     pub output: Option<OutputTopic>,
@@ -255,6 +257,17 @@ impl Plan {
             RelationRole::CopyOf(original) => self.build_of_source(original),
             _ => (&self.relations[source].name, self.relations[source].epoch),
         }
+    }
+
+    /// The nodes with the event time of a source, and of all that read its records as it does: its original, the
+    /// copies of that, and their former declarations.
+    pub fn clocks_like(&self, source: RelationId) -> impl Iterator<Item = &Node> {
+        let original_of = |source: RelationId| match (self.original_of_copy(source), self.relations[source].role) {
+            (Some(original), _) | (None, RelationRole::FormerOf(original)) => original,
+            (None, _) => source,
+        };
+        let clocks = self.timings().filter(|(_, timing)| matches!(timing.clock, Clock::Source));
+        clocks.map(|(node, _)| &self.nodes[node]).filter(move |node| original_of(node.owner) == original_of(source))
     }
 
     /// Whether compiling its definition under this lineage would give the same plan.

@@ -1,9 +1,10 @@
 //! Stops a task's input, so that its epoch can end with nothing under way.
 //!
 //! Each task decides for itself, once the backfills have ended and its sources of one topic have read equally far. An
-//! outgoing view and its successor have then had the same input, and so have a stream and its copy.
+//! outgoing view and its successor have then had the same input, and so have a stream and its copy. Once all have
+//! halted, those come to the same event time too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::rounds::ending::{ended_round, latest_round};
@@ -20,7 +21,14 @@ fn is_drained(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: Mome
         (0u32..).zip(&all).all(|(sender, theirs)| theirs.sent.get(&task) == own.received.get(&sender))
     };
     (0u32..).zip(&all).all(has_all_messages)
+        && all.iter().all(|checkpoint| do_clocks_agree(plan, checkpoint))
         && ended_round(plan, checkpoints, moment) == latest_round(all.iter().copied()).0
+}
+
+/// Whether each source has the same event time as its copies.
+fn do_clocks_agree(plan: &Plan, checkpoint: &Checkpoint) -> bool {
+    let times_like = |source| BTreeSet::from_iter(plan.clocks_like(source).map(|node| checkpoint.time(node).at));
+    plan.sources.keys().all(|source| times_like(source).len() <= 1)
 }
 
 /// Whether the next epoch can begin.

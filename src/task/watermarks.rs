@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Checkpoint, Position};
+use super::{Checkpoint, Halt, Position};
 use crate::broker::{Partition, TopicInfo};
 use crate::plan::{Clock, NodeId, Op, Plan, RelationId, Timing};
 use crate::row::Watermark;
@@ -201,7 +201,20 @@ pub fn global_watermark(
     };
     match &plan.nodes[node].timing.as_ref()?.clock {
         Clock::Wall | Clock::Local(_) => None,
-        Clock::Source => Some(source_watermark(plan, plan.nodes[node].owner, checkpoints, moment, clock_ms)),
+        Clock::Source => {
+            let of_source = |source: RelationId| source_watermark(plan, source, checkpoints, moment, clock_ms);
+            let source = plan.nodes[node].owner;
+            let mut watermark = of_source(source);
+            // Idleness can have moved a source's time further than its copy's. Neither may go on from the other
+            // until they agree, or the rows in between would come twice or never.
+            if checkpoints.iter().all(|checkpoint| checkpoint.halt > Halt::None) {
+                for like in plan.clocks_like(source) {
+                    let reached = checkpoints.iter().filter_map(|checkpoint| checkpoint.time(like).at).max();
+                    watermark.at = watermark.at.max(reached).max(of_source(like.owner).at);
+                }
+            }
+            Some(watermark)
+        }
         Clock::Exchanged { inputs, table: None } => Some(least_of_all_tasks(inputs)),
         Clock::Exchanged { inputs, table: Some(table) } => {
             let watermark = least_of_all_tasks(inputs);

@@ -7,6 +7,7 @@ mod changing;
 mod cluster;
 mod codec;
 mod contract;
+mod copies;
 mod corrected_functions;
 mod costs;
 mod debezium;

@@ -1,4 +1,4 @@
-//! A revision beside the view that it replaces, a rename, and the end of a backfill's copies.
+//! A revision beside the view that it replaces, and a rename.
 
 use std::sync::Arc;
 
@@ -456,26 +456,6 @@ fn a_renamed_view_keeps_its_state_and_so_do_its_readers() {
     }
     assert_eq!(rows(&mut cluster, "best"), "{sums:6}");
     assert_eq!(values(&cluster, "totals").iter().filter(|value| value.starts_with("a=")).count(), 1);
-}
-
-#[test]
-fn copies_of_streams_go_when_their_backfills_end_and_their_readers_can_still_resume() {
-    let mut views = vec!["large: SELECT * FROM orders WHERE amount > 1".to_owned()];
-    let deploy = |cluster: &mut Cluster, views: &[String]| {
-        redeploy(cluster, topology(&[ORDERS], &Vec::from_iter(views.iter().map(String::as_str))));
-        order(cluster, 0, "a", 2);
-        cluster.catch_up(0).unwrap();
-    };
-    let mut cluster = shop(&[&views[0]]);
-    for number in 0..3 {
-        views.push(format!("n{number}: SELECT count(*) AS n FROM large"));
-        deploy(&mut cluster, &views);
-    }
-    assert!(cluster.nodes[&0].instance.plan.relations.iter().all(|relation| relation.role == RelationRole::Declared));
-    forget_history(&mut cluster, "orders");
-    deploy(&mut cluster, &views[..2]);
-    deploy(&mut cluster, &views);
-    assert_eq!(["n0", "n1", "n2"].map(|view| rows(&mut cluster, view)), ["{n:7}"; 3]);
 }
 
 #[test]

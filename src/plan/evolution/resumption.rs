@@ -74,14 +74,22 @@ impl<'a> Resumer<'a> {
             return true;
         }
         let has_run_on = actions[index].1 == DeployAction::Keep || comes_back_from > Some(suspended_in);
-        let is_stateless = relation.table.is_none()
-            && self.plan.topics.changelogs_of(index).next().is_none()
-            && self.plan.sources.get(index).is_none_or(|source| source.kind == SourceKind::Stream);
         let then = self.lineage.suspensions[&suspended_in].builds.get(&relation.id);
         has_run_on
-            && is_stateless
+            && self.is_stateless(index)
             && then.is_some_and(|then| then.fingerprint == relation.fingerprint)
             && relation.reads.iter().all(|&input| self.can_replay_since(input, suspended_in, actions))
+    }
+
+    fn is_stateless(&self, index: RelationId) -> bool {
+        self.plan.relations[index].table.is_none()
+            && self.plan.topics.changelogs_of(index).next().is_none()
+            && self.plan.sources.get(index).is_none_or(|source| source.kind == SourceKind::Stream)
+    }
+
+    /// Whether a copy of the relation of this name can start at any offset.
+    fn can_be_copied(&self, name: &str) -> bool {
+        self.plan.find(name).is_none_or(|index| self.plan.upstream_of(index).all(|input| self.is_stateless(input)))
     }
 
     /// Gives each group that comes back its epoch in `next`. Returns the backfill sources that each was
@@ -123,7 +131,8 @@ impl<'a> Resumer<'a> {
             next.resumptions.insert(epoch, resumption);
             if let Some(sources) = self.lineage.suspensions[&suspended_in].supplies.get(&former_epoch) {
                 let mut sources = sources.clone();
-                sources.retain(|_, source| *source != BackfillSource::Original);
+                // An input that has state has come back too, and gives just what its readers have missed.
+                sources.retain(|name, source| *source != BackfillSource::Original || !self.can_be_copied(name));
                 chosen.insert(epoch, sources);
             }
         }

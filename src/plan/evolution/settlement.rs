@@ -6,8 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::lineage::Suspension;
-use crate::plan::{BackfillSource, Lineage, Plan, RelationId, RelationRole};
-use crate::topology::SourceKind;
+use crate::plan::{BackfillSource, Lineage, Method, Op, Plan, Relation, RelationId, RelationRole};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Settlement {
@@ -19,34 +18,42 @@ pub enum Settlement {
     Move(u32),
 }
 
+/// Whether a record that only the copy has counted can change which rows are still to come: it can join two sessions,
+/// or match a row that the original will give as unmatched.
+fn can_regroup_rows(op: &Op) -> bool {
+    match op {
+        Op::Session(..) => true,
+        Op::Join(join) if matches!(join.method, Method::Symmetric { grace: Some(_), .. }) => {
+            join.is_mark || join.sides.iter().any(|side| side.is_preserved)
+        }
+        _ => false,
+    }
+}
+
 impl Plan {
     /// The first, if there are several.
     pub fn settlement(&self) -> Option<Settlement> {
         if self.lineage.outgoing.is_some() {
             Some(Settlement::Switch)
-        } else if !self.needless_copies().is_empty() {
+        } else if self.needless_copies().next().is_some() {
             Some(Settlement::DropCopies)
         } else {
             self.lineage.next_tasks.map(Settlement::Move)
         }
     }
 
-    /// Those with no state, which give just what their originals give once they have read as far.
-    fn needless_copies(&self) -> BTreeSet<RelationId> {
-        let mut needless = BTreeSet::new();
-        for (index, copy) in self.relations.iter_enumerated() {
-            let is_stream = self.sources.get(index).is_none_or(|source| source.kind == SourceKind::Stream);
-            let is_as_original =
-                |input: &RelationId| needless.contains(input) || self.relations[*input].epoch < copy.epoch;
-            if matches!(copy.role, RelationRole::CopyOf(_))
-                && is_stream
-                && self.topics.changelogs_of(index).next().is_none()
-                && copy.reads.iter().all(is_as_original)
-            {
-                needless.insert(index);
-            }
-        }
-        needless
+    /// Once such a copy has had its original's input and time, the original gives the rows that the copy has not.
+    /// A table's copy stays, since its readers must take back the very rows that it has given them.
+    fn needless_copies(&self) -> impl Iterator<Item = &Relation> {
+        let regroups_rows = |copy: RelationId| {
+            let epoch = self.relations[copy].epoch;
+            let own = BTreeSet::from_iter(self.upstream_of(copy).filter(|&input| self.relations[input].epoch == epoch));
+            self.nodes.iter().any(|node| own.contains(&node.owner) && can_regroup_rows(&node.op))
+        };
+        let is_needless = move |&(index, copy): &(RelationId, &Relation)| {
+            matches!(copy.role, RelationRole::CopyOf(_)) && copy.is_append_only && !regroups_rows(index)
+        };
+        self.relations.iter_enumerated().filter(is_needless).map(|(_, copy)| copy)
     }
 
     /// The lineage after its settlement. `fresh` is its topology, compiled with no lineage.
@@ -54,7 +61,7 @@ impl Plan {
         let lineage = &self.lineage;
         let mut before = lineage.clone();
         let outgoing = before.outgoing.take();
-        for copy in self.needless_copies().into_iter().map(|copy| &self.relations[copy]) {
+        for copy in self.needless_copies() {
             before.supplies.entry(copy.epoch).or_default().insert(copy.name.to_lowercase(), BackfillSource::Original);
         }
         for relation in &fresh.relations {

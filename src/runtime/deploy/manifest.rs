@@ -27,7 +27,7 @@ pub struct Manifest {
     /// Those that the state is moving to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub next_topics: BTreeMap<String, StateTopic>,
-    /// Those that hold nothing but a copy of other topics' data. The application deletes them.
+    /// Those that hold nothing but a copy of other topics' data, or of other state. The application deletes them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub obsolete: BTreeMap<String, StateTopic>,
     /// Where each source with a `start` began: its topic's id, and an offset for each partition.

@@ -1,8 +1,10 @@
 //! The manifest of the epoch that follows when every task has halted.
 
+use std::collections::BTreeSet;
+
 use super::manifest::Manifest;
 use crate::broker::Broker;
-use crate::plan::{PRUNING_SUFFIX, Plan, Settlement};
+use crate::plan::{PRUNING_SUFFIX, Plan, RelationId, Settlement};
 use crate::sql;
 use crate::task::Failure;
 
@@ -25,7 +27,12 @@ pub fn settled(manifest: &Manifest, plan: &Plan, broker: &dyn Broker) -> Result<
     next.record(&next_plan, broker)?;
     let suspended = next.suspended_topics();
     let has_pruned = |name: &String| name.contains(&format!("{PRUNING_SUFFIX}{}-", plan.lineage.topic_suffix));
-    next.obsolete.extend(next.retired.extract_if(.., |name, _| has_pruned(name) && !suspended.contains(name)));
+    let is_copy = |relation: RelationId| plan.original_of_copy(relation).is_some();
+    let of_copies = plan.topics.changelogs.iter().filter(|changelog| changelog.relation.is_some_and(is_copy));
+    let of_copies = BTreeSet::from_iter(of_copies.map(|changelog| &*changelog.topic));
+    let is_obsolete =
+        |name: &String| (has_pruned(name) || of_copies.contains(name.as_str())) && !suspended.contains(name);
+    next.obsolete.extend(next.retired.extract_if(.., |name, _| is_obsolete(name)));
     next.create_topics(&next_plan, broker)?;
     Ok(next)
 }

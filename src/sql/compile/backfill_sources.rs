@@ -46,8 +46,12 @@ impl Relations<'_> {
             return Ok(vec![index]);
         };
         if *supply == BackfillSource::Original {
-            let flow = self.tables[&self.relations[index].epoch].flows[&name.to_lowercase()].clone();
-            self.tables.entry(epoch).or_default().flows.insert(name.to_lowercase(), flow);
+            let name = name.to_lowercase();
+            let originals = &self.tables[&self.relations[index].epoch];
+            let (flow, versioned) = (originals.flows[&name].clone(), originals.versioned.get(&name).cloned());
+            let tables = self.tables.entry(epoch).or_default();
+            tables.versioned.extend(versioned.map(|versioned| (name.clone(), versioned)));
+            tables.flows.insert(name, flow);
             return Ok(vec![index]);
         }
         let is_readable = self.tables.get(&epoch).is_some_and(|tables| tables.flows.contains_key(&name.to_lowercase()));

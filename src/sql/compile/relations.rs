@@ -90,6 +90,7 @@ pub fn blank(lineage: &Lineage, name: &str, epoch: u32, role: RelationRole) -> R
         revision: 1,
         columns: Vec::new(),
         table: None,
+        is_append_only: false,
         indexes: Vec::new(),
         output: None,
         sink: None,
@@ -178,6 +179,7 @@ impl<'a> Relations<'a> {
         let LoweredSource { flow, table, history, versioned, problems } = lowered;
         let kinds = lowering.stores.kinds;
         relation.usage = flow.as_ref().map(usage).unwrap_or_default();
+        relation.is_append_only = flow.as_ref().is_some_and(|flow| flow.append_only);
         if let Some(history) = history {
             tables.histories.insert(name.clone(), history);
         }
@@ -326,6 +328,7 @@ impl<'a> Relations<'a> {
         let join_orders = planned.query.join_orders.as_ref().map(|_| lowering.join_orders);
         let has_key = table.as_ref().is_some_and(|table| table.key.is_some());
         let usage = usage(&flow);
+        let is_append_only = flow.append_only;
         tables.flows.insert(view.name.to_lowercase(), flow);
         self.add_changelogs(owner, &relation.id, kinds);
         self.declare_indexes(&relation, indexes);
@@ -344,6 +347,7 @@ impl<'a> Relations<'a> {
             revision: view.revision,
             columns,
             table,
+            is_append_only,
             output: topic.map(|name| OutputTopic {
                 name,
                 partitions: view.partitions,

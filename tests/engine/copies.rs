@@ -1,0 +1,141 @@
+//! The end of a backfill's copies.
+
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::journal::append_all;
+use super::shop::*;
+use crate::broker::Broker;
+use crate::plan::RelationRole;
+
+const TIMED: &str = "orders: {time: at, idle_after: 20s, columns: {id: int, at: timestamp}}";
+const RANKED: &str =
+    "ranked: {sql: 'SELECT id, count(*) OVER (ORDER BY at) AS n FROM orders', grace: 1s, topic: ranked}";
+const FIRSTS: &str = "firsts: SELECT id, shop FROM orders QUALIFY row_number() OVER (PARTITION BY id) = 1";
+const PLACED: &str =
+    "placed: SELECT id, city FROM firsts o JOIN shops FOR SYSTEM_TIME AS OF PROCTIME() AS s ON s.shop = o.shop";
+
+fn deploy(cluster: &mut Cluster, sources: &[&str], views: &[&str]) {
+    redeploy(cluster, topology(sources, views));
+    cluster.catch_up(0).unwrap();
+}
+
+fn hidden(cluster: &Cluster) -> Vec<String> {
+    let relations = cluster.nodes[&0].instance.plan.relations.iter();
+    relations.filter(|relation| relation.role != RelationRole::Declared).map(|relation| relation.id.clone()).collect()
+}
+
+#[test]
+fn copies_of_streams_go_when_their_backfills_end_and_their_readers_can_still_resume() {
+    let views = [
+        "large: SELECT * FROM orders WHERE amount > 1",
+        "n0: SELECT count(*) AS n FROM large",
+        "n1: SELECT count(*) AS n FROM large",
+        "n2: SELECT count(*) AS n FROM large",
+    ];
+    let mut cluster = started(topology(&[ORDERS], &views[..1]));
+    let deploy_and_order = |cluster: &mut Cluster, count: usize| {
+        deploy(cluster, &[ORDERS], &views[..count]);
+        [1, 2].into_iter().for_each(|amount| order(cluster, count, "a", amount));
+    };
+    (1..=4).for_each(|count| deploy_and_order(&mut cluster, count));
+    assert_eq!(hidden(&cluster), [""; 0]);
+    forget_history(&mut cluster, "orders");
+    [2, 4].into_iter().for_each(|count| deploy_and_order(&mut cluster, count));
+    assert_eq!(["n0", "n1", "n2"].map(|view| rows(&mut cluster, view)), ["{n:6}"; 3]);
+}
+
+#[test]
+fn copies_that_have_state_go_with_their_changelogs() {
+    let views = [FIRSTS, PLACED, "cities: SELECT city, count(*) AS n FROM placed GROUP BY city"];
+    let mut cluster = started(topology(&[ORDERS, SHOPS], &views[..2]));
+    send(&cluster, "shops", 0, json!({"shop": "a", "city": "oslo"}));
+    [1, 2, 1].into_iter().for_each(|id| order(&cluster, id, "a", 1));
+    deploy(&mut cluster, &[ORDERS, SHOPS], &views);
+    assert_eq!(hidden(&cluster), [""; 0]);
+    [2, 3].into_iter().for_each(|id| order(&cluster, id, "a", 1));
+    assert_eq!(rows(&mut cluster, "cities"), "{city:oslo,n:3}");
+    let of_backfill = |cluster: &Cluster| {
+        Vec::from_iter(cluster.broker.list_topics().unwrap().into_iter().filter(|topic| topic.contains(".e1")))
+    };
+    cluster.run_until(|cluster| (of_backfill(cluster) == ["app-vs-cities.e1-changelog"]).then_some(())).unwrap();
+}
+
+#[test]
+fn a_view_that_comes_back_with_a_stream_that_has_state_reads_that_stream() {
+    let views = [COUNT, FIRSTS, "ids: SELECT id FROM firsts", "sum: SELECT sum(id) AS n FROM ids"];
+    let mut cluster = started(topology(&[ORDERS], &views[..3]));
+    order(&cluster, 1, "a", 1);
+    deploy(&mut cluster, &[ORDERS], &views);
+    order(&cluster, 20, "a", 1);
+    forget_history(&mut cluster, "orders");
+    deploy(&mut cluster, &[ORDERS], &views[..1]);
+    [1, 20, 300].into_iter().for_each(|id| order(&cluster, id, "a", 1));
+    deploy(&mut cluster, &[ORDERS], &views);
+    assert_eq!(rows(&mut cluster, "sum"), "{n:321}");
+    assert_eq!(hidden(&cluster), [""; 0]);
+}
+
+#[test]
+fn a_journals_copy_goes() {
+    let ledger = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
+    let views = [COUNT, "heads: SELECT k, max(_version) AS v, sum(n) AS n FROM ledger GROUP BY k"];
+    let mut cluster = started(topology(&[ORDERS, ledger], &views[..1]));
+    append_all(&mut cluster, &[(None, &[None; 2])]);
+    deploy(&mut cluster, &[ORDERS, ledger], &views);
+    assert_eq!(hidden(&cluster), [""; 0]);
+    append_all(&mut cluster, &[(None, &[None])]);
+    assert_eq!(rows(&mut cluster, "heads"), "{k:a,v:3,n:3}");
+}
+
+#[test]
+fn a_copy_of_final_windows_goes_unless_they_are_sessions() {
+    for (window, expected) in [("TUMBLE", &[][..]), ("SESSION", &["windows.e1"])] {
+        let rows = format!("{window}(orders, at, INTERVAL '1 second')");
+        let sql = format!("SELECT window_start, window_end FROM {rows} GROUP BY window_start, window_end");
+        let windows = format!("windows: {{sql: \"{sql}\", grace: 1s, emit: final, retention: 1h}}");
+        let mut cluster = started(topology(&[TIMED], &[&windows]));
+        deploy(&mut cluster, &[TIMED], &[&windows, "n: SELECT count(*) AS n FROM windows"]);
+        assert_eq!(hidden(&cluster), expected);
+    }
+}
+
+fn send_timed(cluster: &Cluster, partition: usize, seconds: i64) {
+    send(cluster, "orders", partition, json!({"id": seconds, "at": seconds * 1000}));
+}
+
+/// Event time has passed order 10 while partition 1 was idle. A copy finds that partition active, and behind.
+fn with_time_ahead_of_a_partition() -> Cluster {
+    let mut cluster = started(topology(&[TIMED], &[RANKED]));
+    [10, 100].into_iter().for_each(|seconds| send_timed(&cluster, 0, seconds));
+    cluster.run_until(|cluster| cluster.broker.committed("ranked").first().map(drop)).unwrap();
+    send_timed(&cluster, 1, 5);
+    cluster
+}
+
+fn pass_order_100(cluster: &mut Cluster) {
+    (0..2).for_each(|partition| send_timed(cluster, partition, 200));
+    cluster.catch_up(0).unwrap();
+}
+
+#[test]
+fn a_revised_stream_repeats_no_row_that_idleness_has_let_the_old_one_publish() {
+    let mut cluster = with_time_ahead_of_a_partition();
+    deploy(&mut cluster, &[TIMED], &[&RANKED.replace("grace", "revision: 2, grace")]);
+    pass_order_100(&mut cluster);
+    let published = cluster.broker.committed("ranked");
+    let rows =
+        published.iter().map(|it| serde_json::from_slice::<serde_json::Value>(it.record.value.as_ref().unwrap()));
+    let mut ids = Vec::from_iter(rows.map(|row| row.unwrap()["id"].as_i64().unwrap()));
+    ids.sort_unstable();
+    assert_eq!(ids, [10, 100]);
+}
+
+#[test]
+fn a_copy_gives_all_that_its_original_has_given_before_it_goes() {
+    let mut cluster = with_time_ahead_of_a_partition();
+    deploy(&mut cluster, &[TIMED], &[RANKED, "sum: SELECT sum(id) AS n FROM ranked WHERE id >= 10"]);
+    assert_eq!(hidden(&cluster), [""; 0]);
+    pass_order_100(&mut cluster);
+    assert_eq!(rows(&mut cluster, "sum"), "{n:110}");
+}
