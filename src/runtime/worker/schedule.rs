@@ -31,6 +31,8 @@ pub struct Schedule {
     /// Whether the sources have been polled since then, and whether they have run out.
     has_polled: bool,
     has_idled: bool,
+    /// Whether it has committed all that was waiting when the session began.
+    has_caught_up: bool,
     /// As of the last poll.
     has_backlog: bool,
     stage: Stage,
@@ -56,6 +58,7 @@ impl Schedule {
             last_commit_at: Duration::ZERO,
             has_polled: false,
             has_idled: false,
+            has_caught_up: false,
             has_backlog: false,
             stage: Stage::Ended,
             intake: Intake::Usual,
@@ -109,18 +112,21 @@ impl Schedule {
         self.has_closed |= round_input == RoundInput::Close;
         if round_input != RoundInput::None {
             self.last_intake = Some(time);
+            self.has_caught_up |= self.has_idled;
             self.has_polled = false;
             self.has_idled = false;
         }
     }
 
-    /// With time to spare, commits of input start an interval apart. A backlog gets a whole interval between them.
+    /// With time to spare, commits of input start an interval apart. A backlog gets a whole interval after any
+    /// commit, since each commit of it may change every key.
     pub fn due_in(&self, now: Duration) -> Duration {
         let due_at = match &self.last_intake {
             _ if self.stage == Stage::Closed => self.last_commit_at + self.interval,
             None => return Duration::ZERO,
+            Some(_) if self.has_idled && !self.has_caught_up => return Duration::ZERO,
             Some(last) if self.has_idled => last.start + self.interval,
-            Some(last) if self.has_backlog => last.end + self.backlog_interval,
+            Some(_) if self.has_backlog => self.last_commit_at + self.backlog_interval,
             Some(last) => last.end + self.interval,
         };
         due_at.saturating_sub(now)
@@ -214,6 +220,30 @@ mod tests {
         schedule.note_poll(true, false);
         assert_eq!(schedule.round_input(false, ms(140)), RoundInput::Continue);
         assert_eq!(schedule.round_input(false, ms(150)), RoundInput::Close);
+    }
+
+    #[test]
+    fn a_backlog_is_read_for_a_whole_interval_after_a_round_of_several_commits() {
+        let mut schedule = in_open_round(Duration::ZERO);
+        schedule.note_commit(RoundInput::Close, ms(160)..ms(200));
+        schedule.note_commit(RoundInput::None, ms(200)..ms(400));
+        schedule.note_stage(Stage::Ended, false, ms(400));
+        schedule.note_poll(true, true);
+        assert_eq!(schedule.due_in(ms(410)), ms(90));
+    }
+
+    #[test]
+    fn the_end_of_the_first_backlog_is_committed_at_once() {
+        let mut schedule = Schedule::new(ms(1000), Duration::ZERO);
+        schedule.note_commit(RoundInput::Close, ms(0)..ms(10));
+        let mut after_backlog = |now| {
+            schedule.note_poll(true, true);
+            schedule.note_poll(false, false);
+            let due_in = schedule.due_in(now);
+            schedule.note_commit(RoundInput::Close, now..now);
+            due_in
+        };
+        assert_eq!([ms(300), ms(400)].map(&mut after_backlog), [ms(0), ms(900)]);
     }
 
     #[test]
