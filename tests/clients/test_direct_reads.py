@@ -24,11 +24,16 @@ DIRECT = "Can be read directly"
 
 
 @pytest.fixture(scope="module")
-def alone(processes: Processes) -> Iterator[Connection]:
+def one_instance(processes: Processes) -> Iterator[Application]:
     application = Application(processes.within("direct"), [*TABLES, MANY], instances=1)
-    with application.endpoints[0].connect() as connection:
-        yield connection
+    yield application
     application.stop()
+
+
+@pytest.fixture(scope="module")
+def alone(one_instance: Application) -> Iterator[Connection]:
+    with one_instance.endpoints[0].connect() as connection:
+        yield connection
 
 
 @pytest.mark.parametrize(
@@ -83,3 +88,16 @@ def test_a_column_that_comes_twice_in_an_entry_counts_once(alone: Connection) ->
     assert len(rows(alone, f"{query} AND other = 1")) == 5
     assert rows(alone, f"{query} AND kind = 0") == []
     assert DIRECT in plan(alone, query)
+
+
+def test_top_rows_follow_the_limit_and_each_commit(one_instance: Application, alone: Connection) -> None:
+    query = "SELECT part, id FROM many ORDER BY part DESC, id DESC LIMIT %s"
+    assert DIRECT in plan(alone, query % 1)
+
+    def top(limit: int) -> list[tuple[Any, ...]]:
+        return alone.execute(query, [limit], prepare=True).fetchall()
+
+    assert [top(1), top(1), top(2)] == [[(1, 609)], [(1, 609)], [(1, 609), (1, 608)]]
+    one_instance.send(MANY, {"part": 2, "id": 0, "kind": 0, "other": 0})
+    one_instance.catch_up()
+    assert top(2) == [(2, 0), (1, 609)]

@@ -3,13 +3,14 @@
 //! Such a read takes less time than starting the operators would. Whatever is unusual about a run is left to the
 //! executor: a wait, another instance's task, many rows, or any failure.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
 use datafusion_physical_expr::expressions::{CastExpr, Column};
+use parking_lot::Mutex;
 
 use super::executor::{BRIEF_ROWS, RowSet, packed_values};
 use super::page::{Position, Selection};
@@ -26,6 +27,8 @@ use crate::task::Pin;
 
 /// The rows are not counted towards the queries' memory, so they must be few.
 const MAX_BYTES: usize = 256 << 10;
+/// And fewer still to be kept with their statement.
+const MAX_KEPT_BYTES: usize = 8 << 10;
 
 pub struct DirectRead {
     relation: RelationId,
@@ -41,6 +44,20 @@ pub struct DirectRead {
     result: Vec<usize>,
     /// Once a run has found too many rows, later ones do not try.
     has_overflowed: AtomicBool,
+    top_rows: Mutex<Option<TopRows>>,
+}
+
+/// The last answer of a read with no condition. Clients poll such a read, and only a commit changes it.
+struct TopRows {
+    pins: Vec<Weak<Pin>>,
+    limit: usize,
+    rows: RowSet,
+}
+
+impl TopRows {
+    fn is_answer(&self, pins: &[(u32, Arc<Pin>)], limit: usize) -> bool {
+        self.limit == limit && self.pins.iter().map(Weak::as_ptr).eq(pins.iter().map(|(_, pin)| Arc::as_ptr(pin)))
+    }
 }
 
 #[derive(Clone)]
@@ -137,6 +154,7 @@ impl DirectRead {
             columns: scan.columns.clone(),
             result,
             has_overflowed: AtomicBool::new(false),
+            top_rows: Mutex::default(),
         })
     }
 
@@ -157,6 +175,28 @@ impl DirectRead {
         }
         let home = if self.is_by_key { Some(self.home(instance, &prefix)?) } else { None };
         let pins = self.pins(instance, home)?;
+        if !self.values.is_empty() {
+            return self.read(instance, &pins, prefix, home, limit);
+        }
+        if let Some(last) = self.top_rows.lock().as_ref().filter(|last| last.is_answer(&pins, limit)) {
+            return Some(last.rows.clone());
+        }
+        let rows = self.read(instance, &pins, prefix, home, limit)?;
+        if rows.columns.iter().map(|column| column.get_array_memory_size()).sum::<usize>() <= MAX_KEPT_BYTES {
+            let pins = pins.iter().map(|(_, pin)| Arc::downgrade(pin)).collect();
+            *self.top_rows.lock() = Some(TopRows { pins, limit, rows: rows.clone() });
+        }
+        Some(rows)
+    }
+
+    fn read(
+        &self,
+        instance: &Instance,
+        pins: &[(u32, Arc<Pin>)],
+        prefix: Vec<u8>,
+        home: Option<u32>,
+        limit: usize,
+    ) -> Option<RowSet> {
         let end = after(&prefix);
         let selection = Selection {
             columns: self.columns.clone(),
@@ -166,7 +206,7 @@ impl DirectRead {
             has_keys: false,
         };
         let entries = limit.min(BRIEF_ROWS);
-        let page = read_page(instance, self.relation, &selection, &pins, Position::default(), entries).ok()?;
+        let page = read_page(instance, self.relation, &selection, pins, Position::default(), entries).ok()?;
         let [batch] = &page.batches[..] else { return None };
         let is_cut_short = page.next.is_some() && batch.len() < limit;
         let has_overflowed = (is_cut_short && entries == BRIEF_ROWS) || batch.column_bytes() > MAX_BYTES;
