@@ -176,8 +176,7 @@ impl<'a> Stores<'a> {
         }
         let table = &instance.plan.relations[self.relation].table;
         if table.as_ref().is_some_and(|table| table.expiry(&instance.plan).is_some()) {
-            let whole_from = replica.pins.lock().whole_from;
-            pins.retain(|pin| pin.checkpoint.sequence >= whole_from);
+            pins.retain(|pin| replica.pins.lock().is_whole(pin));
         }
         if pins.is_empty() {
             return Err(if scope.is_exact { QueryError::Superseded } else { missing() });

@@ -22,7 +22,7 @@ pub struct Pins {
     before_deferrals: Vec<Arc<Pin>>,
     held: Vec<Hold>,
     /// In pins before this sequence, compaction may have dropped entries that expired later.
-    pub whole_from: u64,
+    whole_from: u64,
 }
 
 /// Keeps a pin for queries, unless the store loses its data first.
@@ -103,6 +103,16 @@ impl Pins {
         let kept = self.shown.iter().map(|(pin, _)| pin).find(|pin| Arc::strong_count(pin) > 1).or(self.shown().next());
         let in_use = self.forgotten.iter().filter_map(Weak::upgrade).chain(kept.or(self.latest.as_ref()).cloned());
         in_use.min_by_key(|pin| pin.checkpoint.sequence)
+    }
+
+    /// Lets compaction drop what had expired by the commit with this sequence.
+    pub fn expire_up_to(&mut self, sequence: u64) {
+        self.whole_from = self.whole_from.max(sequence);
+    }
+
+    /// Whether a pin still has every entry that had not expired by then.
+    pub fn is_whole(&self, pin: &Pin) -> bool {
+        pin.checkpoint.sequence >= self.whole_from
     }
 
     /// The consistent ones, the newest first.

@@ -92,7 +92,7 @@ impl ExpiryCleaner {
         };
         let earlier = self.oldest[replica.task as usize].replace(oldest.clone());
         let limit = earlier.map(|earlier| min_by_key(earlier, oldest.clone(), |it| it.sequence));
-        pins.whole_from = pins.whole_from.max(limit.as_ref().map_or(0, |limit| limit.sequence));
+        pins.expire_up_to(limit.as_ref().map_or(0, |limit| limit.sequence));
         drop(pins);
         let applied = limit.map(|limit| limit.horizons(plan)).unwrap_or_default();
         store.horizons.set(applied.clone());
