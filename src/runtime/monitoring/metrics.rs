@@ -74,7 +74,7 @@ impl Metrics {
             restored: counter("restored_records_total", "Changelog records replayed, for standbys too."),
             commit_duration: histogram(
                 "commit_duration_seconds",
-                "Time from the start of a commit until reads can see it.",
+                "Time from the start of a commit until it is in the local store.",
             ),
             http_duration: register(&registry, http),
             followers: register(

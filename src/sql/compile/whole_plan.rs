@@ -105,7 +105,9 @@ fn warn_of_growth(plan: &Plan, relation: RelationId, view: &View, diagnostics: &
         }
         for call in &aggregate.calls {
             if call.function == Function::ArrayAgg && !call.distinct {
-                let message = format!("`{}` keeps every record of a stream, for ever", call.result.name);
+                // Its arguments may have been rewritten.
+                let function = call.result.name.split('(').next().unwrap_or_default();
+                let message = format!("`{function}` keeps every record of a stream, for ever");
                 diagnostics.warning(&view.span, message, "add DISTINCT, or use a window with `retention`");
             }
         }
