@@ -118,15 +118,15 @@ impl Schedule {
         }
     }
 
-    /// With time to spare, commits of input start an interval apart. A backlog gets a whole interval after any
-    /// commit, since each commit of it may change every key.
+    /// With time to spare, commits of input start an interval apart. A backlog gets a whole interval of reading
+    /// between them, since each may change every key.
     pub fn due_in(&self, now: Duration) -> Duration {
         let due_at = match &self.last_intake {
             _ if self.stage == Stage::Closed => self.last_commit_at + self.interval,
             None => return Duration::ZERO,
             Some(_) if self.has_idled && !self.has_caught_up => return Duration::ZERO,
             Some(last) if self.has_idled => last.start + self.interval,
-            Some(_) if self.has_backlog => self.last_commit_at + self.backlog_interval,
+            Some(last) if self.has_backlog => last.end.max(self.opened_at.unwrap_or_default()) + self.backlog_interval,
             Some(last) => last.end + self.interval,
         };
         due_at.saturating_sub(now)
@@ -230,6 +230,14 @@ mod tests {
         schedule.note_stage(Stage::Ended, false, ms(400));
         schedule.note_poll(true, true);
         assert_eq!(schedule.due_in(ms(410)), ms(90));
+    }
+
+    #[test]
+    fn appends_do_not_put_off_the_commit_of_a_backlog() {
+        let mut schedule = in_open_round(Duration::ZERO);
+        schedule.note_poll(true, true);
+        schedule.note_commit(RoundInput::None, ms(140)..ms(150));
+        assert!(schedule.is_due(ms(160)));
     }
 
     #[test]
