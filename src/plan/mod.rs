@@ -254,7 +254,7 @@ impl Plan {
     /// The name and the epoch of a source, or of the one that it is a copy of.
     fn build_of_source(&self, source: RelationId) -> (&str, u32) {
         match self.relations[source].role {
-            RelationRole::CopyOf(original) => self.build_of_source(original),
+            RelationRole::CopyOf(original) | RelationRole::FormerOf(original) => self.build_of_source(original),
             _ => (&self.relations[source].name, self.relations[source].epoch),
         }
     }
@@ -262,12 +262,10 @@ impl Plan {
     /// The nodes with the event time of a source, and of all that read its records as it does: its original, the
     /// copies of that, and their former declarations.
     pub fn clocks_like(&self, source: RelationId) -> impl Iterator<Item = &Node> {
-        let original_of = |source: RelationId| match (self.original_of_copy(source), self.relations[source].role) {
-            (Some(original), _) | (None, RelationRole::FormerOf(original)) => original,
-            (None, _) => source,
-        };
         let clocks = self.timings().filter(|(_, timing)| matches!(timing.clock, Clock::Source));
-        clocks.map(|(node, _)| &self.nodes[node]).filter(move |node| original_of(node.owner) == original_of(source))
+        clocks
+            .map(|(node, _)| &self.nodes[node])
+            .filter(move |node| self.build_of_source(node.owner) == self.build_of_source(source))
     }
 
     /// Whether compiling its definition under this lineage would give the same plan.

@@ -176,7 +176,8 @@ impl<'a> Stores<'a> {
         }
         let table = &instance.plan.relations[self.relation].table;
         if table.as_ref().is_some_and(|table| table.expiry(&instance.plan).is_some()) {
-            pins.retain(|pin| replica.pins.lock().is_whole(pin));
+            let kept = replica.pins.lock();
+            pins.retain(|pin| kept.is_whole(pin));
         }
         if pins.is_empty() {
             return Err(if scope.is_exact { QueryError::Superseded } else { missing() });

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::commit::Sealed;
 use super::rounds::input::{RoundInput, stage_of};
 use super::rounds::targets::Targets;
-use super::{Checkpoint, Failure, Stage, Task, Tasks};
+use super::{Checkpoint, Failure, Halt, Stage, Task, Tasks};
 use crate::broker::ProduceBatch;
 use crate::exchange::Outbox;
 use crate::operator::Flushed;
@@ -336,6 +336,8 @@ impl Task {
         let [now, before] = [&self.checkpoint, &*self.committed];
         let mut timed =
             self.plan.timings().map(|(node, _)| &self.plan.nodes[node]).filter(|node| self.plan.is_source(node.owner));
+        // Sources follow their copies once all have halted.
+        let has_halted = before.halt == Halt::None && now.halt > Halt::None;
         now.times != before.times
             || now.read_as_of_ms != before.read_as_of_ms
             || timed.any(|node| {
@@ -343,7 +345,7 @@ impl Task {
                 let [now, before] = [now, before].map(|checkpoint| {
                     checkpoint.positions_of(id).map(|(_, it)| (it.event_time, it.is_idle, it.is_before_initial_end()))
                 });
-                !now.eq(before)
+                has_halted || !now.eq(before)
             })
     }
 }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::rounds::ending::{ended_round, latest_round};
+use super::watermarks::is_ahead_of_an_input;
 use super::{Checkpoint, ClusterView, Failure, Halt, Moment, Position, Stage, Task};
 use crate::broker::ProduceBatch;
 use crate::plan::{Plan, Settlement};
@@ -86,9 +87,12 @@ impl Task {
             && has_loaded(&self.checkpoint)
             && cluster.checkpoints.iter().all(|known| known.as_deref().is_some_and(has_loaded))
             && spans.all(|(_, [least, greatest])| least == greatest)
+            // The node's copy or successor would stay behind it.
+            && (self.mover.is_some() || !is_ahead_of_an_input(&self.plan, &self.committed))
     }
 
-    /// A copy has heard of its records later than its original. Both must come to the same event time all the same.
+    /// A copy has heard of its records later than its original. It must count as idle all the same, for those
+    /// that have other inputs too.
     fn share_idleness(&mut self) {
         for source in self.plan.sources.keys() {
             let Some(original) = self.plan.original_of_copy(source) else { continue };

@@ -154,13 +154,24 @@ impl WatermarkTracker {
 pub fn own_target(plan: &Plan, node: NodeId, own: &Checkpoint, given: Option<Watermark>) -> Watermark {
     let reached = own.time(&plan.nodes[node]);
     let found = match plan.nodes[node].timing.as_ref().map(|timing| &timing.clock) {
-        Some(Clock::Local(inputs)) => {
-            let watermarks: Vec<_> = inputs.iter().map(|&input| output_watermark(plan, input, own)).collect();
-            Some(Watermark::least_active(&watermarks))
-        }
+        Some(Clock::Local(inputs)) => Some(least_active_input(plan, inputs, own)),
         _ => given,
     };
     found.map_or(reached, |found| found.following(reached))
+}
+
+fn least_active_input(plan: &Plan, inputs: &[NodeId], own: &Checkpoint) -> Watermark {
+    Watermark::least_active(&Vec::from_iter(inputs.iter().map(|&input| output_watermark(plan, input, own))))
+}
+
+/// Whether any node has passed one of its inputs while that was idle, and the input has not caught up since.
+pub fn is_ahead_of_an_input(plan: &Plan, own: &Checkpoint) -> bool {
+    plan.timings().any(|(node, timing)| match &timing.clock {
+        Clock::Local(inputs) if inputs.len() > 1 => {
+            least_active_input(plan, inputs, own).at.is_some_and(|at| Some(at) < own.time(&plan.nodes[node]).at)
+        }
+        _ => false,
+    })
 }
 
 /// Whether a commit would move such a node on to its `target`.
@@ -202,15 +213,14 @@ pub fn global_watermark(
     match &plan.nodes[node].timing.as_ref()?.clock {
         Clock::Wall | Clock::Local(_) => None,
         Clock::Source => {
-            let of_source = |source: RelationId| source_watermark(plan, source, checkpoints, moment, clock_ms);
             let source = plan.nodes[node].owner;
-            let mut watermark = of_source(source);
+            let mut watermark = source_watermark(plan, source, checkpoints, moment, clock_ms);
             // Idleness can have moved a source's time further than its copy's. Neither may go on from the other
             // until they agree, or the rows in between would come twice or never.
             if checkpoints.iter().all(|checkpoint| checkpoint.halt > Halt::None) {
                 for like in plan.clocks_like(source) {
                     let reached = checkpoints.iter().filter_map(|checkpoint| checkpoint.time(like).at).max();
-                    watermark.at = watermark.at.max(reached).max(of_source(like.owner).at);
+                    watermark.at = watermark.at.max(reached);
                 }
             }
             Some(watermark)

@@ -11,6 +11,8 @@ use crate::plan::RelationRole;
 const TIMED: &str = "orders: {time: at, idle_after: 20s, columns: {id: int, at: timestamp}}";
 const RANKED: &str =
     "ranked: {sql: 'SELECT id, count(*) OVER (ORDER BY at) AS n FROM orders', grace: 1s, topic: ranked}";
+const SUM: &str = "sum: SELECT sum(id) AS n FROM ranked WHERE id >= 10";
+const LEDGER: &str = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
 const FIRSTS: &str = "firsts: SELECT id, shop FROM orders QUALIFY row_number() OVER (PARTITION BY id) = 1";
 const PLACED: &str =
     "placed: SELECT id, city FROM firsts o JOIN shops FOR SYSTEM_TIME AS OF PROCTIME() AS s ON s.shop = o.shop";
@@ -78,14 +80,44 @@ fn a_view_that_comes_back_with_a_stream_that_has_state_reads_that_stream() {
 
 #[test]
 fn a_journals_copy_goes() {
-    let ledger = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
     let views = [COUNT, "heads: SELECT k, max(_version) AS v, sum(n) AS n FROM ledger GROUP BY k"];
-    let mut cluster = started(topology(&[ORDERS, ledger], &views[..1]));
+    let mut cluster = started(topology(&[ORDERS, LEDGER], &views[..1]));
     append_all(&mut cluster, &[(None, &[None; 2])]);
-    deploy(&mut cluster, &[ORDERS, ledger], &views);
+    deploy(&mut cluster, &[ORDERS, LEDGER], &views);
     assert_eq!(hidden(&cluster), [""; 0]);
     append_all(&mut cluster, &[(None, &[None])]);
     assert_eq!(rows(&mut cluster, "heads"), "{k:a,v:3,n:3}");
+}
+
+#[test]
+fn a_view_of_a_journal_and_of_a_table_beside_it_keeps_its_keys_where_they_are() {
+    let heads = "heads: SELECT k, sum(n) AS n FROM ledger GROUP BY k";
+    let pairs =
+        "pairs: SELECT l.k, h.k AS peer, count(*) AS n FROM ledger l LEFT JOIN heads h ON h.n = l.n GROUP BY l.k, h.k";
+    let mut cluster = started(topology(&[LEDGER], &[heads]));
+    redeploy(&mut cluster, topology(&[LEDGER], &[heads, pairs]));
+    let places = |cluster: &Cluster| {
+        let plan = &cluster.nodes[&0].instance.plan;
+        let table = plan.relations[plan.find("pairs").unwrap()].table.as_ref().unwrap();
+        plan.nodes[table.stored_by].op.keyed().unwrap().placement.clone().map(|placement| placement.places)
+    };
+    let during_backfill = places(&cluster);
+    cluster.catch_up(0).unwrap();
+    assert_eq!(places(&cluster), during_backfill);
+}
+
+#[test]
+fn a_key_comes_once_though_a_copy_has_looked_up_other_rows_than_its_original() {
+    let seen = "seen: SELECT city FROM placed QUALIFY row_number() OVER (PARTITION BY city) = 1";
+    let views = [FIRSTS, PLACED, seen, "cities: SELECT city, count(*) AS n FROM seen GROUP BY city"];
+    let mut cluster = started(topology(&[ORDERS, SHOPS], &views[..3]));
+    send(&cluster, "shops", 0, json!({"shop": "a", "city": "oslo"}));
+    order(&cluster, 1, "a", 1);
+    cluster.catch_up(0).unwrap();
+    send(&cluster, "shops", 0, json!({"shop": "a", "city": "rome"}));
+    deploy(&mut cluster, &[ORDERS, SHOPS], &views);
+    order(&cluster, 2, "a", 1);
+    assert_eq!(rows(&mut cluster, "cities"), "{city:rome,n:1}");
 }
 
 #[test]
@@ -102,6 +134,47 @@ fn a_copy_of_final_windows_goes_unless_they_are_sessions() {
 
 fn send_timed(cluster: &Cluster, partition: usize, seconds: i64) {
     send(cluster, "orders", partition, json!({"id": seconds, "at": seconds * 1000}));
+}
+
+#[test]
+fn copies_go_when_their_originals_time_is_from_records_that_are_gone() {
+    let orders = TIMED.replace("20s", "never");
+    let mut cluster = Cluster::new(topology(&[&orders], &[RANKED]), &[("orders", 2)], 1);
+    cluster.settings.threads = 2;
+    cluster.start(0).unwrap();
+    (0..2).for_each(|partition| send_timed(&cluster, partition, 10));
+    forget_history(&mut cluster, "orders");
+    deploy(&mut cluster, &[&orders], &[RANKED, &RANKED.replace("ranked", "again")]);
+    assert_eq!(hidden(&cluster), [""; 0]);
+}
+
+#[test]
+fn a_copy_waits_for_the_time_that_its_original_has_reached_while_one_of_two_sources_was_idle() {
+    let sources = [TIMED, &TIMED.replace("orders", "shops")];
+    let ranked = RANKED.replace("FROM orders", "FROM (SELECT * FROM orders UNION ALL SELECT * FROM shops) AS events");
+    let mut cluster = started(topology(&sources, &[&ranked]));
+    [10, 100].into_iter().for_each(|seconds| send_timed(&cluster, 0, seconds));
+    cluster.run_until(|cluster| cluster.broker.committed("ranked").first().map(drop)).unwrap();
+    send(&cluster, "shops", 0, json!({"id": 5, "at": 5000}));
+    deploy(&mut cluster, &sources, &[&ranked, SUM]);
+    assert_eq!(hidden(&cluster), [""; 0]);
+    (0..2).for_each(|partition| send(&cluster, "shops", partition, json!({"id": 200, "at": 200_000})));
+    pass_order_100(&mut cluster);
+    assert_eq!(rows(&mut cluster, "sum"), "{n:110}");
+}
+
+#[test]
+fn a_stream_with_grace_does_not_go_on_over_other_sources() {
+    let revised = RANKED.replace("grace", "revision: 2, grace");
+    let shops = TIMED.replace("orders", "shops");
+    for (orders, revised) in [
+        (TIMED.replace("time:", "key: id, time:"), revised.clone()),
+        (TIMED.to_owned(), revised.replace("orders", "shops")),
+    ] {
+        let mut cluster = started(topology(&[TIMED, &shops], &[RANKED]));
+        let refusal = refusal(&mut cluster, topology(&[&orders, &shops], &[&revised]));
+        assert!(refusal.contains("a second time"), "{refusal}");
+    }
 }
 
 /// Event time has passed order 10 while partition 1 was idle. A copy finds that partition active, and behind.
@@ -134,7 +207,7 @@ fn a_revised_stream_repeats_no_row_that_idleness_has_let_the_old_one_publish() {
 #[test]
 fn a_copy_gives_all_that_its_original_has_given_before_it_goes() {
     let mut cluster = with_time_ahead_of_a_partition();
-    deploy(&mut cluster, &[TIMED], &[RANKED, "sum: SELECT sum(id) AS n FROM ranked WHERE id >= 10"]);
+    deploy(&mut cluster, &[TIMED], &[RANKED, SUM]);
     assert_eq!(hidden(&cluster), [""; 0]);
     pass_order_100(&mut cluster);
     assert_eq!(rows(&mut cluster, "sum"), "{n:110}");

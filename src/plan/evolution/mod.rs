@@ -1,6 +1,7 @@
 //! From one epoch to the next: what a topology can keep of the state that another has built.
 
 pub mod action;
+mod copies;
 pub mod lineage;
 mod renaming;
 pub mod resumption;

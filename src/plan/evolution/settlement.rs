@@ -6,28 +6,16 @@
 use std::collections::BTreeSet;
 
 use super::lineage::Suspension;
-use crate::plan::{BackfillSource, Lineage, Method, Op, Plan, Relation, RelationId, RelationRole};
+use crate::plan::{BackfillSource, Lineage, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Settlement {
     /// The revised views take the place of the outgoing ones. Copies are dropped with them.
     Switch,
-    /// The views that have read copies of streams read the streams themselves.
+    /// The views that have read needless copies read the originals.
     DropCopies,
     /// The state moves to this many tasks.
     Move(u32),
-}
-
-/// Whether a record that only the copy has counted can change which rows are still to come: it can join two sessions,
-/// or match a row that the original will give as unmatched.
-fn can_regroup_rows(op: &Op) -> bool {
-    match op {
-        Op::Session(..) => true,
-        Op::Join(join) if matches!(join.method, Method::Symmetric { grace: Some(_), .. }) => {
-            join.is_mark || join.sides.iter().any(|side| side.is_preserved)
-        }
-        _ => false,
-    }
 }
 
 impl Plan {
@@ -35,25 +23,11 @@ impl Plan {
     pub fn settlement(&self) -> Option<Settlement> {
         if self.lineage.outgoing.is_some() {
             Some(Settlement::Switch)
-        } else if self.needless_copies().next().is_some() {
+        } else if !self.needless_copies().is_empty() {
             Some(Settlement::DropCopies)
         } else {
             self.lineage.next_tasks.map(Settlement::Move)
         }
-    }
-
-    /// Once such a copy has had its original's input and time, the original gives the rows that the copy has not.
-    /// A table's copy stays, since its readers must take back the very rows that it has given them.
-    fn needless_copies(&self) -> impl Iterator<Item = &Relation> {
-        let regroups_rows = |copy: RelationId| {
-            let epoch = self.relations[copy].epoch;
-            let own = BTreeSet::from_iter(self.upstream_of(copy).filter(|&input| self.relations[input].epoch == epoch));
-            self.nodes.iter().any(|node| own.contains(&node.owner) && can_regroup_rows(&node.op))
-        };
-        let is_needless = move |&(index, copy): &(RelationId, &Relation)| {
-            matches!(copy.role, RelationRole::CopyOf(_)) && copy.is_append_only && !regroups_rows(index)
-        };
-        self.relations.iter_enumerated().filter(is_needless).map(|(_, copy)| copy)
     }
 
     /// The lineage after its settlement. `fresh` is its topology, compiled with no lineage.

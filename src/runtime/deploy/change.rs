@@ -229,7 +229,11 @@ fn reason_not_to_repeat(
         ),
         _ if !causes.is_empty() => (String::new(), "Stay on the earlier version, give"),
         Some(gap) => (format!(" It cannot go on from the old one, since {gap}."), "Give"),
-        None => (" It can go on from the old one only with the same `topic` and `grace`.".to_owned(), "Give"),
+        None => (
+            " It can go on from the old one only with the same `topic` and `grace`, and the same sources of event time."
+                .to_owned(),
+            "Give",
+        ),
     };
     format!(
         "{reason}, and building it again would publish its rows to {topic} a second time.{context} {choices} it a new \

@@ -64,11 +64,15 @@ fn topic_of(relation: &Relation) -> Option<&str> {
     relation.output.as_ref().map(|output| &*output.name)
 }
 
-/// Those of a view and its inputs. They decide how long after its input a stream's row comes.
-fn graces(plan: &Plan, view: RelationId) -> Vec<i64> {
+/// The `grace` of a view and its inputs, and then the names of their sources of event time. They decide how long
+/// after its input a stream's row comes.
+fn delay_of(plan: &Plan, view: RelationId) -> (Vec<i64>, BTreeSet<String>) {
     let mut graces = Vec::from_iter(plan.upstream_of(view).filter_map(|input| plan.relations[input].build.grace));
     graces.sort_unstable();
-    graces
+    let sources = plan.sources_of(view).into_iter().map(|source| &plan.sources[source]);
+    let timed = sources.filter(|source| source.time.is_some() && !graces.is_empty());
+    let names = timed.map(|source| source.name.to_lowercase()).collect();
+    (graces, names)
 }
 
 /// The views that take over a topic at the switch.
@@ -81,7 +85,11 @@ fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
             // One that is kept can be from a revision that has been begun again.
             return old.publisher(topic).is_some() && !(is_kept && predecessor.is_some());
         }
-        let goes_on_from = |predecessor| !new.build.republishes && graces(own, index) == graces(old, predecessor);
+        let delay = delay_of(own, index);
+        let mut changed = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
+        let has_other_time = changed.any(|(name, _)| delay.1.contains(&name.to_lowercase()));
+        let goes_on_from =
+            |predecessor| !new.build.republishes && !has_other_time && delay == delay_of(old, predecessor);
         !is_kept && predecessor.is_some_and(goes_on_from)
     };
     let mut muted = BTreeSet::new();

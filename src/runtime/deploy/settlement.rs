@@ -40,7 +40,7 @@ pub fn settled(manifest: &Manifest, plan: &Plan, broker: &dyn Broker) -> Result<
 pub fn describe(settlement: Settlement) -> String {
     match settlement {
         Settlement::Switch => "the revised views have taken the place of the old ones".to_owned(),
-        Settlement::DropCopies => "the backfilled views now read their streams directly".to_owned(),
+        Settlement::DropCopies => "the backfilled views now read their inputs directly".to_owned(),
         Settlement::Move(tasks) => format!("the state has moved to {tasks} tasks"),
     }
 }
