@@ -69,11 +69,6 @@ pub struct Cluster {
     folder: TempDir,
 }
 
-pub fn deploy(plan: &Arc<Plan>, broker: &dyn Broker, request: DeployRequest) -> Result<Deployment, Failure> {
-    let tries = std::iter::repeat_with(|| prepare(plan, broker, request, &|_| Ok(())));
-    tries.take(1000).find(|outcome| !matches!(outcome, Err(Failure::Retry(_)))).unwrap()
-}
-
 impl Cluster {
     pub fn new(plan: Arc<Plan>, topics: &[(&str, u32)], seed: u64) -> Self {
         let broker = MemoryBroker::default();
@@ -118,8 +113,22 @@ impl Cluster {
         self.nodes.remove(&node);
         let broker = Arc::new(Flaky(self.broker.clone(), self.faults.clone()));
         let directory = StateDirectory::lock(&self.folder(node), "app", &format!("i{}", self.dice.u32(..)))?;
-        let deployment = deploy(&self.plan, &*broker, self.request(&directory.instance, Agreement::Unknown))?;
+        let deployment = self.deploy(&self.plan, &*broker, self.request(&directory.instance, Agreement::Unknown))?;
         Ok(self.run(node, Instance::new(deployment, self.settings.clone(), directory, broker, self.clock.clone())?))
+    }
+
+    pub fn deploy(&self, plan: &Arc<Plan>, broker: &dyn Broker, request: DeployRequest) -> Result<Deployment, Failure> {
+        for _ in 0..1000 {
+            match prepare(plan, broker, request, &|_| Ok(())) {
+                // It has waited in real time for a dead instance's transaction, which times out only in ours.
+                Err(Failure::Retry(reason)) if reason.ends_with("read to its end") => {
+                    self.broker.wait(self.clock.pass(11_000));
+                }
+                Err(Failure::Retry(_)) => {}
+                outcome => return outcome,
+            }
+        }
+        panic!("the deployment never succeeds")
     }
 
     fn request<'a>(&self, instance: &'a str, agreement: Agreement) -> DeployRequest<'a> {
@@ -154,7 +163,8 @@ impl Cluster {
         if let Some((old, agreement)) =
             ended.as_ref().and_then(|node| Some((&node.instance, node.instance.lifecycle.succession()?)))
         {
-            let next = deploy(&old.requested_plan, &*old.broker, self.request(old.id(), agreement))
+            let next = self
+                .deploy(&old.requested_plan, &*old.broker, self.request(old.id(), agreement))
                 .and_then(|next| old.successor(next));
             self.run(id, next.map_err(|failure| failure.to_string())?);
         }

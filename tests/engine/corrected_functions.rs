@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, deploy};
+use super::cluster::Cluster;
 use super::dumped_topics::with_dumped_topics;
 use super::plan;
 use super::shop::{rows, send, topology};
@@ -27,7 +27,7 @@ fn left_by_first_release() -> Cluster {
 /// Gives the names of what it has rebuilt.
 fn upgrade(cluster: &mut Cluster, accepted: Accepted) -> Vec<String> {
     let request = DeployRequest { instance: "new", agreement: Agreement::Unknown, accepted };
-    deploy(&cluster.plan, &cluster.broker, request).unwrap();
+    cluster.deploy(&cluster.plan, &cluster.broker, request).unwrap();
     // What was accepted once need not be again.
     let instance = cluster.start(0).unwrap();
     let builds = instance.manifest.lineage.builds.iter();

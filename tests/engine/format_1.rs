@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::cluster::{Cluster, deploy};
+use super::cluster::Cluster;
 use super::dumped_topics::{all_rows, copy_folder};
 use super::plan;
 use crate::broker::{Broker, GroupEvent, Partition, ProduceBatch, ProducerRecord, TopicSpec};
@@ -45,7 +45,7 @@ fn second_epoch() -> String {
 fn with_stored_topics() -> Cluster {
     let mut cluster = with_input();
     let request = DeployRequest { instance: "a", agreement: Agreement::Unknown, accepted: Accepted::default() };
-    deploy(&cluster.plan, &cluster.broker, request).unwrap();
+    cluster.deploy(&cluster.plan, &cluster.broker, request).unwrap();
     let dump = text("topics.txt");
     let mut values = dump.lines().rev().filter_map(|line| hex::decode(line.rsplit(' ').next()?).ok());
     let manifest = values.find_map(|value| serde_json::from_slice::<Manifest>(&value).ok()).unwrap();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::cluster::{Cluster, deploy};
+use super::cluster::Cluster;
 use super::plan;
 use super::shop::*;
 use super::suite::{AGGREGATES, ANALYTICS, JOINS, TIME};
@@ -262,7 +262,7 @@ fn forget_corrections(cluster: &Cluster, view: &str) {
 fn start_with_old_results(cluster: &mut Cluster) {
     let accepted = Accepted { data_loss: false, old_results: true };
     let request = DeployRequest { instance: "new", agreement: Agreement::Unknown, accepted };
-    deploy(&cluster.plan, &cluster.broker, request).unwrap();
+    cluster.deploy(&cluster.plan, &cluster.broker, request).unwrap();
     cluster.start(0).unwrap();
 }
 
