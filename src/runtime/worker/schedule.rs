@@ -28,7 +28,9 @@ pub struct Schedule {
     /// When the last commit of input began and ended.
     last_intake: Option<Range<Duration>>,
     last_commit_at: Duration,
-    /// Whether the sources have been polled since then, and whether they have run out.
+    /// When the last commit ended that was not for appends, which come at any time.
+    reading_since: Duration,
+    /// Whether the sources have been polled since the last commit of input, and whether they have run out.
     has_polled: bool,
     has_idled: bool,
     /// Whether it has committed all that was waiting when the session began.
@@ -56,6 +58,7 @@ impl Schedule {
             input_time: ROUND_INPUT.max(FAR_ROUND_COMMITS * far_input),
             last_intake: None,
             last_commit_at: Duration::ZERO,
+            reading_since: Duration::ZERO,
             has_polled: false,
             has_idled: false,
             has_caught_up: false,
@@ -108,6 +111,12 @@ impl Schedule {
     }
 
     pub fn note_commit(&mut self, round_input: RoundInput, time: Range<Duration>) {
+        self.reading_since = time.end;
+        self.note_appends(round_input, time);
+    }
+
+    /// In its place, for a commit that has appends.
+    pub fn note_appends(&mut self, round_input: RoundInput, time: Range<Duration>) {
         self.last_commit_at = time.end;
         self.has_closed |= round_input == RoundInput::Close;
         if round_input != RoundInput::None {
@@ -126,7 +135,7 @@ impl Schedule {
             None => return Duration::ZERO,
             Some(_) if self.has_idled && !self.has_caught_up => return Duration::ZERO,
             Some(last) if self.has_idled => last.start + self.interval,
-            Some(last) if self.has_backlog => last.end.max(self.opened_at.unwrap_or_default()) + self.backlog_interval,
+            Some(last) if self.has_backlog => last.end.max(self.reading_since) + self.backlog_interval,
             Some(last) => last.end + self.interval,
         };
         due_at.saturating_sub(now)
@@ -223,11 +232,11 @@ mod tests {
     }
 
     #[test]
-    fn a_backlog_is_read_for_a_whole_interval_after_a_round_of_several_commits() {
+    fn a_backlog_is_read_for_a_whole_interval_after_the_commits_that_publish_a_round() {
         let mut schedule = in_open_round(Duration::ZERO);
         schedule.note_commit(RoundInput::Close, ms(160)..ms(200));
+        schedule.note_stage(Stage::Ended, false, ms(200));
         schedule.note_commit(RoundInput::None, ms(200)..ms(400));
-        schedule.note_stage(Stage::Ended, false, ms(400));
         schedule.note_poll(true, true);
         assert_eq!(schedule.due_in(ms(410)), ms(90));
     }
@@ -236,7 +245,7 @@ mod tests {
     fn appends_do_not_put_off_the_commit_of_a_backlog() {
         let mut schedule = in_open_round(Duration::ZERO);
         schedule.note_poll(true, true);
-        schedule.note_commit(RoundInput::None, ms(140)..ms(150));
+        schedule.note_appends(RoundInput::None, ms(140)..ms(150));
         assert!(schedule.is_due(ms(160)));
     }
 
