@@ -14,6 +14,7 @@ mod index;
 mod kept_state;
 mod keys;
 mod layout;
+mod like_clocks;
 mod node;
 mod ops;
 mod order;
@@ -24,7 +25,7 @@ mod stores;
 mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use typed_index_collections::{TiSlice, TiVec, ti_vec};
 
@@ -73,6 +74,8 @@ pub struct Plan {
     pub relations: TiVec<RelationId, Relation>,
     pub nodes: TiVec<NodeId, Node>,
     pub topics: InternalTopics,
+    /// Is worked out when it is first needed.
+    pub like_clocks: OnceLock<like_clocks::LikeClocks>,
 }
 
 /// A source or a view.
@@ -257,15 +260,6 @@ impl Plan {
             RelationRole::CopyOf(original) | RelationRole::FormerOf(original) => self.build_of_source(original),
             _ => (&self.relations[source].name, self.relations[source].epoch),
         }
-    }
-
-    /// The nodes with the event time of a source, and of all that read its records as it does: its original, the
-    /// copies of that, and their former declarations.
-    pub fn clocks_like(&self, source: RelationId) -> impl Iterator<Item = &Node> {
-        let clocks = self.timings().filter(|(_, timing)| matches!(timing.clock, Clock::Source));
-        clocks
-            .map(|(node, _)| &self.nodes[node])
-            .filter(move |node| self.build_of_source(node.owner) == self.build_of_source(source))
     }
 
     /// Whether compiling its definition under this lineage would give the same plan.

@@ -4,11 +4,10 @@
 //! outgoing view and its successor have then had the same input, and so have a stream and its copy. Once all have
 //! halted, those come to the same event time too.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::rounds::ending::{ended_round, latest_round};
-use super::watermarks::is_ahead_of_an_input;
+use super::watermarks::is_unaligned;
 use super::{Checkpoint, ClusterView, Failure, Halt, Moment, Position, Stage, Task};
 use crate::broker::ProduceBatch;
 use crate::plan::{Plan, Settlement};
@@ -22,14 +21,8 @@ fn is_drained(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: Mome
         (0u32..).zip(&all).all(|(sender, theirs)| theirs.sent.get(&task) == own.received.get(&sender))
     };
     (0u32..).zip(&all).all(has_all_messages)
-        && all.iter().all(|checkpoint| do_clocks_agree(plan, checkpoint))
+        && plan.timings().all(|(node, _)| plan.clocks_like(node).is_empty() || !is_unaligned(plan, node, &all))
         && ended_round(plan, checkpoints, moment) == latest_round(all.iter().copied()).0
-}
-
-/// Whether each source has the same event time as its copies.
-fn do_clocks_agree(plan: &Plan, checkpoint: &Checkpoint) -> bool {
-    let times_like = |source| BTreeSet::from_iter(plan.clocks_like(source).map(|node| checkpoint.time(node).at));
-    plan.sources.keys().all(|source| times_like(source).len() <= 1)
 }
 
 /// Whether the next epoch can begin.
@@ -64,10 +57,7 @@ impl Task {
     /// Halts, or begins to move, if the time has come. Says whether it has.
     pub(super) fn advance_halt(&mut self, cluster: &ClusterView) -> bool {
         match self.checkpoint.halt {
-            Halt::None if self.has_settlement && self.can_halt(cluster) => {
-                self.share_idleness();
-                self.checkpoint.halt = Halt::Halted;
-            }
+            Halt::None if self.has_settlement && self.can_halt(cluster) => self.checkpoint.halt = Halt::Halted,
             Halt::Halted if self.mover.is_some() && self.can_move(cluster) => self.checkpoint.halt = Halt::Moving,
             Halt::None | Halt::Halted | Halt::Moving | Halt::Moved => return false,
         }
@@ -87,27 +77,6 @@ impl Task {
             && has_loaded(&self.checkpoint)
             && cluster.checkpoints.iter().all(|known| known.as_deref().is_some_and(has_loaded))
             && spans.all(|(_, [least, greatest])| least == greatest)
-            // The node's copy or successor would stay behind it.
-            && (self.mover.is_some() || !is_ahead_of_an_input(&self.plan, &self.committed))
-    }
-
-    /// A copy has heard of its records later than its original. It must count as idle all the same, for those
-    /// that have other inputs too.
-    fn share_idleness(&mut self) {
-        for source in self.plan.sources.keys() {
-            let Some(original) = self.plan.original_of_copy(source) else { continue };
-            let copy = &self.plan.relations[source];
-            let originals = self.checkpoint.positions_of(&self.plan.relations[original].id);
-            let originals = BTreeMap::from_iter(originals.map(|(index, position)| (index, *position)));
-            for (index, position) in
-                self.checkpoint.sources.get_mut(&copy.id).into_iter().flat_map(|it| &mut it.partitions)
-            {
-                if let Some(original) = originals.get(index) {
-                    position.heard_at_ms = original.heard_at_ms;
-                    position.is_idle = original.is_idle;
-                }
-            }
-        }
     }
 
     /// The next tasks publish the keys that they get, so all that can be published here must come before.

@@ -154,24 +154,13 @@ impl WatermarkTracker {
 pub fn own_target(plan: &Plan, node: NodeId, own: &Checkpoint, given: Option<Watermark>) -> Watermark {
     let reached = own.time(&plan.nodes[node]);
     let found = match plan.nodes[node].timing.as_ref().map(|timing| &timing.clock) {
-        Some(Clock::Local(inputs)) => Some(least_active_input(plan, inputs, own)),
+        Some(Clock::Local(inputs)) => {
+            let inputs = Vec::from_iter(inputs.iter().map(|&input| output_watermark(plan, input, own)));
+            Some(Watermark::least_active(&inputs).following(given.unwrap_or_default()))
+        }
         _ => given,
     };
     found.map_or(reached, |found| found.following(reached))
-}
-
-fn least_active_input(plan: &Plan, inputs: &[NodeId], own: &Checkpoint) -> Watermark {
-    Watermark::least_active(&Vec::from_iter(inputs.iter().map(|&input| output_watermark(plan, input, own))))
-}
-
-/// Whether any node has passed one of its inputs while that was idle, and the input has not caught up since.
-pub fn is_ahead_of_an_input(plan: &Plan, own: &Checkpoint) -> bool {
-    plan.timings().any(|(node, timing)| match &timing.clock {
-        Clock::Local(inputs) if inputs.len() > 1 => {
-            least_active_input(plan, inputs, own).at.is_some_and(|at| Some(at) < own.time(&plan.nodes[node]).at)
-        }
-        _ => false,
-    })
 }
 
 /// Whether a commit would move such a node on to its `target`.
@@ -196,7 +185,12 @@ fn output_watermark(plan: &Plan, node: NodeId, checkpoint: &Checkpoint) -> Water
     Watermark { at: watermark.at.map(|at| at.saturating_sub(lag)), ..watermark }
 }
 
-/// The watermark that every task's checkpoint gives a node, if that is how it keeps time.
+fn least_of_all_tasks(plan: &Plan, inputs: &[NodeId], checkpoints: &[&Checkpoint]) -> Watermark {
+    let of_task = |checkpoint| inputs.iter().map(move |&input| output_watermark(plan, input, checkpoint));
+    Watermark::least(&Vec::from_iter(checkpoints.iter().copied().flat_map(of_task)))
+}
+
+/// The watermark that every task's checkpoint gives a node. For one that goes by its own task, it is a lower bound.
 pub fn global_watermark(
     plan: &Plan,
     node: NodeId,
@@ -204,34 +198,47 @@ pub fn global_watermark(
     moment: Moment,
     clock_ms: Option<i64>,
 ) -> Option<Watermark> {
-    let least_of_all_tasks = |inputs: &[NodeId]| {
-        let watermarks = checkpoints
-            .iter()
-            .flat_map(|checkpoint| inputs.iter().map(|&input| output_watermark(plan, input, checkpoint)));
-        Watermark::least(&watermarks.collect::<Vec<_>>())
-    };
+    let aligned = || Watermark { at: aligned_time(plan, node, checkpoints), ..Watermark::default() };
     match &plan.nodes[node].timing.as_ref()?.clock {
-        Clock::Wall | Clock::Local(_) => None,
+        Clock::Wall => None,
+        Clock::Local(_) => Some(aligned()),
         Clock::Source => {
-            let source = plan.nodes[node].owner;
-            let mut watermark = source_watermark(plan, source, checkpoints, moment, clock_ms);
-            // Idleness can have moved a source's time further than its copy's. Neither may go on from the other
-            // until they agree, or the rows in between would come twice or never.
-            if checkpoints.iter().all(|checkpoint| checkpoint.halt > Halt::None) {
-                for like in plan.clocks_like(source) {
-                    let reached = checkpoints.iter().filter_map(|checkpoint| checkpoint.time(like).at).max();
-                    watermark.at = watermark.at.max(reached);
-                }
-            }
-            Some(watermark)
+            Some(source_watermark(plan, plan.nodes[node].owner, checkpoints, moment, clock_ms).following(aligned()))
         }
-        Clock::Exchanged { inputs, table: None } => Some(least_of_all_tasks(inputs)),
+        Clock::Exchanged { inputs, table: None } => Some(least_of_all_tasks(plan, inputs, checkpoints)),
         Clock::Exchanged { inputs, table: Some(table) } => {
-            let watermark = least_of_all_tasks(inputs);
-            let has_table = least_of_all_tasks(&[*table]).is_loaded;
+            let watermark = least_of_all_tasks(plan, inputs, checkpoints);
+            let has_table = least_of_all_tasks(plan, &[*table], checkpoints).is_loaded;
             Some(Watermark { is_loaded: watermark.is_loaded && has_table, has_table, ..watermark })
         }
     }
+}
+
+/// The latest time of any of [`Plan::clocks_like`], in any task.
+fn latest_like(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> Option<i64> {
+    let of_task =
+        |own: &&Checkpoint| plan.clocks_like(node).iter().filter_map(|&like| own.time(&plan.nodes[like]).at).max();
+    checkpoints.iter().filter_map(of_task).max()
+}
+
+/// Whether any task has the node behind its inputs, or behind a like one.
+pub fn is_unaligned(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> bool {
+    let inputs = plan.nodes[node].timing.as_ref().map_or(&[][..], |timing| timing.clock.inputs());
+    let expected = least_of_all_tasks(plan, inputs, checkpoints).at.max(latest_like(plan, node, checkpoints));
+    checkpoints.iter().any(|own| own.time(&plan.nodes[node]).at < expected)
+}
+
+/// The time that a node must come to, now that every task has halted. Idleness can have moved a node further than its
+/// copy or successor. Neither may go on from the other until they agree, or the rows in between would come twice or never.
+fn aligned_time(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> Option<i64> {
+    let must_move = checkpoints.iter().all(|checkpoint| checkpoint.halt > Halt::None)
+        && !plan.clocks_like(node).is_empty()
+        && is_unaligned(plan, node, checkpoints);
+    // The rows that its inputs still have to give would be late, so those come first.
+    let has_inputs = plan.nodes[node].timing.as_ref().is_some_and(|timing| !timing.clock.inputs().is_empty());
+    let mut before = plan.timings().take_while(|&(earlier, _)| has_inputs && earlier < node);
+    let may_move = must_move && !before.any(|(earlier, _)| is_unaligned(plan, earlier, checkpoints));
+    may_move.then(|| latest_like(plan, node, checkpoints)).flatten()
 }
 
 /// A round stays open for an [unawaited source](Plan::unawaited_sources), but not for a backfill's copy of it. So

@@ -12,7 +12,6 @@ const TIMED: &str = "orders: {time: at, idle_after: 20s, columns: {id: int, at: 
 const RANKED: &str =
     "ranked: {sql: 'SELECT id, count(*) OVER (ORDER BY at) AS n FROM orders', grace: 1s, topic: ranked}";
 const SUM: &str = "sum: SELECT sum(id) AS n FROM ranked WHERE id >= 10";
-const LEDGER: &str = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
 const FIRSTS: &str = "firsts: SELECT id, shop FROM orders QUALIFY row_number() OVER (PARTITION BY id) = 1";
 const PLACED: &str =
     "placed: SELECT id, city FROM firsts o JOIN shops FOR SYSTEM_TIME AS OF PROCTIME() AS s ON s.shop = o.shop";
@@ -148,19 +147,52 @@ fn copies_go_when_their_originals_time_is_from_records_that_are_gone() {
     assert_eq!(hidden(&cluster), [""; 0]);
 }
 
-#[test]
-fn a_copy_waits_for_the_time_that_its_original_has_reached_while_one_of_two_sources_was_idle() {
+/// A union's time has passed order 10 while `shops` was idle. A view of it has just been added.
+fn with_a_copy_of_a_union(seed: u64) -> Cluster {
     let sources = [TIMED, &TIMED.replace("orders", "shops")];
     let ranked = RANKED.replace("FROM orders", "FROM (SELECT * FROM orders UNION ALL SELECT * FROM shops) AS events");
-    let mut cluster = started(topology(&sources, &[&ranked]));
+    let mut cluster = Cluster::new(topology(&sources, &[&ranked]), &[("orders", 2), ("shops", 2)], seed);
+    cluster.start(0).unwrap();
     [10, 100].into_iter().for_each(|seconds| send_timed(&cluster, 0, seconds));
     cluster.run_until(|cluster| cluster.broker.committed("ranked").first().map(drop)).unwrap();
-    send(&cluster, "shops", 0, json!({"id": 5, "at": 5000}));
-    deploy(&mut cluster, &sources, &[&ranked, SUM]);
-    assert_eq!(hidden(&cluster), [""; 0]);
+    redeploy(&mut cluster, topology(&sources, &[&ranked, SUM]));
+    cluster
+}
+
+fn send_old_shop(cluster: &Cluster, partition: usize) {
+    send(cluster, "shops", partition, json!({"id": 5, "at": 5000}));
+}
+
+fn assert_has_lost_no_order(mut cluster: Cluster) {
+    cluster.run_until(|cluster| hidden(cluster).is_empty().then_some(())).unwrap();
     (0..2).for_each(|partition| send(&cluster, "shops", partition, json!({"id": 200, "at": 200_000})));
     pass_order_100(&mut cluster);
     assert_eq!(rows(&mut cluster, "sum"), "{n:110}");
+}
+
+#[test]
+fn a_unions_copy_goes_though_one_of_its_sources_stays_behind_it() {
+    let mut cluster = with_a_copy_of_a_union(1);
+    for _ in 0..20 {
+        send_old_shop(&cluster, 0);
+        cluster.run_for(1000);
+    }
+    assert_eq!(hidden(&cluster), [""; 0]);
+    assert_has_lost_no_order(cluster);
+}
+
+#[test]
+fn a_unions_copy_loses_no_row_if_an_idle_source_wakes_as_the_tasks_halt() {
+    for (seed, partition) in (0..3).flat_map(|seed| [(seed, 0), (seed, 1)]) {
+        let mut cluster = with_a_copy_of_a_union(seed);
+        let has_backfilled = |cluster: &Cluster| {
+            let checkpoints = cluster.nodes[&0].instance.cluster.checkpoints();
+            checkpoints.iter().flatten().any(|checkpoint| checkpoint.backfilled_epoch > 0).then_some(())
+        };
+        cluster.run_until(has_backfilled).unwrap();
+        send_old_shop(&cluster, partition);
+        assert_has_lost_no_order(cluster);
+    }
 }
 
 #[test]

@@ -17,7 +17,6 @@ const LARGE: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM order
 const BEST: &str = "best: SELECT max(total) AS total FROM totals";
 const COPIES: &str = "copies: {sql: SELECT id FROM orders, topic: copies}";
 const DOUBLED: &str = "copies: {sql: SELECT id + id AS id FROM orders, topic: copies, revision: 2}";
-const LEDGER: &str = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
 
 /// `totals` is a=2, b=4 and c=1; its revision is a=2 and b=3.
 fn shop(views: &[&str]) -> Cluster {

@@ -11,6 +11,7 @@ use crate::plan::Plan;
 
 pub const ORDERS: &str = "orders: {columns: {id: int, shop: text, amount: int}}";
 pub const SHOPS: &str = "shops: {kind: table, key: shop, columns: {shop: text, city: text}}";
+pub const LEDGER: &str = "ledger: {kind: journal, append: true, partitions: 2, key: k, columns: {k: text, n: int}}";
 pub const TOTALS: &str = "totals: {sql: 'SELECT shop, sum(amount) AS total FROM orders GROUP BY shop', topic: totals}";
 pub const COUNT: &str = "n: SELECT count(*) AS n FROM orders";
 

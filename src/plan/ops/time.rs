@@ -29,6 +29,24 @@ pub enum Clock {
 }
 
 impl Clock {
+    /// The nodes that its time comes from.
+    pub fn inputs(&self) -> &[NodeId] {
+        match self {
+            Self::Source | Self::Wall => &[],
+            Self::Local(inputs) | Self::Exchanged { inputs, .. } => inputs,
+        }
+    }
+
+    /// Whether it can pass a partition or a node while that is idle.
+    pub fn skips_idle_inputs(&self) -> bool {
+        match self {
+            Self::Source => true,
+            Self::Local(inputs) => inputs.len() > 1,
+            Self::Wall | Self::Exchanged { .. } => false,
+        }
+    }
+
+    /// All that it reads.
     pub fn nodes(&self) -> Vec<NodeId> {
         match self {
             Self::Source | Self::Wall => Vec::new(),

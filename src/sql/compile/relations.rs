@@ -456,6 +456,7 @@ impl<'a> Relations<'a> {
             relations: self.relations,
             nodes,
             topics: self.topics,
+            like_clocks: std::sync::OnceLock::new(),
         })
     }
 }

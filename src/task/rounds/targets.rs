@@ -10,7 +10,7 @@ use super::ending::{agreed_clock, has_closed};
 use crate::plan::{Clock, NodeId};
 use crate::row::Watermark;
 use crate::task::watermarks::{global_watermark, is_due, own_target};
-use crate::task::{Checkpoint, Stage, Task, Tasks};
+use crate::task::{Checkpoint, Halt, Stage, Task, Tasks};
 
 pub struct Targets<'a> {
     /// Every task's last committed checkpoint.
@@ -69,7 +69,8 @@ impl<'a> Targets<'a> {
                 let at = clock_ms.or(first_ms).map(|ms| ms.saturating_mul(1000));
                 return Watermark { at, ..reached }.following(reached);
             }
-            Some(Clock::Local(_)) => None,
+            Some(Clock::Local(_)) if own.halt == Halt::None => None,
+            Some(Clock::Local(_)) => self.final_checkpoints(tasks),
             Some(Clock::Source) => {
                 self.final_checkpoints(tasks).filter(|all| !watermarks.lacks_partitions(plan, node, all))
             }
