@@ -64,15 +64,22 @@ fn topic_of(relation: &Relation) -> Option<&str> {
     relation.output.as_ref().map(|output| &*output.name)
 }
 
-/// The `grace` of a view and its inputs, and then the names of their sources of event time. They decide how long
-/// after its input a stream's row comes.
-fn delay_of(plan: &Plan, view: RelationId) -> (Vec<i64>, BTreeSet<String>) {
+/// What decides how long after its input a stream's row comes.
+#[derive(PartialEq)]
+struct Delay {
+    /// Those of the view and of its inputs, sorted.
+    graces: Vec<i64>,
+    /// The names of their sources of event time.
+    timed_sources: BTreeSet<String>,
+}
+
+fn delay_of(plan: &Plan, view: RelationId) -> Delay {
     let mut graces = Vec::from_iter(plan.upstream_of(view).filter_map(|input| plan.relations[input].build.grace));
     graces.sort_unstable();
     let sources = plan.sources_of(view).into_iter().map(|source| &plan.sources[source]);
     let timed = sources.filter(|source| source.time.is_some() && !graces.is_empty());
-    let names = timed.map(|source| source.name.to_lowercase()).collect();
-    (graces, names)
+    let timed_sources = timed.map(|source| source.name.to_lowercase()).collect();
+    Delay { graces, timed_sources }
 }
 
 /// The views that take over a topic at the switch.
@@ -87,7 +94,7 @@ fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
         }
         let delay = delay_of(own, index);
         let mut changed = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
-        let has_other_time = changed.any(|(name, _)| delay.1.contains(&name.to_lowercase()));
+        let has_other_time = changed.any(|(name, _)| delay.timed_sources.contains(&name.to_lowercase()));
         let goes_on_from =
             |predecessor| !new.build.republishes && !has_other_time && delay == delay_of(old, predecessor);
         !is_kept && predecessor.is_some_and(goes_on_from)

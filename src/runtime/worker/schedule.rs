@@ -110,13 +110,10 @@ impl Schedule {
         self.has_backlog = has_backlog;
     }
 
-    pub fn note_commit(&mut self, round_input: RoundInput, time: Range<Duration>) {
-        self.reading_since = time.end;
-        self.note_appends(round_input, time);
-    }
-
-    /// In its place, for a commit that has appends.
-    pub fn note_appends(&mut self, round_input: RoundInput, time: Range<Duration>) {
+    pub fn note_commit(&mut self, round_input: RoundInput, appends: usize, time: Range<Duration>) {
+        if appends == 0 {
+            self.reading_since = time.end;
+        }
         self.last_commit_at = time.end;
         self.has_closed |= round_input == RoundInput::Close;
         if round_input != RoundInput::None {
@@ -197,7 +194,7 @@ mod tests {
         let mut schedule = Schedule::new(ms(100), round_trip);
         schedule.note_stage(Stage::Closed, true, ms(0));
         schedule.note_stage(Stage::Open, false, ms(50));
-        schedule.note_commit(RoundInput::Continue, ms(50)..ms(60));
+        schedule.note_commit(RoundInput::Continue, 0, ms(50)..ms(60));
         schedule
     }
 
@@ -217,7 +214,7 @@ mod tests {
     #[test]
     fn the_worker_that_ends_a_round_takes_input_in_the_next_for_as_long_as_the_others() {
         let mut schedule = in_open_round(Duration::ZERO);
-        schedule.note_commit(RoundInput::Close, ms(1050)..ms(1060));
+        schedule.note_commit(RoundInput::Close, 0, ms(1050)..ms(1060));
         schedule.note_stage(Stage::Ended, false, ms(1060));
         schedule.note_poll(true, true);
         assert_eq!(schedule.round_input(false, ms(1160)), RoundInput::Continue);
@@ -234,9 +231,9 @@ mod tests {
     #[test]
     fn a_backlog_is_read_for_a_whole_interval_after_the_commits_that_publish_a_round() {
         let mut schedule = in_open_round(Duration::ZERO);
-        schedule.note_commit(RoundInput::Close, ms(160)..ms(200));
+        schedule.note_commit(RoundInput::Close, 0, ms(160)..ms(200));
         schedule.note_stage(Stage::Ended, false, ms(200));
-        schedule.note_commit(RoundInput::None, ms(200)..ms(400));
+        schedule.note_commit(RoundInput::None, 0, ms(200)..ms(400));
         schedule.note_poll(true, true);
         assert_eq!(schedule.due_in(ms(410)), ms(90));
     }
@@ -245,19 +242,19 @@ mod tests {
     fn appends_do_not_put_off_the_commit_of_a_backlog() {
         let mut schedule = in_open_round(Duration::ZERO);
         schedule.note_poll(true, true);
-        schedule.note_appends(RoundInput::None, ms(140)..ms(150));
+        schedule.note_commit(RoundInput::None, 1, ms(140)..ms(150));
         assert!(schedule.is_due(ms(160)));
     }
 
     #[test]
     fn the_end_of_the_first_backlog_is_committed_at_once() {
         let mut schedule = Schedule::new(ms(1000), Duration::ZERO);
-        schedule.note_commit(RoundInput::Close, ms(0)..ms(10));
+        schedule.note_commit(RoundInput::Close, 0, ms(0)..ms(10));
         let mut after_backlog = |now| {
             schedule.note_poll(true, true);
             schedule.note_poll(false, false);
             let due_in = schedule.due_in(now);
-            schedule.note_commit(RoundInput::Close, now..now);
+            schedule.note_commit(RoundInput::Close, 0, now..now);
             due_in
         };
         assert_eq!([ms(300), ms(400)].map(&mut after_backlog), [ms(0), ms(900)]);

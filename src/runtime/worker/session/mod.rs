@@ -370,10 +370,7 @@ impl WorkerSession {
             tracing::warn!("sending bad records to {}, such as {letter}", plan.topics.dead_letters);
         }
         let time = commit.began_at..clock.uptime();
-        match commit.appends.client_count() {
-            0 => self.schedule.note_commit(commit.round_input, time),
-            _ => self.schedule.note_appends(commit.round_input, time),
-        }
+        self.schedule.note_commit(commit.round_input, commit.appends.client_count(), time);
         self.readers.reconsider();
         // Where appends cannot be deferred, their writers may expect to read them in views that are not local.
         let round = self.tasks.values().map(|task| task.checkpoint().round).max();
