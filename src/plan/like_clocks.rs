@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use typed_index_collections::{TiVec, ti_vec};
 
-use super::{Clock, NodeId, Plan};
+use super::{Clock, NodeId, Plan, RelationId};
 
 pub(super) type LikeClocks = BTreeMap<NodeId, Arc<[NodeId]>>;
 
@@ -13,7 +13,8 @@ pub(super) type LikeClocks = BTreeMap<NodeId, Arc<[NodeId]>>;
 type Derivation<'a> = BTreeSet<((&'a str, u32), i64)>;
 
 impl Plan {
-    /// The nodes that take their time from the same sources as this one, with the same lags. It is among them.
+    /// The nodes of its view, and of any that can take that one's place, whose time comes from the same sources as this
+    /// one's, with the same lags. It is among them.
     /// There are none unless idleness decides its time, as for a source or a union.
     pub fn clocks_like(&self, node: NodeId) -> &[NodeId] {
         self.like_clocks.get_or_init(|| self.find_like_clocks()).get(&node).map_or(&[], Arc::as_ref)
@@ -22,7 +23,8 @@ impl Plan {
     fn find_like_clocks(&self) -> LikeClocks {
         // `None` where the wall clock has a part in it.
         let mut outputs: TiVec<NodeId, Option<Derivation>> = ti_vec![None; self.nodes.len()];
-        let mut groups: BTreeMap<Derivation, Vec<NodeId>> = BTreeMap::new();
+        let mut groups: BTreeMap<_, Vec<NodeId>> = BTreeMap::new();
+        let revised = self.inputs_of_revised_streams();
         for (node, timing) in self.timings() {
             let derivation = match &timing.clock {
                 Clock::Wall => None,
@@ -36,7 +38,10 @@ impl Plan {
             outputs[node] =
                 Some(derivation.iter().map(|&(build, lag)| (build, lag.saturating_add(timing.lag))).collect());
             if timing.clock.skips_idle_inputs() {
-                groups.entry(derivation).or_default().push(node);
+                // A revision can move a union or a join to another view.
+                let view = self.relations[self.nodes[node].owner].name.to_lowercase();
+                let view = (!revised.contains(&view)).then_some(view);
+                groups.entry((view, derivation)).or_default().push(node);
             }
         }
         let mut like_clocks = LikeClocks::new();
@@ -44,5 +49,15 @@ impl Plan {
             like_clocks.extend(group.iter().map(|&node| (node, group.clone())));
         }
         like_clocks
+    }
+
+    /// The names of the streams that go on from outgoing ones, and of all that either depends on.
+    fn inputs_of_revised_streams(&self) -> BTreeSet<String> {
+        let name_of = |relation: RelationId| self.relations[relation].name.to_lowercase();
+        let is_successor =
+            |&view: &RelationId| self.relations[view].build.is_muted && self.relations[view].table.is_none();
+        let successors = BTreeSet::from_iter(self.relations.keys().filter(is_successor).map(name_of));
+        let revised = self.relations.keys().filter(|&view| successors.contains(&name_of(view)));
+        revised.flat_map(|view| self.upstream_of(view)).map(name_of).collect()
     }
 }

@@ -11,6 +11,7 @@ use crate::plan::RelationRole;
 const TIMED: &str = "orders: {time: at, idle_after: 20s, columns: {id: int, at: timestamp}}";
 const RANKED: &str =
     "ranked: {sql: 'SELECT id, count(*) OVER (ORDER BY at) AS n FROM orders', grace: 1s, topic: ranked}";
+const UNION: &str = "SELECT * FROM orders UNION ALL SELECT * FROM shops";
 const SUM: &str = "sum: SELECT sum(id) AS n FROM ranked WHERE id >= 10";
 const FIRSTS: &str = "firsts: SELECT id, shop FROM orders QUALIFY row_number() OVER (PARTITION BY id) = 1";
 const PLACED: &str =
@@ -147,15 +148,27 @@ fn copies_go_when_their_originals_time_is_from_records_that_are_gone() {
     assert_eq!(hidden(&cluster), [""; 0]);
 }
 
-/// A union's time has passed order 10 while `shops` was idle. A view of it has just been added.
-fn with_a_copy_of_a_union(seed: u64) -> Cluster {
-    let sources = [TIMED, &TIMED.replace("orders", "shops")];
-    let ranked = RANKED.replace("FROM orders", "FROM (SELECT * FROM orders UNION ALL SELECT * FROM shops) AS events");
-    let mut cluster = Cluster::new(topology(&sources, &[&ranked]), &[("orders", 2), ("shops", 2)], seed);
+fn timed_shops() -> String {
+    TIMED.replace("orders", "shops")
+}
+
+fn ranked_union() -> String {
+    RANKED.replace("FROM orders", &format!("FROM ({UNION}) AS events"))
+}
+
+/// Its time has passed order 10 while `shops` was idle.
+fn with_a_union_past_an_idle_source(seed: u64) -> Cluster {
+    let plan = topology(&[TIMED, &timed_shops()], &[&ranked_union()]);
+    let mut cluster = Cluster::new(plan, &[("orders", 2), ("shops", 2)], seed);
     cluster.start(0).unwrap();
     [10, 100].into_iter().for_each(|seconds| send_timed(&cluster, 0, seconds));
     cluster.run_until(|cluster| cluster.broker.committed("ranked").first().map(drop)).unwrap();
-    redeploy(&mut cluster, topology(&sources, &[&ranked, SUM]));
+    cluster
+}
+
+fn with_a_copy_of_a_union(seed: u64) -> Cluster {
+    let mut cluster = with_a_union_past_an_idle_source(seed);
+    redeploy(&mut cluster, topology(&[TIMED, &timed_shops()], &[&ranked_union(), SUM]));
     cluster
 }
 
@@ -163,10 +176,14 @@ fn send_old_shop(cluster: &Cluster, partition: usize) {
     send(cluster, "shops", partition, json!({"id": 5, "at": 5000}));
 }
 
+fn pass_shop_100(cluster: &mut Cluster) {
+    (0..2).for_each(|partition| send(cluster, "shops", partition, json!({"id": 200, "at": 200_000})));
+    pass_order_100(cluster);
+}
+
 fn assert_has_lost_no_order(mut cluster: Cluster) {
     cluster.run_until(|cluster| hidden(cluster).is_empty().then_some(())).unwrap();
-    (0..2).for_each(|partition| send(&cluster, "shops", partition, json!({"id": 200, "at": 200_000})));
-    pass_order_100(&mut cluster);
+    pass_shop_100(&mut cluster);
     assert_eq!(rows(&mut cluster, "sum"), "{n:110}");
 }
 
@@ -196,9 +213,30 @@ fn a_unions_copy_loses_no_row_if_an_idle_source_wakes_as_the_tasks_halt() {
 }
 
 #[test]
+fn a_new_union_keeps_its_own_time_beside_an_older_one_of_the_same_sources() {
+    let mut cluster = with_a_union_past_an_idle_source(1);
+    send_old_shop(&cluster, 0);
+    let [old, new] = ["ranked", "again"].map(|name| ranked_union().replace("ranked", name));
+    deploy(&mut cluster, &[TIMED, &timed_shops()], &[&old, &new]);
+    send(&cluster, "shops", 0, json!({"id": 50, "at": 50_000}));
+    pass_shop_100(&mut cluster);
+    assert_eq!(cluster.broker.committed("again").len(), 4);
+}
+
+#[test]
+fn a_revision_that_moves_a_union_to_another_view_repeats_no_row() {
+    let mut cluster = with_a_union_past_an_idle_source(1);
+    send_old_shop(&cluster, 0);
+    let revised = RANKED.replace("FROM orders", "FROM events").replace("grace", "revision: 2, grace");
+    deploy(&mut cluster, &[TIMED, &timed_shops()], &[&format!("events: {UNION}"), &revised]);
+    pass_shop_100(&mut cluster);
+    assert_eq!(cluster.broker.committed("ranked").len(), 2);
+}
+
+#[test]
 fn a_stream_with_grace_does_not_go_on_over_other_sources() {
     let revised = RANKED.replace("grace", "revision: 2, grace");
-    let shops = TIMED.replace("orders", "shops");
+    let shops = timed_shops();
     for (orders, revised) in [
         (TIMED.replace("time:", "key: id, time:"), revised.clone()),
         (TIMED.to_owned(), revised.replace("orders", "shops")),

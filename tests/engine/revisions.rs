@@ -468,6 +468,12 @@ fn a_stream_is_refused_where_it_would_lose_or_repeat_rows() {
     let other_grace = refusal(&mut cluster, topology(&[orders], &[&pairs("grace: 1m, revision: 2")]));
     assert!(other_grace.contains("only with the same `topic` and `grace`"), "{other_grace}");
 
+    let wider = pairs("grace: 1h, revision: 2").replace("1 minute", "2 minutes");
+    redeploy(&mut started(topology(&[orders], &[&pairs("grace: 1h")])), topology(&[orders], &[&wider]));
+    let [outer, wider] = [pairs("grace: 1h"), wider].map(|view| view.replace("JOIN", "LEFT JOIN"));
+    let other_bounds = refusal(&mut started(topology(&[orders], &[&outer])), topology(&[orders], &[&wider]));
+    assert!(other_bounds.contains("a second time"), "{other_bounds}");
+
     let mut cluster = shop(&[COPIES]);
     (0..600).for_each(|id| order(&cluster, id, "a", 0));
     let reader = "reader: {sql: SELECT id FROM copies, topic: reader}";

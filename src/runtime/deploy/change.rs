@@ -230,7 +230,8 @@ fn reason_not_to_repeat(
         _ if !causes.is_empty() => (String::new(), "Stay on the earlier version, give"),
         Some(gap) => (format!(" It cannot go on from the old one, since {gap}."), "Give"),
         None => (
-            " It can go on from the old one only with the same `topic` and `grace`, and the same sources of event time."
+            " It can go on from the old one only with the same `topic` and `grace`, and the same sources of event time. \
+             If its rows wait for event time, its joins also need the same time bounds."
                 .to_owned(),
             "Give",
         ),

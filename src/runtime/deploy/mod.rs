@@ -19,6 +19,7 @@ mod settlement;
 mod stale;
 mod starts;
 mod startup;
+mod stream_delay;
 pub mod topic_settings;
 pub mod topics;
 mod unrequested;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
 use super::manifest::Manifest;
+use super::stream_delay::StreamDelay;
 use super::topics::bounds_of;
 use crate::broker::Broker;
 use crate::plan::{Build, DeployAction, Lineage, Plan, Relation, RelationId, RelationRole};
@@ -64,24 +65,6 @@ fn topic_of(relation: &Relation) -> Option<&str> {
     relation.output.as_ref().map(|output| &*output.name)
 }
 
-/// What decides how long after its input a stream's row comes.
-#[derive(PartialEq)]
-struct Delay {
-    /// Those of the view and of its inputs, sorted.
-    graces: Vec<i64>,
-    /// The names of their sources of event time.
-    timed_sources: BTreeSet<String>,
-}
-
-fn delay_of(plan: &Plan, view: RelationId) -> Delay {
-    let mut graces = Vec::from_iter(plan.upstream_of(view).filter_map(|input| plan.relations[input].build.grace));
-    graces.sort_unstable();
-    let sources = plan.sources_of(view).into_iter().map(|source| &plan.sources[source]);
-    let timed = sources.filter(|source| source.time.is_some() && !graces.is_empty());
-    let timed_sources = timed.map(|source| source.name.to_lowercase()).collect();
-    Delay { graces, timed_sources }
-}
-
 /// The views that take over a topic at the switch.
 fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
     let takes_over = |index: RelationId, is_kept: bool| {
@@ -92,11 +75,12 @@ fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
             // One that is kept can be from a revision that has been begun again.
             return old.publisher(topic).is_some() && !(is_kept && predecessor.is_some());
         }
-        let delay = delay_of(own, index);
+        let delay = StreamDelay::of(own, index);
         let mut changed = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
         let has_other_time = changed.any(|(name, _)| delay.timed_sources.contains(&name.to_lowercase()));
-        let goes_on_from =
-            |predecessor| !new.build.republishes && !has_other_time && delay == delay_of(old, predecessor);
+        let goes_on_from = |predecessor| {
+            !new.build.republishes && !has_other_time && delay.matches(&StreamDelay::of(old, predecessor))
+        };
         !is_kept && predecessor.is_some_and(goes_on_from)
     };
     let mut muted = BTreeSet::new();
