@@ -99,12 +99,21 @@ pub struct Heat<'a> {
 
 impl<'a> Heat<'a> {
     pub fn new(workload: &'a Workload, input: &str, commit_ms: u64) -> Self {
+        Self::with_output(workload, input, commit_ms, !workload.is_stream)
+    }
+
+    /// Flink writes final windows with no keys, which a compacted topic would refuse.
+    pub fn of_peer(workload: &'a Workload, input: &str, commit_ms: u64) -> Self {
+        Self::with_output(workload, input, commit_ms, false)
+    }
+
+    fn with_output(workload: &'a Workload, input: &str, commit_ms: u64, is_compacted: bool) -> Self {
         let app = App::new(&workload.topology.replace("INPUT", input));
         let topics = Topics::new();
-        if workload.is_stream {
-            topics.create(&app.topic("output"));
-        } else {
+        if is_compacted {
             topics.create_compacted(&app.topic("output"));
+        } else {
+            topics.create(&app.topic("output"));
         }
         Self {
             workload,

@@ -108,7 +108,7 @@ fn race(settings: &Settings, workload: &Workload, report: &mut Report) -> Option
             if settings.has_peers {
                 let answer = heat.answer();
                 drop(heat);
-                let heat = Heat::new(workload, &input, commit_ms);
+                let heat = Heat::of_peer(workload, &input, commit_ms);
                 theirs.processing.push(heat.run_peer(records));
                 theirs.restoring.extend(restores.then(|| heat.restore_peer()));
                 assert!(answer.rows > 0, "{name} has no output");
