@@ -19,6 +19,16 @@ const ROUND_INPUT: Duration = Duration::from_secs(1);
 /// Or for this many commits, if the broker is far away.
 const FAR_ROUND_COMMITS: u32 = 4;
 
+/// How far a session is with its first backlog, whose end does not wait for the interval.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FirstBacklog {
+    Awaited,
+    Reading,
+    /// What is left is too little to count as a backlog, and may not have been fetched yet.
+    Tail,
+    Committed,
+}
+
 pub struct Schedule {
     interval: Duration,
     /// What takes its place in a backlog.
@@ -33,8 +43,7 @@ pub struct Schedule {
     /// Whether the sources have been polled since the last commit of input, and whether they have run out.
     has_polled: bool,
     has_idled: bool,
-    /// Whether it has committed all that was waiting when the session began.
-    has_caught_up: bool,
+    first_backlog: FirstBacklog,
     /// As of the last poll.
     has_backlog: bool,
     stage: Stage,
@@ -61,7 +70,7 @@ impl Schedule {
             reading_since: Duration::ZERO,
             has_polled: false,
             has_idled: false,
-            has_caught_up: false,
+            first_backlog: FirstBacklog::Awaited,
             has_backlog: false,
             stage: Stage::Ended,
             intake: Intake::Usual,
@@ -108,6 +117,9 @@ impl Schedule {
         self.has_polled = true;
         self.has_idled = !has_backlog && (self.has_idled || !has_read);
         self.has_backlog = has_backlog;
+        if has_backlog && self.first_backlog != FirstBacklog::Committed {
+            self.first_backlog = FirstBacklog::Reading;
+        }
     }
 
     pub fn note_commit(&mut self, round_input: RoundInput, appends: usize, time: Range<Duration>) {
@@ -118,7 +130,11 @@ impl Schedule {
         self.has_closed |= round_input == RoundInput::Close;
         if round_input != RoundInput::None {
             self.last_intake = Some(time);
-            self.has_caught_up |= self.has_idled;
+            self.first_backlog = match self.first_backlog {
+                FirstBacklog::Reading if self.has_idled => FirstBacklog::Tail,
+                FirstBacklog::Tail if self.has_idled => FirstBacklog::Committed,
+                unchanged => unchanged,
+            };
             self.has_polled = false;
             self.has_idled = false;
         }
@@ -127,10 +143,11 @@ impl Schedule {
     /// With time to spare, commits of input start an interval apart. A backlog gets a whole interval of reading
     /// between them, since each may change every key.
     pub fn due_in(&self, now: Duration) -> Duration {
+        let is_in_first_backlog = matches!(self.first_backlog, FirstBacklog::Reading | FirstBacklog::Tail);
         let due_at = match &self.last_intake {
             _ if self.stage == Stage::Closed => self.last_commit_at + self.interval,
             None => return Duration::ZERO,
-            Some(_) if self.has_idled && !self.has_caught_up => return Duration::ZERO,
+            Some(_) if self.has_idled && is_in_first_backlog => return Duration::ZERO,
             Some(last) if self.has_idled => last.start + self.interval,
             Some(last) if self.has_backlog => last.end.max(self.reading_since) + self.backlog_interval,
             Some(last) => last.end + self.interval,
@@ -249,15 +266,18 @@ mod tests {
     #[test]
     fn the_end_of_the_first_backlog_is_committed_at_once() {
         let mut schedule = Schedule::new(ms(1000), Duration::ZERO);
-        schedule.note_commit(RoundInput::Close, 0, ms(0)..ms(10));
-        let mut after_backlog = |now| {
-            schedule.note_poll(true, true);
+        schedule.note_commit(RoundInput::Close, 0, ms(0)..ms(5));
+        schedule.note_poll(false, false);
+        schedule.note_commit(RoundInput::Close, 0, ms(5)..ms(10));
+        let after_input = |(has_backlog, now)| {
+            schedule.note_poll(true, has_backlog);
             schedule.note_poll(false, false);
             let due_in = schedule.due_in(now);
             schedule.note_commit(RoundInput::Close, 0, now..now);
             due_in
         };
-        assert_eq!([ms(300), ms(400)].map(&mut after_backlog), [ms(0), ms(900)]);
+        let inputs = [(true, ms(300)), (false, ms(350)), (true, ms(400))];
+        assert_eq!(inputs.map(after_input), [ms(0), ms(0), ms(950)]);
     }
 
     #[test]
