@@ -3,14 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use typed_index_collections::{TiVec, ti_vec};
-
-use super::{Clock, NodeId, Plan, RelationId};
+use super::{NodeId, Plan, RelationId};
 
 pub(super) type LikeClocks = BTreeMap<NodeId, Arc<[NodeId]>>;
-
-/// The builds of the sources that a node's time comes from, each with the lag on the way.
-type Derivation<'a> = BTreeSet<((&'a str, u32), i64)>;
 
 impl Plan {
     /// The nodes of its view, and of any that can take that one's place, whose time comes from the same sources as this
@@ -21,43 +16,39 @@ impl Plan {
     }
 
     fn find_like_clocks(&self) -> LikeClocks {
-        // `None` where the wall clock has a part in it.
-        let mut outputs: TiVec<NodeId, Option<Derivation>> = ti_vec![None; self.nodes.len()];
-        let mut groups: BTreeMap<_, Vec<NodeId>> = BTreeMap::new();
-        let revised = self.inputs_of_revised_streams();
-        for (node, timing) in self.timings() {
-            let derivation = match &timing.clock {
-                Clock::Wall => None,
-                Clock::Source => Some([(self.build_of_source(self.nodes[node].owner), 0)].into()),
-                clock => {
-                    let inputs = clock.inputs().iter().map(|&input| outputs[input].clone());
-                    inputs.reduce(|all, one| Some(&all? | &one?)).unwrap_or(Some(Derivation::new()))
-                }
-            };
-            let Some(derivation) = derivation else { continue };
-            outputs[node] =
-                Some(derivation.iter().map(|&(build, lag)| (build, lag.saturating_add(timing.lag))).collect());
-            if timing.clock.skips_idle_inputs() {
-                // A revision can move a union or a join to another view.
-                let view = self.relations[self.nodes[node].owner].name.to_lowercase();
-                let view = (!revised.contains(&view)).then_some(view);
-                groups.entry((view, derivation)).or_default().push(node);
-            }
+        let lags = self.source_lags();
+        let mut by_view: BTreeMap<String, Vec<NodeId>> = BTreeMap::new();
+        for (node, _) in self.timings().filter(|&(node, it)| it.clock.skips_idle_inputs() && lags[node].is_some()) {
+            by_view.entry(self.lower_name(self.nodes[node].owner)).or_default().push(node);
         }
+        let alone = by_view.keys().map(|view| BTreeSet::from([view.clone()]));
         let mut like_clocks = LikeClocks::new();
-        for group in groups.into_values().map(Arc::<[NodeId]>::from) {
-            like_clocks.extend(group.iter().map(|&node| (node, group.clone())));
+        for views in alone.chain(self.views_of_revised_streams()) {
+            let mut groups: BTreeMap<_, BTreeSet<NodeId>> = BTreeMap::new();
+            for &node in views.iter().filter_map(|view| by_view.get(view)).flatten() {
+                let known = like_clocks.get(&node).map_or(&[][..], Arc::as_ref);
+                groups.entry(&lags[node]).or_default().extend(known.iter().chain([&node]));
+            }
+            for group in groups.into_values().map(Arc::<[NodeId]>::from_iter) {
+                like_clocks.extend(group.iter().map(|&node| (node, group.clone())));
+            }
         }
         like_clocks
     }
 
-    /// The names of the streams that go on from outgoing ones, and of all that either depends on.
-    fn inputs_of_revised_streams(&self) -> BTreeSet<String> {
-        let name_of = |relation: RelationId| self.relations[relation].name.to_lowercase();
-        let is_successor =
-            |&view: &RelationId| self.relations[view].build.is_muted && self.relations[view].table.is_none();
-        let successors = BTreeSet::from_iter(self.relations.keys().filter(is_successor).map(name_of));
-        let revised = self.relations.keys().filter(|&view| successors.contains(&name_of(view)));
-        revised.flat_map(|view| self.upstream_of(view)).map(name_of).collect()
+    /// For each stream that goes on from an outgoing one: the names of the two, and of the views that either depends on.
+    /// A revision can move a union or a join from one of those to another.
+    fn views_of_revised_streams(&self) -> impl Iterator<Item = BTreeSet<String>> {
+        let successors = self.relations.iter().filter(|view| view.build.is_muted && view.table.is_none());
+        successors.map(|successor| {
+            let name = successor.name.to_lowercase();
+            let revisions = self.relations.keys().filter(|&view| self.lower_name(view) == name);
+            let upstream = revisions.flat_map(|view| self.upstream_of(view));
+            upstream.filter(|&input| !self.is_source(input)).map(|view| self.lower_name(view)).collect()
+        })
+    }
+
+    fn lower_name(&self, relation: RelationId) -> String {
+        self.relations[relation].name.to_lowercase()
     }
 }

@@ -20,6 +20,7 @@ mod ops;
 mod order;
 mod rearrangement;
 mod sink;
+mod source_lags;
 mod stored_order;
 mod stores;
 mod topics;
@@ -51,6 +52,7 @@ pub use ops::over::{Edge, Frame, FrameCall, FrameFunction, Over, OverMode};
 pub use ops::time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
 pub use rearrangement::Rearrangement;
 pub use sink::{POSITIONS_TABLE, Sink, TableName};
+pub use source_lags::SourceLags;
 pub use stored_order::{StoredOrder, StoredOrders};
 pub use topics::InternalTopics;
 

@@ -21,7 +21,7 @@ fn is_drained(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: Mome
         (0u32..).zip(&all).all(|(sender, theirs)| theirs.sent.get(&task) == own.received.get(&sender))
     };
     (0u32..).zip(&all).all(has_all_messages)
-        && plan.timings().all(|(node, _)| plan.clocks_like(node).is_empty() || !is_unaligned(plan, node, &all))
+        && !plan.timings().any(|(node, _)| is_unaligned(plan, node, &all))
         && ended_round(plan, checkpoints, moment) == latest_round(all.iter().copied()).0
 }
 

@@ -222,22 +222,26 @@ fn latest_like(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> Option
 }
 
 /// Whether any task has the node behind its inputs, or behind a like one.
-pub fn is_unaligned(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> bool {
+fn is_behind(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> bool {
     let inputs = plan.nodes[node].timing.as_ref().map_or(&[][..], |timing| timing.clock.inputs());
     let expected = least_of_all_tasks(plan, inputs, checkpoints).at.max(latest_like(plan, node, checkpoints));
     checkpoints.iter().any(|own| own.time(&plan.nodes[node]).at < expected)
 }
 
+/// Whether a settlement must wait for the node's time to move.
+pub fn is_unaligned(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> bool {
+    !plan.clocks_like(node).is_empty() && is_behind(plan, node, checkpoints)
+}
+
 /// The time that a node must come to, now that every task has halted. Idleness can have moved a node further than its
 /// copy or successor. Neither may go on from the other until they agree, or the rows in between would come twice or never.
 fn aligned_time(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> Option<i64> {
-    let must_move = checkpoints.iter().all(|checkpoint| checkpoint.halt > Halt::None)
-        && !plan.clocks_like(node).is_empty()
-        && is_unaligned(plan, node, checkpoints);
+    let have_halted = checkpoints.iter().all(|checkpoint| checkpoint.halt > Halt::None);
+    let must_move = have_halted && is_unaligned(plan, node, checkpoints);
     // The rows that its inputs still have to give would be late, so those come first.
-    let has_inputs = plan.nodes[node].timing.as_ref().is_some_and(|timing| !timing.clock.inputs().is_empty());
-    let mut before = plan.timings().take_while(|&(earlier, _)| has_inputs && earlier < node);
-    let may_move = must_move && !before.any(|(earlier, _)| is_unaligned(plan, earlier, checkpoints));
+    let is_source = plan.nodes[node].timing.as_ref().is_some_and(|timing| matches!(timing.clock, Clock::Source));
+    let mut before = plan.timings().take_while(|&(earlier, _)| earlier < node);
+    let may_move = must_move && (is_source || !before.any(|(earlier, _)| is_behind(plan, earlier, checkpoints)));
     may_move.then(|| latest_like(plan, node, checkpoints)).flatten()
 }
 

@@ -152,13 +152,17 @@ fn timed_shops() -> String {
     TIMED.replace("orders", "shops")
 }
 
-fn ranked_union() -> String {
-    RANKED.replace("FROM orders", &format!("FROM ({UNION}) AS events"))
+fn ranked_over(events: &str) -> String {
+    RANKED.replace("FROM orders", &format!("FROM ({events}) AS events"))
 }
 
-/// Its time has passed order 10 while `shops` was idle.
-fn with_a_union_past_an_idle_source(seed: u64) -> Cluster {
-    let plan = topology(&[TIMED, &timed_shops()], &[&ranked_union()]);
+fn revised(view: &str) -> String {
+    view.replace("grace", "revision: 2, grace")
+}
+
+/// The time of `ranked` has passed order 10 while `shops` was idle.
+fn past_an_idle_source(views: &[&str], seed: u64) -> Cluster {
+    let plan = topology(&[TIMED, &timed_shops()], views);
     let mut cluster = Cluster::new(plan, &[("orders", 2), ("shops", 2)], seed);
     cluster.start(0).unwrap();
     [10, 100].into_iter().for_each(|seconds| send_timed(&cluster, 0, seconds));
@@ -167,8 +171,8 @@ fn with_a_union_past_an_idle_source(seed: u64) -> Cluster {
 }
 
 fn with_a_copy_of_a_union(seed: u64) -> Cluster {
-    let mut cluster = with_a_union_past_an_idle_source(seed);
-    redeploy(&mut cluster, topology(&[TIMED, &timed_shops()], &[&ranked_union(), SUM]));
+    let mut cluster = past_an_idle_source(&[&ranked_over(UNION)], seed);
+    redeploy(&mut cluster, topology(&[TIMED, &timed_shops()], &[&ranked_over(UNION), SUM]));
     cluster
 }
 
@@ -214,9 +218,9 @@ fn a_unions_copy_loses_no_row_if_an_idle_source_wakes_as_the_tasks_halt() {
 
 #[test]
 fn a_new_union_keeps_its_own_time_beside_an_older_one_of_the_same_sources() {
-    let mut cluster = with_a_union_past_an_idle_source(1);
+    let mut cluster = past_an_idle_source(&[&ranked_over(UNION)], 1);
     send_old_shop(&cluster, 0);
-    let [old, new] = ["ranked", "again"].map(|name| ranked_union().replace("ranked", name));
+    let [old, new] = ["ranked", "again"].map(|name| ranked_over(UNION).replace("ranked", name));
     deploy(&mut cluster, &[TIMED, &timed_shops()], &[&old, &new]);
     send(&cluster, "shops", 0, json!({"id": 50, "at": 50_000}));
     pass_shop_100(&mut cluster);
@@ -224,10 +228,35 @@ fn a_new_union_keeps_its_own_time_beside_an_older_one_of_the_same_sources() {
 }
 
 #[test]
-fn a_revision_that_moves_a_union_to_another_view_repeats_no_row() {
-    let mut cluster = with_a_union_past_an_idle_source(1);
+fn streams_that_are_revised_together_keep_their_own_times() {
+    let mut cluster = past_an_idle_source(&[&ranked_over(UNION)], 1);
     send_old_shop(&cluster, 0);
-    let revised = RANKED.replace("FROM orders", "FROM events").replace("grace", "revision: 2, grace");
+    let [old, new] = ["ranked", "again"].map(|name| ranked_over(UNION).replace("ranked", name));
+    deploy(&mut cluster, &[TIMED, &timed_shops()], &[&old, &new]);
+    deploy(&mut cluster, &[TIMED, &timed_shops()], &[&revised(&old), &revised(&new)]);
+    send(&cluster, "shops", 0, json!({"id": 50, "at": 50_000}));
+    pass_shop_100(&mut cluster);
+    assert_eq!(cluster.broker.committed("again").len(), 4);
+}
+
+#[test]
+fn a_revision_that_reads_a_source_by_one_more_way_repeats_no_row() {
+    let near = "a.id = b.id AND b.at BETWEEN a.at AND a.at + INTERVAL '1 second'";
+    let pairs = format!("pairs: {{sql: \"SELECT a.id, a.at FROM orders a JOIN orders b ON {near}\", grace: 1s}}");
+    let events = UNION.replace("orders", "pairs");
+    let mut cluster = past_an_idle_source(&[&pairs, &ranked_over(&events)], 1);
+    send_old_shop(&cluster, 0);
+    let events = format!("SELECT * FROM orders WHERE id < 0 UNION ALL {events}");
+    deploy(&mut cluster, &[TIMED, &timed_shops()], &[&pairs, &revised(&ranked_over(&events))]);
+    pass_shop_100(&mut cluster);
+    assert_eq!(cluster.broker.committed("ranked").len(), 2);
+}
+
+#[test]
+fn a_revision_that_moves_a_union_to_another_view_repeats_no_row() {
+    let mut cluster = past_an_idle_source(&[&ranked_over(UNION)], 1);
+    send_old_shop(&cluster, 0);
+    let revised = revised(RANKED).replace("FROM orders", "FROM events");
     deploy(&mut cluster, &[TIMED, &timed_shops()], &[&format!("events: {UNION}"), &revised]);
     pass_shop_100(&mut cluster);
     assert_eq!(cluster.broker.committed("ranked").len(), 2);
@@ -235,7 +264,7 @@ fn a_revision_that_moves_a_union_to_another_view_repeats_no_row() {
 
 #[test]
 fn a_stream_with_grace_does_not_go_on_over_other_sources() {
-    let revised = RANKED.replace("grace", "revision: 2, grace");
+    let revised = revised(RANKED);
     let shops = timed_shops();
     for (orders, revised) in [
         (TIMED.replace("time:", "key: id, time:"), revised.clone()),
@@ -264,7 +293,7 @@ fn pass_order_100(cluster: &mut Cluster) {
 #[test]
 fn a_revised_stream_repeats_no_row_that_idleness_has_let_the_old_one_publish() {
     let mut cluster = with_time_ahead_of_a_partition();
-    deploy(&mut cluster, &[TIMED], &[&RANKED.replace("grace", "revision: 2, grace")]);
+    deploy(&mut cluster, &[TIMED], &[&revised(RANKED)]);
     pass_order_100(&mut cluster);
     let published = cluster.broker.committed("ranked");
     let rows =
