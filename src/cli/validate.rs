@@ -64,7 +64,7 @@ impl Validate {
 }
 
 fn describe(preview: &Preview, plan: &Plan) -> (&'static str, Vec<String>) {
-    let Preview { name, action, missing_history, loss, warning, prunes, has_outgoing, is_muted } = preview;
+    let Preview { name, action, missing_history, loss, notes: others, prunes, has_outgoing, is_muted } = preview;
     let (verb, mut notes) = match action {
         DeployAction::Keep => ("keep", Vec::new()),
         DeployAction::Backfill => ("backfill", Vec::new()),
@@ -92,7 +92,7 @@ fn describe(preview: &Preview, plan: &Plan) -> (&'static str, Vec<String>) {
     if let Some(loss) = loss {
         notes.push(loss.clone());
     }
-    notes.extend(warning.clone());
+    notes.extend(others.clone());
     notes.extend(missing_history.iter().map(|topic| format!("{topic} no longer starts at its beginning")));
     (verb, notes)
 }

@@ -60,7 +60,7 @@ fn wrong_state_that_nothing_can_compute_again_stops_the_upgrade_before_anything_
 fn the_preview_shows_what_an_upgrade_would_do() {
     let cluster = left_by_first_release();
     let mut previews = preview(&cluster.plan, &cluster.broker, Accepted::default()).unwrap().unwrap();
-    previews.retain(|preview| preview.action != DeployAction::Keep || preview.warning.is_some());
+    previews.retain(|preview| preview.action != DeployAction::Keep || !preview.notes.is_empty());
     let outcomes = previews.iter().map(|preview| match &preview.action {
         DeployAction::Refuse(_) => format!("refuse {}", preview.name),
         DeployAction::Rebuild(_) => format!("rebuild {}", preview.name),

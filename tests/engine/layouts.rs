@@ -355,6 +355,6 @@ fn removing_a_stale_view_warns_that_it_cannot_resume() {
     rewrite_manifest(&cluster, |manifest| manifest.layouts.get_mut("totals").unwrap().digest.clear());
     let without = topology(&[ORDERS, SHOPS], &[]);
     let previews = preview(&without, &cluster.broker, Accepted::default()).unwrap().unwrap();
-    let warned = previews.iter().filter(|preview| preview.warning.is_some());
+    let warned = previews.iter().filter(|preview| !preview.notes.is_empty());
     assert_eq!(Vec::from_iter(warned.map(|preview| preview.name.as_str())), ["totals"]);
 }

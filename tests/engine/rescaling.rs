@@ -7,6 +7,7 @@ use serde_json::json;
 use super::cluster::Cluster;
 use super::journal::append_all;
 use super::plan;
+use super::revisions::notes;
 use super::shop::*;
 use crate::plan::Plan;
 use crate::read::{LogRead, Read, row_texts};
@@ -103,6 +104,7 @@ fn the_old_file_abandons_a_move_and_a_later_one_begins_afresh() {
         cluster.nodes[&0].instance.cluster.checkpoints().iter().flatten().any(|it| it.halt == Halt::Moving)
     };
     cluster.run_until(|cluster| is_moving(cluster).then_some(())).unwrap();
+    assert_eq!(notes(&cluster, &old), ["tasks false the move to 4 tasks is abandoned"]);
     cluster.plan = old;
     cluster.start(0).unwrap();
     (0..200).for_each(|id| order(&cluster, id, &id.to_string(), 1));

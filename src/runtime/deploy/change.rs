@@ -2,37 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::checks::{check_first_start, check_readable, check_sources};
+use super::checks::check_readable;
 use super::data_loss::{self, Losses};
 use super::deployment::Accepted;
 use super::draft::{Draft, TASKS};
 use super::manifest::Manifest;
-use super::manifest_log::ManifestLog;
 use super::revision::{avoid_gap, keeps_revision};
-use super::stale::{self, Differences, Stale};
+use super::stale::{Differences, Stale};
 use super::topics::expiring_tables;
 use super::unrequested::{UnrequestedRebuilds, repeated_streams};
 use crate::broker::Broker;
-use crate::plan::{DeployAction, Lineage, Plan, RelationId};
+use crate::plan::{DeployAction, Plan, RelationId};
 use crate::task::Failure;
-
-/// What a deployment would do with one source or view.
-pub struct Preview {
-    pub name: String,
-    pub action: DeployAction,
-    /// The topics that it would read, and that have lost their oldest records.
-    pub missing_history: Vec<String>,
-    /// What it would lose, if that is accepted.
-    pub loss: Option<String>,
-    /// What else a user would want to know, such as the old results that it would keep.
-    pub warning: Option<String>,
-    /// Whether it would delete from its topic the keys that it does not have.
-    pub prunes: bool,
-    /// Whether what has its name now would go on until a switch.
-    pub has_outgoing: bool,
-    /// Whether it would publish nothing until then.
-    pub is_muted: bool,
-}
 
 /// What a deployment would do.
 pub struct Change {
@@ -41,7 +22,7 @@ pub struct Change {
     pub draft: Option<Draft>,
     /// Those that are accepted.
     pub losses: Losses,
-    /// See [`Preview::warning`]. By the name in lower case.
+    /// What else a user would want to know, such as the old results that a view would keep. By the name in lower case.
     pub warnings: BTreeMap<String, String>,
     /// The streams that would be published again unrequested, each with its topic.
     repeated: BTreeMap<String, String>,
@@ -231,7 +212,7 @@ fn reason_not_to_repeat(
         Some(gap) => (format!(" It cannot go on from the old one, since {gap}."), "Give"),
         None => (
             " It can go on from the old one only with the same `topic` and `grace`, and the same sources of event time. \
-             If its rows wait for event time, its joins also need the same time bounds."
+             If the rows of either wait for event time, both must have the same steps that wait, and the same time bounds."
                 .to_owned(),
             "Give",
         ),
@@ -303,42 +284,4 @@ pub fn report(change: &Change, manifest: &Manifest, is_same_topology: bool) {
     for (name, warning) in warnings {
         tracing::warn!("`{name}`: {warning}");
     }
-}
-
-/// What deploying a topology would do, or `None` if that would be the application's first start. Nothing is written.
-pub fn preview(own: &Plan, broker: &dyn Broker, accepted: Accepted) -> Result<Option<Vec<Preview>>, Failure> {
-    check_sources(own, broker, |source| own.sources[source].append)?;
-    let manifest = match ManifestLog::find(own, broker)? {
-        Some(log) => log.manifest()?,
-        None => None,
-    };
-    let Some(mut manifest) = manifest else {
-        check_first_start(own, broker)?;
-        return Ok(None);
-    };
-    manifest.verify_topics(broker)?;
-    let (differences, _) = stale::examine(&mut manifest, own)?;
-    let Change { actions, draft, mut losses, mut warnings, .. } =
-        Change::new(&manifest, &differences, own, broker, accepted)?;
-    let Lineage { mut builds, outgoing, .. } = draft.map(|draft| draft.manifest.lineage).unwrap_or_default();
-    let outgoing = outgoing.unwrap_or_default();
-    let mut previews = Vec::new();
-    for (name, action) in actions {
-        let id = name.to_lowercase();
-        let is_built = matches!(action, DeployAction::Backfill | DeployAction::Rebuild(_));
-        let build = builds.remove(&id).filter(|_| is_built).unwrap_or_default();
-        let loss = losses.remove(&id);
-        let warning = warnings.remove(&id);
-        previews.push(Preview {
-            missing_history: build.missing_history,
-            prunes: build.prunes,
-            has_outgoing: outgoing.builds.contains_key(&id),
-            is_muted: outgoing.muted.contains(&id),
-            loss,
-            warning,
-            name,
-            action,
-        });
-    }
-    Ok(Some(previews))
 }

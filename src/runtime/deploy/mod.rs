@@ -13,6 +13,7 @@ mod draft;
 pub mod journal_topics;
 pub mod manifest;
 mod manifest_log;
+mod preview;
 mod recorded;
 mod revision;
 mod settlement;
@@ -24,7 +25,7 @@ pub mod topic_settings;
 pub mod topics;
 mod unrequested;
 
-pub use change::{Preview, preview};
 pub use deployment::{Accepted, Agreement, DeployRequest, Deployment, Prepared};
 pub use manifest_log::ManifestLog;
+pub use preview::{Preview, preview};
 pub use startup::{prepare, prepare_or_wait};
