@@ -128,6 +128,28 @@ fn a_backup_under_load_restores_what_the_sources_have_lost() {
     });
 }
 
+#[test]
+fn sources_that_no_longer_fit_are_refused_unless_the_loss_is_accepted() {
+    let app = App::new(SHOP);
+    app.create_topic("orders", 3);
+    order(&app, "saved");
+    let instance = app.start("a", &[]);
+    instance.rows("counts");
+    let folder = app.folder.path().join("backup").display().to_string();
+    succeeded(command(&app, &["backup", "--to", &folder]).output().unwrap());
+    lose_state(&app, [instance]);
+    order(&app, "lost");
+    app.trim("orders", 3);
+
+    let restore = || command(&app, &["restore", "--from", &folder]);
+    assert!(refusal(restore().output().unwrap()).contains("the sources no longer fit the backup"));
+    await_deletion(&app, "vs-");
+    succeeded(restore().arg("--accept-data-loss").output().unwrap());
+    order(&app, "later");
+    let expected = Vec::from_iter((0..SHOPS).map(|shop| json!({"shop": shop, "n": 2})));
+    assert_eq!(app.start("a", &["--accept-data-loss"]).rows("counts"), expected);
+}
+
 fn start_minio(folder: &Path) -> (Service, [(&'static str, String); 5]) {
     let address = free_address();
     let secret = noise(20);

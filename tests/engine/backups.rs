@@ -99,7 +99,8 @@ pub fn replayed(cluster: &Cluster, topic: &str) -> Vec<String> {
     comparable(rows.into_values().flatten().map(|json| String::from_utf8(json).unwrap()))
 }
 
-fn simulate(seed: u64) {
+/// Gives how many records it has checked as they were published after the restore.
+fn simulate(seed: u64) -> usize {
     let suite = [&*AGGREGATES, &*TIME, &*JOINS, &*ANALYTICS][seed as usize % 4];
     let mut dice = Rng::with_seed(!seed);
     let mut oracle = Oracle::default();
@@ -144,10 +145,12 @@ fn simulate(seed: u64) {
     assert_eq!(restore(&mut cluster, &files).unwrap().0, [""; 0], "seed {seed}");
     (0..2).for_each(|node| _ = cluster.start(node).unwrap());
     let mut auditor = Auditor::new(suite, &cluster, seed);
-    for step in 0..600 {
-        work(&mut cluster, &mut oracle, 3);
-        auditor.check_reads_alone(&cluster, &oracle);
-        if step % 200 == 100 {
+    auditor.reads_standbys = false;
+    auditor.skip_published(&cluster);
+    for step in 0..1200 {
+        work(&mut cluster, &mut oracle, 1);
+        auditor.check(&cluster, &oracle);
+        if step % 400 == 200 {
             cluster.start(1).unwrap();
         }
     }
@@ -163,11 +166,12 @@ fn simulate(seed: u64) {
             );
         }
     }
+    auditor.checked_records
 }
 
 #[test]
 fn a_restored_application_ends_as_if_nothing_had_happened() {
-    seeds(8).for_each(simulate);
+    assert!(seeds(8).map(simulate).sum::<usize>() > 0);
 }
 
 const COPIES: &str = "copies: {sql: SELECT id FROM orders, topic: copies}";
@@ -294,6 +298,29 @@ fn sources_that_no_longer_fit_are_named() {
     cluster.broker.delete_topic("orders");
     cluster.broker.create_topics(&[crate::broker::TopicSpec::new("orders", 2)]).unwrap();
     assert!(restore(&mut cluster, &files).unwrap().0[0].contains("another topic"));
+}
+
+#[test]
+fn a_source_that_would_count_republished_rows_is_named() {
+    for (reader, has_grown, is_named) in [
+        ("{topic: copies, columns: {id: int}}", false, false),
+        ("{topic: copies, columns: {id: int}}", true, true),
+        ("{topic: totals, columns: {total: int}}", false, true),
+        ("{topic: totals, kind: table, key: shop, columns: {shop: text, total: int}}", true, false),
+    ] {
+        let views = [TOTALS, COPIES, "n: SELECT count(*) AS n FROM again"];
+        let mut cluster = started(topology(&[ORDERS, &format!("again: {reader}")], &views));
+        order(&cluster, 0, "a", 1);
+        cluster.catch_up(0).unwrap();
+        let files = back_up(&mut cluster, |_| {});
+        if has_grown {
+            order(&cluster, 1, "a", 1);
+            cluster.catch_up(0).unwrap();
+        }
+        lose_state(&mut cluster);
+        let (misfits, _) = restore(&mut cluster, &files).unwrap();
+        assert_eq!(misfits.concat().contains("publishes again for new ones"), is_named, "{reader}: {misfits:?}");
+    }
 }
 
 #[test]

@@ -1,4 +1,5 @@
 //! Clients append and read through any instance, a frozen or deposed one too, under every fault of the simulation.
+//! Meanwhile the view can be revised, and the state can move to more tasks.
 //!
 //! The topic gives each entity's one order of events. The history is linearizable if every answer agrees
 //! with that order, and none shows less than an answer that was given before its request was made.
@@ -119,7 +120,10 @@ fn simulate(seed: u64) -> usize {
             "kind": "journal", "append": true, "partitions": dice.u8(1..5), "key": "account",
             "key_format": if dice.bool() { "text" } else { "json" }, "columns": {"account": "text", "amount": "int"},
         }},
-        "views": {"balances": "SELECT account, count(*) AS events, max(_version) AS version FROM ledger GROUP BY account"},
+        "views": {"balances": {
+            "sql": "SELECT account, count(*) AS events, max(_version) AS version FROM ledger GROUP BY account",
+            "indexes": [["events"]],
+        }},
     });
     let mut cluster = Cluster::new(plan(&topology.to_string()), &[], seed);
     cluster.settings.standbys = dice.usize(..2);
@@ -132,9 +136,13 @@ fn simulate(seed: u64) -> usize {
     for round in 0..16 {
         // The snapshots are then rebuilt from the topic while appends go on.
         if round == 5 && seed % 2 == 1 {
-            let balances = json!({"sql": topology["views"]["balances"], "revision": 2});
-            topology["views"]["balances"] = balances;
+            topology["views"]["balances"]["revision"] = json!(2);
             cluster.plan = plan(&topology.to_string());
+        }
+        if round == 8 && seed % 4 < 2 {
+            topology["tasks"] = json!(2 * topology["tasks"].as_u64().unwrap());
+            cluster.plan = plan(&topology.to_string());
+            (0..NODES).for_each(|node| _ = cluster.start(node).unwrap());
         }
         for _ in 0..dice.u32(..1200) {
             assert_eq!(cluster.step().err().filter(|failure| !is_outdated(failure)), None);
@@ -212,6 +220,14 @@ fn check_against_the_topic(cluster: &mut Cluster, history: &History, foreign: us
         last.read(&cluster.nodes[&0].instance, *entity);
         assert!(last.shown[*entity] == own.len() as i64 && last.shown[*entity] >= history.shown[*entity]);
     }
+    let indexed = Read { view: "balances".into(), filter: Some("events > 0".to_owned()), limit: 9, ..Read::default() };
+    assert_eq!(
+        row_texts(&cluster.run_until(|cluster| cluster.answer(&indexed, &sequences)).unwrap().rows).count(),
+        ids.len()
+    );
+    assert!(
+        cluster.nodes[&0].instance.monitoring.metrics.index_reads.with_label_values(&["balances_events_idx"]).get() > 0
+    );
     positions.len()
 }
 

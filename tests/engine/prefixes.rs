@@ -200,9 +200,10 @@ impl Auditor {
         self.answer(oracle, &prefix, view)
     }
 
-    /// A stream takes no row back, so the comparison at the end covers its every record.
-    fn check_published(&mut self, cluster: &Cluster, oracle: &Oracle, own_prefix: Option<Prefix>) {
+    /// The records that tables have published since the last call: the view, the key's columns, and any row.
+    fn newly_published(&mut self, cluster: &Cluster) -> Vec<(RelationId, Value, Option<String>)> {
         let plan = self.suite.plan.clone();
+        let mut found = Vec::new();
         for (index, view) in plan.declared().filter(|(_, view)| view.table.is_some()) {
             let Some(topic) = &view.output else { continue };
             for (_, stored) in self.new_records(cluster, &topic.name) {
@@ -220,21 +221,35 @@ impl Auditor {
                         None => panic!("seed {}: a row is deleted that was never published", self.seed),
                     },
                 };
-                let of_rounds = self.prefixes[self.oldest_unpublished..].iter().map(|(_, prefix)| prefix.clone());
-                let prefixes = Vec::from_iter(
-                    own_prefix.clone().filter(|_| !plan.follows_time(index)).into_iter().chain(of_rounds),
-                );
-                let is_possible = prefixes.iter().rev().any(|prefix| {
-                    self.answer(oracle, prefix, index)
-                        .is_none_or(|rows| rows.iter().find(|row| key_of(view, row) == key) == row.as_ref())
-                });
-                assert!(
-                    is_possible,
-                    "seed {}: {} has published {row:?} for {key}, which no round gives it",
-                    self.seed, view.name
-                );
-                self.checked_records += 1;
+                found.push((index, key, row));
             }
+        }
+        found
+    }
+
+    /// After a restore, the topics have records of rounds that are forgotten.
+    pub fn skip_published(&mut self, cluster: &Cluster) {
+        self.newly_published(cluster);
+    }
+
+    /// A stream takes no row back, so the comparison at the end covers its every record.
+    fn check_published(&mut self, cluster: &Cluster, oracle: &Oracle, own_prefix: Option<Prefix>) {
+        let plan = self.suite.plan.clone();
+        for (index, key, row) in self.newly_published(cluster) {
+            let view = &plan.relations[index];
+            let of_rounds = self.prefixes[self.oldest_unpublished..].iter().map(|(_, prefix)| prefix.clone());
+            let prefixes =
+                Vec::from_iter(own_prefix.clone().filter(|_| !plan.follows_time(index)).into_iter().chain(of_rounds));
+            let is_possible = prefixes.iter().rev().any(|prefix| {
+                self.answer(oracle, prefix, index)
+                    .is_none_or(|rows| rows.iter().find(|row| key_of(view, row) == key) == row.as_ref())
+            });
+            assert!(
+                is_possible,
+                "seed {}: {} has published {row:?} for {key}, which no round gives it",
+                self.seed, view.name
+            );
+            self.checked_records += 1;
         }
         let is_all_published = self
             .checkpoints
@@ -244,13 +259,6 @@ impl Auditor {
         if is_all_published {
             self.oldest_unpublished = self.prefixes.len().saturating_sub(2);
         }
-    }
-
-    /// In place of `check`, after a restore: the topics then have records of rounds that are forgotten.
-    pub fn check_reads_alone(&mut self, cluster: &Cluster, oracle: &Oracle) {
-        self.follow_epoch(cluster);
-        self.read_checkpoints(cluster);
-        self.check_read(cluster, oracle, false);
     }
 
     fn follow_epoch(&mut self, cluster: &Cluster) {
