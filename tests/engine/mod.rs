@@ -20,6 +20,7 @@ mod following;
 mod format_1;
 mod format_1_under_way;
 mod format_2;
+mod format_2_under_way;
 mod formats;
 mod fuzz;
 mod history;
@@ -56,8 +57,11 @@ mod upgrades;
 mod writers;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::plan::Plan;
+use crate::read::service::{Peers, ReadService};
+use crate::read::sql::QueryPool;
 use crate::sql;
 use crate::sql::Streams;
 use crate::topology;
@@ -66,7 +70,7 @@ use crate::topology::Diagnostics;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn plan(text: &str) -> Arc<Plan> {
+pub fn plan(text: &str) -> Arc<Plan> {
     let mut diagnostics = Diagnostics::default();
     let topology = topology::read(text, &|_| None, &mut diagnostics);
     let plan = sql::compile(&topology, text, Streams::Captured, &mut diagnostics);
@@ -79,4 +83,10 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
     let range = std::env::var("VIEWSTREAM_SEEDS").unwrap_or(format!("0..{count}"));
     let (first, end) = range.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// It runs no SQL, and asks no peer.
+pub fn read_service() -> ReadService {
+    let (queries, _) = QueryPool::start(1 << 20, Duration::ZERO).unwrap();
+    ReadService::new(Arc::new(Peers::new(None, false).unwrap()), queries)
 }
