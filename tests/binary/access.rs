@@ -38,7 +38,7 @@ fn app() -> App {
     app
 }
 
-fn write_access(app: &App, text: &str) -> String {
+pub fn write_access(app: &App, text: &str) -> String {
     let path = app.folder.path().join("access.yaml");
     fs::write(&path, text).unwrap();
     path.display().to_string()
@@ -70,18 +70,38 @@ sources:
 views:
   note_ratios: SELECT sum(10 / n) AS ratio FROM notes
   wage_ratios: SELECT sum(10 / n) AS ratio FROM wages
+  hidden_ratios: SELECT sum(20 / n) AS ratio FROM notes
+  all_ratios: SELECT sum(10 / n) AS ratio FROM (SELECT n FROM notes UNION ALL SELECT n FROM wages) AS both_topics
 ",
     );
     for topic in ["notes", "wages"] {
         app.create_topic(topic, 1);
         app.send(topic, ["{", r#"{"n": 0}"#].map(|value| (None, Some(value.to_owned()))));
     }
-    let tokens = "tokens: {shop: {token: reader-sesame, read: [notes, note_ratios, wage_ratios], dead_letters: true}}";
-    let mut instance = app.start("a", &["--token", ROOT, "--access", &write_access(&app, tokens)]);
+    let readable = "[notes, note_ratios, wage_ratios, all_ratios]";
+    let tokens = format!("tokens: {{shop: {{token: {READER}, read: {readable}, dead_letters: true}}}}");
+    let mut instance = app.start("a", &["--token", ROOT, "--access", &write_access(&app, &tokens)]);
     assert_eq!(get(&mut instance, ROOT, "status?fresh=true").0, 200);
-    let mut sources = |token| each(&get(&mut instance, token, "dead-letters").1["dead_letters"], "source");
-    assert_eq!(sources(ROOT).as_array().unwrap().len(), 4);
-    assert_eq!(sources(READER), json!(["notes", "notes"]));
+    let [all, shown] = [ROOT, READER].map(|token| get(&mut instance, token, "dead-letters").1["dead_letters"].take());
+    assert_eq!(all.as_array().unwrap().len(), 7);
+    assert_eq!(each(&shown, "source"), json!(["notes", "notes"]));
+    assert_eq!(Vec::from_iter(shown.as_array().unwrap().iter().flat_map(|it| it["view"].as_str())), ["note_ratios"]);
+}
+
+#[test]
+fn a_token_is_not_told_of_the_history_of_a_source_that_it_may_not_read() {
+    let app = app();
+    let first = app.start("a", &[]);
+    first.rows("counts");
+    first.stop();
+    app.trim("hidden-notes", 4);
+    app.set_topology(&format!("{TOPOLOGY}  planned: SELECT count(*) AS n FROM hidden_notes"));
+    let mut instance = app.start("a", &["--token", ROOT, "--access", &write_access(&app, ACCESS)]);
+    assert_eq!(get(&mut instance, ROOT, "views/planned/rows?fresh=true").0, 200);
+    for path in ["views", "views/planned"] {
+        let is_told = |token| get(&mut instance, token, path).1.to_string().contains("hidden-notes");
+        assert_eq!([ROOT, READER].map(is_told), [true, false], "{path}");
+    }
 }
 
 #[test]
@@ -126,6 +146,8 @@ fn the_limits_hold_on_every_route_and_through_a_peer() {
         (READER, "dead-letters", 403),
         (AUDITOR, "dead-letters", 200),
         (AUDITOR, "journals/ledger/events", 200),
+        (READER, "usage", 403),
+        (AUDITOR, "usage", 200),
         (AUDITOR, "internal/tasks", 403),
         (ROOT, "internal/tasks", 200),
     ] {

@@ -6,6 +6,7 @@ use nix::sys::signal::Signal;
 use rlimit::{INFINITY, Resource};
 use serde_json::{Value, json};
 
+use crate::access::write_access;
 use crate::harness::{App, eventually};
 
 pub const TOPOLOGY: &str = "
@@ -95,8 +96,13 @@ fn a_full_disk_stalls_the_run_until_there_is_room() {
     // A write past this size fails as it does on a full disk, and needs no privilege to set up.
     let mut limited = std::process::Command::new("sh");
     limited.args(["-c", "trap '' XFSZ; ulimit -S -f 100; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_viewstream")]);
-    let instance = app.start_with(limited, "state", &["--memory", "32MiB"]);
-    let reason = eventually("the stall", || instance.stall());
+    let access = write_access(&app, "tokens: {audit: {token: auditor, read: ['*']}}");
+    let mut instance = app.start_with(limited, "state", &["--memory", "32MiB", "--token", "root", "--access", &access]);
+    instance.token = Some("auditor");
+    let status = eventually("the stall", || Some(instance.get("/v1/status").1).filter(|it| it["state"] == "stalled"));
+    assert!(!status.to_string().contains("state directory"), "{status}");
+    instance.token = Some("root");
+    let reason = eventually("its reason", || instance.stall());
     assert!(reason.contains("cannot use the state directory"), "{reason}");
     assert_eq!((instance.get("/healthz").0, instance.metric("viewstream_stalled{cause=\"disk\"}")), (200, 1.0));
     rlimit::prlimit(instance.id() as i32, Resource::FSIZE, Some((INFINITY, INFINITY)), None).unwrap();

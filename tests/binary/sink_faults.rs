@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
+use crate::access::write_access;
 use crate::following::{events_of, resume};
 use crate::harness::{App, Instance, eventually};
 use crate::postgres::{PASSWORD, Postgres};
@@ -222,16 +223,26 @@ views:
 fn a_sink_reports_that_it_cannot_follow_its_view() {
     let postgres = Postgres::new();
     let app = bank();
+    let access = write_access(&app, "tokens: {shop: {token: reader, read: [balances]}, other: {token: stranger}}");
     // Each refuses the other's requests.
     let start = |name: &'static str| {
-        let mut instance = app.start(name, &["--connection", &postgres.connection(), "--token", name]);
+        let flags = ["--connection", &postgres.connection(), "--token", name, "--access", &access];
+        let mut instance = app.start(name, &flags);
         instance.token = Some(name);
         instance
     };
-    let instances = ["one-sesame", "other-sesame"].map(start);
+    let mut instances = ["one-sesame", "other-sesame"].map(start);
     let sink_at = |instance: &Instance| instance.get("/v1/status").1["sinks"][0].take();
-    let sink = eventually("the report", || instances.iter().map(sink_at).find(|it| it["state"] == "retrying"));
+    let await_report = |instances: &[Instance]| {
+        eventually("the report", || instances.iter().map(sink_at).find(|it| it["state"] == "retrying"))
+    };
+    let sink = await_report(&instances);
     assert!(sink["reason"].as_str().unwrap().contains("token"), "{sink}");
+
+    instances.iter_mut().for_each(|instance| instance.token = Some("reader"));
+    assert_eq!(await_report(&instances)["reason"], "only the log, and a request with --token, say why");
+    instances[0].token = Some("stranger");
+    assert_eq!(instances[0].get("/v1/status").1["sinks"], serde_json::json!([]));
 }
 
 #[test]

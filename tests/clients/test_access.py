@@ -158,3 +158,14 @@ def test_revoked_token(shop: Application, ours: Endpoint) -> None:
         with pytest.raises(psycopg.Error) as raised:
             connection.execute(query, prepare=True)
         assert raised.value.sqlstate in ("28000", "28P01", "42501")
+
+
+def test_open_cursor_after_rights_change(shop: Application, ours: Endpoint) -> None:
+    reader = replace(ours, password=shop.grant("customers", "totals"))
+    with reader.connect() as connection, connection.transaction(force_rollback=True):
+        connection.execute("DECLARE listed CURSOR FOR SELECT id FROM customers")
+        assert len(rows(connection, "FETCH 1 FROM listed")) == 1
+        shop.grants[reader.password]["read"] = ["totals"]
+        # Both changes come in one file.
+        shop.grant("orders")
+        assert refusal(connection, "FETCH 1 FROM listed").sqlstate == "42501"

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::cluster::{Cluster, Node};
+use super::{read_service, shop};
 use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord};
 use crate::read::{OfferSearch, Query, Read, Scope, choose, row_texts};
 
@@ -91,4 +92,23 @@ pub fn send_at(cluster: &Cluster, topic: &str, partition: usize, timestamp: i64,
     let value = Some(value.to_string().into_bytes());
     let record = ProducerRecord { timestamp: Some(timestamp), ..ProducerRecord::new(None, value) };
     cluster.broker.append(ProduceBatch::to(Partition::new(&topic.into(), partition), vec![record])).unwrap();
+}
+
+#[test]
+fn an_instance_stays_ready_while_it_restores_the_task_of_another() {
+    let mut cluster = shop::started(shop::topology(&[shop::ORDERS], &[shop::TOTALS]));
+    start_all(&mut cluster, 2);
+    (0..50).for_each(|id| shop::order(&cluster, id, &id.to_string(), 1));
+    cluster.catch_up(0).unwrap();
+    let instance = cluster.nodes[&0].instance.clone();
+    let service = read_service();
+    assert!(!service.is_ready());
+    service.set_instance(instance.clone());
+    assert!(service.is_ready());
+
+    cluster.nodes.remove(&1);
+    cluster.run_until(|_| (!instance.is_ready()).then_some(())).unwrap();
+    assert!(service.is_ready());
+    instance.stop();
+    assert!(!service.is_ready());
 }

@@ -60,3 +60,28 @@ async fn guard_and_measure(State(server): State<Arc<Server>>, mut request: Reque
     }
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::server::access::Tokens;
+    use crate::server::http::Access;
+    use crate::tests::{plan, read_service};
+
+    #[test]
+    fn a_limited_token_is_not_told_which_views_hold_up_an_upgrade() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "tokens: {shop: {token: limited}}").unwrap();
+        let tokens = Tokens::new(Some("root"));
+        assert!(tokens.watch(file.path(), plan("{application: app, sources: {s: {columns: {n: int}}}}")).is_ok());
+        let server = Server::new(Arc::new(read_service()), Access { tokens, hosts: Vec::new() }, 1 << 20);
+        server.set_waiting(Some("`wages` is computed differently".to_owned()));
+        let is_told = |token: &str| {
+            let request = Request::get("/v1/status").header("Authorization", format!("Bearer {token}"));
+            let Problem(status, detail) = admit(&server, &mut request.body(().into()).unwrap()).err().unwrap();
+            assert_eq!(status, StatusCode::SERVICE_UNAVAILABLE);
+            detail.contains("wages")
+        };
+        assert_eq!(["root", "limited"].map(is_told), [true, false]);
+    }
+}
