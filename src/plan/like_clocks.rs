@@ -8,17 +8,16 @@ use super::{NodeId, Plan, RelationId};
 pub(super) type LikeClocks = BTreeMap<NodeId, Arc<[NodeId]>>;
 
 impl Plan {
-    /// The nodes of its view, and of any that can take that one's place, whose time comes from the same sources as this
-    /// one's, with the same lags. It is among them.
+    /// The nodes of its view, and of any that can take that one's place, that have its [digest](Plan::clock_digests). It is among them.
     /// There are none unless idleness decides its time, as for a source or a union.
     pub fn clocks_like(&self, node: NodeId) -> &[NodeId] {
         self.like_clocks.get_or_init(|| self.find_like_clocks()).get(&node).map_or(&[], Arc::as_ref)
     }
 
     fn find_like_clocks(&self) -> LikeClocks {
-        let lags = self.source_lags();
+        let digests = self.clock_digests();
         let mut by_view: BTreeMap<String, Vec<NodeId>> = BTreeMap::new();
-        for (node, _) in self.timings().filter(|&(node, it)| it.clock.skips_idle_inputs() && lags[node].is_some()) {
+        for (node, _) in self.timings().filter(|&(node, it)| it.clock.skips_idle_inputs() && digests[node].is_some()) {
             by_view.entry(self.lower_name(self.nodes[node].owner)).or_default().push(node);
         }
         let alone = by_view.keys().map(|view| BTreeSet::from([view.clone()]));
@@ -27,7 +26,7 @@ impl Plan {
             let mut groups: BTreeMap<_, BTreeSet<NodeId>> = BTreeMap::new();
             for &node in views.iter().filter_map(|view| by_view.get(view)).flatten() {
                 let known = like_clocks.get(&node).map_or(&[][..], Arc::as_ref);
-                groups.entry(&lags[node]).or_default().extend(known.iter().chain([&node]));
+                groups.entry(digests[node]).or_default().extend(known.iter().chain([&node]));
             }
             for group in groups.into_values().map(Arc::<[NodeId]>::from_iter) {
                 like_clocks.extend(group.iter().map(|&node| (node, group.clone())));

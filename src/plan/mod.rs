@@ -4,6 +4,7 @@
 //! node comes after its inputs, and names their columns by position.
 
 mod appends;
+mod clock_digests;
 mod dependencies;
 mod entry_placement;
 mod evolution;
@@ -20,7 +21,6 @@ mod ops;
 mod order;
 mod rearrangement;
 mod sink;
-mod source_lags;
 mod stored_order;
 mod stores;
 mod topics;
@@ -30,6 +30,7 @@ use std::sync::{Arc, OnceLock};
 
 use typed_index_collections::{TiSlice, TiVec, ti_vec};
 
+pub use clock_digests::digest;
 pub use dependencies::Dependency;
 pub use entry_placement::EntryPlacement;
 pub use evolution::action::DeployAction;
@@ -52,7 +53,6 @@ pub use ops::over::{Edge, Frame, FrameCall, FrameFunction, Over, OverMode};
 pub use ops::time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
 pub use rearrangement::Rearrangement;
 pub use sink::{POSITIONS_TABLE, Sink, TableName};
-pub use source_lags::SourceLags;
 pub use stored_order::{StoredOrder, StoredOrders};
 pub use topics::InternalTopics;
 

@@ -240,19 +240,6 @@ fn streams_that_are_revised_together_keep_their_own_times() {
 }
 
 #[test]
-fn a_revision_that_reads_a_source_by_one_more_way_repeats_no_row() {
-    let near = "a.id = b.id AND b.at BETWEEN a.at AND a.at + INTERVAL '1 second'";
-    let pairs = format!("pairs: {{sql: \"SELECT a.id, a.at FROM orders a JOIN orders b ON {near}\", grace: 1s}}");
-    let events = UNION.replace("orders", "pairs");
-    let mut cluster = past_an_idle_source(&[&pairs, &ranked_over(&events)], 1);
-    send_old_shop(&cluster, 0);
-    let events = format!("SELECT * FROM orders WHERE id < 0 UNION ALL {events}");
-    deploy(&mut cluster, &[TIMED, &timed_shops()], &[&pairs, &revised(&ranked_over(&events))]);
-    pass_shop_100(&mut cluster);
-    assert_eq!(cluster.broker.committed("ranked").len(), 2);
-}
-
-#[test]
 fn a_revision_that_moves_a_union_to_another_view_repeats_no_row() {
     let mut cluster = past_an_idle_source(&[&ranked_over(UNION)], 1);
     send_old_shop(&cluster, 0);
@@ -260,20 +247,6 @@ fn a_revision_that_moves_a_union_to_another_view_repeats_no_row() {
     deploy(&mut cluster, &[TIMED, &timed_shops()], &[&format!("events: {UNION}"), &revised]);
     pass_shop_100(&mut cluster);
     assert_eq!(cluster.broker.committed("ranked").len(), 2);
-}
-
-#[test]
-fn a_stream_with_grace_does_not_go_on_over_other_sources() {
-    let revised = revised(RANKED);
-    let shops = timed_shops();
-    for (orders, revised) in [
-        (TIMED.replace("time:", "key: id, time:"), revised.clone()),
-        (TIMED.to_owned(), revised.replace("orders", "shops")),
-    ] {
-        let mut cluster = started(topology(&[TIMED, &shops], &[RANKED]));
-        let refusal = refusal(&mut cluster, topology(&[&orders, &shops], &[&revised]));
-        assert!(refusal.contains("a second time"), "{refusal}");
-    }
 }
 
 /// Event time has passed order 10 while partition 1 was idle. A copy finds that partition active, and behind.

@@ -110,8 +110,8 @@ impl Client {
     }
 }
 
-/// Gives how many events were stored.
-fn simulate(seed: u64) -> usize {
+/// Gives how many events were stored, and whether a move ended under the faults.
+fn simulate(seed: u64) -> (usize, bool) {
     let mut dice = fastrand::Rng::with_seed(!seed);
     let mut topology = json!({
         "application": "app",
@@ -130,6 +130,7 @@ fn simulate(seed: u64) -> usize {
     cluster.settings.threads = dice.usize(1..3);
     cluster.faults.set().failures_per_thousand = dice.u32(..40);
     cluster.start(0).unwrap();
+    let first_tasks = cluster.nodes[&0].instance.tasks();
     let mut history = History::default();
     let mut clients = Vec::<Client>::new();
     let mut foreign = 0;
@@ -184,10 +185,11 @@ fn simulate(seed: u64) -> usize {
         }
     }
     drop(clients);
+    let has_moved = cluster.nodes.values().any(|node| node.instance.tasks() > first_tasks);
     cluster.faults.set().failures_per_thousand = 0;
     (0..NODES).for_each(|node| cluster.wipe(node));
     cluster.start(0).unwrap();
-    check_against_the_topic(&mut cluster, &history, foreign)
+    (check_against_the_topic(&mut cluster, &history, foreign), has_moved)
 }
 
 fn check_against_the_topic(cluster: &mut Cluster, history: &History, foreign: usize) -> usize {
@@ -233,8 +235,9 @@ fn check_against_the_topic(cluster: &mut Cluster, history: &History, foreign: us
 
 #[test]
 fn appends_and_reads_are_linearizable() {
-    let stored: usize = seeds(8)
-        .map(|seed| std::panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|_| panic!("seed {seed}")))
-        .sum();
+    let run = |seed| std::panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|_| panic!("seed {seed}"));
+    let (stored, moves): (Vec<usize>, Vec<bool>) = seeds(8).map(run).unzip();
+    let stored: usize = stored.iter().sum();
+    assert!(moves.contains(&true) || moves.len() < 8);
     assert!(stored > 50 * seeds(8).count(), "only {stored} events were stored");
 }

@@ -43,6 +43,7 @@ mod refusals;
 mod registry_lag;
 mod rescaling;
 mod resuming;
+mod revised_streams;
 mod revisions;
 mod rounds;
 mod settlements;

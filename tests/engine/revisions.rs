@@ -195,6 +195,8 @@ fn a_preview_tells_of_indexes_and_of_a_start_that_has_no_effect() {
             "totals false the index totals_total_shop_idx is built; the index totals_total_idx is dropped"
         ]
     );
+    let renamed = TOTALS.replace("totals: {", "sums: {renamed_from: totals, ");
+    assert!(notes(&cluster, &topology(&[ORDERS], &[&renamed]))[0].ends_with("total_idx is dropped"));
 }
 
 #[test]
@@ -469,53 +471,6 @@ fn a_renamed_view_keeps_its_state_and_so_do_its_readers() {
     }
     assert_eq!(rows(&mut cluster, "best"), "{sums:6}");
     assert_eq!(values(&cluster, "totals").iter().filter(|value| value.starts_with("a=")).count(), 1);
-}
-
-/// Why a stream's input cannot be revised from one SQL and `grace` to the other.
-fn refusal_of_revision([old, new]: [(&str, &str); 2]) -> Option<String> {
-    let plan = |(sql, grace), revision: u32| {
-        let input = format!("input: {{sql: \"{sql}\", grace: {grace}, revision: {revision}}}");
-        let out = "out: {sql: SELECT id FROM input, topic: out}";
-        topology(&["orders: {time: at, columns: {id: int, at: timestamp}}"], &[&input, out])
-    };
-    let mut cluster = started(plan(old, 1));
-    cluster.catch_up(0).unwrap();
-    cluster.plan = plan(new, 2);
-    cluster.start(0).err().map(|refusal| refusal.to_string())
-}
-
-#[test]
-fn a_revised_stream_goes_on_only_if_its_rows_wait_as_long_as_before() {
-    let join = |name: &str, minutes: u32| {
-        let near = format!("{name}.at BETWEEN a.at AND a.at + INTERVAL '{minutes} minutes'");
-        format!("JOIN orders {name} ON a.id = {name}.id AND {near}")
-    };
-    let [pairs, wider] = [1, 2].map(|minutes| format!("SELECT a.id, a.at FROM orders a {}", join("b", minutes)));
-    let outer = |sql: &str| sql.replace("JOIN", "LEFT JOIN");
-    let ranked = |sql: &str| format!("SELECT id, at, count(*) OVER (ORDER BY at) AS n FROM ({sql}) AS events");
-    let both = |first, second| format!("SELECT a.id FROM orders a LEFT {} {}", join("b", first), join("c", second));
-    let tumbling = |minutes: u32| format!("SELECT id FROM TUMBLE(orders, at, INTERVAL '{minutes} minutes')");
-    let last = "1h, emit: final";
-    let cases = [
-        (pairs.clone(), wider.clone(), "1h", true),
-        (pairs.clone(), outer(&pairs), "1h", true),
-        (ranked(&pairs), ranked(&pairs).replace("count(*)", "sum(id)"), "1h", true),
-        (outer(&pairs), outer(&wider), "1h", false),
-        (pairs.clone(), ranked(&pairs), "1h", false),
-        (ranked(&pairs), pairs.clone(), "1h", false),
-        (ranked(&pairs), ranked(&ranked(&pairs)), "1h", false),
-        (both(1, 2), both(2, 1), "1h", false),
-        (tumbling(1), tumbling(2), "1h", true),
-        (tumbling(1), tumbling(1) + " WHERE id > 0", last, true),
-        (tumbling(1), tumbling(2), last, false),
-    ];
-    for (old, new, grace, goes_on) in cases {
-        let refusal = refusal_of_revision([(&old, grace), (&new, grace)]);
-        assert_eq!(refusal.is_none(), goes_on, "{old}\n{new}\n{refusal:?}");
-        assert!(refusal.is_none_or(|refusal| refusal.contains("a second time")));
-    }
-    let other_grace = refusal_of_revision([(&pairs, "1h"), (&pairs, "1m")]).unwrap();
-    assert!(other_grace.contains("only with the same `topic` and `grace`"), "{other_grace}");
 }
 
 #[test]

@@ -93,6 +93,8 @@ pub struct Lateness {
     pub prior: Option<usize>,
     /// Whether the node's own watermark makes a row late too.
     pub closes: bool,
+    /// A digest of the side that the time has come from, in each join before it.
+    pub route: u64,
 }
 
 /// Makes an aggregate take each row once for all its windows.

@@ -18,6 +18,8 @@ use crate::task::Failure;
 /// What a deployment would do.
 pub struct Change {
     pub actions: Vec<(String, DeployAction)>,
+    /// What it goes on from: the manifest without a revision that is abandoned, and with the renames under way.
+    pub before: Manifest,
     /// `None` if the definitions alone are refused.
     pub draft: Option<Draft>,
     /// Those that are accepted.
@@ -127,6 +129,7 @@ impl Change {
         let actions = before.actions(own);
         let mut change = Self {
             actions,
+            before: before.clone(),
             draft: None,
             losses: Losses::new(),
             warnings: BTreeMap::new(),
@@ -211,8 +214,8 @@ fn reason_not_to_repeat(
         _ if !causes.is_empty() => (String::new(), "Stay on the earlier version, give"),
         Some(gap) => (format!(" It cannot go on from the old one, since {gap}."), "Give"),
         None => (
-            " It can go on from the old one only with the same `topic` and `grace`, and the same sources of event time. \
-             If the rows of either wait for event time, both must have the same steps that wait, and the same time bounds."
+            " It can go on from the old one only with the same `topic` and `grace`. If the rows of either wait for event \
+             time, both must have the same steps that wait, with the same time bounds and the same sources of that time."
                 .to_owned(),
             "Give",
         ),

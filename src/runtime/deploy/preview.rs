@@ -43,7 +43,7 @@ pub fn preview(own: &Plan, broker: &dyn Broker, accepted: Accepted) -> Result<Op
     };
     manifest.verify_topics(broker)?;
     let (differences, _) = stale::examine(&mut manifest, own)?;
-    let Change { mut actions, draft, mut losses, mut warnings, .. } =
+    let Change { mut actions, before, draft, mut losses, mut warnings, .. } =
         Change::new(&manifest, &differences, own, broker, accepted)?;
     let next = draft.map(|draft| draft.manifest);
     if let Some(tasks) = manifest.lineage.next_tasks
@@ -52,7 +52,8 @@ pub fn preview(own: &Plan, broker: &dyn Broker, accepted: Accepted) -> Result<Op
         actions.push((TASKS.to_owned(), DeployAction::Keep));
         warnings.insert(TASKS.to_owned(), format!("the move to {tasks} tasks is abandoned"));
     }
-    let old = manifest.definition.as_ref().and_then(|old| sql::recompile(old, &Lineage::default(), own).ok());
+    let old = before.definition.as_ref().filter(|_| next.is_some()).map(|old| old.renamed(&before.lineage, own));
+    let old = old.and_then(|old| sql::recompile(&old, &Lineage::default(), own).ok());
     let Manifest { lineage: Lineage { mut builds, outgoing, .. }, first_offsets, .. } = next.unwrap_or_default();
     let outgoing = outgoing.unwrap_or_default();
     let mut previews = Vec::new();
@@ -63,15 +64,16 @@ pub fn preview(own: &Plan, broker: &dyn Broker, accepted: Accepted) -> Result<Op
         let build = builds.remove(&id).filter(|_| is_built).unwrap_or_default();
         let mut notes = Vec::from_iter(warnings.remove(&id));
         if let Some(old) = &old
-            && let Some((before, after)) = old.find(&name).zip(own.find(&name))
+            && let Some((was, is)) = old.find(&name).zip(own.find(&name))
         {
-            let sources = old.sources.get(before).zip(own.sources.get(after));
-            let keeps_beginning = is_kept || (is_built && manifest.first_offsets.get(&id) == first_offsets.get(&id));
-            if keeps_beginning && sources.is_some_and(|(before, after)| before.start != after.start) {
+            let has_other_start =
+                old.sources.get(was).zip(own.sources.get(is)).is_some_and(|(a, b)| a.start != b.start);
+            let keeps_beginning = is_kept || (is_built && before.first_offsets.get(&id) == first_offsets.get(&id));
+            if has_other_start && keeps_beginning {
                 notes.push("it has begun, so another `start` has no effect".to_owned());
             }
             if is_kept {
-                notes.extend(index_changes(&old.relations[before], &own.relations[after]));
+                notes.extend(index_changes(&old.relations[was], &own.relations[is]));
             }
         }
         previews.push(Preview {

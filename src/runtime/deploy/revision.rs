@@ -77,7 +77,7 @@ fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
         }
         let delay = StreamDelay::of(own, index);
         let mut changed = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
-        let has_other_time = changed.any(|(name, _)| delay.timed_sources.contains(&name.to_lowercase()));
+        let has_other_time = changed.any(|(name, _)| delay.awaited_sources.contains(&name.to_lowercase()));
         let goes_on_from = |predecessor| {
             !new.build.republishes && !has_other_time && delay.matches(&StreamDelay::of(old, predecessor))
         };

@@ -4,88 +4,100 @@
 
 use std::collections::BTreeSet;
 
-use crate::plan::{Method, Op, OverMode, Plan, RelationId, Shape, SourceLags};
+use crate::plan::{Clock, LEFT, Method, Node, NodeId, Op, OverMode, Plan, RelationId, Shape};
 
 /// What decides how long after its input a stream's row comes.
 pub struct StreamDelay {
-    /// Those of the view and of its inputs, sorted.
+    /// Those of the views that its rows pass through, sorted.
     graces: Vec<i64>,
-    /// The names of their sources of event time.
-    pub timed_sources: BTreeSet<String>,
-    /// Their steps that go by event time, in the plan's order, each with where that time comes from.
-    waits: Vec<(Wait, SourceLags)>,
+    /// Their steps that go by event time, in the plan's order, each with the digest of its clock.
+    steps: Vec<(TimedStep, u64)>,
     /// A window or an inner join gives each row at once, so it matters only if another step holds rows back.
     holds_rows_back: bool,
+    /// The names of the sources that such rows wait for.
+    pub awaited_sources: BTreeSet<String>,
 }
 
-/// Lengths are in microseconds.
 #[derive(PartialEq, Eq)]
-enum Wait {
-    /// It decides when a final window's rows come.
-    Window(Shape),
-    Delay {
-        offset: i64,
-    },
-    Over {
+enum TimedStep {
+    /// It drops late rows, and so comes before each of the others.
+    Window {
+        shape: Shape,
         grace: i64,
+        route: u64,
     },
-    AsOf {
-        grace: i64,
-    },
+    FinalWindow,
+    Over,
+    AsOf,
     /// Inner or outer, so that one can be revised to the other.
     Join {
         bounds: Option<(i64, i64)>,
-        grace: i64,
     },
 }
 
 impl StreamDelay {
     pub fn of(plan: &Plan, view: RelationId) -> Self {
-        let upstream = BTreeSet::from_iter(plan.upstream_of(view));
-        let mut graces = Vec::from_iter(upstream.iter().filter_map(|&input| plan.relations[input].build.grace));
+        let own = plan.nodes.keys().filter(|&node| plan.nodes[node].owner == view);
+        // A row does not wait for changes of a table that it looks up.
+        let passed = reached(plan, own, |node| if node.is_lookup() { &node.inputs[LEFT..=LEFT] } else { &node.inputs });
+        let owners = BTreeSet::from_iter(passed.iter().map(|&node| plan.nodes[node].owner));
+        let mut graces = Vec::from_iter(owners.into_iter().filter_map(|owner| plan.relations[owner].build.grace));
         graces.sort_unstable();
-        let sources = plan.sources_of(view).into_iter().map(|source| &plan.sources[source]);
-        let timed = sources.filter(|source| source.time.is_some() && !graces.is_empty());
-        let timed_sources = timed.map(|source| source.name.to_lowercase()).collect();
-        let mut delay = Self { graces, timed_sources, waits: Vec::new(), holds_rows_back: false };
-        for (node, lags) in plan.nodes.iter().zip(plan.source_lags()) {
-            if upstream.contains(&node.owner)
-                && let Some(lags) = lags
-                && let Some(wait) = wait_of(&node.op)
-            {
-                delay.holds_rows_back |=
-                    !matches!(wait, Wait::Window(_) | Wait::Join { .. }) || is_outer_join(&node.op);
-                delay.waits.push((wait, lags));
-            }
-        }
-        delay
+        let digests = plan.clock_digests();
+        let steps = passed.iter().filter_map(|&node| timed_step(&plan.nodes[node].op).zip(digests[node])).collect();
+        let holding = Vec::from_iter(passed.into_iter().filter(|&node| holds_rows_back(&plan.nodes[node].op)));
+        let holds_rows_back = !holding.is_empty();
+        let clocks = reached(plan, holding, |node| node.timing.as_ref().map_or(&[], |timing| timing.clock.inputs()));
+        let is_source = |node: &&Node| node.timing.as_ref().is_some_and(|timing| matches!(timing.clock, Clock::Source));
+        let sources = clocks.into_iter().map(|node| &plan.nodes[node]).filter(is_source);
+        let awaited_sources = sources.map(|node| plan.relations[node.owner].name.to_lowercase()).collect();
+        Self { graces, steps, holds_rows_back, awaited_sources }
     }
 
     pub fn matches(&self, other: &Self) -> bool {
         let holds_rows_back = self.holds_rows_back || other.holds_rows_back;
-        self.graces == other.graces
-            && self.timed_sources == other.timed_sources
-            && (!holds_rows_back || self.waits == other.waits)
+        let waits_alike = self.steps == other.steps && !self.has_final_calendar_windows();
+        self.graces == other.graces && (waits_alike || !holds_rows_back)
+    }
+
+    /// Expressions give their bounds, so two such steps cannot be compared.
+    fn has_final_calendar_windows(&self) -> bool {
+        self.steps.iter().any(|(step, _)| matches!(step, TimedStep::Window { shape: Shape::Given { .. }, .. }))
+            && self.steps.iter().any(|(step, _)| *step == TimedStep::FinalWindow)
     }
 }
 
-fn wait_of(op: &Op) -> Option<Wait> {
+/// These nodes, and all before them.
+fn reached(plan: &Plan, last: impl IntoIterator<Item = NodeId>, inputs_of: fn(&Node) -> &[NodeId]) -> BTreeSet<NodeId> {
+    let mut reached = BTreeSet::from_iter(last);
+    for (id, node) in plan.nodes.iter_enumerated().rev() {
+        if reached.contains(&id) {
+            reached.extend(inputs_of(node));
+        }
+    }
+    reached
+}
+
+fn timed_step(op: &Op) -> Option<TimedStep> {
     match op {
-        Op::Delay(delay) => Some(Wait::Delay { offset: delay.offset }),
-        Op::Window(windowing) => Some(Wait::Window(windowing.shape)),
-        Op::Over(over) => match over.mode {
-            OverMode::Final { grace, .. } => Some(Wait::Over { grace }),
-            OverMode::Revised { .. } => None,
-        },
-        Op::Join(join) => match &join.method {
-            Method::Symmetric { bounds, grace } => Some(Wait::Join { bounds: *bounds, grace: grace.as_ref()?.length }),
-            Method::AsOf { grace, .. } => Some(Wait::AsOf { grace: grace.as_ref()?.length }),
-            Method::Lookup => None,
+        Op::Window(window) => {
+            window.lateness.map(|late| TimedStep::Window { shape: window.shape, grace: late.grace, route: late.route })
+        }
+        Op::Delay(_) => Some(TimedStep::FinalWindow),
+        Op::Over(over) if matches!(over.mode, OverMode::Final { .. }) => Some(TimedStep::Over),
+        Op::Join(join) => match join.method {
+            Method::Symmetric { bounds, grace: Some(_) } => Some(TimedStep::Join { bounds }),
+            Method::AsOf { grace: Some(_), .. } => Some(TimedStep::AsOf),
+            _ => None,
         },
         _ => None,
     }
 }
 
-fn is_outer_join(op: &Op) -> bool {
-    matches!(op, Op::Join(join) if join.sides.iter().any(|side| side.is_preserved))
+fn holds_rows_back(op: &Op) -> bool {
+    match timed_step(op) {
+        None | Some(TimedStep::Window { .. }) => false,
+        Some(TimedStep::Join { .. }) => matches!(op, Op::Join(join) if join.sides.iter().any(|side| side.is_preserved)),
+        Some(TimedStep::FinalWindow | TimedStep::Over | TimedStep::AsOf) => true,
+    }
 }

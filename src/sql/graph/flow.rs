@@ -39,6 +39,8 @@ pub struct EventTime {
     pub column: ColumnId,
     /// The greatest value that it had earlier in the record's partition.
     pub prior: Option<ColumnId>,
+    /// See [`Lateness::route`](crate::plan::Lateness::route).
+    pub route: u64,
 }
 
 #[derive(Clone, Copy)]

@@ -7,11 +7,11 @@ use datafusion_expr::{Expr, cast, lit};
 use super::join_condition::{Conditions, JoinKeyRules, column_behind};
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
-use crate::plan::{Clock, Grace, Join, LEFT, Method, NodeId, RIGHT, Shape, Side, matching_time};
+use crate::plan::{Clock, Grace, Join, LEFT, Method, NodeId, RIGHT, Shape, Side, digest, matching_time};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::binding::unify::first_present;
-use crate::sql::graph::flow::{Flow, Window};
+use crate::sql::graph::flow::{EventTime, Flow, Window};
 use crate::sql::graph::{ColumnId, Draft, column_id, column_reference, op_columns};
 use crate::sql::logical::{self, Logical, Scalar, markers, variables_in};
 use crate::state::TimeField;
@@ -287,7 +287,9 @@ impl Lowering<'_> {
             let clocks: Vec<NodeId> = join.sides.iter().map(|side| side.clock).collect();
             for (side, (flow, time)) in join.sides.iter_mut().zip(join.times.into_iter().flatten()).enumerate() {
                 self.add_window_step(flow, time, Shape::Instant, Some(clocks.clone()))?;
-                output.times.extend(flow.time(time));
+                output
+                    .times
+                    .extend(flow.time(time).map(|time| EventTime { route: digest((time.route, side)), ..time }));
                 let after = matching_time(side, bounds, length);
                 lifetimes[side] = Some(Lifetime::of_records(TimeField::Key(join.keys[side].len()), after));
                 lag = lag.max(after);

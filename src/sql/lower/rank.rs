@@ -182,7 +182,7 @@ impl Lowering<'_> {
         if let Some(length) = self.ttl {
             let hint = "de-duplicate before the join that has no `grace`";
             let no_time = || Problem::new("`ttl` counts event time, which these rows no longer have", hint);
-            let EventTime { column, prior } = *flow.times.first().ok_or_else(no_time)?;
+            let EventTime { column, prior, .. } = *flow.times.first().ok_or_else(no_time)?;
             ttl = Some((length, [column].into_iter().chain(prior).map(|id| id.0).collect()));
             self.used.ttl = true;
             lifetime = Some(Lifetime::of_records(TimeField::Value, length));

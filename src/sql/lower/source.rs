@@ -70,7 +70,7 @@ impl Lowering<'_> {
         flow.step =
             self.add_timed(Draft::Op(Op::TrackEventTime(tracked.0)), vec![flow.step], vec![prior], Clock::Source, 0);
         flow.clock = flow.step;
-        flow.times = vec![EventTime { column: time, prior: Some(prior) }];
+        flow.times = vec![EventTime { column: time, prior: Some(prior), route: 0 }];
         if source.kind != SourceKind::Table {
             flow.record = Some([slots[slot::KEY], slots[slot::TIMESTAMP]]);
             let mut versioned = None;

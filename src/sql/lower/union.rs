@@ -1,10 +1,12 @@
 //! Lowers `UNION ALL`.
 
+use std::collections::BTreeSet;
+
 use datafusion_common::ScalarValue;
 use datafusion_expr::{cast, lit};
 
 use super::{Computed, Lowering, Result};
-use crate::plan::{Clock, Op};
+use crate::plan::{Clock, Op, digest};
 use crate::row::{Column, Type};
 use crate::sql::graph::flow::{EventTime, Flow};
 use crate::sql::graph::{ColumnId, Draft, column_reference, op_columns, position};
@@ -15,6 +17,11 @@ struct MergedColumn {
     id: ColumnId,
     /// For each input: the column that it comes from, or none for NULL.
     origins: Vec<Option<ColumnId>>,
+}
+
+fn merged_route(times: impl IntoIterator<Item = EventTime>) -> u64 {
+    let routes = BTreeSet::from_iter(times.into_iter().map(|time| time.route));
+    routes.into_iter().reduce(|all, route| digest((all, route))).unwrap_or_default()
 }
 
 impl Lowering<'_> {
@@ -29,15 +36,17 @@ impl Lowering<'_> {
         for (at, ((_, name), &variable)) in inputs[0].columns.iter().zip(columns).enumerate() {
             let column = merge(name, self.query.variables.column_type(variable), &|input| Some(input.columns[at].0));
             flow.columns.push((column, name.clone()));
-            if inputs.iter().all(|input| input.time(input.columns[at].0).is_some()) {
+            let times: Option<Vec<_>> = inputs.iter().map(|input| input.time(input.columns[at].0)).collect();
+            if let Some(times) = times {
                 let prior = merge("_prior", Type::Timestamp, &|input| input.time(input.columns[at].0)?.prior);
-                flow.times.push(EventTime { column, prior: Some(prior) });
+                flow.times.push(EventTime { column, prior: Some(prior), route: merged_route(times) });
             }
         }
         if flow.times.is_empty() && inputs.iter().all(|input| !input.times.is_empty()) {
             let column = merge("_time", Type::Timestamp, &|input| Some(input.times[0].column));
             let prior = merge("_prior", Type::Timestamp, &|input| input.times[0].prior);
-            flow.times.push(EventTime { column, prior: Some(prior) });
+            let route = merged_route(inputs.iter().map(|input| input.times[0]));
+            flow.times.push(EventTime { column, prior: Some(prior), route });
         }
         let order_width = inputs.iter().map(|input| input.order.len()).max().unwrap_or(0);
         for at in 0..order_width {

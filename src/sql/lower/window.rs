@@ -136,10 +136,10 @@ impl Lowering<'_> {
     ) -> Result<[ColumnId; 2]> {
         let mut lateness = None;
         if let Some(grace) = self.grace {
-            let Some(EventTime { prior, .. }) = flow.time(time).filter(|_| flow.append_only) else {
+            let Some(EventTime { prior, route, .. }) = flow.time(time).filter(|_| flow.append_only) else {
                 return Err(self.not_event_time(flow, time));
             };
-            lateness = Some(Lateness { grace, prior: prior.map(|id| id.0), closes: clocks.is_some() });
+            lateness = Some(Lateness { grace, prior: prior.map(|id| id.0), closes: clocks.is_some(), route });
             self.used.grace = true;
         }
         let bounds = WINDOW_COLUMNS.map(|name| self.graph.column(Column::new(name, Type::Timestamp)));
