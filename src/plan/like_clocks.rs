@@ -14,6 +14,19 @@ impl Plan {
         self.like_clocks.get_or_init(|| self.find_like_clocks()).get(&node).map_or(&[], Arc::as_ref)
     }
 
+    /// The names of those of these views whose time could move, if their nodes were aligned with each other.
+    pub fn views_with_like_clocks(&self, views: &BTreeSet<RelationId>) -> BTreeSet<String> {
+        let digests = self.clock_digests();
+        let mut by_digest: BTreeMap<u64, BTreeSet<String>> = BTreeMap::new();
+        for (node, _) in self.timings().filter(|(_, timing)| timing.clock.skips_idle_inputs()) {
+            let owner = self.nodes[node].owner;
+            if let Some(digest) = digests[node].filter(|_| views.contains(&owner) && !self.is_source(owner)) {
+                by_digest.entry(digest).or_default().insert(self.lower_name(owner));
+            }
+        }
+        by_digest.into_values().filter(|names| names.len() > 1).flatten().collect()
+    }
+
     fn find_like_clocks(&self) -> LikeClocks {
         let digests = self.clock_digests();
         let mut by_view: BTreeMap<String, Vec<NodeId>> = BTreeMap::new();

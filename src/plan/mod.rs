@@ -414,7 +414,7 @@ impl Plan {
         let mut exchanges: TiVec<NodeId, usize> = TiVec::with_capacity(self.nodes.len());
         for node in &self.nodes {
             let before = node.inputs.iter().map(|&input| exchanges[input]).max().unwrap_or(0);
-            let gathers_watermarks = matches!(node.timing, Some(Timing { clock: Clock::Source, .. }));
+            let gathers_watermarks = node.has_source_clock();
             let is_answered = matches!(&node.op, Op::Journal(journal) if journal.version.is_none());
             let is_exchanged = node.op.keyed().is_some() || gathers_watermarks;
             exchanges.push(before + usize::from(is_exchanged) + usize::from(is_answered));

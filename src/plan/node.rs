@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Aggregate, Delay, Expression, First, Indexing, Join, Journal, Keyed, Latest, Method, NodeId, Over, RelationId,
-    Sessions, Timing, TopN, Windowing,
+    Aggregate, Clock, Delay, Expression, First, Indexing, Join, Journal, Keyed, Latest, Method, NodeId, Over,
+    RelationId, Sessions, Timing, TopN, Windowing,
 };
 use crate::format::{KeyWriter, ValueWriter};
 use crate::row::Column;
@@ -32,6 +32,15 @@ impl Node {
 
     pub fn is_lookup(&self) -> bool {
         matches!(&self.op, Op::Join(join) if matches!(join.method, Method::Lookup))
+    }
+
+    pub fn has_source_clock(&self) -> bool {
+        matches!(self.timing, Some(Timing { clock: Clock::Source, .. }))
+    }
+
+    /// The nodes that its time comes from.
+    pub fn clock_inputs(&self) -> &[NodeId] {
+        self.timing.as_ref().map_or(&[], |timing| timing.clock.inputs())
     }
 }
 

@@ -223,7 +223,7 @@ fn latest_like(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> Option
 
 /// Whether any task has the node behind its inputs, or behind a like one.
 fn is_behind(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> bool {
-    let inputs = plan.nodes[node].timing.as_ref().map_or(&[][..], |timing| timing.clock.inputs());
+    let inputs = plan.nodes[node].clock_inputs();
     let expected = least_of_all_tasks(plan, inputs, checkpoints).at.max(latest_like(plan, node, checkpoints));
     checkpoints.iter().any(|own| own.time(&plan.nodes[node]).at < expected)
 }
@@ -239,7 +239,7 @@ fn aligned_time(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> Optio
     let have_halted = checkpoints.iter().all(|checkpoint| checkpoint.halt > Halt::None);
     let must_move = have_halted && is_unaligned(plan, node, checkpoints);
     // The rows that its inputs still have to give would be late, so those come first.
-    let is_source = plan.nodes[node].timing.as_ref().is_some_and(|timing| matches!(timing.clock, Clock::Source));
+    let is_source = plan.nodes[node].has_source_clock();
     let mut before = plan.timings().take_while(|&(earlier, _)| earlier < node);
     let may_move = must_move && (is_source || !before.any(|(earlier, _)| is_behind(plan, earlier, checkpoints)));
     may_move.then(|| latest_like(plan, node, checkpoints)).flatten()

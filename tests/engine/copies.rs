@@ -249,6 +249,19 @@ fn a_revision_that_moves_a_union_to_another_view_repeats_no_row() {
     assert_eq!(cluster.broker.committed("ranked").len(), 2);
 }
 
+#[test]
+fn a_revision_does_not_move_the_time_of_a_view_that_is_kept() {
+    let old = ranked_over(UNION);
+    let mut cluster = past_an_idle_source(&[&old], 1);
+    send_old_shop(&cluster, 0);
+    let events = format!("events: {UNION}");
+    let over_events = RANKED.replace("FROM orders", "FROM events");
+    let again = over_events.replace("ranked", "again");
+    deploy(&mut cluster, &[TIMED, &timed_shops()], &[&old, &events, &again]);
+    let plan = topology(&[TIMED, &timed_shops()], &[&revised(&over_events), &events, &again]);
+    assert!(refusal(&mut cluster, plan).contains("a second time"));
+}
+
 /// Event time has passed order 10 while partition 1 was idle. A copy finds that partition active, and behind.
 fn with_time_ahead_of_a_partition() -> Cluster {
     let mut cluster = started(topology(&[TIMED], &[RANKED]));

@@ -127,6 +127,24 @@ fn it_is_refused_if_its_rows_would_wait_otherwise() {
 }
 
 #[test]
+fn it_is_refused_if_its_rows_take_their_time_from_the_other_side_of_a_join() {
+    let shops = TIMED.replace("orders", "shops");
+    let near = |left: &str, right: &str, time: &str| {
+        let bounds = "b.at BETWEEN a.at - INTERVAL '1 hour' AND a.at + INTERVAL '1 hour'";
+        format!("SELECT a.id, {time}.at FROM {left} a JOIN {right} b ON a.id = b.id AND {bounds}")
+    };
+    let union = |[first, second]: [&str; 2]| {
+        let [first, second] = [first, second].map(|time| near("orders", "orders", time));
+        format!("{first} WHERE a.id < 5 UNION ALL {second} WHERE a.id >= 5")
+    };
+    for revisions in [[near("orders", "shops", "a"), near("shops", "orders", "a")], [["a", "b"], ["b", "a"]].map(union)]
+    {
+        let [old, new] = revisions.map(|sql| hourly(&ranked(&sql)));
+        assert_is_refused(revise([&[TIMED, &shops]; 2], [&[&old], &[&new]]), &new);
+    }
+}
+
+#[test]
 fn it_is_refused_if_its_time_comes_from_another_source_or_one_that_is_read_again() {
     let over = hourly(&ranked("SELECT * FROM orders"));
     let shops = TIMED.replace("orders", "shops");

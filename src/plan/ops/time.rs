@@ -48,11 +48,8 @@ impl Clock {
 
     /// All that it reads.
     pub fn nodes(&self) -> Vec<NodeId> {
-        match self {
-            Self::Source | Self::Wall => Vec::new(),
-            Self::Local(inputs) => inputs.clone(),
-            Self::Exchanged { inputs, table } => inputs.iter().chain(table).copied().collect(),
-        }
+        let table = if let Self::Exchanged { table, .. } = self { *table } else { None };
+        self.inputs().iter().copied().chain(table).collect()
     }
 }
 
@@ -93,7 +90,7 @@ pub struct Lateness {
     pub prior: Option<usize>,
     /// Whether the node's own watermark makes a row late too.
     pub closes: bool,
-    /// A digest of the side that the time has come from, in each join before it.
+    /// A digest of the source that the time has come from, and of its side in each join and union since.
     pub route: u64,
 }
 

@@ -215,7 +215,8 @@ fn reason_not_to_repeat(
         Some(gap) => (format!(" It cannot go on from the old one, since {gap}."), "Give"),
         None => (
             " It can go on from the old one only with the same `topic` and `grace`. If the rows of either wait for event \
-             time, both must have the same steps that wait, with the same time bounds and the same sources of that time."
+             time, both must have the same steps that wait, with the same time bounds and the same sources of that time, \
+             and neither may have a final calendar window."
                 .to_owned(),
             "Give",
         ),

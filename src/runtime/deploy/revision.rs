@@ -79,7 +79,10 @@ fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
         let mut changed = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
         let has_other_time = changed.any(|(name, _)| delay.awaited_sources.contains(&name.to_lowercase()));
         let goes_on_from = |predecessor| {
-            !new.build.republishes && !has_other_time && delay.matches(&StreamDelay::of(old, predecessor))
+            !new.build.republishes
+                && !has_other_time
+                && delay.matches(&StreamDelay::of(old, predecessor))
+                && !moves_time_of_kept_view(draft, (old, predecessor), (own, index))
         };
         !is_kept && predecessor.is_some_and(goes_on_from)
     };
@@ -89,6 +92,20 @@ fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
         muted.extend(view.map(|index| own.relations[index].id.clone()));
     }
     muted
+}
+
+/// The switch [aligns](Plan::clocks_like) what the two revisions read. Rows would become late for a kept view's other readers.
+fn moves_time_of_kept_view(
+    draft: &Draft,
+    (old, predecessor): (&Plan, RelationId),
+    (own, successor): (&Plan, RelationId),
+) -> bool {
+    let kept = draft.actions.iter().filter(|(_, action)| *action == DeployAction::Keep);
+    let kept = BTreeSet::from_iter(kept.map(|(name, _)| name.to_lowercase()));
+    let read = own.upstream_of(successor).map(|view| own.relations[view].name.to_lowercase());
+    let read = read.filter(|name| kept.contains(name)).filter_map(|name| old.find(&name));
+    let aligned = old.upstream_of(predecessor).chain(read).collect();
+    !old.views_with_like_clocks(&aligned).is_disjoint(&kept)
 }
 
 /// The plan of a lineage that has outgoing relations, or the reason why those cannot go on beside `own`.

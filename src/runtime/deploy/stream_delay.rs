@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::plan::{Clock, LEFT, Method, Node, NodeId, Op, OverMode, Plan, RelationId, Shape};
+use crate::plan::{LEFT, Method, Node, NodeId, Op, OverMode, Plan, RelationId, Shape};
 
 /// What decides how long after its input a stream's row comes.
 pub struct StreamDelay {
@@ -47,9 +47,8 @@ impl StreamDelay {
         let steps = passed.iter().filter_map(|&node| timed_step(&plan.nodes[node].op).zip(digests[node])).collect();
         let holding = Vec::from_iter(passed.into_iter().filter(|&node| holds_rows_back(&plan.nodes[node].op)));
         let holds_rows_back = !holding.is_empty();
-        let clocks = reached(plan, holding, |node| node.timing.as_ref().map_or(&[], |timing| timing.clock.inputs()));
-        let is_source = |node: &&Node| node.timing.as_ref().is_some_and(|timing| matches!(timing.clock, Clock::Source));
-        let sources = clocks.into_iter().map(|node| &plan.nodes[node]).filter(is_source);
+        let clocks = reached(plan, holding, Node::clock_inputs);
+        let sources = clocks.into_iter().map(|node| &plan.nodes[node]).filter(|node| node.has_source_clock());
         let awaited_sources = sources.map(|node| plan.relations[node.owner].name.to_lowercase()).collect();
         Self { graces, steps, holds_rows_back, awaited_sources }
     }

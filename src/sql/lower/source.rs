@@ -4,7 +4,7 @@ use super::output::stored_as_is;
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
 use crate::format::{record_columns, slot};
-use crate::plan::{Clock, Latest, Op, Table};
+use crate::plan::{Clock, Latest, Op, Table, digest};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::binder::bind_expression;
@@ -70,7 +70,7 @@ impl Lowering<'_> {
         flow.step =
             self.add_timed(Draft::Op(Op::TrackEventTime(tracked.0)), vec![flow.step], vec![prior], Clock::Source, 0);
         flow.clock = flow.step;
-        flow.times = vec![EventTime { column: time, prior: Some(prior), route: 0 }];
+        flow.times = vec![EventTime { column: time, prior: Some(prior), route: digest(source.name.to_lowercase()) }];
         if source.kind != SourceKind::Table {
             flow.record = Some([slots[slot::KEY], slots[slot::TIMESTAMP]]);
             let mut versioned = None;

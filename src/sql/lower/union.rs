@@ -1,7 +1,5 @@
 //! Lowers `UNION ALL`.
 
-use std::collections::BTreeSet;
-
 use datafusion_common::ScalarValue;
 use datafusion_expr::{cast, lit};
 
@@ -20,8 +18,11 @@ struct MergedColumn {
 }
 
 fn merged_route(times: impl IntoIterator<Item = EventTime>) -> u64 {
-    let routes = BTreeSet::from_iter(times.into_iter().map(|time| time.route));
-    routes.into_iter().reduce(|all, route| digest((all, route))).unwrap_or_default()
+    let routes = Vec::from_iter(times.into_iter().map(|time| time.route));
+    match routes.as_slice() {
+        [first, others @ ..] if others.iter().all(|route| route == first) => *first,
+        _ => digest(routes),
+    }
 }
 
 impl Lowering<'_> {
