@@ -163,7 +163,7 @@ def test_revoked_token(shop: Application, ours: Endpoint) -> None:
 def test_open_cursor_after_rights_change(shop: Application, ours: Endpoint) -> None:
     reader = replace(ours, password=shop.grant("customers", "totals"))
     with reader.connect() as connection, connection.transaction(force_rollback=True):
-        connection.execute("DECLARE listed CURSOR FOR SELECT id FROM customers")
+        connection.execute("DECLARE listed CURSOR FOR SELECT customer FROM customers")
         assert len(rows(connection, "FETCH 1 FROM listed")) == 1
         shop.grants[reader.password]["read"] = ["totals"]
         # Both changes come in one file.
