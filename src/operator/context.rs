@@ -71,6 +71,8 @@ pub enum Flushed {
     Done,
     /// A backfill goes on in the next commit. Input need not wait for it.
     Ongoing,
+    /// A [lagging](Plan::is_lagging) lookup's events wait for the end of a whole round.
+    Lagging,
     /// The rest can go on only once the watermark has changed.
     Waiting,
     /// It has done as much as one commit should hold.

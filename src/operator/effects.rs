@@ -20,6 +20,8 @@ pub struct CommitState {
     pub takes_input: bool,
     /// Whether the state was that of a round's end when the commit began. In a `finish`, whether it is now.
     pub is_consistent: bool,
+    /// Whether that round left the [lagging](crate::plan::Plan::is_lagging) relations out.
+    pub is_partial: bool,
     /// In a `finish`: whether no row has come to the worker or left it since then, and no work is left. Only time can
     /// still change its rows in this round.
     pub is_isolated: bool,

@@ -14,6 +14,7 @@ mod ids;
 mod index;
 mod kept_state;
 mod keys;
+mod lagging;
 mod layout;
 mod like_clocks;
 mod node;
@@ -44,6 +45,7 @@ pub use expression::{Correction, Effect, Expression, conformed, evaluate, failur
 pub use ids::{ColumnId, NodeId, RelationId};
 pub use index::{INDEX_INFIX, Index, Indexing};
 pub use keys::{Keyed, Placement, SortKey};
+pub use lagging::LookupTurn;
 pub use layout::{FunctionVersions, Layout};
 pub use node::{Node, Op, Prune, Publish, PublishedKey, PublishedKind};
 pub use ops::aggregate::{Aggregate, Call, Function, Percentile};
@@ -76,8 +78,9 @@ pub struct Plan {
     pub relations: TiVec<RelationId, Relation>,
     pub nodes: TiVec<NodeId, Node>,
     pub topics: InternalTopics,
-    /// Is worked out when it is first needed.
+    /// These two are worked out when they are first needed.
     pub like_clocks: OnceLock<like_clocks::LikeClocks>,
+    pub lagging: OnceLock<BTreeSet<RelationId>>,
 }
 
 /// A source or a view.

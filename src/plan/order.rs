@@ -111,7 +111,7 @@ impl Plan {
         self.topics_of(sources).into_iter().map(Arc::from).collect()
     }
 
-    fn topics_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<&str> {
+    pub(super) fn topics_of(&self, sources: impl IntoIterator<Item = RelationId>) -> BTreeSet<&str> {
         sources.into_iter().map(|source| self.sources[source].topic.as_str()).collect()
     }
 

@@ -31,6 +31,8 @@ pub struct Wait {
     steps: Vec<Vec<RelationId>>,
     goal: Goal,
     hops: usize,
+    /// Whether any of the relations that it waits for is lagging.
+    counts_lagging: bool,
     targets: Option<Vec<Target>>,
     relation: Option<RelationId>,
     /// The latest epoch among the relations that it waits for.
@@ -56,6 +58,7 @@ pub fn least_state(as_of: &AsOf, instance: &Instance, relation: RelationId) -> R
         return Err(QueryError::Invalid("`at_least` is not from an answer of this application".to_owned()));
     }
     let awaits_release = as_of.has_deferred && !instance.plan.is_local(relation);
+    let is_lagging = instance.plan.is_lagging(relation);
     let mut least = as_of.clone();
     // Every state of a later epoch is newer, though after a move its commits count on from an earlier one.
     if epoch < instance.plan.epoch && !awaits_release {
@@ -63,8 +66,9 @@ pub fn least_state(as_of: &AsOf, instance: &Instance, relation: RelationId) -> R
     }
     for (task, known) in (0u32..).zip(instance.cluster.checkpoints().iter()) {
         if let Some(&seen) = least.commits.get(&task) {
-            let has_reached =
-                |known: &&Arc<Checkpoint>| seen <= if awaits_release { known.drained } else { known.sequence };
+            let has_reached = |known: &&Arc<Checkpoint>| {
+                seen <= if awaits_release { known.last_drained(is_lagging) } else { known.sequence }
+            };
             let Some(known) = known.as_ref().filter(has_reached) else { return Ok(None) };
             if awaits_release {
                 least.round = least.round.max((known.epoch, known.round));
@@ -95,8 +99,10 @@ impl Wait {
         let mut steps = Vec::new();
         let mut hops = 0;
         let mut epoch = 0;
+        let mut counts_lagging = false;
         while !relations.is_empty() {
             epoch = relations.iter().map(|&relation| plan.relations[relation].epoch).fold(epoch, u32::max);
+            counts_lagging |= relations.iter().any(|&relation| plan.is_lagging(relation));
             // The deletes that prune a topic take one hop.
             let least = hops.max(usize::from(relation.is_none() && plan.epoch > 0));
             hops = relations.iter().map(|&relation| plan.exchanges_to(relation)).fold(least, usize::max);
@@ -111,7 +117,8 @@ impl Wait {
         if instance.has_rounds() {
             hops = 1;
         }
-        Ok(Self { steps, goal, hops, targets: None, relation, epoch, phase: Phase::Input(PropagationWait::new(0)) })
+        let phase = Phase::Input(PropagationWait::new(0, counts_lagging));
+        Ok(Self { steps, goal, hops, counts_lagging, targets: None, relation, epoch, phase })
     }
 
     /// Whether `poll` has to ask the broker, and so can block.
@@ -123,7 +130,7 @@ impl Wait {
     pub fn poll(&mut self, instance: &Instance) -> Result<Option<Vec<u64>>, QueryError> {
         if self.will_block() {
             self.targets = Some(self.targets_of_next_step(instance)?);
-            self.phase = Phase::Input(PropagationWait::new(self.hops));
+            self.phase = Phase::Input(PropagationWait::new(self.hops, self.counts_lagging));
             self.steps.pop();
         }
         let known = instance.cluster.checkpoints().clone();

@@ -8,7 +8,7 @@ use super::QueryError;
 use super::as_of::AsOf;
 use super::offers::{Offer, choose};
 use crate::plan::{Relation, RelationId};
-use crate::runtime::Instance;
+use crate::runtime::{Cadence, Instance};
 use crate::state::{Snapshot, StateError};
 use crate::task::{Checkpoint, Pin};
 
@@ -24,6 +24,9 @@ pub struct Scope {
     /// Whether only those very sequences will do, since the instances have agreed on them.
     #[serde(default)]
     pub is_exact: bool,
+    /// Whether a lagging relation is read beside this one.
+    #[serde(default)]
+    pub needs_whole_round: bool,
     /// That of the instance that asks. In another, a task can have other keys, and a view another meaning.
     #[serde(default)]
     pub epoch: Option<u32>,
@@ -60,7 +63,11 @@ fn not_ready(task: u32) -> QueryError {
 
 /// Whether a relation is read as the last commit left it.
 pub fn reads_latest(instance: &Instance, relation: RelationId) -> bool {
-    !instance.has_rounds() || instance.plan.is_local(relation)
+    cadence(instance, relation) == Cadence::Commit
+}
+
+pub fn cadence(instance: &Instance, relation: RelationId) -> Cadence {
+    if instance.has_rounds() { Cadence::of(&instance.plan, relation) } else { Cadence::Commit }
 }
 
 /// Whether the tasks of a read must be at one round.
@@ -144,15 +151,13 @@ impl<'a> Stores<'a> {
         let instance = self.instance;
         let replica = instance.replicas.get(task as usize).ok_or_else(|| not_ready(task))?;
         let status = replica.status();
-        let is_latest = reads_latest(instance, self.relation);
-        let mut pins: Vec<Arc<Pin>> = {
-            let pins = replica.pins.lock();
-            let count = if scope.allow_stale { usize::MAX } else { 1 };
-            match &pins.latest {
-                Some(latest) if is_latest => vec![latest.clone()],
-                _ => pins.shown().take(count).cloned().collect(),
-            }
+        let cadence = match cadence(instance, self.relation) {
+            Cadence::Round if scope.needs_whole_round => Cadence::WholeRound,
+            own => own,
         };
+        let is_latest = cadence == Cadence::Commit;
+        let count = if scope.allow_stale { usize::MAX } else { 1 };
+        let mut pins = Vec::from_iter(replica.pins.lock().readable(cadence).take(count).cloned());
         let missing = || if status.is_current { QueryError::Unshown(task) } else { not_ready(task) };
         let is_own =
             status.is_current && pins.first().is_some_and(|newest| newest.checkpoint.sequence >= status.owned_since);
@@ -166,7 +171,7 @@ impl<'a> Stores<'a> {
             _ => return Err(missing()),
         };
         if scope.is_exact {
-            pins = Vec::from_iter(replica.pins.lock().find(sequence));
+            pins = Vec::from_iter(replica.pins.lock().find(sequence).filter(|pin| cadence.takes(pin)));
         } else {
             pins.retain(|pin| {
                 let checkpoint = &pin.checkpoint;
@@ -177,7 +182,7 @@ impl<'a> Stores<'a> {
         let table = &instance.plan.relations[self.relation].table;
         if table.as_ref().is_some_and(|table| table.expiry(&instance.plan).is_some()) {
             let kept = replica.pins.lock();
-            pins.retain(|pin| kept.is_whole(pin));
+            pins.retain(|pin| kept.is_intact(pin));
         }
         if pins.is_empty() {
             return Err(if scope.is_exact { QueryError::Superseded } else { missing() });

@@ -51,6 +51,7 @@ pub use deploy::{
 pub use embedded::Embedded;
 pub use instance::Instance;
 pub use local::follower_queue::{FollowerQueue, News, TableNews};
+pub use local::pins::Cadence;
 pub use local::replica::{Role, TaskReplica};
 pub use monitoring::health::Cause;
 pub use monitoring::sink_status::{SinkState, SinkStatus};

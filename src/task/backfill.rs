@@ -63,15 +63,15 @@ pub struct Completion(Option<PropagationWait>);
 impl Completion {
     /// Epochs up to `backfilled_epoch` are known to be backfilled.
     pub fn is_reached(&mut self, plan: &Plan, backfilled_epoch: u32, checkpoints: &[Option<Arc<Checkpoint>>]) -> bool {
-        let later = plan.relations.keys().filter(|&index| plan.relations[index].epoch > backfilled_epoch);
+        let mut later = plan.relations.keys().filter(|&index| plan.relations[index].epoch > backfilled_epoch);
         let Some(checkpoints) = checkpoints.iter().cloned().collect::<Option<Vec<_>>>() else { return false };
         let Backfill { remaining, scanning, .. } = Backfill::of_inputs(plan, later.clone(), &checkpoints);
         if remaining != 0 || !scanning.is_empty() {
             return false;
         }
         let wait = self.0.get_or_insert_with(|| {
-            let hops = later.map(|relation| plan.exchanges_to(relation)).max().unwrap_or(0);
-            PropagationWait::new(hops)
+            let hops = later.clone().map(|relation| plan.exchanges_to(relation)).max().unwrap_or(0);
+            PropagationWait::new(hops, later.any(|relation| plan.is_lagging(relation)))
         });
         wait.poll(plan, &checkpoints)
     }

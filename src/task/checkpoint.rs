@@ -9,7 +9,7 @@ use super::Failure;
 use super::changelog::trim::Trim;
 use crate::exchange::Counts;
 use crate::plan::PRUNING_SUFFIX;
-use crate::plan::{Index, Node, Plan};
+use crate::plan::{Index, LookupTurn, Node, Plan};
 use crate::row::Watermark;
 use crate::state::{Expiry, Namespace, Overlay, Snapshot};
 
@@ -22,6 +22,9 @@ pub struct Checkpoint {
     pub sequence: u64,
     /// The last of them that left no work for the next.
     pub drained: u64,
+    /// The last that left only events in [lagging](Plan::is_lagging) lookups, if that is later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partly_drained: Option<u64>,
     /// That of the topology which made the last of them.
     pub epoch: u32,
     /// The last epoch whose views are known to be backfilled, at every task.
@@ -47,12 +50,15 @@ pub struct Checkpoint {
     pub round: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stage: Stage,
+    /// Whether the round that it closed last leaves the [lagging](Plan::is_lagging) relations out. All tasks agree on that by its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_partial: bool,
     /// Whether the commit left work that the next can do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_behind: bool,
-    /// The number of the first node whose events wait for its table's changes in this round.
+    /// The first lookup whose events wait for its table's changes in this round.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub awaited_lookup: Option<usize>,
+    pub awaited_lookup: Option<LookupTurn>,
     /// Whether it holds changes from appends for a later round.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_deferred: bool,
@@ -68,9 +74,10 @@ pub struct Checkpoint {
     /// As `read_as_of_ms`, for [`Plan::bounded_sources`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub tables_read_as_of_ms: Option<i64>,
-    /// The last that it has made or joined.
+    /// The number of the last proposal that it has made or joined: that all tasks stop their input where their
+    /// partitions end once they have all agreed.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub proposal: Option<Proposal>,
+    pub proposal: u64,
     /// Whether it has read to the stopping offsets that it took for that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_stopped: bool,
@@ -81,14 +88,6 @@ pub struct Checkpoint {
     /// Of the views whose changes it records, by [`history_name`](super::history_name).
     #[serde(default, skip_serializing_if = "is_default")]
     pub histories: BTreeMap<String, HistoryMark>,
-}
-
-/// That all tasks stop a round's input where their partitions end once they have all agreed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Proposal {
-    pub round: u64,
-    /// From 1 in each round.
-    pub attempt: u32,
 }
 
 /// How far one view's history has come in one task.
@@ -239,6 +238,11 @@ impl Checkpoint {
     /// Whether a snapshot at this checkpoint has an entry in the index for every row.
     pub fn has_built(&self, index: &Index) -> bool {
         !index.needs_backfill || self.backfilled_indexes.contains(&index.id)
+    }
+
+    /// The last commit that left no work, or without `counts_lagging`, none but for the lagging relations.
+    pub fn last_drained(&self, counts_lagging: bool) -> u64 {
+        self.partly_drained.filter(|_| !counts_lagging).unwrap_or(self.drained)
     }
 
     /// The last round that the task knows to have ended.

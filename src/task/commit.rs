@@ -81,8 +81,14 @@ impl Task {
     fn save_checkpoint(&mut self) {
         self.checkpoint.repartition = self.inbox.resume_offset(self.repartition_next);
         self.checkpoint.sequence += 1;
-        if self.flushed <= Flushed::Ongoing {
-            self.checkpoint.drained = self.deferred.since().map_or(self.checkpoint.sequence, |since| since - 1);
+        let drained = self.deferred.since().map_or(self.checkpoint.sequence, |since| since - 1);
+        match self.flushed {
+            Flushed::Done | Flushed::Ongoing => {
+                self.checkpoint.drained = drained;
+                self.checkpoint.partly_drained = None;
+            }
+            Flushed::Lagging => self.checkpoint.partly_drained = Some(drained),
+            Flushed::Waiting | Flushed::More => {}
         }
         self.checkpoint.is_behind = self.is_behind();
         self.checkpoint.has_deferred = self.has_deferred();

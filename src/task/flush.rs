@@ -140,7 +140,7 @@ impl Preparation {
         let node = &task.plan.nodes[id];
         if !node.is_lookup() {
             false
-        } else if !task.round.has_rounds || Some(id) <= task.round.settled_lookup {
+        } else if !task.round.has_rounds || Some(task.plan.lookup_turn(id)) <= task.round.settled_lookup {
             true
         } else if task.table_read_times.has_sources() {
             // Rows that were written before these events can be in any input of the round.
@@ -178,7 +178,10 @@ impl Preparation {
                     task.enter();
                     0
                 });
-                task.checkpoint.stage = if closes { Stage::Closed } else { Stage::Open };
+                if closes {
+                    task.checkpoint.stage = Stage::Closed;
+                    task.checkpoint.is_partial = self.round_input == RoundInput::CloseEarly;
+                }
             }
         }
         self.for_members(tasks, |task, step_bytes| task.seal(now_ms, step_bytes))
@@ -290,7 +293,14 @@ impl Task {
     /// Work that input does not bound is cut off at about `step_bytes`.
     fn flush(&mut self, id: NodeId, target: Watermark, step_bytes: usize) -> std::result::Result<Flushed, Failure> {
         let node = &self.plan.nodes[id];
-        let flushed = self.dataflow.flush(id, target, step_bytes, &mut self.state, &mut self.output)?;
+        let mut flushed = self.dataflow.flush(id, target, step_bytes, &mut self.state, &mut self.output)?;
+        if flushed == Flushed::Waiting && target.has_table {
+            let turn = self.plan.lookup_turn(id);
+            self.checkpoint.awaited_lookup = Some(self.checkpoint.awaited_lookup.map_or(turn, |first| first.min(turn)));
+            if turn.is_lagging {
+                flushed = Flushed::Lagging;
+            }
+        }
         self.flushed = self.flushed.max(flushed);
         if flushed == Flushed::Ongoing {
             self.checkpoint.scans.insert(self.plan.relations[node.owner].id.clone());
@@ -300,9 +310,6 @@ impl Task {
             && !self.checkpoint.has_built(&indexing.index)
         {
             self.checkpoint.backfilled_indexes.insert(indexing.index.id.clone());
-        }
-        if flushed == Flushed::Waiting && target.has_table {
-            self.checkpoint.awaited_lookup.get_or_insert(id.0);
         }
         if let Some(timing) = &node.timing {
             self.checkpoint.times.insert(timing.name.clone(), self.dataflow.times[id]);

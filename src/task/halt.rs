@@ -14,7 +14,8 @@ use crate::plan::{Plan, Settlement};
 
 /// Whether every task has halted, and all that follows from their input has happened.
 fn is_drained(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: Moment) -> bool {
-    let is_still = |it: &Checkpoint| it.halt > Halt::None && it.scans.is_empty() && !it.has_deferred && !it.is_behind;
+    let has_work = |it: &Checkpoint| !it.scans.is_empty() || it.has_deferred || it.is_behind || it.is_partial;
+    let is_still = |it: &Checkpoint| it.halt > Halt::None && !has_work(it);
     let still = checkpoints.iter().map(|known| known.as_deref().filter(|known| is_still(known)));
     let Some(all) = still.collect::<Option<Vec<_>>>() else { return false };
     let has_all_messages = |(task, own): (u32, &&Checkpoint)| {

@@ -168,7 +168,8 @@ pub fn is_due(plan: &Plan, id: NodeId, own: &Checkpoint, target: Watermark) -> b
     let node = &plan.nodes[id];
     let is_lookup = matches!(node.timing, Some(Timing { clock: Clock::Exchanged { table: Some(_), .. }, .. }));
     // A lookup with events that wait for its table does not reach its target.
-    let may_wait = is_lookup && (!target.has_table || own.awaited_lookup.is_some_and(|first| first <= id.0));
+    let is_awaited = || own.awaited_lookup.is_some_and(|first| first <= plan.lookup_turn(id));
+    let may_wait = is_lookup && (!target.has_table || is_awaited());
     // Nor does a scan, until its end.
     let is_scanning = matches!(node.op, Op::Scan(_)) && own.scans.contains(&plan.relations[node.owner].id);
     !may_wait && !is_scanning && target != own.time(node)
@@ -245,7 +246,7 @@ fn aligned_time(plan: &Plan, node: NodeId, checkpoints: &[&Checkpoint]) -> Optio
     may_move.then(|| latest_like(plan, node, checkpoints)).flatten()
 }
 
-/// A round stays open for an [unawaited source](Plan::unawaited_sources), but not for a backfill's copy of it. So
+/// A whole round waits for an [unawaited source](Plan::unawaited_sources), but not for a backfill's copy of it. So
 /// the lookup's events wait until the copy has caught up with its original.
 fn is_lookup_copy_behind(plan: &Plan, index: RelationId, checkpoints: &[&Checkpoint]) -> bool {
     let Some(original) = plan.original_of_copy(index) else { return false };

@@ -7,26 +7,22 @@ use super::cluster::Cluster;
 use super::instances::{listing, send_at, start_all, values_on};
 use super::ledger::{BALANCES, TRANSFERS, send_transfer};
 use super::seeds;
-use super::shop::{COUNT, ORDERS, SHOPS, order, redeploy, send, started, topology};
-use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord, ProducerSettings};
+use super::shop::{ORDERS, SHOPS, order, send, topology};
 use crate::runtime::Clock;
 
 /// A whole minute in 2027.
 const START_MS: i64 = 1_800_000_000_000;
 const MINUTE_MS: i64 = 60_000;
 const DAY_MS: i64 = 24 * 60 * MINUTE_MS;
-const OPENINGS: &str = "openings: SELECT shop, min(id) AS id FROM orders GROUP BY shop";
-const RETURNS: &str = "returns: {topic: returns, sql: 'SELECT o.id, f.id AS first FROM orders o \
-    LEFT JOIN openings FOR SYSTEM_TIME AS OF PROCTIME() AS f ON f.shop = o.shop WHERE o.amount < 0'}";
-const LOCATED: &str = "located: {topic: located, sql: 'SELECT o.id, s.city FROM orders o \
+pub const LOCATED: &str = "located: {topic: located, sql: 'SELECT o.id, s.city FROM orders o \
     LEFT JOIN shops FOR SYSTEM_TIME AS OF PROCTIME() AS s ON s.shop = o.shop'}";
 
-fn stop_both(cluster: &mut Cluster) {
+pub fn stop_both(cluster: &mut Cluster) {
     cluster.catch_up(0).unwrap();
     (0..2).for_each(|node| cluster.stop(node));
 }
 
-fn by_id(cluster: &Cluster, topic: &str) -> Vec<Value> {
+pub fn by_id(cluster: &Cluster, topic: &str) -> Vec<Value> {
     let mut values = values_on(cluster, topic).concat();
     values.sort_by_key(|value| value["id"].as_u64());
     values
@@ -53,187 +49,6 @@ fn after_a_stop_a_lookup_finds_the_rows_that_were_written_before_its_events() {
         cluster.catch_up(0).unwrap();
         let expected = (1..=20).map(|id| json!({"id": id, "city": "oslo"}));
         assert_eq!(by_id(&cluster, "located"), Vec::from_iter(expected), "seed {seed}");
-    }
-}
-
-/// One partition has each shop's first order behind many others, and the other has only the returns. Gives `returns`.
-fn send_orders_and_returns(cluster: &Cluster) -> Vec<Value> {
-    (0..200).for_each(|_| order(cluster, 0, "other", 1));
-    for shop in 1..=10 {
-        order(cluster, 2 * shop, &shop.to_string(), 1);
-        order(cluster, 2 * shop + 1, &shop.to_string(), -1);
-    }
-    (1..=10).map(|shop| json!({"id": 2 * shop + 1, "first": 2 * shop})).collect()
-}
-
-#[test]
-fn after_a_stop_a_lookup_finds_the_earlier_rows_of_its_own_topic() {
-    for seed in seeds(4) {
-        let mut cluster = Cluster::new(topology(&[ORDERS], &[OPENINGS, RETURNS]), &[("orders", 2)], seed);
-        cluster.settings.threads = 1;
-        let instances = 1 + seed as usize % 2;
-        start_all(&mut cluster, instances);
-        order(&cluster, 0, "other", 1);
-        cluster.catch_up(0).unwrap();
-        (0..instances).for_each(|node| cluster.stop(node));
-        let expected = send_orders_and_returns(&cluster);
-        cluster.broker.set_poll_limit(1);
-        start_all(&mut cluster, instances);
-        cluster.catch_up(0).unwrap();
-        assert_eq!(by_id(&cluster, "returns"), expected, "seed {seed}");
-
-        // Input that never pauses does not hold the events back.
-        cluster.broker.set_poll_limit(100);
-        for _ in 0..100 {
-            order(&cluster, 3, "1", -1);
-            cluster.run_for(100);
-        }
-        assert!(by_id(&cluster, "returns").len() > 60, "seed {seed}");
-    }
-}
-
-#[test]
-fn a_backfilled_lookup_finds_the_rows_of_its_own_topic_that_came_during_the_backfill() {
-    let mut cluster = started(topology(&[ORDERS], &[COUNT]));
-    (0..400).for_each(|_| order(&cluster, 0, "other", 1));
-    cluster.catch_up(0).unwrap();
-    cluster.broker.set_poll_limit(1);
-    redeploy(&mut cluster, topology(&[ORDERS], &[COUNT, OPENINGS, RETURNS]));
-    while cluster.nodes[&0].instance.backfill(cluster.plan.find("returns").unwrap()).is_none_or(|it| it.total == 0) {
-        cluster.step().unwrap();
-    }
-    let expected = send_orders_and_returns(&cluster);
-    cluster.catch_up(0).unwrap();
-    assert_eq!(by_id(&cluster, "returns"), expected);
-}
-
-#[test]
-fn an_open_transaction_upstream_holds_back_no_lookup_in_its_topic() {
-    let mut cluster = started(topology(&[ORDERS], &[OPENINGS, RETURNS]));
-    cluster.catch_up(0).unwrap();
-    let mut upstream = cluster.broker.producer("upstream", ProducerSettings::USUAL).unwrap();
-    let record = ProducerRecord::new(None, Some(b"{}".into()));
-    upstream.send(&[ProduceBatch::to(Partition::new(&"orders".into(), 0), vec![record])]).unwrap();
-    cluster.run_for(5000);
-    order(&cluster, 1, "a", -1);
-    cluster.run_for(2000);
-    assert_eq!(by_id(&cluster, "returns"), [json!({"id": 1, "first": 1})]);
-}
-
-#[test]
-fn a_lookup_in_its_own_topic_goes_on_and_misses_nothing_while_input_comes_faster_than_it_is_read() {
-    for seed in seeds(2) {
-        let mut cluster = Cluster::new(topology(&[ORDERS], &[OPENINGS, RETURNS]), &[("orders", 2)], seed);
-        cluster.settings.threads = 1;
-        start_all(&mut cluster, 2);
-        order(&cluster, 0, "other", 1);
-        stop_both(&mut cluster);
-        cluster.broker.set_poll_limit(1);
-        let mut shops = 1..;
-        // The partition with the first orders falls behind, and the one with the returns does not.
-        let mut open_shop = |cluster: &Cluster| {
-            let shop = shops.next().unwrap();
-            (0..8).for_each(|_| order(cluster, 0, "other", 1));
-            order(cluster, 2 * shop, &shop.to_string(), 1);
-            order(cluster, 2 * shop + 1, &shop.to_string(), -1);
-        };
-        (0..10).for_each(|_| open_shop(&cluster));
-        start_all(&mut cluster, 2);
-        let has_published = (0..2000).any(|number| {
-            // A worker that comes back does not know where the other was to stop.
-            if number == 15 && seed % 2 == 1 {
-                cluster.start(seed as usize / 2 % 2).unwrap();
-            }
-            open_shop(&cluster);
-            cluster.run_for(640);
-            by_id(&cluster, "returns").len() >= 10
-        });
-        assert!(has_published, "seed {seed}");
-        // The last few were written just as the round's input stopped.
-        let returns = by_id(&cluster, "returns");
-        let missed = returns[..returns.len() - 4].iter().find(|row| row["first"].is_null());
-        assert_eq!(missed, None, "seed {seed}");
-    }
-}
-
-#[test]
-fn a_lookup_in_its_own_topic_misses_nothing_through_kills_and_failed_calls() {
-    const SHOP_COUNT: usize = 12;
-    for seed in seeds(2) {
-        let mut dice = Rng::with_seed(!seed);
-        let mut cluster = Cluster::new(topology(&[ORDERS], &[OPENINGS, RETURNS]), &[("orders", 2)], seed);
-        cluster.settings.threads = dice.usize(1..3);
-        start_all(&mut cluster, 2);
-        order(&cluster, 0, "other", 1);
-        cluster.catch_up(0).unwrap();
-        cluster.broker.set_poll_limit(1);
-        cluster.faults.set().failures_per_thousand = dice.u32(..10);
-        for shop in 1..=SHOP_COUNT {
-            (0..dice.u8(..80)).for_each(|_| order(&cluster, 0, "other", 1));
-            order(&cluster, 2 * shop, &shop.to_string(), 1);
-            // The tasks share a moment only to within a second and three commits.
-            cluster.run_for(6000);
-            order(&cluster, 2 * shop + 1, &shop.to_string(), -1);
-            let node = dice.usize(..2);
-            if dice.u8(..4) == 0 {
-                cluster.nodes.remove(&node);
-            } else if dice.bool() {
-                cluster.start(node).unwrap();
-            }
-        }
-        cluster.faults.set().failures_per_thousand = 0;
-        start_all(&mut cluster, 2);
-        cluster.catch_up(0).unwrap();
-        let expected = (1..=SHOP_COUNT).map(|shop| json!({"id": 2 * shop + 1, "first": 2 * shop}));
-        assert_eq!(by_id(&cluster, "returns"), Vec::from_iter(expected), "seed {seed}");
-    }
-}
-
-#[test]
-fn a_topic_that_looks_itself_up_still_waits_for_another_table() {
-    for seed in seeds(2) {
-        let views = [OPENINGS, RETURNS, LOCATED];
-        let mut cluster = Cluster::new(topology(&[ORDERS, SHOPS], &views), &[("orders", 2), ("shops", 2)], seed);
-        start_all(&mut cluster, 2);
-        send(&cluster, "shops", 0, json!({"shop": "s0", "city": "rome"}));
-        stop_both(&mut cluster);
-        (0..600).for_each(|id| send(&cluster, "shops", id, json!({"shop": format!("s{id}"), "city": "oslo"})));
-        order(&cluster, 1, "s599", 1);
-        cluster.broker.set_poll_limit(1);
-        start_all(&mut cluster, 2);
-        cluster.catch_up(0).unwrap();
-        assert_eq!(by_id(&cluster, "located"), [json!({"id": 1, "city": "oslo"})], "seed {seed}");
-    }
-}
-
-#[test]
-fn after_a_stop_two_topics_that_look_each_other_up_miss_no_earlier_row() {
-    let stream = |name: &str| format!("{name}: {{columns: {{id: int}}}}");
-    let table = |name: &str| format!("{name}_ids: SELECT id, count(*) AS n FROM {name} GROUP BY id");
-    let lookup = |own: &str, other: &str| {
-        format!(
-            "{own}_seen: {{topic: {own}_seen, sql: 'SELECT e.id, t.n FROM {own} e \
-             LEFT JOIN {other}_ids FOR SYSTEM_TIME AS OF PROCTIME() AS t ON t.id = e.id'}}"
-        )
-    };
-    let views = [table("bids"), table("asks"), lookup("bids", "asks"), lookup("asks", "bids")];
-    for (earlier, later) in [("bids", "asks"), ("asks", "bids")] {
-        let topology = topology(&[&stream("bids"), &stream("asks")], &views.each_ref().map(String::as_str));
-        let mut cluster = Cluster::new(topology, &[("bids", 2), ("asks", 2)], 0);
-        start_all(&mut cluster, 2);
-        send(&cluster, earlier, 0, json!({"id": 0}));
-        stop_both(&mut cluster);
-        for id in 1..=10 {
-            send(&cluster, earlier, id, json!({"id": id}));
-            send(&cluster, later, id + 1, json!({"id": id}));
-        }
-        cluster.broker.stall(Some(earlier));
-        start_all(&mut cluster, 2);
-        cluster.run_for(3000);
-        cluster.broker.stall(None);
-        cluster.catch_up(0).unwrap();
-        let expected = (1..=10).map(|id| json!({"id": id, "n": 1}));
-        assert_eq!(by_id(&cluster, &format!("{later}_seen")), Vec::from_iter(expected), "{earlier} first");
     }
 }
 

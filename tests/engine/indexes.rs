@@ -14,6 +14,7 @@ use crate::operator::StoredRows;
 use crate::plan::{DeployAction, Index, Lineage, Plan, Table};
 use crate::read::{AppendRequest, Read, Views, row_texts};
 use crate::row::packed;
+use crate::runtime::Cadence;
 use crate::sql::{self, Streams};
 use crate::state::{Scan, StoreId};
 use crate::task::{Outcome, Pin};
@@ -80,7 +81,7 @@ fn check_entries(cluster: &Cluster) -> Option<usize> {
     let mut count = 0;
     let mut is_complete = true;
     for replica in instance.replicas.iter() {
-        let pin = replica.pins.lock().shown().next().cloned()?;
+        let pin = replica.pins.lock().readable(Cadence::Round).next().cloned()?;
         for relation in &plan.relations {
             for index in &relation.indexes {
                 if !pin.checkpoint.has_built(index) {
@@ -102,7 +103,7 @@ fn settled_entries(cluster: &mut Cluster) -> usize {
     let sequences = cluster.catch_up(0).unwrap();
     let is_shown = |cluster: &Cluster| {
         cluster.nodes[&0].instance.replicas.iter().zip(&sequences).all(|(replica, &sequence)| {
-            let newest = replica.pins.lock().shown().next().cloned();
+            let newest = replica.pins.lock().readable(Cadence::Round).next().cloned();
             newest.is_some_and(|pin| pin.checkpoint.sequence >= sequence)
         })
     };

@@ -34,6 +34,7 @@ mod linearizability;
 mod long_rounds;
 mod nexmark;
 mod oracle;
+mod own_topic_lookups;
 mod prefixes;
 mod properties;
 mod random_queries;

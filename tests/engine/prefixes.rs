@@ -54,6 +54,7 @@ pub struct Auditor {
     /// The tasks, sequences and instances that have been read.
     reads: BTreeSet<(u32, u64, String)>,
     pub checked_reads: usize,
+    pub checked_partial_rounds: usize,
     pub checked_records: usize,
 }
 
@@ -81,6 +82,7 @@ impl Auditor {
             published: BTreeMap::new(),
             reads: BTreeSet::new(),
             checked_reads: 0,
+            checked_partial_rounds: 0,
             checked_records: 0,
         }
     }
@@ -279,7 +281,9 @@ impl Auditor {
     fn check_read(&mut self, cluster: &Cluster, oracle: &Oracle, allow_stale: bool) {
         let plan = self.suite.plan.clone();
         let tasks = self.checkpoints.len() as u32;
-        let search = OfferSearch { view: super::suite::COUNTER.to_owned() };
+        let lagging = plan.declared().find(|(index, view)| view.table.is_some() && plan.is_lagging(*index));
+        let leading = lagging.filter(|_| self.dice.bool()).map_or(super::suite::COUNTER, |(_, view)| &view.name);
+        let search = OfferSearch { view: leading.to_owned() };
         let mut instances =
             Vec::from_iter(cluster.nodes.values().map(|node| &node.instance).filter(|it| it.plan.epoch == self.epoch));
         let mut holders = Vec::new();
@@ -310,7 +314,9 @@ impl Auditor {
         let checkpoints = Vec::from_iter(
             chosen.iter().map(|&place| &self.checkpoints[offers[place].task as usize][&offers[place].sequence]),
         );
+        let is_partial = checkpoints[0].is_partial;
         let prefix = self.prefix_of(&checkpoints);
+        self.checked_partial_rounds += usize::from(is_partial);
         'views: for (index, view) in plan.declared().filter(|(_, view)| view.table.is_some()) {
             let Some(expected) = self.answer(oracle, &prefix, index) else { continue };
             let expires = view.table.as_ref().is_some_and(|table| table.expiry(&plan).is_some());
@@ -322,6 +328,7 @@ impl Auditor {
                 match read.answer_here(holders[place], &scope) {
                     // The round was chosen for another view, and this one's rows may have been freed since.
                     Err(QueryError::Superseded) if allow_stale && expires => continue 'views,
+                    Err(_) if is_partial && plan.is_lagging(index) => continue 'views,
                     page => rows.extend(row_texts(&page.unwrap().rows)),
                 }
             }

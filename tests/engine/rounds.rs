@@ -14,6 +14,7 @@ use super::ledger::{ACCOUNTS, BALANCES, TRANSFERS, send_transfer, sum_of};
 use super::seeds;
 use super::shop::{ORDERS, TOTALS, order, topology};
 use crate::read::AppendRequest;
+use crate::runtime::Cadence;
 use crate::runtime::{Clock, Role};
 use crate::task::{Outcome, Outstanding};
 
@@ -230,7 +231,8 @@ fn rows_that_stay_in_their_task_are_shown_while_another_instance_is_frozen() {
 fn have_standbys_pinned(cluster: &Cluster, round: u64) -> bool {
     let replicas = cluster.nodes.values().flat_map(|node| node.instance.replicas.iter());
     let standbys = replicas.filter(|replica| replica.status().role == Role::Standby);
-    let rounds = standbys.map(|replica| replica.pins.lock().shown().next().map(|pin| pin.checkpoint.round));
+    let rounds =
+        standbys.map(|replica| replica.pins.lock().readable(Cadence::Round).next().map(|pin| pin.checkpoint.round));
     Vec::from_iter(rounds) == [Some(round); 3]
 }
 

@@ -9,15 +9,20 @@ use super::cluster::Cluster;
 use super::oracle::{Oracle, assert_rows, comparable, published};
 use super::prefixes::Auditor;
 use super::steps::StepAuditor;
-use super::suite::{AGGREGATES, ANALYTICS, JOINS, Suite, TIME};
+use super::suite::{AGGREGATES, ANALYTICS, JOINS, OWN_TOPIC, Suite, TIME};
 use super::{random_queries, seeds};
 use crate::broker::Record;
 use crate::runtime::Clock;
 
 const NODES: usize = 3;
 
-/// Gives every record on the views' topics.
-fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
+struct Outcome {
+    /// Every record on the views' topics.
+    records: Vec<(i64, Option<Vec<u8>>)>,
+    checked_partial_rounds: usize,
+}
+
+fn simulate(seed: u64) -> Outcome {
     let (suite, rarity) = match seed % 5 {
         0 => (&*AGGREGATES, 25),
         1 => (&*TIME, 25),
@@ -25,6 +30,11 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
         3 => (&*ANALYTICS, 25),
         _ => (&random_queries::suite(seed), 50),
     };
+    simulate_suite(suite, rarity, seed)
+}
+
+/// A record is sent after one step in `rarity`.
+fn simulate_suite(suite: &Suite, rarity: u8, seed: u64) -> Outcome {
     let mut dice = fastrand::Rng::with_seed(!seed);
     let oracle = Rc::new(RefCell::new(Oracle::default()));
     let topics = [("s", dice.u32(1..5)), ("t", dice.u32(1..4)), ("fixed", dice.u32(1..4))];
@@ -111,7 +121,8 @@ fn simulate(seed: u64) -> Vec<(i64, Option<Vec<u8>>)> {
     assert!(auditor.borrow().checked_reads > 0 && auditor.borrow().checked_records > 0, "seed {seed} checks nothing");
     assert!(step_auditor.borrow().checked_steps > 0, "seed {seed} checks no subscription");
     let records = suite.views.iter().flat_map(|view| cluster.broker.committed(&view.name));
-    records.map(|stored| (stored.offset, stored.record.value.clone())).collect()
+    let records = records.map(|stored| (stored.offset, stored.record.value.clone())).collect();
+    Outcome { records, checked_partial_rounds: auditor.borrow().checked_partial_rounds }
 }
 
 /// Most entries must then be written in parts.
@@ -176,6 +187,12 @@ fn nothing_is_lost_or_counted_twice_in_the_other_seeds() {
     seeds(25).skip(1).step_by(2).for_each(|seed| _ = simulate(seed));
 }
 
+#[test]
+fn a_partial_round_shows_no_view_that_it_leaves_out() {
+    let partial_rounds = seeds(4).map(|seed| simulate_suite(&OWN_TOPIC, 6, seed).checked_partial_rounds);
+    assert!(partial_rounds.sum::<usize>() > 0, "no round was partial");
+}
+
 /// In this seed, a standby offers a state from before a commit that moved only its task's time.
 #[test]
 fn a_stale_read_has_one_time_for_all_tasks() {
@@ -190,5 +207,5 @@ fn a_former_owner_does_not_take_handed_messages_for_lost() {
 
 #[test]
 fn a_seed_repeats_its_run() {
-    assert_eq!(simulate(7), simulate(7));
+    assert_eq!(simulate(7).records, simulate(7).records);
 }

@@ -13,6 +13,7 @@ use crate::plan::{Plan, Relation};
 pub static AGGREGATES: LazyLock<Suite> = LazyLock::new(|| Suite::parse(include_str!("views/aggregates.sql")));
 pub static TIME: LazyLock<Suite> = LazyLock::new(|| Suite::parse(include_str!("views/time.sql")));
 pub static ANALYTICS: LazyLock<Suite> = LazyLock::new(|| Suite::parse(include_str!("views/analytics.sql")));
+pub static OWN_TOPIC: LazyLock<Suite> = LazyLock::new(|| Suite::parse(include_str!("views/own_topic.sql")));
 pub static JOINS: LazyLock<Suite> = LazyLock::new(|| Suite::parse(include_str!("views/joins.sql")));
 
 /// Every suite has it.

@@ -48,6 +48,7 @@ struct Comparison {
 struct Holds {
     epoch: u32,
     is_local: bool,
+    is_lagging: bool,
     follows_clock: bool,
     follows_time: bool,
 }
@@ -58,6 +59,7 @@ impl Holds {
         // In a backlog the clock stands still while rows go on arriving, which no live run would have seen.
         let has_clock_caught_up = commit.clock_ms >= Some(changed_ms - CLOCK_TOLERANCE_MS);
         (commit.is_consistent || self.is_local || (commit.is_isolated && !self.follows_time))
+            && !(commit.is_partial && self.is_lagging)
             && commit.backfilled_epoch >= self.epoch
             && (has_clock_caught_up || !self.follows_clock)
     }
@@ -124,6 +126,7 @@ impl TablePublisher {
             holds: Holds {
                 epoch: relation.epoch,
                 is_local: plan.is_local(view),
+                is_lagging: plan.is_lagging(view),
                 follows_clock: plan.follows_clock(view),
                 follows_time: plan.follows_time(view),
             },

@@ -10,10 +10,10 @@ use super::listing::Listing;
 use super::message::{Message, TaskState};
 use super::request::{Follow, Start};
 use crate::plan::{Relation, RelationId};
-use crate::read::stores::{HeldStore, Stores, confirm, reads_latest};
+use crate::read::stores::{HeldStore, Stores, cadence, confirm, reads_latest};
 use crate::read::{QueryError, Read, Scope, Selection, compile_filter};
 use crate::row::Chunk;
-use crate::runtime::{FollowerQueue, Instance, News, TableNews};
+use crate::runtime::{Cadence, FollowerQueue, Instance, News, TableNews};
 use crate::state::StateError;
 use crate::task::{HistoryMark, Pin, history_name};
 
@@ -110,20 +110,20 @@ impl Subscription {
 
     fn register(&mut self, stores: Vec<HeldStore>) {
         let is_table = self.view().table.is_some();
-        let is_latest = reads_latest(&self.instance, self.relation);
+        let cadence = cadence(&self.instance, self.relation);
         let mut missed = Vec::new();
         let _showing = self.instance.replicas.showing.read();
         for HeldStore { task, invalidations, pin } in stores {
             let replica = &self.instance.replicas[task as usize];
             let mut followers = replica.followers.lock();
-            followers.add(self.relation, is_table.then_some(is_latest), &self.queue);
+            followers.add(self.relation, is_table.then_some(cadence), &self.queue);
             let pins = replica.pins.lock();
-            let newest = if is_latest { pins.latest.as_ref() } else { pins.shown().next() };
+            let newest = pins.readable(cadence).next();
             if let Some(newest) = newest.filter(|it| is_table && it.checkpoint.sequence > pin.checkpoint.sequence) {
                 missed.push(TableNews::of_any_keys(task, newest.clone()));
             }
             // A local table is shown under the followers' lock alone, so its next state could come first.
-            if is_latest && !missed.is_empty() {
+            if cadence == Cadence::Commit && !missed.is_empty() {
                 self.queue.push(News::Tables(std::mem::take(&mut missed)));
             }
             let first_mark = if is_table { self.mark_of(&pin) } else { followers.mark(self.relation) };

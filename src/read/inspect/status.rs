@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::{Plan, Settlement};
 use crate::read::Grant;
-use crate::runtime::{Instance, MemberAssignment, PartitionStatus, Role, RoundStatus, SinkStatus, TaskReplica};
+use crate::runtime::{
+    Cadence, Instance, MemberAssignment, PartitionStatus, Role, RoundStatus, SinkStatus, TaskReplica,
+};
 use crate::task::Outstanding;
 
 /// In place of a stall's reason, which can name any view or topic, and quote a record.
@@ -232,7 +234,8 @@ impl TaskStatus {
             instance: instance.id().to_owned(),
             state,
             restore: Some(RestoreProgress { remaining: status.restore_remaining, total: status.restore_total }),
-            commit: is_active.then(|| replica.pins.lock().shown().next().map_or(0, |pin| pin.checkpoint.sequence)),
+            commit: is_active
+                .then(|| replica.pins.lock().readable(Cadence::Round).next().map_or(0, |pin| pin.checkpoint.sequence)),
             reason: stall.filter(|_| is_active).map(str::to_owned),
         })
     }

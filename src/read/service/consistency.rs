@@ -95,6 +95,7 @@ impl Consistency {
             tasks: tasks.map(|task| (task, sequence_of(task))).collect(),
             least_round: least.round,
             is_exact: false,
+            needs_whole_round: false,
             epoch: Some(instance.plan.epoch),
         })
     }

@@ -239,7 +239,9 @@ async fn least_scope(
     leading: RelationId,
 ) -> std::result::Result<Scope, QueryError> {
     let tasks = wanted.tasks.clone().unwrap_or_else(|| (0..instance.tasks()).collect());
-    let mut scope = Scope { tasks: tasks.into_iter().map(|task| (task, 0)).collect(), ..Scope::default() };
+    let needs_whole_round = wanted.relations.iter().any(|&relation| instance.plan.is_lagging(relation));
+    let mut scope =
+        Scope { tasks: tasks.into_iter().map(|task| (task, 0)).collect(), needs_whole_round, ..Scope::default() };
     // The query's own time is shorter.
     let consistency = Consistency::new(
         recency.goal.clone(),

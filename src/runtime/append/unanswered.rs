@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::batcher::AppendBatcher;
 use super::in_flight::InFlightAppends;
-use crate::runtime::Clock;
 use crate::runtime::local::replicas::Replicas;
 use crate::runtime::monitoring::metrics::Metrics;
 use crate::runtime::tasks::Tasks;
+use crate::runtime::{Cadence, Clock};
 
 #[derive(Default)]
 pub struct Unanswered(VecDeque<Committed>);
@@ -39,7 +39,8 @@ impl Unanswered {
     ) {
         let is_shown = |round: u64| {
             tasks.keys().all(|&task| {
-                replicas[task as usize].pins.lock().shown().next().is_some_and(|pin| pin.checkpoint.round >= round)
+                let pins = replicas[task as usize].pins.lock();
+                pins.readable(Cadence::WholeRound).next().is_some_and(|pin| pin.checkpoint.round >= round)
             })
         };
         while let Some(Committed { appends, took, .. }) =

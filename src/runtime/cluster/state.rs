@@ -18,7 +18,7 @@ pub type Checkpoints = Vec<Option<Arc<Checkpoint>>>;
 pub struct RoundStatus {
     /// The last round that has ended.
     pub shown: u64,
-    /// For how long the next has been under way.
+    /// For how long the next has been under way, with any partial rounds before it.
     pub age: Duration,
     pub waits_for: Vec<(u32, Outstanding)>,
 }
@@ -30,7 +30,7 @@ pub struct ClusterState {
     assigned_at: Mutex<Duration>,
     plan: Arc<Plan>,
     clock: Arc<dyn Clock>,
-    /// The latest round that any task has joined, and the uptime at which that was first seen.
+    /// The latest round that any task has joined, and the uptime at which the first since a whole one was seen.
     latest_round: Mutex<(u64, Duration)>,
     /// Whether the plan keeps time, so that one task's checkpoint can give the others work.
     has_timings: bool,
@@ -92,9 +92,11 @@ impl ClusterState {
         if checkpoint.epoch != self.plan.epoch {
             return;
         }
+        let follows_partial = self.has_partial_round();
         let mut latest_round = self.latest_round.lock();
-        if checkpoint.round > latest_round.0 {
-            *latest_round = (checkpoint.round, self.clock.uptime());
+        let (round, began_at) = *latest_round;
+        if checkpoint.round > round {
+            *latest_round = (checkpoint.round, if follows_partial { began_at } else { self.clock.uptime() });
         }
         drop(latest_round);
         let mut gives_work = self.has_timings || checkpoint.stage != Stage::Ended;
@@ -111,15 +113,19 @@ impl ClusterState {
         }
     }
 
+    fn has_partial_round(&self) -> bool {
+        self.checkpoints().iter().flatten().any(|checkpoint| checkpoint.is_partial)
+    }
+
     pub fn round_status(&self) -> RoundStatus {
         let checkpoints = self.checkpoints().clone();
         let (round, has_ended) = latest_round(checkpoints.iter().flatten().map(Arc::as_ref));
         let waits_for =
             if has_ended { Vec::new() } else { outstanding(&self.plan, &checkpoints, round, self.clock.moment()) };
-        if waits_for.is_empty() {
-            return RoundStatus { shown: round, age: Duration::ZERO, waits_for };
+        let shown = if waits_for.is_empty() { round } else { round.saturating_sub(1) };
+        if waits_for.is_empty() && !self.has_partial_round() {
+            return RoundStatus { shown, age: Duration::ZERO, waits_for };
         }
-        let age = self.clock.uptime().saturating_sub(self.latest_round.lock().1);
-        RoundStatus { shown: round.saturating_sub(1), age, waits_for }
+        RoundStatus { shown, age: self.clock.uptime().saturating_sub(self.latest_round.lock().1), waits_for }
     }
 }

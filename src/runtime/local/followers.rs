@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
 use super::follower_queue::{ChangedKeys, FollowerQueue, News, TableNews};
+use super::pins::Cadence;
 use crate::plan::{Plan, RelationId, RelationRole};
 use crate::row::ChangeList;
 use crate::task::{HistoryMark, Pin};
@@ -32,8 +33,8 @@ pub struct Followers {
 #[derive(Default)]
 struct Followed {
     queues: Vec<Weak<FollowerQueue>>,
-    /// For a table: whether it is shown at every commit, and not only when the task is consistent.
-    is_local_table: Option<bool>,
+    /// `None` for a stream.
+    cadence: Option<Cadence>,
     /// Since it was last shown.
     changed: Option<ChangedKeys>,
 }
@@ -50,18 +51,18 @@ impl Followed {
 }
 
 impl Followers {
-    /// `is_local_table` is `None` for a stream.
-    pub fn add(&mut self, relation: RelationId, is_local_table: Option<bool>, queue: &Arc<FollowerQueue>) {
+    /// `cadence` is `None` for a stream.
+    pub fn add(&mut self, relation: RelationId, cadence: Option<Cadence>, queue: &Arc<FollowerQueue>) {
         self.remove_ended();
         let followed = self.followed.entry(relation).or_default();
-        followed.is_local_table = is_local_table;
+        followed.cadence = cadence;
         followed.queues.retain(|known| known.as_ptr() != Arc::as_ptr(queue));
         followed.queues.push(Arc::downgrade(queue));
     }
 
     /// For the next epoch. A stream keeps no rows, so its followers must be there from the first commit.
     pub fn take_streams(&mut self, plan: &Plan, next_plan: &Plan) -> Self {
-        let streams = self.followed.extract_if(.., |_, followed| followed.is_local_table.is_none());
+        let streams = self.followed.extract_if(.., |_, followed| followed.cadence.is_none());
         let going_on = |stream: RelationId| {
             let next = plan.continuation(stream, next_plan)?;
             let old = &plan.relations[stream];
@@ -112,7 +113,7 @@ impl Followers {
         mut rows: BTreeMap<RelationId, ChangeList>,
         marks: BTreeMap<RelationId, HistoryMark>,
     ) {
-        for (relation, followed) in self.followed.iter().filter(|(_, followed)| followed.is_local_table.is_none()) {
+        for (relation, followed) in self.followed.iter().filter(|(_, followed)| followed.cadence.is_none()) {
             let chunks = rows.remove(relation).unwrap_or_default().into_chunks();
             let mark = marks.get(relation);
             if chunks.is_empty() && mark == self.marks.get(relation) {
@@ -146,7 +147,8 @@ impl Followers {
     /// Tells the followers of the local tables, or of the other tables.
     pub fn tell_tables(&mut self, task: u32, pin: &Arc<Pin>, is_local: bool, pending: &mut PendingNews) {
         let sequence = pin.checkpoint.sequence;
-        for followed in self.followed.values_mut().filter(|followed| followed.is_local_table == Some(is_local)) {
+        let is_told = |cadence: Cadence| (cadence == Cadence::Commit) == is_local && cadence.takes(pin);
+        for followed in self.followed.values_mut().filter(|followed| followed.cadence.is_some_and(is_told)) {
             let changed = Arc::new(followed.take_changed(sequence));
             for queue in followed.queues() {
                 let (_, tables) = pending.0.entry(Arc::as_ptr(&queue)).or_insert((queue, Vec::new()));

@@ -4,25 +4,54 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::task::{Checkpoint, Pin};
+use crate::plan::{Plan, RelationId};
+use crate::task::Pin;
 
 /// A read of several instances first agrees on their states and then reads them, so a state outlasts the next.
 pub const KEPT_FOR: Duration = Duration::from_secs(2);
 const MAX_KEPT: usize = 64;
 
+/// After what a relation has a state that can be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cadence {
+    Commit,
+    Round,
+    /// A partial round leaves the [lagging](Plan::is_lagging) relations out.
+    WholeRound,
+}
+
+impl Cadence {
+    pub fn of(plan: &Plan, relation: RelationId) -> Self {
+        if plan.is_local(relation) {
+            Self::Commit
+        } else if plan.is_lagging(relation) {
+            Self::WholeRound
+        } else {
+            Self::Round
+        }
+    }
+
+    /// Whether it takes the state at the end of a round.
+    pub fn takes(self, pin: &Pin) -> bool {
+        self != Self::WholeRound || !pin.checkpoint.is_partial
+    }
+}
+
 #[derive(Default)]
 pub struct Pins {
     /// After the last commit, whether or not that was consistent.
-    pub latest: Option<Arc<Pin>>,
+    latest: Option<Arc<Pin>>,
     /// The consistent ones, the oldest first, each with the uptime from which it was shown.
     shown: VecDeque<(Arc<Pin>, Duration)>,
+    /// While the newest is partial, the last that was not.
+    whole: Option<Arc<Pin>>,
     /// Those that are no longer kept here, and that reads or subscriptions may still hold.
     forgotten: Vec<Weak<Pin>>,
     /// Those after which the task began to defer appends.
     before_deferrals: Vec<Arc<Pin>>,
     held: Vec<Hold>,
     /// In pins before this sequence, compaction may have dropped entries that expired later.
-    whole_from: u64,
+    intact_from: u64,
 }
 
 /// Keeps a pin for queries, unless the store loses its data first.
@@ -34,9 +63,15 @@ struct Hold {
     until: Duration,
 }
 
+/// The last commit whose appends have all been released to a round.
+fn last_released(pin: &Pin) -> u64 {
+    pin.checkpoint.last_drained(false)
+}
+
 impl Pins {
     pub fn set_latest(&mut self, pin: Arc<Pin>) {
-        let Checkpoint { has_deferred, drained, .. } = *pin.checkpoint;
+        let has_deferred = pin.checkpoint.has_deferred;
+        let drained = last_released(&pin);
         let is_before_deferral = |earlier: &Arc<Pin>| {
             has_deferred && (!earlier.checkpoint.has_deferred || earlier.checkpoint.sequence == drained)
         };
@@ -55,7 +90,7 @@ impl Pins {
         if !shown.checkpoint.has_deferred {
             return Some(shown.clone());
         }
-        self.before_deferrals.iter().find(|pin| pin.checkpoint.sequence == shown.checkpoint.drained).cloned()
+        self.before_deferrals.iter().find(|pin| pin.checkpoint.sequence == last_released(shown)).cloned()
     }
 
     /// Keeps a pin for as long as the lease that it gives lives, and at least until `now + time`.
@@ -77,7 +112,11 @@ impl Pins {
     }
 
     pub fn show(&mut self, pin: Arc<Pin>, now: Duration) {
-        self.before_deferrals.retain(|earlier| earlier.checkpoint.sequence >= pin.checkpoint.drained);
+        let newest = self.shown().next().filter(|newest| !newest.checkpoint.is_partial).cloned();
+        self.whole = newest.or(self.whole.take()).filter(|_| pin.checkpoint.is_partial);
+        let of_whole = self.whole.as_deref().map(last_released);
+        let is_needed = |sequence: u64| sequence >= last_released(&pin) || Some(sequence) == of_whole;
+        self.before_deferrals.retain(|earlier| is_needed(earlier.checkpoint.sequence));
         self.shown.retain(|(earlier, _)| earlier.checkpoint.sequence < pin.checkpoint.sequence);
         self.shown.push_back((pin, now));
         self.forget_replaced(now.saturating_sub(KEPT_FOR));
@@ -107,16 +146,24 @@ impl Pins {
 
     /// Lets compaction drop what had expired by the commit with this sequence.
     pub fn expire_up_to(&mut self, sequence: u64) {
-        self.whole_from = self.whole_from.max(sequence);
+        self.intact_from = self.intact_from.max(sequence);
     }
 
     /// Whether a pin still has every entry that had not expired by then.
-    pub fn is_whole(&self, pin: &Pin) -> bool {
-        pin.checkpoint.sequence >= self.whole_from
+    pub fn is_intact(&self, pin: &Pin) -> bool {
+        pin.checkpoint.sequence >= self.intact_from
+    }
+
+    /// Those that a relation can be read at, the newest first. With no pin of the last commit, that of a round will do.
+    pub fn readable(&self, cadence: Cadence) -> impl Iterator<Item = &Arc<Pin>> {
+        let latest = self.latest.as_ref().filter(|_| cadence == Cadence::Commit);
+        let whole = self.whole.as_ref().filter(|_| cadence == Cadence::WholeRound);
+        let of_rounds = self.shown().filter(move |pin| latest.is_none() && cadence.takes(pin));
+        latest.into_iter().chain(of_rounds).chain(whole)
     }
 
     /// The consistent ones, the newest first.
-    pub fn shown(&self) -> impl Iterator<Item = &Arc<Pin>> {
+    fn shown(&self) -> impl Iterator<Item = &Arc<Pin>> {
         self.shown.iter().rev().map(|(pin, _)| pin)
     }
 }

@@ -14,7 +14,7 @@ use crate::operator::StoredRows;
 use crate::plan::{Plan, RelationId, Table};
 use crate::row::{copies_of, packed};
 use crate::runtime::local::replicas::Replicas;
-use crate::runtime::{Clock, Role, TaskReplica};
+use crate::runtime::{Cadence, Clock, Role, TaskReplica};
 use crate::state::{Result, Scan, StoreId};
 use crate::task::Pin;
 
@@ -97,9 +97,7 @@ impl Sizes {
     }
 
     fn newest_pin(&self, relation: RelationId, replica: &TaskReplica) -> Option<Arc<Pin>> {
-        let is_local = self.plan.is_local(relation);
-        let pins = replica.pins.lock();
-        pins.latest.as_ref().filter(|_| is_local).or(pins.shown().next()).cloned()
+        replica.pins.lock().readable(Cadence::of(&self.plan, relation)).next().cloned()
     }
 }
 

@@ -1,7 +1,8 @@
-//! Makes a round take all that was written up to one moment, if a lookup's events cannot wait for its table's topic.
+//! Makes a whole round have all that was written up to one moment, if a lookup's events cannot wait for its table's topic.
 //!
 //! In a backlog, one partition can be read far ahead of another. Such events wait in their lookup until the round's
 //! input has closed. So workers that are behind agree on a moment, and each reads to where its partitions ended then.
+//! Meanwhile they close partial rounds, which leave those events waiting and show all other views.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use crate::plan::Plan;
 use crate::runtime::Clock;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::topic_state::TopicState;
-use crate::task::{Checkpoint, Failure, Halt, Proposal, Stage, Task, has_closed, stage_of};
+use crate::task::{self, Checkpoint, Failure, Halt, Stage, Task, has_closed, stage_of};
 
 /// A task has caught up if it is behind by no more than this, and a few commits.
 const LIVE_LAG: Duration = Duration::from_secs(1);
@@ -25,6 +26,8 @@ pub enum Intake {
     Pause,
     /// Every task has reached its stopping offsets, or another takes no more input in this round.
     CloseNow,
+    /// The round has been open for long enough, or another task has made it partial.
+    CloseEarly,
 }
 
 pub struct CatchUp {
@@ -34,7 +37,10 @@ pub struct CatchUp {
     /// However short a stop was, all that was written during it must be read.
     began_at_ms: i64,
     /// What it has made its tasks propose, and how many they were.
-    proposed: Option<(Proposal, usize)>,
+    proposed: Option<(u64, usize)>,
+    /// The round at its last look, and since when it has been reading for that.
+    round: u64,
+    reading_since: Option<Duration>,
     looked_at: Duration,
 }
 
@@ -46,7 +52,17 @@ impl CatchUp {
             return None;
         }
         let began_at_ms = clock.moment().now_ms;
-        Some(Self { looked_at: clock.uptime(), clock, topics, bounded_topics, began_at_ms, proposed: None })
+        let looked_at = clock.uptime();
+        Some(Self {
+            clock,
+            topics,
+            bounded_topics,
+            began_at_ms,
+            proposed: None,
+            round: 0,
+            reading_since: None,
+            looked_at,
+        })
     }
 
     /// Also sets or lifts the tasks' stopping offsets. `commit_time` is how far apart the worker's commits are.
@@ -60,32 +76,63 @@ impl CatchUp {
         let live_lag = LIVE_LAG + LIVE_COMMITS * commit_time;
         let last_look = std::mem::replace(&mut self.looked_at, self.clock.uptime());
         let has_stalled = self.looked_at > last_look + live_lag;
+        let stage = stage_of(tasks);
+        let is_partial = tasks.values().any(|task| task.checkpoint().is_partial);
+        if std::mem::replace(&mut self.round, round) != round {
+            self.reading_since = None;
+            if !is_partial {
+                self.withdraw(tasks);
+            }
+        }
 
         if self.is_live(tasks, checkpoints, live_lag) {
             self.withdraw(tasks);
             return Ok(Intake::Usual);
         }
-        if stage_of(tasks) != Stage::Open {
-            self.withdraw(tasks);
-            return Ok(Intake::KeepOpen);
-        }
-        if checkpoints.iter().flatten().any(|checkpoint| has_closed(checkpoint, round)) {
-            return Ok(Intake::CloseNow);
+        let known = || checkpoints.iter().flatten().map(Arc::as_ref);
+        let is_closed_early = task::is_partial(known(), round);
+        let is_closed_whole = !is_closed_early && known().any(|checkpoint| has_closed(checkpoint, round));
+        let has_offsets = tasks.values().any(Task::has_stopping_offsets);
+        let is_whole = if stage == Stage::Open { is_closed_whole } else { !is_partial };
+        if is_whole {
+            // If the round turns out to be partial after all, offsets that it has still hold.
+            if stage == Stage::Ended || !has_offsets {
+                self.withdraw(tasks);
+            }
+            return Ok(if stage == Stage::Open { Intake::CloseNow } else { Intake::KeepOpen });
         }
         // The others may have taken their offsets long ago.
-        if has_stalled && !tasks.values().any(Task::has_stopping_offsets) {
+        if has_stalled && !has_offsets {
             self.withdraw(tasks);
         }
-        let proposal = self.propose(round, tasks, checkpoints);
-        if !holds_for_all(checkpoints, |checkpoint| checkpoint.proposal == Some(proposal)) {
-            return Ok(Intake::Pause);
-        }
-        if !tasks.values().any(Task::has_stopping_offsets) {
+        let has_agreed = self.agree_on_offsets(tasks, checkpoints)?;
+        Ok(if stage == Stage::Open && is_closed_early {
+            Intake::CloseEarly
+        } else if !has_agreed {
+            Intake::Pause
+        } else if holds_for_all(checkpoints, |checkpoint| checkpoint.has_stopped) {
+            Intake::CloseNow
+        } else if stage == Stage::Open && self.looked_at >= *self.reading_since.get_or_insert(self.looked_at) + live_lag
+        {
+            Intake::CloseEarly
+        } else {
+            Intake::KeepOpen
+        })
+    }
+
+    /// Says whether the tasks have their stopping offsets.
+    fn agree_on_offsets(
+        &mut self,
+        tasks: &mut Tasks,
+        checkpoints: &[Option<Arc<Checkpoint>>],
+    ) -> Result<bool, Failure> {
+        let proposal = self.propose(tasks, checkpoints);
+        let has_agreed = holds_for_all(checkpoints, |checkpoint| checkpoint.proposal == proposal);
+        if has_agreed && !tasks.values().any(Task::has_stopping_offsets) {
             let ends = Arc::new(self.topics.refresh_stable_ends(&self.bounded_topics)?.into_iter().collect());
             tasks.values_mut().for_each(|task| task.stop_at(Arc::clone(&ends)));
         }
-        let have_all_stopped = holds_for_all(checkpoints, |checkpoint| checkpoint.has_stopped);
-        Ok(if have_all_stopped { Intake::CloseNow } else { Intake::KeepOpen })
+        Ok(has_agreed)
     }
 
     /// Whether every task is so near the present that the round can close at any time.
@@ -103,21 +150,16 @@ impl CatchUp {
     }
 
     /// Joins the latest proposal. If its tasks have made that one and it cannot keep to it, it makes the next.
-    fn propose(&mut self, round: u64, tasks: &mut Tasks, checkpoints: &[Option<Arc<Checkpoint>>]) -> Proposal {
-        let attempt_of = |checkpoint: &Checkpoint| match checkpoint.proposal {
-            Some(proposal) if proposal.round == round => proposal.attempt,
-            _ => 0,
-        };
-        let latest = checkpoints.iter().flatten().map(|checkpoint| attempt_of(checkpoint)).max().unwrap_or(0);
+    fn propose(&mut self, tasks: &mut Tasks, checkpoints: &[Option<Arc<Checkpoint>>]) -> u64 {
+        let latest = checkpoints.iter().flatten().map(|checkpoint| checkpoint.proposal).max().unwrap_or(0);
         if let Some((own, task_count)) = self.proposed
-            && own.round == round
-            && own.attempt >= latest
+            && own >= latest
             && task_count == tasks.len()
         {
             return own;
         }
-        let spent = tasks.values().map(|task| attempt_of(task.checkpoint())).max().unwrap_or(0);
-        let proposal = Proposal { round, attempt: latest.max(spent + 1) };
+        let spent = tasks.values().map(|task| task.checkpoint().proposal).max().unwrap_or(0);
+        let proposal = latest.max(spent + 1);
         self.proposed = Some((proposal, tasks.len()));
         tasks.values_mut().for_each(|task| task.propose(proposal));
         proposal

@@ -30,7 +30,7 @@ pub struct LookupGate {
     /// Those whose input stops at the same moment as the events'. The events wait for these in their lookups instead.
     stopping_tables: BTreeSet<RelationId>,
     pause: Duration,
-    /// If a round [stays open](super::catch_up) until these events are read, they cannot wait for its end. They wait in their lookups instead.
+    /// If a [whole round](super::catch_up) needs these events to be read, they cannot wait for its end. They wait in their lookups instead.
     waits_for_round: bool,
     /// The last that the tables have reached.
     passed: Ends,

@@ -127,7 +127,7 @@ impl Schedule {
             self.reading_since = time.end;
         }
         self.last_commit_at = time.end;
-        self.has_closed |= round_input == RoundInput::Close;
+        self.has_closed |= round_input.is_last();
         if round_input != RoundInput::None {
             self.last_intake = Some(time);
             self.first_backlog = match self.first_backlog {
@@ -159,7 +159,7 @@ impl Schedule {
     pub fn is_input_due(&self, now: Duration) -> bool {
         self.stage != Stage::Closed
             && self.due_in(now).is_zero()
-            && (self.has_polled || self.last_intake.is_none() || self.intake == Intake::Pause)
+            && (self.has_polled || self.last_intake.is_none() || !self.may_read())
     }
 
     fn is_input_over(&self, now: Duration) -> bool {
@@ -168,7 +168,7 @@ impl Schedule {
         match self.intake {
             Intake::Usual => self.has_idled || is_time_over,
             Intake::KeepOpen | Intake::Pause => false,
-            Intake::CloseNow => true,
+            Intake::CloseNow | Intake::CloseEarly => true,
         }
     }
 
@@ -186,6 +186,7 @@ impl Schedule {
     pub fn round_input(&self, must_close: bool, now: Duration) -> RoundInput {
         match self.stage {
             Stage::Closed => RoundInput::None,
+            _ if self.intake == Intake::CloseEarly => RoundInput::CloseEarly,
             _ if (must_close && self.intake == Intake::Usual) || self.is_input_over(now) => RoundInput::Close,
             _ => RoundInput::Continue,
         }

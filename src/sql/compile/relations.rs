@@ -457,6 +457,7 @@ impl<'a> Relations<'a> {
             nodes,
             topics: self.topics,
             like_clocks: std::sync::OnceLock::new(),
+            lagging: std::sync::OnceLock::new(),
         })
     }
 }

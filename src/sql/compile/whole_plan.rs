@@ -118,8 +118,9 @@ fn warn_of_unawaited_lookups(plan: &Plan, relation: RelationId, view: &View, dia
     let lookups = plan.lookups().filter(|lookup| lookup.owner == relation);
     if let Some(source) = lookups.flat_map(|lookup| plan.unawaited_sources_of(lookup)).next() {
         let topic = &plan.sources[source].topic;
-        let message =
-            format!("all views will stand still in a backlog of `{topic}`, since this lookup needs all of it");
+        let message = format!(
+            "this view, and any that reads it, will stand still in a backlog of `{topic}`, since its lookup needs all of that"
+        );
         diagnostics.warning(&view.span, message, "join `AS OF` the event's time, or give the table a topic of its own");
     }
 }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use crate::plan::{Clock, NodeId, Plan};
+use crate::plan::{Clock, LookupTurn, Plan};
 use crate::task::watermarks::{global_watermark, is_due, own_target};
 use crate::task::{Checkpoint, Moment, Stage};
 
@@ -17,7 +17,7 @@ pub enum Outstanding {
     Work,
     Messages,
     Time,
-    Lookup(NodeId),
+    Lookup(LookupTurn),
 }
 
 impl Outstanding {
@@ -50,6 +50,11 @@ pub fn has_closed(checkpoint: &Checkpoint, round: u64) -> bool {
     checkpoint.round == round && checkpoint.stage != Stage::Open
 }
 
+/// Whether any task has closed the round early.
+pub fn is_partial<'a>(mut checkpoints: impl Iterator<Item = &'a Checkpoint>, round: u64) -> bool {
+    checkpoints.any(|checkpoint| has_closed(checkpoint, round) && checkpoint.is_partial)
+}
+
 /// The tasks that the round waits for first. There are none once it has ended.
 pub fn outstanding(
     plan: &Plan,
@@ -57,7 +62,10 @@ pub fn outstanding(
     round: u64,
     moment: Moment,
 ) -> Vec<(u32, Outstanding)> {
-    let is_open = |checkpoint: &Option<Arc<Checkpoint>>| !checkpoint.as_ref().is_some_and(|it| has_closed(it, round));
+    let is_partial = is_partial(checkpoints.iter().flatten().map(Arc::as_ref), round);
+    let is_open = |checkpoint: &Option<Arc<Checkpoint>>| {
+        !checkpoint.as_ref().is_some_and(|it| has_closed(it, round) && it.is_partial == is_partial)
+    };
     let open = (0u32..).zip(checkpoints).filter(|(_, checkpoint)| is_open(checkpoint));
     let mut found = Vec::from_iter(open.map(|(task, _)| (task, Outstanding::Input)));
     if !found.is_empty() {
@@ -78,7 +86,8 @@ pub fn outstanding(
     }
     if found.is_empty() {
         let awaited = (0u32..).zip(&all).filter_map(|(task, checkpoint)| Some((task, checkpoint.awaited_lookup?)));
-        found.extend(awaited.map(|(task, node)| (task, Outstanding::Lookup(NodeId(node)))));
+        let in_this_round = awaited.filter(|(_, turn)| !(is_partial && turn.is_lagging));
+        found.extend(in_this_round.map(|(task, turn)| (task, Outstanding::Lookup(turn))));
     }
     found
 }

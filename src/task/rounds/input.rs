@@ -15,11 +15,17 @@ pub enum RoundInput {
     /// More may follow in the same round.
     Continue,
     Close,
+    /// Before the lagging lookups' topics have caught up, which makes the round partial.
+    CloseEarly,
 }
 
 impl RoundInput {
+    pub fn is_last(self) -> bool {
+        matches!(self, Self::Close | Self::CloseEarly)
+    }
+
     /// Whether the tasks' input is closed after the commit. After a rebalance, some may have closed it already.
     pub fn closes(self, tasks: &Tasks) -> bool {
-        self == Self::Close || stage_of(tasks) == Stage::Closed
+        self.is_last() || stage_of(tasks) == Stage::Closed
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::ending::{Outstanding, latest_round, outstanding};
+use super::ending::{Outstanding, is_partial, latest_round, outstanding};
 use super::input::{RoundInput, stage_of};
 use super::targets::Targets;
 use crate::state::StateError;
@@ -18,7 +18,8 @@ pub fn follow_rounds(
 ) -> Result<()> {
     let Some(first) = tasks.values().next() else { return Ok(()) };
     let known = checkpoints.iter().flatten().map(Arc::as_ref).chain(tasks.values().map(Task::checkpoint));
-    let (round, is_known_ended) = latest_round(known);
+    let (round, is_known_ended) = latest_round(known.clone());
+    let is_partial = is_partial(known, round);
     let is_any_waiting = tasks.values().any(|task| task.checkpoint.stage == Stage::Closed);
     let waits_for = is_any_waiting.then(|| outstanding(&first.plan, checkpoints, round, moment));
     let is_seen_ended = waits_for.as_ref().is_some_and(Vec::is_empty);
@@ -33,10 +34,14 @@ pub fn follow_rounds(
             let seen = checkpoints[index as usize].as_ref().map(|seen| seen.sequence);
             task.settle(is_seen_ended && seen == Some(task.checkpoint.sequence));
         }
-        if let Some(Outstanding::Lookup(node)) = first_wait
-            && task.checkpoint.stage == Stage::Closed
-        {
-            task.round.settled_lookup = Some(node);
+        if task.checkpoint.stage == Stage::Closed {
+            if let Some(Outstanding::Lookup(turn)) = first_wait {
+                task.round.settled_lookup = Some(turn);
+            }
+            if may_start && is_partial && !task.checkpoint.is_partial {
+                task.checkpoint.is_partial = true;
+                task.needs_commit = true;
+            }
         }
         if may_start {
             task.take_messages(checkpoints).map_err(|failure| (index, failure))?;
@@ -188,9 +193,10 @@ impl Task {
     }
 
     fn has_round_work(&self) -> bool {
-        let settled_lookup = self.round.settled_lookup.map(|node| node.0);
-        let can_look_up = self.checkpoint.awaited_lookup.is_some_and(|node| Some(node) <= settled_lookup);
+        let can_look_up = self.checkpoint.awaited_lookup.is_some_and(|turn| Some(turn) <= self.round.settled_lookup);
+        let awaits_whole_round = self.checkpoint.stage == Stage::Ended && self.checkpoint.is_partial;
         self.checkpoint.stage == Stage::Open
+            || awaits_whole_round
             || self.is_behind()
             || can_look_up
             || self.has_work_to_show()

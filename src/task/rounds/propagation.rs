@@ -12,6 +12,8 @@ use crate::task::{Checkpoint, Moment};
 
 pub struct PropagationWait {
     hops_left: usize,
+    /// Whether it waits for the [lagging](Plan::is_lagging) relations too.
+    counts_lagging: bool,
     /// Every task's checkpoint, as of the start of this hop.
     senders: Vec<Arc<Checkpoint>>,
     /// Whether the senders had work left over, so that this wait does not count as a hop.
@@ -19,14 +21,15 @@ pub struct PropagationWait {
 }
 
 impl PropagationWait {
-    pub fn new(hops: usize) -> Self {
-        Self { hops_left: hops, senders: Vec::new(), is_draining: false }
+    pub fn new(hops: usize, counts_lagging: bool) -> Self {
+        Self { hops_left: hops, counts_lagging, senders: Vec::new(), is_draining: false }
     }
 
     /// Call with every task's checkpoint, from when they have passed the input until this says that it is done.
     pub fn poll(&mut self, plan: &Plan, checkpoints: &[Arc<Checkpoint>]) -> bool {
         while self.has_hop_ended(plan, checkpoints) {
-            let has_work_left = checkpoints.iter().any(|checkpoint| checkpoint.drained < checkpoint.sequence);
+            let has_work_left =
+                checkpoints.iter().any(|checkpoint| checkpoint.last_drained(self.counts_lagging) < checkpoint.sequence);
             self.is_draining = !self.is_draining && has_work_left;
             if !self.is_draining {
                 if self.hops_left == 0 {
@@ -40,9 +43,10 @@ impl PropagationWait {
     }
 
     fn has_hop_ended(&self, plan: &Plan, checkpoints: &[Arc<Checkpoint>]) -> bool {
+        let mut pairs = checkpoints.iter().zip(&self.senders);
         are_messages_received(&self.senders, checkpoints)
-            && checkpoints.iter().zip(&self.senders).all(|(now, then)| now.drained >= then.sequence)
-            && have_watermarks_crossed(plan, &self.senders, checkpoints)
+            && pairs.all(|(now, then)| now.last_drained(self.counts_lagging) >= then.sequence)
+            && have_watermarks_crossed(plan, &self.senders, checkpoints, self.counts_lagging)
     }
 }
 
@@ -60,10 +64,16 @@ fn are_messages_received(senders: &[Arc<Checkpoint>], now: &[Arc<Checkpoint>]) -
 
 /// Whether every node has the watermark that `senders` gave it. A partition that has since stopped being idle
 /// can lower that.
-fn have_watermarks_crossed(plan: &Plan, senders: &[Arc<Checkpoint>], now: &[Arc<Checkpoint>]) -> bool {
+fn have_watermarks_crossed(
+    plan: &Plan,
+    senders: &[Arc<Checkpoint>],
+    now: &[Arc<Checkpoint>],
+    counts_lagging: bool,
+) -> bool {
     let senders: Vec<&Checkpoint> = senders.iter().map(Arc::as_ref).collect();
     let now: Vec<&Checkpoint> = now.iter().map(Arc::as_ref).collect();
-    plan.timings().all(|(node, _)| {
+    let mut awaited = plan.timings().filter(|&(node, _)| counts_lagging || !plan.is_lagging(plan.nodes[node].owner));
+    awaited.all(|(node, _)| {
         let given_then =
             global_watermark(plan, node, &senders, Moment::default(), None).and_then(|watermark| watermark.at);
         let given_now = global_watermark(plan, node, &now, Moment::default(), None).and_then(|watermark| watermark.at);

@@ -24,7 +24,7 @@ impl Task {
     /// Notes that its committed state is consistent.
     pub fn note_consistent(&mut self, is_proven: bool) {
         self.round.is_consistent = true;
-        self.round.is_isolated = true;
+        self.round.is_isolated = !self.committed.is_partial;
         self.round.unshown = Some(Unshown { pin: self.pin(), is_proven });
         if self.round.has_rounds {
             let changelogs = self.plan.topics.changelogs.iter();
@@ -52,6 +52,7 @@ impl Task {
             clock_ms: self.committed.clock_ms,
             backfilled_epoch: self.checkpoint.backfilled_epoch,
             is_consistent: self.round.is_consistent,
+            is_partial: self.committed.is_partial,
             ..CommitState::default()
         }
     }

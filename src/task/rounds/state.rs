@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pin::Unshown;
 use crate::broker::Partition;
-use crate::plan::NodeId;
+use crate::plan::LookupTurn;
 use crate::task::checkpoint::Announcement;
 
 pub type StoppingOffsets = Arc<BTreeMap<Partition, i64>>;
@@ -22,8 +22,8 @@ pub struct RoundState {
     pub is_isolated: bool,
     /// Whether it has been given a source's records since its last commit.
     pub has_input: bool,
-    /// The lookups up to this node have all their tables' changes of this round.
-    pub settled_lookup: Option<NodeId>,
+    /// The lookups up to this one have all their tables' changes of this round.
+    pub settled_lookup: Option<LookupTurn>,
     pub stopping_offsets: Option<StoppingOffsets>,
     pub unshown: Option<Unshown>,
     pub announcement: Announcement,

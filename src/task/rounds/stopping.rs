@@ -1,14 +1,14 @@
-//! The offsets at which a task's input stops in this round, once all tasks have agreed to have some.
+//! The offsets at which a task's input stops until a whole round has ended, once all tasks have agreed to have some.
 
 use super::state::StoppingOffsets;
 use crate::broker::Partition;
-use crate::task::{Proposal, Task};
+use crate::task::Task;
 
 impl Task {
     /// The other tasks learn of it from the next commit.
-    pub fn propose(&mut self, proposal: Proposal) {
+    pub fn propose(&mut self, proposal: u64) {
         self.lift_stopping_offsets();
-        self.checkpoint.proposal = Some(proposal);
+        self.checkpoint.proposal = proposal;
     }
 
     pub fn stop_at(&mut self, offsets: StoppingOffsets) {
