@@ -96,7 +96,7 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// `None` for a stream.
     pub table: Option<Table>,
-    /// Whether its readers get no retractions, as from a stream or a table of final windows.
+    /// Whether its readers get no retractions, as from a stream, a table of final windows or a copy of a table's records.
     pub is_append_only: bool,
     /// Empty unless it is a declared table.
     pub indexes: Vec<Index>,
@@ -369,6 +369,11 @@ impl Plan {
     /// The nodes that have a watermark, in order.
     pub fn timings(&self) -> impl Iterator<Item = (NodeId, &Timing)> {
         self.nodes.iter_enumerated().filter_map(|(id, node)| Some((id, node.timing.as_ref()?)))
+    }
+
+    /// The nodes that follow a source's event time.
+    pub fn source_clocks(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes.iter_enumerated().filter(|(_, node)| node.has_source_clock()).map(|(id, _)| id)
     }
 
     pub fn lookups(&self) -> impl Iterator<Item = &Node> {

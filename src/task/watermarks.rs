@@ -124,7 +124,7 @@ impl WatermarkTracker {
         }
         let started_at_ms = *self.started_at_ms.get_or_insert(self.moment.now_ms);
         let mut has_changed = false;
-        for (node, _) in plan.timings().filter(|(_, timing)| matches!(timing.clock, Clock::Source)) {
+        for node in plan.source_clocks() {
             let owner = plan.nodes[node].owner;
             let source = &plan.sources[owner];
             let topic = Arc::from(source.topic.as_str());

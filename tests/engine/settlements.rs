@@ -13,7 +13,7 @@ use super::cluster::Cluster;
 use super::oracle::{Oracle, assert_rows, published};
 use super::prefixes::Auditor;
 use super::simulation::check_fresh;
-use super::suite::{AGGREGATES, ANALYTICS, COUNTER, JOINS, Suite, TIME};
+use super::suite::{AGGREGATES, ANALYTICS, COUNTER, JOINS, OWN_TOPIC, Suite, TIME};
 use super::{plan, random_queries, seeds};
 use crate::broker::{Broker, Partition};
 use crate::plan::Plan;
@@ -34,11 +34,12 @@ struct Run {
 
 impl Run {
     fn start(seed: u64) -> Self {
-        let suite = match seed % 5 {
+        let suite = match seed % 6 {
             0 => AGGREGATES.clone(),
             1 => TIME.clone(),
             2 => JOINS.clone(),
             3 => ANALYTICS.clone(),
+            4 => OWN_TOPIC.clone(),
             _ => random_queries::suite(seed),
         };
         let mut dice = Rng::with_seed(!seed);
@@ -150,7 +151,7 @@ fn with_tasks(like: &Plan, tasks: u32) -> Arc<Plan> {
 
 #[test]
 fn state_moves_to_more_tasks_with_no_need_of_the_sources() {
-    for seed in seeds(5) {
+    for seed in seeds(6) {
         let mut run = Run::start(seed);
         let mut tasks = run.cluster.nodes[&0].instance.tasks();
         for _ in 0..run.dice.u8(1..3) {
@@ -165,7 +166,7 @@ fn state_moves_to_more_tasks_with_no_need_of_the_sources() {
 
 #[test]
 fn a_revision_takes_over_with_no_row_lost_or_published_twice() {
-    for seed in seeds(5) {
+    for seed in seeds(6) {
         let mut run = Run::start(seed);
         let mut views = run.suite.views.clone();
         views.retain(|view| view.name != COUNTER);

@@ -169,6 +169,8 @@ pub enum BackfillSource {
     Copy,
     /// The relation itself, since its copy has caught up with it.
     Original,
+    /// A table's stored rows, and its own records, since their copy has caught up with them.
+    ScanAndOriginal,
 }
 
 /// What a relation is in the plan for. Only the first two kinds can be named from outside.

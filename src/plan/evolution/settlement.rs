@@ -36,7 +36,12 @@ impl Plan {
         let mut before = lineage.clone();
         let outgoing = before.outgoing.take();
         for copy in self.needless_copies() {
-            before.supplies.entry(copy.epoch).or_default().insert(copy.name.to_lowercase(), BackfillSource::Original);
+            let supplies = before.supplies.entry(copy.epoch).or_default();
+            let supply = supplies.entry(copy.name.to_lowercase()).or_insert(BackfillSource::Original);
+            *supply = match supply {
+                BackfillSource::ScanAndRecords => BackfillSource::ScanAndOriginal,
+                _ => BackfillSource::Original,
+            };
         }
         for relation in &fresh.relations {
             let build = before.builds.entry(relation.id.clone()).or_default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::exchange::Partitioner;
-use crate::plan::{self, Plan, RelationId};
+use crate::plan::{Plan, RelationId};
 use crate::runtime::cluster::state::ClusterState;
 use crate::runtime::deploy::manifest::Manifest;
 use crate::runtime::topic_state::TopicState;
@@ -46,9 +46,7 @@ pub fn partition_statuses(
                 holds_time_back: false,
             });
         }
-        let has_watermark = plan
-            .timings()
-            .any(|(node, timing)| matches!(timing.clock, plan::Clock::Source) && plan.nodes[node].owner == source);
+        let has_watermark = plan.source_clocks().any(|node| plan.nodes[node].owner == source);
         if has_watermark {
             let active = statuses.iter_mut().filter(|status| !status.position.is_idle);
             if let Some(slowest) = active.min_by_key(|status| status.position.event_time) {

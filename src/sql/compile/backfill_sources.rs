@@ -19,7 +19,7 @@ impl Relations<'_> {
             for index in Vec::from_iter(self.readable_in(epoch)) {
                 let source = self.sources[index].clone();
                 if let Some(&supply) = supplies.get(&source.name.to_lowercase())
-                    && !matches!(supply, BackfillSource::Scan | BackfillSource::Original)
+                    && matches!(supply, BackfillSource::Records | BackfillSource::ScanAndRecords | BackfillSource::Copy)
                 {
                     let copy = blank(self.lineage, &source.name, epoch, RelationRole::CopyOf(index));
                     self.lower_source(&source, copy, supply == BackfillSource::Copy);
@@ -53,6 +53,11 @@ impl Relations<'_> {
             tables.versioned.extend(versioned.map(|versioned| (name.clone(), versioned)));
             tables.flows.insert(name, flow);
             return Ok(vec![index]);
+        }
+        if *supply == BackfillSource::ScanAndOriginal {
+            let name = name.to_lowercase();
+            let history = self.tables[&self.relations[index].epoch].histories[&name].clone();
+            self.tables.entry(epoch).or_default().histories.insert(name, history);
         }
         let is_readable = self.tables.get(&epoch).is_some_and(|tables| tables.flows.contains_key(&name.to_lowercase()));
         if !is_readable {

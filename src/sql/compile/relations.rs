@@ -179,7 +179,7 @@ impl<'a> Relations<'a> {
         let LoweredSource { flow, table, history, versioned, problems } = lowered;
         let kinds = lowering.stores.kinds;
         relation.usage = flow.as_ref().map(usage).unwrap_or_default();
-        relation.is_append_only = flow.as_ref().is_some_and(|flow| flow.append_only);
+        relation.is_append_only = flow.as_ref().is_none_or(|flow| flow.append_only);
         if let Some(history) = history {
             tables.histories.insert(name.clone(), history);
         }

@@ -94,8 +94,7 @@ impl<'a> Targets<'a> {
 
     pub fn move_source_time(&self, tasks: &Tasks) -> bool {
         tasks.iter().any(|(&index, task)| {
-            let mut sources = task.plan.timings().filter(|(_, timing)| matches!(timing.clock, Clock::Source));
-            sources.any(|(node, _)| self.of(tasks, index, node) != task.dataflow.times[node])
+            task.plan.source_clocks().any(|node| self.of(tasks, index, node) != task.dataflow.times[node])
         })
     }
 }
