@@ -79,6 +79,48 @@ fn a_view_that_comes_back_with_a_stream_that_has_state_reads_that_stream() {
 }
 
 #[test]
+fn the_copy_of_a_tables_versions_goes_and_its_reader_can_still_resume() {
+    let rates = "rates: {kind: table, topic: shops, key: id, time: at, columns: {id: int, rate: int, at: timestamp}}";
+    let sql = "SELECT o.id, r.rate FROM orders o JOIN rates FOR SYSTEM_TIME AS OF o.at AS r ON r.id = least(o.id, 1)";
+    let views = [COUNT, &format!("priced: {sql}")];
+    let sources = [TIMED, rates];
+    let at = |second: usize| format!("1970-01-01T00:00:{second:02}Z");
+    let send_rate_and_order = |cluster: &Cluster, id: usize| {
+        send(cluster, "shops", 0, json!({"id": 1, "rate": 10 * id, "at": at(2 * id)}));
+        send(cluster, "orders", id, json!({"id": id, "at": at(2 * id + 1)}));
+    };
+    let sum = "sum: SELECT count(*) AS n, sum(rate) AS total FROM priced";
+    let mut cluster = started(topology(&sources, &views[..1]));
+    (1..=2).for_each(|id| send_rate_and_order(&cluster, id));
+    deploy(&mut cluster, &sources, &[views[0], views[1], sum]);
+    assert_eq!(hidden(&cluster), ["rates.e1.scan"]);
+    send_rate_and_order(&cluster, 3);
+    assert_eq!(rows(&mut cluster, "sum"), "{n:3,total:60}");
+
+    forget_history(&mut cluster, "shops");
+    deploy(&mut cluster, &[TIMED], &views[..1]);
+    send_rate_and_order(&cluster, 4);
+    deploy(&mut cluster, &sources, &[views[0], views[1], sum]);
+    assert_eq!(rows(&mut cluster, "sum"), "{n:4,total:100}");
+}
+
+#[test]
+fn a_copy_that_must_stay_goes_when_its_original_is_revised() {
+    let windows = |revision: u32| {
+        let sql = "SELECT window_start, count(*) AS n FROM TUMBLE(orders, at, INTERVAL '1 hour') GROUP BY window_start";
+        format!("windows: {{revision: {revision}, sql: \"{sql}\", grace: 1s, retention: 1d}}")
+    };
+    let busiest = "busiest: SELECT max(n) AS n FROM windows";
+    let mut cluster = started(topology(&[TIMED], &[&windows(1)]));
+    (1..=3).for_each(|second| send_timed(&cluster, 0, second));
+    deploy(&mut cluster, &[TIMED], &[&windows(1), busiest]);
+    assert_eq!(hidden(&cluster), ["windows.e1"]);
+    deploy(&mut cluster, &[TIMED], &[&windows(2), busiest]);
+    assert_eq!(hidden(&cluster), [""; 0]);
+    assert_eq!(rows(&mut cluster, "busiest"), "{n:3}");
+}
+
+#[test]
 fn a_journals_copy_goes() {
     let views = [COUNT, "heads: SELECT k, max(_version) AS v, sum(n) AS n FROM ledger GROUP BY k"];
     let mut cluster = started(topology(&[ORDERS, LEDGER], &views[..1]));
@@ -259,7 +301,7 @@ fn a_revision_does_not_move_the_time_of_a_view_that_is_kept() {
     let again = over_events.replace("ranked", "again");
     deploy(&mut cluster, &[TIMED, &timed_shops()], &[&old, &events, &again]);
     let plan = topology(&[TIMED, &timed_shops()], &[&revised(&over_events), &events, &again]);
-    assert!(refusal(&mut cluster, plan).contains("a second time"));
+    assert!(refusal(&mut cluster, plan).contains("the event time of the `UNION ALL` in `events`"));
 }
 
 /// Event time has passed order 10 while partition 1 was idle. A copy finds that partition active, and behind.

@@ -8,6 +8,7 @@ use super::shop::*;
 const TIMED: &str = "orders: {time: at, timestamp_unit: millis, columns: {id: int, at: timestamp}}";
 const RATES: &str = "rates: {kind: table, topic: shops, key: id, columns: {id: int, n: int}}";
 const OUT: &str = "out: {sql: SELECT id FROM input, topic: out}";
+const OTHER_WAIT: &str = "its rows would wait for event time in other steps";
 const ORDERS_APART_MS: i64 = 20 * 60_000;
 
 /// The view `input`, which gives one row for each order.
@@ -70,8 +71,9 @@ fn revise(sources: [&[&str]; 2], views: [&[&str]; 2]) -> Option<String> {
     None
 }
 
-fn assert_is_refused(refusal: Option<String>, what: &str) {
-    assert!(refusal.is_some_and(|refusal| refusal.contains("a second time")), "{what}");
+fn assert_is_refused(refusal: Option<String>, cause: &str, what: &str) {
+    let refusal = refusal.expect(what);
+    assert!(refusal.contains("a second time") && refusal.contains(cause), "{what}: {refusal}");
 }
 
 #[test]
@@ -109,7 +111,6 @@ fn it_is_refused_if_its_rows_would_wait_otherwise() {
     let both = |first, second| format!("SELECT a.id FROM orders a LEFT {} {}", join("b", first), join("c", second));
     let with_orders = format!("{} UNION ALL SELECT * FROM orders WHERE id < 0", pairs(1));
     let revisions = [
-        [hourly(&pairs(1)), input(&pairs(1), "grace: 1m")],
         [hourly(&outer(&pairs(1))), hourly(&outer(&pairs(2)))],
         [hourly(&pairs(1)), hourly(&ranked(&pairs(1)))],
         [hourly(&ranked(&pairs(1))), hourly(&pairs(1))],
@@ -119,10 +120,12 @@ fn it_is_refused_if_its_rows_would_wait_otherwise() {
         [hourly(&ranked(&with_orders)), hourly(&ranked(&pairs(1)))],
         [hourly(&ranked(&pairs(1))), hourly(&ranked(&pairs(1).replace("a.id, a.at", "a.id, b.at")))],
         ["INTERVAL '1 minute'", "INTERVAL '2 hours'"].map(final_windows),
-        ["INTERVAL '1 day', 'Europe/Oslo'", "INTERVAL '1 day', 'America/New_York'"].map(final_windows),
     ];
-    for [old, new] in revisions {
-        assert_is_refused(revise([&[TIMED]; 2], [&[&old], &[&new]]), &new);
+    let other_grace = [hourly(&pairs(1)), input(&pairs(1), "grace: 1m")];
+    let zones = ["INTERVAL '1 day', 'Europe/Oslo'", "INTERVAL '1 day', 'America/New_York'"].map(final_windows);
+    let of_other_causes = [(other_grace, "its `grace` has changed"), (zones, "a time zone")];
+    for ([old, new], cause) in revisions.map(|it| (it, OTHER_WAIT)).into_iter().chain(of_other_causes) {
+        assert_is_refused(revise([&[TIMED]; 2], [&[&old], &[&new]]), cause, &new);
     }
 }
 
@@ -140,7 +143,7 @@ fn it_is_refused_if_its_rows_take_their_time_from_the_other_side_of_a_join() {
     for revisions in [[near("orders", "shops", "a"), near("shops", "orders", "a")], [["a", "b"], ["b", "a"]].map(union)]
     {
         let [old, new] = revisions.map(|sql| hourly(&ranked(&sql)));
-        assert_is_refused(revise([&[TIMED, &shops]; 2], [&[&old], &[&new]]), &new);
+        assert_is_refused(revise([&[TIMED, &shops]; 2], [&[&old], &[&new]]), OTHER_WAIT, &new);
     }
 }
 
@@ -149,10 +152,18 @@ fn it_is_refused_if_its_time_comes_from_another_source_or_one_that_is_read_again
     let over = hourly(&ranked("SELECT * FROM orders"));
     let shops = TIMED.replace("orders", "shops");
     let keyed = TIMED.replace("time:", "key: id, time:");
-    assert_is_refused(revise([&[TIMED], &[&keyed]], [&[&over]; 2]), "keyed");
-    assert_is_refused(revise([&[TIMED, &shops]; 2], [&[&over], &[&over.replace("orders", "shops")]]), "shops");
+    assert_is_refused(revise([&[TIMED], &[&keyed]], [&[&over]; 2]), "`orders`, which is read anew", "keyed");
+    assert_is_refused(
+        revise([&[TIMED, &shops]; 2], [&[&over], &[&over.replace("orders", "shops")]]),
+        OTHER_WAIT,
+        "shops",
+    );
 
     let as_of = hourly("SELECT o.id FROM orders o LEFT JOIN rates FOR SYSTEM_TIME AS OF o.at AS r ON r.id = o.id");
     let wider = RATES.replace("n: int", "n: bigint");
-    assert_is_refused(revise([&[TIMED, RATES], &[TIMED, &wider]], [&[&as_of]; 2]), "rates");
+    assert_is_refused(
+        revise([&[TIMED, RATES], &[TIMED, &wider]], [&[&as_of]; 2]),
+        "`rates`, which is read anew",
+        "rates",
+    );
 }

@@ -90,7 +90,9 @@ impl Change {
                 && let Some(stream) = own.find(name)
                 && let DeployAction::Rebuild(reason) = &*action
             {
-                let reason = reason_not_to_repeat(reason, change.gap.as_deref(), topic, stream, own, differences);
+                let obstacle = change.gap.as_ref().or(change.draft.as_ref().and_then(|draft| draft.obstacles.get(&id)));
+                let reason =
+                    reason_not_to_repeat(reason, obstacle.map(String::as_str), topic, stream, own, differences);
                 *action = DeployAction::Refuse(reason);
             } else if before.lineage.coming_renames().any(|(new, _)| *new == id)
                 && before.lineage.suspended_build(&id).is_some()
@@ -198,7 +200,7 @@ fn reason_to_refuse(loss: &str, stale: Option<&Stale>) -> String {
 
 fn reason_not_to_repeat(
     reason: &str,
-    gap: Option<&str>,
+    obstacle: Option<&str>,
     topic: &str,
     stream: RelationId,
     own: &Plan,
@@ -206,20 +208,14 @@ fn reason_not_to_repeat(
 ) -> String {
     let causes =
         Vec::from_iter(own.upstream_of(stream).filter_map(|input| differences.stale.get(&own.relations[input].id)));
-    let (context, choices) = match gap {
+    let (context, choices) = match obstacle {
         _ if !causes.is_empty() && causes.iter().all(|stale| stale.can_be_kept) => (
             String::new(),
             "Stay on the earlier version, run with --accept-old-results to go on with the state as it is, give",
         ),
         _ if !causes.is_empty() => (String::new(), "Stay on the earlier version, give"),
-        Some(gap) => (format!(" It cannot go on from the old one, since {gap}."), "Give"),
-        None => (
-            " It can go on from the old one only with the same `topic` and `grace`. If the rows of either wait for event \
-             time, both must have the same steps that wait, with the same time bounds and the same sources of that time, \
-             and neither may have a final calendar window."
-                .to_owned(),
-            "Give",
-        ),
+        Some(obstacle) => (format!(" It cannot go on from the old one, since {obstacle}."), "Give"),
+        None => (" It can go on from the old one only with the same `topic`.".to_owned(), "Give"),
     };
     format!(
         "{reason}, and building it again would publish its rows to {topic} a second time.{context} {choices} it a new \

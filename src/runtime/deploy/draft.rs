@@ -20,6 +20,8 @@ pub struct Draft {
     pub manifest: Manifest,
     pub plan: Plan,
     pub actions: Vec<(String, DeployAction)>,
+    /// Why a revised stream cannot go on from its predecessor, by its name in lower case.
+    pub obstacles: BTreeMap<String, String>,
 }
 
 impl Manifest {
@@ -98,7 +100,7 @@ impl Manifest {
         let mut manifest = Self { lineage, is_restored: false, ..self.clone() };
         manifest.carry_suspensions(self);
         manifest.record(&plan, broker)?;
-        Ok(Draft { manifest, plan, actions })
+        Ok(Draft { manifest, plan, actions, obstacles: BTreeMap::new() })
     }
 
     /// The sources of the plan's own epoch whose topics no longer have the records that they should begin with.

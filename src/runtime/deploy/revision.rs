@@ -65,47 +65,57 @@ fn topic_of(relation: &Relation) -> Option<&str> {
     relation.output.as_ref().map(|output| &*output.name)
 }
 
-/// The views that take over a topic at the switch.
-fn muted(draft: &Draft, old: &Plan, own: &Plan) -> BTreeSet<String> {
-    let takes_over = |index: RelationId, is_kept: bool| {
+/// The views that take over a topic at the switch, and why each other stream with a predecessor cannot.
+#[derive(Default)]
+struct Takeovers {
+    muted: BTreeSet<String>,
+    obstacles: BTreeMap<String, String>,
+}
+
+fn takeovers(draft: &Draft, old: &Plan, own: &Plan) -> Takeovers {
+    let mut takeovers = Takeovers::default();
+    for (name, action) in &draft.actions {
+        let Some(index) = own.find(name) else { continue };
         let new = &own.relations[index];
-        let Some(topic) = topic_of(new) else { return false };
+        let Some(topic) = topic_of(new) else { continue };
+        let is_kept = *action == DeployAction::Keep;
         let predecessor = old.find(&new.name).filter(|&index| topic_of(&old.relations[index]) == Some(topic));
         if new.table.is_some() {
             // One that is kept can be from a revision that has been begun again.
-            return old.publisher(topic).is_some() && !(is_kept && predecessor.is_some());
+            if old.publisher(topic).is_some() && !(is_kept && predecessor.is_some()) {
+                takeovers.muted.insert(new.id.clone());
+            }
+        } else if let Some(predecessor) = predecessor.filter(|_| !is_kept && !new.build.republishes) {
+            match obstacle(draft, (old, predecessor), (own, index)) {
+                Some(reason) => _ = takeovers.obstacles.insert(name.to_lowercase(), reason),
+                None => _ = takeovers.muted.insert(new.id.clone()),
+            }
         }
-        let delay = StreamDelay::of(own, index);
-        let mut changed = draft.actions.iter().filter(|(_, action)| *action != DeployAction::Keep);
-        let has_other_time = changed.any(|(name, _)| delay.awaited_sources.contains(&name.to_lowercase()));
-        let goes_on_from = |predecessor| {
-            !new.build.republishes
-                && !has_other_time
-                && delay.matches(&StreamDelay::of(old, predecessor))
-                && !moves_time_of_kept_view(draft, (old, predecessor), (own, index))
-        };
-        !is_kept && predecessor.is_some_and(goes_on_from)
-    };
-    let mut muted = BTreeSet::new();
-    for (name, action) in &draft.actions {
-        let view = own.find(name).filter(|&index| takes_over(index, *action == DeployAction::Keep));
-        muted.extend(view.map(|index| own.relations[index].id.clone()));
     }
-    muted
+    takeovers
 }
 
-/// The switch [aligns](Plan::clocks_like) what the two revisions read. Rows would become late for a kept view's other readers.
-fn moves_time_of_kept_view(
+/// Why rows would be lost or repeated, if a revised stream went on from its predecessor.
+fn obstacle(
     draft: &Draft,
     (old, predecessor): (&Plan, RelationId),
     (own, successor): (&Plan, RelationId),
-) -> bool {
+) -> Option<String> {
     let kept = draft.actions.iter().filter(|(_, action)| *action == DeployAction::Keep);
     let kept = BTreeSet::from_iter(kept.map(|(name, _)| name.to_lowercase()));
+    let delay = StreamDelay::of(own, successor);
+    if let Some(source) = delay.awaited_sources.difference(&kept).next() {
+        return Some(format!("its rows wait for the event time of `{source}`, which is read anew"));
+    }
+    if let Some(difference) = delay.difference_from(&StreamDelay::of(old, predecessor)) {
+        return Some(difference.to_owned());
+    }
+    // The switch aligns the clocks of what the two revisions read. Rows would become late for a kept view's other readers.
     let read = own.upstream_of(successor).map(|view| own.relations[view].name.to_lowercase());
     let read = read.filter(|name| kept.contains(name)).filter_map(|name| old.find(&name));
-    let aligned = old.upstream_of(predecessor).chain(read).collect();
-    !old.views_with_like_clocks(&aligned).is_disjoint(&kept)
+    let moved = old.views_with_like_clocks(&old.upstream_of(predecessor).chain(read).collect());
+    let view = moved.intersection(&kept).next()?;
+    Some(format!("the switch would move the event time of the `UNION ALL` in `{view}`, which is not revised"))
 }
 
 /// The plan of a lineage that has outgoing relations, or the reason why those cannot go on beside `own`.
@@ -153,8 +163,8 @@ pub fn keeps_revision(before: &Manifest, own: &Plan) -> bool {
     old.and_then(|old| with_outgoing(&before.lineage.evolve(own).0, &old, before, own)).is_ok()
 }
 
-/// The plan in which the old sources and views go on, or the reason why they cannot.
-fn beside_old_topology(draft: &Draft, before: &Manifest, own: &Plan) -> Result<Plan, String> {
+/// The plan in which the old sources and views go on, or the reason why they cannot. It notes the draft's `obstacles`.
+fn beside_old_topology(draft: &mut Draft, before: &Manifest, own: &Plan) -> Result<Plan, String> {
     let definition = before.definition.as_ref().ok_or("a view has been reset")?;
     if let Some(reason) = before.lineage.builds.values().find_map(|build| build.stale_reason.clone()) {
         return Err(reason);
@@ -162,7 +172,9 @@ fn beside_old_topology(draft: &Draft, before: &Manifest, own: &Plan) -> Result<P
     let definition = &definition.renamed(&before.lineage, own);
     let old = sql::recompile(definition, &Lineage::default(), own).map_err(|_| "this version refuses the old SQL")?;
     let mut lineage = draft.manifest.lineage.clone();
-    lineage.keep_until_switch(&before.lineage, &old, muted(draft, &old, own), own);
+    let Takeovers { muted, obstacles } = takeovers(draft, &old, own);
+    draft.obstacles = obstacles;
+    lineage.keep_until_switch(&before.lineage, &old, muted, own);
     lineage.stored_orders.extend(before.lineage.stored_orders.clone());
     with_outgoing(&lineage, &old, before, own).or_else(|_| {
         lineage.keep_former_columns(&old, own);

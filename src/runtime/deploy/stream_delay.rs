@@ -53,10 +53,19 @@ impl StreamDelay {
         Self { graces, steps, holds_rows_back, awaited_sources }
     }
 
-    pub fn matches(&self, other: &Self) -> bool {
-        let holds_rows_back = self.holds_rows_back || other.holds_rows_back;
-        let waits_alike = self.steps == other.steps && !self.has_final_calendar_windows();
-        self.graces == other.graces && (waits_alike || !holds_rows_back)
+    /// Why its rows could come at other times than the `old` one's did.
+    pub fn difference_from(&self, old: &Self) -> Option<&'static str> {
+        if self.graces != old.graces {
+            Some("its `grace` has changed, or that of a view which its rows pass through")
+        } else if !self.holds_rows_back && !old.holds_rows_back {
+            None
+        } else if self.steps != old.steps {
+            Some("its rows would wait for event time in other steps, within other bounds or by other sources")
+        } else if self.has_final_calendar_windows() {
+            Some("it has final windows with months, a time zone, an offset, `CUMULATE` or `date_trunc`")
+        } else {
+            None
+        }
     }
 
     /// Expressions give their bounds, so two such steps cannot be compared.
