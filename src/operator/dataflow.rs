@@ -103,8 +103,11 @@ impl Dataflow {
         cx.target = target;
         cx.allowance = step_bytes + growth;
         let flushed = cx.timed(|cx| operator.flush(cx))?;
-        if flushed == Flushed::Done {
-            self.times[node] = target;
+        match flushed {
+            Flushed::Done => self.times[node] = target,
+            Flushed::Ongoing => {}
+            // Rows are still to come, so its readers' time must not pass it.
+            Flushed::Lagging | Flushed::Waiting | Flushed::More => self.times[node].is_idle = false,
         }
         Ok(flushed)
     }

@@ -294,9 +294,12 @@ impl Task {
     fn flush(&mut self, id: NodeId, target: Watermark, step_bytes: usize) -> std::result::Result<Flushed, Failure> {
         let node = &self.plan.nodes[id];
         let mut flushed = self.dataflow.flush(id, target, step_bytes, &mut self.state, &mut self.output)?;
-        if flushed == Flushed::Waiting && target.has_table {
+        if flushed == Flushed::Waiting {
             let turn = self.plan.lookup_turn(id);
-            self.checkpoint.awaited_lookup = Some(self.checkpoint.awaited_lookup.map_or(turn, |first| first.min(turn)));
+            let is_first = self.checkpoint.awaited_lookup.is_none_or(|first| turn < first);
+            if target.has_table && is_first {
+                self.checkpoint.awaited_lookup = Some(turn);
+            }
             if turn.is_lagging {
                 flushed = Flushed::Lagging;
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::rounds::ending::{ended_round, latest_round};
 use super::watermarks::is_unaligned;
-use super::{Checkpoint, ClusterView, Failure, Halt, Moment, Position, Stage, Task};
+use super::{Checkpoint, ClusterView, Failure, Halt, Moment, Position, RoundInput, Stage, Task};
 use crate::broker::ProduceBatch;
 use crate::plan::{Plan, Settlement};
 
@@ -55,19 +55,26 @@ impl Task {
         Ok(mover.step(&self.plan, step_bytes, &others, &mut self.checkpoint, &mut self.state)?)
     }
 
-    /// Halts, or begins to move, if the time has come. Says whether it has.
-    pub(super) fn advance_halt(&mut self, cluster: &ClusterView) -> bool {
+    /// Halts, or begins to move, if the time has come. Says whether there is work to commit.
+    pub(super) fn advance_halt(&mut self, cluster: &ClusterView, round_input: RoundInput) -> bool {
+        let is_catching_up = self.table_read_times.has_sources() && round_input != RoundInput::Close;
         match self.checkpoint.halt {
-            Halt::None if self.has_settlement && self.can_halt(cluster) => self.checkpoint.halt = Halt::Halted,
+            Halt::None if !self.has_settlement || !self.can_halt(cluster) => return false,
+            // Waiting events would miss the rows that it has not read. So it begins a round, and halts as that closes whole.
+            Halt::None if is_catching_up => self.round.is_isolated = false,
+            Halt::None => self.checkpoint.halt = Halt::Halted,
             Halt::Halted if self.mover.is_some() && self.can_move(cluster) => self.checkpoint.halt = Halt::Moving,
-            Halt::None | Halt::Halted | Halt::Moving | Halt::Moved => return false,
+            Halt::Halted | Halt::Moving | Halt::Moved => return false,
         }
         true
     }
 
     fn can_halt(&self, cluster: &ClusterView) -> bool {
         // A task that is still loading can need more of this one's input, for a lookup.
-        let has_loaded = |checkpoint: &Checkpoint| !checkpoint.positions().any(Position::is_before_initial_end);
+        let has_loaded = |checkpoint: &Checkpoint| {
+            checkpoint.backfilled_epoch == self.plan.epoch
+                && !checkpoint.positions().any(Position::is_before_initial_end)
+        };
         let is_appended_to =
             |topic: &str| self.plan.sources.iter().any(|source| source.append && source.topic == topic);
         // Appends reach a journal and its copy in one commit, and are read back later.

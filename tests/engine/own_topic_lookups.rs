@@ -1,18 +1,23 @@
 //! A lookup whose events cannot wait for its table misses no earlier row, and holds up only the views that read it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::util::display::array_value_to_string;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::backlogs::{LOCATED, by_id, stop_both};
 use super::cluster::Cluster;
 use super::follower::{Follower, follow};
-use super::instances::{listing, start_all, values_on};
-use super::seeds;
-use super::shop::{COUNT, ORDERS, SHOPS, order, redeploy, send, started, topology};
+use super::instances::{listing, send_at, start_all, values_on};
+use super::shop::{COUNT, ORDERS, SHOPS, dead_letters, order, redeploy, send, started, topology};
+use super::{plan, seeds};
 use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord, ProducerSettings};
-use crate::read::{Goal, Query, Read, Scope, Wait, row_texts};
+use crate::read::service::{Peers, ReadService};
+use crate::read::sql::{Client, Options, QueryPool, SqlError, Transaction};
+use crate::read::{Goal, Grant, Wait};
+use crate::runtime::Clock;
 
 const OPENINGS: &str = "openings: SELECT shop, min(id) AS id FROM orders GROUP BY shop";
 const RETURNS: &str = "returns: {topic: returns, sql: 'SELECT o.id, f.id AS first FROM orders o \
@@ -222,6 +227,14 @@ fn order_count(cluster: &Cluster) -> Option<u64> {
     listing(cluster, "n", false)?.rows[0]["n"].as_u64()
 }
 
+fn write_and_await_a_shop(cluster: &mut Cluster) {
+    send(cluster, "shops", 0, json!({"shop": "a", "city": "oslo"}));
+    let instance = cluster.nodes[&0].instance.clone();
+    let goal = Goal { fresh: false, after: vec![("shops".to_owned(), 0, 0)] };
+    let mut wait = Wait::new(&instance, instance.plan.find("shops"), goal).unwrap();
+    cluster.run_until(|_| wait.poll(&instance).unwrap()).unwrap();
+}
+
 #[test]
 fn other_views_go_on_in_the_backlog_of_a_topic_that_looks_itself_up() {
     for instances in [1, 2] {
@@ -232,14 +245,12 @@ fn other_views_go_on_in_the_backlog_of_a_topic_that_looks_itself_up() {
             assert!(by_id(&cluster, "located").len() as u64 >= count);
         }
         assert_eq!(by_id(&cluster, "returns"), [] as [Value; 0]);
-        assert!(cluster.nodes[&0].instance.cluster.round_status().age > Duration::from_secs(3));
+        let instance = &cluster.nodes[&0].instance;
+        let lag = instance.cluster.round_status().lagging_age;
+        assert!(lag > Duration::from_secs(3));
+        assert!(instance.monitoring.freshness(instance.plan.find("shops").unwrap()).unwrap() < lag / 2);
 
-        // A writer reads its own record of another topic meanwhile.
-        send(&cluster, "shops", 0, json!({"shop": "a", "city": "oslo"}));
-        let instance = cluster.nodes[&0].instance.clone();
-        let goal = Goal { fresh: false, after: vec![("shops".to_owned(), 0, 0)] };
-        let mut wait = Wait::new(&instance, instance.plan.find("shops"), goal).unwrap();
-        cluster.run_until(|_| wait.poll(&instance).unwrap()).unwrap();
+        write_and_await_a_shop(&mut cluster);
         assert_eq!(by_id(&cluster, "returns"), [] as [Value; 0]);
 
         cluster.catch_up(0).unwrap();
@@ -256,13 +267,89 @@ fn a_view_of_such_a_lookup_is_read_and_followed_at_the_last_whole_round() {
     cluster.run_until(|cluster| order_count(cluster).filter(|&count| count > 200)).unwrap();
     assert_eq!(listing(&cluster, "unmatched", false).unwrap().rows, [] as [Value; 0]);
     assert_eq!(follower.texts(), [] as [&str; 0]);
-
-    // So is any view that is read together with it.
-    let read = Read { view: "n".to_owned(), limit: 1, ..Read::default() };
-    let scope = Scope { tasks: vec![(0, 0), (1, 0)], needs_whole_round: true, ..Scope::default() };
-    let page = read.answer_here(&instance, &scope).unwrap();
-    assert_eq!(Vec::from_iter(row_texts(&page.rows)), [r#"{"n":1}"#]);
-
     cluster.catch_up(0).unwrap();
     assert_eq!(follower.texts(), [] as [&str; 0]);
+}
+
+/// The first value of each query's answer, or its error, in one repeatable-read transaction.
+fn in_transaction(cluster: &Cluster, queries: &[&str]) -> Vec<String> {
+    let (pool, runtime) = QueryPool::start(16 << 20, Duration::from_secs(60)).unwrap();
+    let service = Arc::new(ReadService::new(Arc::new(Peers::new(None, false).unwrap()), pool));
+    service.set_instance(cluster.nodes[&0].instance.clone());
+    let client = Client { grant: Arc::new(Grant::everything()), session: Arc::default() };
+    let mut transaction = Transaction::new(true);
+    let mut ask = async |sql: &str| {
+        let statement = service.prepare(sql, Vec::new(), &client).await?;
+        let mut rows = service.execute(&statement, Vec::new(), &client, Options::default(), &mut transaction).await?;
+        Ok::<_, SqlError>(array_value_to_string(rows.next().await?.unwrap().column(0), 0).unwrap())
+    };
+    queries.iter().map(|sql| runtime.block_on(ask(sql)).unwrap_or_else(|error| error.message)).collect()
+}
+
+#[test]
+fn a_transaction_has_the_last_whole_round_only_if_it_begins_with_such_a_view() {
+    let (mut cluster, _) = before_backlog(1);
+    let count = cluster.run_until(|cluster| order_count(cluster).filter(|&count| count > 200)).unwrap();
+    let [orders, unmatched] = ["SELECT n FROM n", "SELECT count(*) FROM unmatched"];
+    assert_eq!(in_transaction(&cluster, &[unmatched, orders]), ["0", "1"]);
+    let answers = in_transaction(&cluster, &[orders, unmatched]);
+    assert_eq!(answers[0], count.to_string());
+    assert!(answers[1].starts_with("`unmatched` is behind"), "{answers:?}");
+}
+
+#[test]
+fn a_writer_reads_its_record_of_another_topic_during_the_first_load() {
+    let plan = topology(&[ORDERS, SHOPS], &[COUNT, OPENINGS, RETURNS]);
+    let mut cluster = Cluster::new(plan, &[("orders", 2), ("shops", 2)], 1);
+    order(&cluster, 1, "other", -1);
+    (0..600).for_each(|_| order(&cluster, 0, "other", 1));
+    cluster.broker.set_poll_limit(1);
+    cluster.start(0).unwrap();
+    cluster.run_until(|cluster| order_count(cluster).filter(|&count| count > 10)).unwrap();
+    write_and_await_a_shop(&mut cluster);
+    assert!(order_count(&cluster).unwrap() < 500);
+}
+
+#[test]
+fn tasks_do_not_halt_for_a_move_in_the_middle_of_such_a_backlog() {
+    for instances in [1, 2] {
+        let (mut cluster, expected) = before_backlog(instances);
+        cluster.run_until(|cluster| order_count(cluster).filter(|&count| count > 50)).unwrap();
+        cluster.plan = plan(&format!("tasks: 4\n{}", cluster.plan.definition.text));
+        (0..instances).for_each(|node| _ = cluster.start(node).unwrap());
+        cluster.run_until(|cluster| (cluster.nodes[&0].instance.tasks() == 4).then_some(())).unwrap();
+        cluster.catch_up(0).unwrap();
+        assert_eq!(by_id(&cluster, "returns"), expected);
+    }
+}
+
+#[test]
+fn events_that_wait_in_a_lookup_hold_time_back_though_their_source_was_idle() {
+    let source = |name: &str| format!("{name}: {{idle_after: 5s, columns: {{id: int}}}}");
+    let views = [
+        "ids: SELECT id, count(*) AS n FROM orders GROUP BY id",
+        "found: SELECT o.id, o._timestamp AS at FROM orders o JOIN ids FOR SYSTEM_TIME AS OF PROCTIME() i ON i.id = o.id",
+        "events: SELECT at FROM found UNION ALL SELECT _timestamp FROM shops",
+        "n: {grace: 1s, sql: \"SELECT window_start, count(*) AS n FROM TUMBLE(events, at, INTERVAL '1 second') GROUP BY 1\"}",
+    ];
+    let mut cluster =
+        Cluster::new(topology(&[&source("orders"), &source("shops")], &views), &[("orders", 1), ("shops", 1)], 1);
+    let send_now =
+        |cluster: &Cluster, topic: &str| send_at(cluster, topic, 0, cluster.clock.now_ms(), &json!({"id": 1}));
+    let keep_shops_busy = |cluster: &mut Cluster| {
+        for _ in 0..20 {
+            send_now(cluster, "shops");
+            cluster.run_for(500);
+        }
+    };
+    cluster.start(0).unwrap();
+    send_now(&cluster, "orders");
+    keep_shops_busy(&mut cluster);
+    cluster.stop(0);
+    cluster.broker.set_poll_limit(1);
+    (0..300).for_each(|_| send_now(&cluster, "orders"));
+    cluster.start(0).unwrap();
+    keep_shops_busy(&mut cluster);
+    cluster.catch_up(0).unwrap();
+    assert_eq!(dead_letters(&cluster).first(), None);
 }

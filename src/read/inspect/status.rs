@@ -82,7 +82,7 @@ struct AwaitedTask {
 }
 
 impl From<RoundStatus> for Round {
-    fn from(RoundStatus { shown, age, waits_for }: RoundStatus) -> Self {
+    fn from(RoundStatus { shown, age, waits_for, .. }: RoundStatus) -> Self {
         let waits_for = waits_for.into_iter().map(|(task, what)| AwaitedTask { task, reason: what.reason() });
         Self { shown, age_ms: age.as_millis() as u64, waits_for: waits_for.collect() }
     }

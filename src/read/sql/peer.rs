@@ -39,6 +39,7 @@ pub struct Holdings {
     /// The ids of the indexes that some task has not built.
     pub(super) unbuilt: Vec<String>,
     pub(super) backfilled_epoch: u32,
+    pub(super) is_partial: bool,
     pub(super) as_of: AsOf,
 }
 
@@ -85,6 +86,7 @@ pub fn hold(
             _lease: pins.hold(pin, now, time),
         }));
         drop(pins);
+        holdings.is_partial |= pin.checkpoint.is_partial;
         holdings.local_sequences.push(local.checkpoint.sequence);
         holdings.backfilled_epoch = holdings.backfilled_epoch.min(local.checkpoint.backfilled_epoch);
         let indexes = instance.plan.relations.iter().flat_map(|relation| &relation.indexes);

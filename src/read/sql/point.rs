@@ -43,6 +43,7 @@ pub struct Point {
     remote: Vec<(MemberAssignment, Holdings)>,
     unbuilt: Vec<String>,
     backfilled_epoch: u32,
+    is_partial: bool,
     pub as_of: AsOf,
     _renewal: Option<AbortOnDropHandle<()>>,
 }
@@ -157,6 +158,7 @@ impl Point {
             local: local.unwrap_or_default(),
             unbuilt: all().flat_map(|holdings| holdings.unbuilt.iter().cloned()).collect(),
             backfilled_epoch: all().map(|holdings| holdings.backfilled_epoch).min().unwrap_or(u32::MAX),
+            is_partial: all().any(|holdings| holdings.is_partial),
             as_of: all().fold(AsOf::default(), |as_of, holdings| as_of.merge(&holdings.as_of)),
             _renewal: (!remote.is_empty()).then(|| renew(&reads.peers, &remote)),
             remote,
@@ -171,9 +173,19 @@ impl Point {
         !self.unbuilt.contains(&index.id)
     }
 
-    pub fn check_backfilled(&self, relation: RelationId) -> Result<()> {
-        let relation = &self.plan.relations[relation];
-        if self.backfilled_epoch < relation.epoch { Err(backfilling(relation).into()) } else { Ok(()) }
+    /// A transaction's point need not have the views that its first query did not read.
+    pub fn check_has(&self, index: RelationId) -> Result<()> {
+        let relation = &self.plan.relations[index];
+        if self.backfilled_epoch < relation.epoch {
+            return Err(backfilling(relation).into());
+        }
+        if self.is_partial && self.plan.is_lagging(index) {
+            let name = &relation.name;
+            let reason =
+                format!("`{name}` is behind the views that this transaction has read; read it in the first query");
+            return Err(QueryError::Unavailable(reason).into());
+        }
+        Ok(())
     }
 
     /// Those that have any of `tasks`, or all. The local tasks are shared out over as many as `local_parts`.

@@ -180,9 +180,11 @@ impl ReadService {
         if transaction.is_repeatable && transaction.point.is_none() {
             let tables =
                 plan.served().filter(|(_, relation)| relation.table.is_some() && client.grant.may_read(&relation.name));
-            // Only a query that reads a backfilling view has to wait for it.
-            let is_wanted =
-                |index: &RelationId| instance.backfill(*index).is_none() || planned.query.relations.contains(index);
+            // Only a query that reads a view which is backfilling or standing still has to wait for it.
+            let is_partial = instance.cluster.has_partial_round();
+            let is_behind =
+                |index: RelationId| instance.backfill(index).is_some() || (is_partial && plan.is_lagging(index));
+            let is_wanted = |index: &RelationId| !is_behind(*index) || planned.query.relations.contains(index);
             relations.extend(tables.map(|(index, _)| index).filter(is_wanted));
         }
         drop(instance);

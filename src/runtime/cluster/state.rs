@@ -18,9 +18,19 @@ pub type Checkpoints = Vec<Option<Arc<Checkpoint>>>;
 pub struct RoundStatus {
     /// The last round that has ended.
     pub shown: u64,
-    /// For how long the next has been under way, with any partial rounds before it.
+    /// For how long the next has been under way.
     pub age: Duration,
+    /// The same, with any partial rounds before it.
+    pub lagging_age: Duration,
     pub waits_for: Vec<(u32, Outstanding)>,
+}
+
+/// The latest that any task has joined.
+struct LatestRound {
+    number: u64,
+    /// The uptimes at which it was first seen, and the first round since a whole one.
+    seen_at: Duration,
+    lagging_since: Duration,
 }
 
 pub struct ClusterState {
@@ -30,8 +40,7 @@ pub struct ClusterState {
     assigned_at: Mutex<Duration>,
     plan: Arc<Plan>,
     clock: Arc<dyn Clock>,
-    /// The latest round that any task has joined, and the uptime at which the first since a whole one was seen.
-    latest_round: Mutex<(u64, Duration)>,
+    latest_round: Mutex<LatestRound>,
     /// Whether the plan keeps time, so that one task's checkpoint can give the others work.
     has_timings: bool,
     waker: Arc<Waker>,
@@ -44,7 +53,7 @@ impl ClusterState {
             assignment: Mutex::default(),
             assigned_at: Mutex::new(clock.uptime()),
             plan: plan.clone(),
-            latest_round: Mutex::new((0, clock.uptime())),
+            latest_round: Mutex::new(LatestRound { number: 0, seen_at: clock.uptime(), lagging_since: clock.uptime() }),
             clock,
             has_timings: plan.timings().next().is_some(),
             waker,
@@ -94,9 +103,10 @@ impl ClusterState {
         }
         let follows_partial = self.has_partial_round();
         let mut latest_round = self.latest_round.lock();
-        let (round, began_at) = *latest_round;
-        if checkpoint.round > round {
-            *latest_round = (checkpoint.round, if follows_partial { began_at } else { self.clock.uptime() });
+        if checkpoint.round > latest_round.number {
+            let seen_at = self.clock.uptime();
+            let lagging_since = if follows_partial { latest_round.lagging_since } else { seen_at };
+            *latest_round = LatestRound { number: checkpoint.round, seen_at, lagging_since };
         }
         drop(latest_round);
         let mut gives_work = self.has_timings || checkpoint.stage != Stage::Ended;
@@ -113,7 +123,8 @@ impl ClusterState {
         }
     }
 
-    fn has_partial_round(&self) -> bool {
+    /// Whether the lagging relations are standing still.
+    pub fn has_partial_round(&self) -> bool {
         self.checkpoints().iter().flatten().any(|checkpoint| checkpoint.is_partial)
     }
 
@@ -122,10 +133,17 @@ impl ClusterState {
         let (round, has_ended) = latest_round(checkpoints.iter().flatten().map(Arc::as_ref));
         let waits_for =
             if has_ended { Vec::new() } else { outstanding(&self.plan, &checkpoints, round, self.clock.moment()) };
-        let shown = if waits_for.is_empty() { round } else { round.saturating_sub(1) };
-        if waits_for.is_empty() && !self.has_partial_round() {
-            return RoundStatus { shown, age: Duration::ZERO, waits_for };
+        let is_under_way = !waits_for.is_empty();
+        let is_lagging = is_under_way || self.has_partial_round();
+        let latest = self.latest_round.lock();
+        let age_if = |counts: bool, since: Duration| {
+            if counts { self.clock.uptime().saturating_sub(since) } else { Duration::ZERO }
+        };
+        RoundStatus {
+            shown: round.saturating_sub(is_under_way.into()),
+            age: age_if(is_under_way, latest.seen_at),
+            lagging_age: age_if(is_lagging, latest.lagging_since),
+            waits_for,
         }
-        RoundStatus { shown, age: self.clock.uptime().saturating_sub(self.latest_round.lock().1), waits_for }
     }
 }

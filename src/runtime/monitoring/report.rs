@@ -78,7 +78,8 @@ impl Monitoring {
         let unread_ms = since_ms.map_or(0, |since_ms| (clock.now_ms() - since_ms).max(0));
         // Nothing is known of what has arrived while Kafka is silent.
         let silence = Some(self.health.kafka_silence(clock.uptime())).filter(|&silence| silence > USUAL_SILENCE);
-        let unshown = cluster.round_status().age;
+        let round = cluster.round_status();
+        let unshown = if plan.is_lagging(relation) { round.lagging_age } else { round.age };
         Some(Duration::from_millis(unread_ms as u64).max(unshown).max(silence.unwrap_or_default()))
     }
 

@@ -11,7 +11,7 @@ use crate::plan::Plan;
 use crate::runtime::Clock;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::topic_state::TopicState;
-use crate::task::{self, Checkpoint, Failure, Halt, Stage, Task, has_closed, stage_of};
+use crate::task::{Checkpoint, Failure, Halt, Stage, Task, has_closed, is_partial, stage_of};
 
 /// A task has caught up if it is behind by no more than this, and a few commits.
 const LIVE_LAG: Duration = Duration::from_secs(1);
@@ -28,6 +28,27 @@ pub enum Intake {
     CloseNow,
     /// The round has been open for long enough, or another task has made it partial.
     CloseEarly,
+}
+
+/// What the checkpoints say of the round that a worker is in, or has just ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RoundKind {
+    Undecided,
+    Whole,
+    Partial,
+}
+
+impl RoundKind {
+    fn of(round: u64, tasks: &Tasks, checkpoints: &[Option<Arc<Checkpoint>>]) -> Self {
+        let mut known = checkpoints.iter().flatten().map(Arc::as_ref).chain(tasks.values().map(Task::checkpoint));
+        if is_partial(known.clone(), round) {
+            Self::Partial
+        } else if known.any(|checkpoint| has_closed(checkpoint, round)) {
+            Self::Whole
+        } else {
+            Self::Undecided
+        }
+    }
 }
 
 pub struct CatchUp {
@@ -76,48 +97,58 @@ impl CatchUp {
         let live_lag = LIVE_LAG + LIVE_COMMITS * commit_time;
         let last_look = std::mem::replace(&mut self.looked_at, self.clock.uptime());
         let has_stalled = self.looked_at > last_look + live_lag;
-        let stage = stage_of(tasks);
-        let is_partial = tasks.values().any(|task| task.checkpoint().is_partial);
-        if std::mem::replace(&mut self.round, round) != round {
-            self.reading_since = None;
-            if !is_partial {
-                self.withdraw(tasks);
-            }
-        }
-
+        self.note_round(round, tasks);
         if self.is_live(tasks, checkpoints, live_lag) {
             self.withdraw(tasks);
             return Ok(Intake::Usual);
         }
-        let known = || checkpoints.iter().flatten().map(Arc::as_ref);
-        let is_closed_early = task::is_partial(known(), round);
-        let is_closed_whole = !is_closed_early && known().any(|checkpoint| has_closed(checkpoint, round));
-        let has_offsets = tasks.values().any(Task::has_stopping_offsets);
-        let is_whole = if stage == Stage::Open { is_closed_whole } else { !is_partial };
-        if is_whole {
-            // If the round turns out to be partial after all, offsets that it has still hold.
-            if stage == Stage::Ended || !has_offsets {
-                self.withdraw(tasks);
-            }
-            return Ok(if stage == Stage::Open { Intake::CloseNow } else { Intake::KeepOpen });
-        }
+        let stage = stage_of(tasks);
+        let kind = RoundKind::of(round, tasks, checkpoints);
+        let lacks_offsets = !tasks.values().any(Task::has_stopping_offsets);
         // The others may have taken their offsets long ago.
-        if has_stalled && !has_offsets {
+        if lacks_offsets && (has_stalled || kind == RoundKind::Whole) {
             self.withdraw(tasks);
         }
-        let has_agreed = self.agree_on_offsets(tasks, checkpoints)?;
-        Ok(if stage == Stage::Open && is_closed_early {
-            Intake::CloseEarly
-        } else if !has_agreed {
-            Intake::Pause
-        } else if holds_for_all(checkpoints, |checkpoint| checkpoint.has_stopped) {
-            Intake::CloseNow
-        } else if stage == Stage::Open && self.looked_at >= *self.reading_since.get_or_insert(self.looked_at) + live_lag
-        {
-            Intake::CloseEarly
-        } else {
-            Intake::KeepOpen
-        })
+        match (kind, stage) {
+            (RoundKind::Whole, Stage::Open) => Ok(Intake::CloseNow),
+            // It keeps its offsets, since another task may yet close the round early.
+            (RoundKind::Whole, Stage::Closed) => Ok(Intake::KeepOpen),
+            (RoundKind::Whole, Stage::Ended) => {
+                self.withdraw(tasks);
+                Ok(Intake::KeepOpen)
+            }
+            (RoundKind::Partial, Stage::Open) => self.agree_on_offsets(tasks, checkpoints).map(|_| Intake::CloseEarly),
+            (RoundKind::Partial | RoundKind::Undecided, _) => self.read_to_offsets(tasks, checkpoints, live_lag),
+        }
+    }
+
+    /// A worker can pass from one round to the next without seeing it end.
+    fn note_round(&mut self, round: u64, tasks: &mut Tasks) {
+        if std::mem::replace(&mut self.round, round) != round {
+            self.reading_since = None;
+            let has_closed_whole = !tasks.values().any(|task| task.checkpoint().is_partial);
+            if has_closed_whole {
+                self.withdraw(tasks);
+            }
+        }
+    }
+
+    /// A round that is open reads for `input_time` at most.
+    fn read_to_offsets(
+        &mut self,
+        tasks: &mut Tasks,
+        checkpoints: &[Option<Arc<Checkpoint>>],
+        input_time: Duration,
+    ) -> Result<Intake, Failure> {
+        if !self.agree_on_offsets(tasks, checkpoints)? {
+            return Ok(Intake::Pause);
+        }
+        if holds_for_all(checkpoints, |checkpoint| checkpoint.has_stopped) {
+            return Ok(Intake::CloseNow);
+        }
+        let now = self.looked_at;
+        let is_time_over = stage_of(tasks) == Stage::Open && now >= *self.reading_since.get_or_insert(now) + input_time;
+        Ok(if is_time_over { Intake::CloseEarly } else { Intake::KeepOpen })
     }
 
     /// Says whether the tasks have their stopping offsets.

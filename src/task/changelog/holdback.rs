@@ -38,7 +38,7 @@ impl Cut {
     }
 
     /// Whether compaction cannot have removed any of it. The standby had read everything at `complete_as_of_ms`.
-    pub fn is_whole(&self, complete_as_of_ms: Option<i64>, now_ms: i64) -> bool {
+    pub fn is_intact(&self, complete_as_of_ms: Option<i64>, now_ms: i64) -> bool {
         self.replaced_at_ms.or(complete_as_of_ms).is_some_and(|at| now_ms - at < LONGEST_DELAY_MS)
     }
 }

@@ -117,7 +117,7 @@ impl Following {
         let cut = self.cuts.drain(..=index).next_back()?;
         let is_passed = changelogs.iter().zip(&cut.ends).any(|(changelog, &end)| changelog.replayed_to > end)
             || (cut.ends[0] < self.first_end && !cut.is_latest());
-        (!is_passed && cut.is_whole(complete_as_of_ms, now_ms)).then_some(cut)
+        (!is_passed && cut.is_intact(complete_as_of_ms, now_ms)).then_some(cut)
     }
 }
 

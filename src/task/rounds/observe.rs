@@ -67,7 +67,7 @@ pub fn observe(tasks: &mut Tasks, cluster: &ClusterView, round_input: RoundInput
     let cluster = &ClusterView { moment: moment_of(tasks, cluster), ..*cluster };
     for task in tasks.values_mut() {
         task.watermarks.observe(&task.plan, cluster, &task.checkpoint);
-        let has_new_work = round_input != RoundInput::None && task.observe_input(cluster, may_start);
+        let has_new_work = round_input != RoundInput::None && task.observe_input(cluster, round_input, may_start);
         task.needs_commit |= may_start && (has_new_work || task.has_round_work());
     }
     let stage = stage_of(tasks);
@@ -158,12 +158,13 @@ impl Task {
     }
 
     /// Takes note of all that counts as a round's input besides records. Says whether that is worth a commit.
-    fn observe_input(&mut self, cluster: &ClusterView, may_start: bool) -> bool {
-        let has_begun_step = may_start && self.advance_halt(cluster);
+    fn observe_input(&mut self, cluster: &ClusterView, round_input: RoundInput, may_start: bool) -> bool {
+        let has_begun_step = may_start && self.advance_halt(cluster, round_input);
         if self.is_halted() {
             return has_begun_step || !self.checkpoint.scans.is_empty() || self.has_deferred();
         }
-        let mut has_work = self.watermarks.update_idleness(&self.plan, cluster, &mut self.checkpoint);
+        let mut has_work = has_begun_step;
+        has_work |= self.watermarks.update_idleness(&self.plan, cluster, &mut self.checkpoint);
         self.observe_read_times(cluster);
         self.checkpoint.has_stopped = self.has_reached_stopping_offsets();
         // A table that follows the clock is not published while the clock is behind.

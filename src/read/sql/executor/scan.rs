@@ -94,7 +94,7 @@ impl Source {
             homes = Some(Vec::from_iter(path.ranges.iter().map(home)));
         }
         let point = cx.point(homes.clone().map(distinct)).await?.clone();
-        point.check_backfilled(scan.relation)?;
+        point.check_has(scan.relation)?;
         let path = path.or_index(plan, scan, &domains, |index| point.has_built(index));
         if let Some(index) = path.index {
             instance.monitoring.metrics.index_reads.with_label_values(&[&index.name]).inc();

@@ -92,7 +92,7 @@ impl WorkerSession {
             size_limit: CommitSizeLimit::new(&parts.plan, &parts.settings),
             batcher,
             can_defer_appends: parts.plan.can_defer_appends(),
-            unanswered: Unanswered::default(),
+            unanswered: Unanswered::new(&parts.plan),
             observer: Observer::new(
                 &parts.plan,
                 &parts.settings,
