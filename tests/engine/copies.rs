@@ -105,6 +105,23 @@ fn the_copy_of_a_tables_versions_goes_and_its_reader_can_still_resume() {
 }
 
 #[test]
+fn a_debezium_table_keeps_its_unchanged_values_when_a_later_view_reads_its_versions() {
+    let shops = "shops: {kind: table, format: debezium-json, key: id, columns: {id: int, note: text, n: int}}";
+    let noted = "noted: SELECT o.id FROM orders o JOIN shops FOR SYSTEM_TIME AS OF o.at AS s ON s.id = o.id";
+    let mut cluster = started(topology(&[TIMED, shops], &[COUNT]));
+    send(
+        &cluster,
+        "shops",
+        0,
+        json!({"op": "c", "source": {}, "before": null, "after": {"id": 1, "note": "long", "n": 1}}),
+    );
+    deploy(&mut cluster, &[TIMED, shops], &[COUNT, noted]);
+    let after = json!({"id": 1, "note": "__debezium_unavailable_value", "n": 2});
+    send(&cluster, "shops", 0, json!({"op": "u", "source": {}, "before": null, "after": after}));
+    assert_eq!(rows(&mut cluster, "shops"), "{id:1,note:long,n:2}");
+}
+
+#[test]
 fn a_copy_that_must_stay_goes_when_its_original_is_revised() {
     let windows = |revision: u32| {
         let sql = "SELECT window_start, count(*) AS n FROM TUMBLE(orders, at, INTERVAL '1 hour') GROUP BY window_start";

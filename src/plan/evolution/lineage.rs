@@ -173,6 +173,12 @@ pub enum BackfillSource {
     ScanAndOriginal,
 }
 
+impl BackfillSource {
+    pub(super) fn without_copy(self) -> Self {
+        if self == Self::ScanAndRecords { Self::ScanAndOriginal } else { Self::Original }
+    }
+}
+
 /// What a relation is in the plan for. Only the first two kinds can be named from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RelationRole {

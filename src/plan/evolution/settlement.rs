@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::lineage::Suspension;
-use crate::plan::{BackfillSource, Lineage, Plan};
+use crate::plan::{Lineage, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Settlement {
@@ -37,11 +37,7 @@ impl Plan {
         let outgoing = before.outgoing.take();
         for copy in self.needless_copies() {
             let supplies = before.supplies.entry(copy.epoch).or_default();
-            let supply = supplies.entry(copy.name.to_lowercase()).or_insert(BackfillSource::Original);
-            *supply = match supply {
-                BackfillSource::ScanAndRecords => BackfillSource::ScanAndOriginal,
-                _ => BackfillSource::Original,
-            };
+            supplies.entry(copy.name.to_lowercase()).and_modify(|supply| *supply = supply.without_copy());
         }
         for relation in &fresh.relations {
             let build = before.builds.entry(relation.id.clone()).or_default();

@@ -15,13 +15,15 @@ use crate::topology::Start;
 /// The name of the action on the number of tasks.
 pub const TASKS: &str = "tasks";
 
+/// Why a revised stream cannot go on from its predecessor, by its name in lower case.
+pub type Obstacles = BTreeMap<String, String>;
+
 /// The next epoch, before any of it is written.
 pub struct Draft {
     pub manifest: Manifest,
     pub plan: Plan,
     pub actions: Vec<(String, DeployAction)>,
-    /// Why a revised stream cannot go on from its predecessor, by its name in lower case.
-    pub obstacles: BTreeMap<String, String>,
+    pub obstacles: Obstacles,
 }
 
 impl Manifest {
@@ -100,7 +102,7 @@ impl Manifest {
         let mut manifest = Self { lineage, is_restored: false, ..self.clone() };
         manifest.carry_suspensions(self);
         manifest.record(&plan, broker)?;
-        Ok(Draft { manifest, plan, actions, obstacles: BTreeMap::new() })
+        Ok(Draft { manifest, plan, actions, obstacles: Obstacles::new() })
     }
 
     /// The sources of the plan's own epoch whose topics no longer have the records that they should begin with.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::draft::Draft;
+use super::draft::{Draft, Obstacles};
 use super::manifest::Manifest;
 use super::stream_delay::StreamDelay;
 use super::topics::bounds_of;
@@ -65,11 +65,11 @@ fn topic_of(relation: &Relation) -> Option<&str> {
     relation.output.as_ref().map(|output| &*output.name)
 }
 
-/// The views that take over a topic at the switch, and why each other stream with a predecessor cannot.
+/// The views that take over a topic at the switch, and the other streams that have a predecessor.
 #[derive(Default)]
 struct Takeovers {
     muted: BTreeSet<String>,
-    obstacles: BTreeMap<String, String>,
+    obstacles: Obstacles,
 }
 
 fn takeovers(draft: &Draft, old: &Plan, own: &Plan) -> Takeovers {
@@ -163,8 +163,8 @@ pub fn keeps_revision(before: &Manifest, own: &Plan) -> bool {
     old.and_then(|old| with_outgoing(&before.lineage.evolve(own).0, &old, before, own)).is_ok()
 }
 
-/// The plan in which the old sources and views go on, or the reason why they cannot. It notes the draft's `obstacles`.
-fn beside_old_topology(draft: &mut Draft, before: &Manifest, own: &Plan) -> Result<Plan, String> {
+/// The plan in which the old sources and views go on, or the reason why they cannot.
+fn beside_old_topology(draft: &Draft, before: &Manifest, own: &Plan) -> Result<(Plan, Obstacles), String> {
     let definition = before.definition.as_ref().ok_or("a view has been reset")?;
     if let Some(reason) = before.lineage.builds.values().find_map(|build| build.stale_reason.clone()) {
         return Err(reason);
@@ -173,13 +173,13 @@ fn beside_old_topology(draft: &mut Draft, before: &Manifest, own: &Plan) -> Resu
     let old = sql::recompile(definition, &Lineage::default(), own).map_err(|_| "this version refuses the old SQL")?;
     let mut lineage = draft.manifest.lineage.clone();
     let Takeovers { muted, obstacles } = takeovers(draft, &old, own);
-    draft.obstacles = obstacles;
     lineage.keep_until_switch(&before.lineage, &old, muted, own);
     lineage.stored_orders.extend(before.lineage.stored_orders.clone());
-    with_outgoing(&lineage, &old, before, own).or_else(|_| {
+    let plan = with_outgoing(&lineage, &old, before, own).or_else(|_| {
         lineage.keep_former_columns(&old, own);
         with_outgoing(&lineage, &old, before, own)
-    })
+    })?;
+    Ok((plan, obstacles))
 }
 
 /// If the draft rebuilds anything, has the old topology go on until that is done. Gives the reason if it cannot.
@@ -192,8 +192,8 @@ pub fn avoid_gap(
     if !draft.actions.iter().any(|(_, action)| matches!(action, DeployAction::Rebuild(_))) {
         return Ok(None);
     }
-    let plan = match beside_old_topology(draft, before, own) {
-        Ok(plan) => plan,
+    let (plan, obstacles) = match beside_old_topology(draft, before, own) {
+        Ok(found) => found,
         Err(reason) => return Ok(Some(reason)),
     };
     for (source, _) in plan.sources.iter().zip(&plan.relations).filter(|(_, it)| it.role == RelationRole::Outgoing) {
@@ -207,5 +207,6 @@ pub fn avoid_gap(
     manifest.before_revision = Some(before.as_saved());
     manifest.record(&plan, broker)?;
     draft.plan = plan;
+    draft.obstacles = obstacles;
     Ok(None)
 }
