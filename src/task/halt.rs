@@ -57,11 +57,11 @@ impl Task {
 
     /// Halts, or begins to move, if the time has come. Says whether there is work to commit.
     pub(super) fn advance_halt(&mut self, cluster: &ClusterView, round_input: RoundInput) -> bool {
-        let is_catching_up = self.table_read_times.has_sources() && round_input != RoundInput::Close;
+        let must_await_whole_round = self.table_read_times.has_sources() && round_input != RoundInput::Close;
         match self.checkpoint.halt {
             Halt::None if !self.has_settlement || !self.can_halt(cluster) => return false,
             // Waiting events would miss the rows that it has not read. So it begins a round, and halts as that closes whole.
-            Halt::None if is_catching_up => self.round.is_isolated = false,
+            Halt::None if must_await_whole_round => self.round.is_isolated = false,
             Halt::None => self.checkpoint.halt = Halt::Halted,
             Halt::Halted if self.mover.is_some() && self.can_move(cluster) => self.checkpoint.halt = Halt::Moving,
             Halt::Halted | Halt::Moving | Halt::Moved => return false,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::backlogs::{LOCATED, by_id, stop_both};
 use super::cluster::Cluster;
 use super::follower::{Follower, follow};
-use super::instances::{listing, send_at, start_all, values_on};
+use super::instances::{listing, running_tasks, send_at, start_all, values_on};
 use super::shop::{COUNT, ORDERS, SHOPS, dead_letters, order, redeploy, send, started, topology};
 use super::{plan, seeds};
 use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord, ProducerSettings};
@@ -18,6 +18,7 @@ use crate::read::service::{Peers, ReadService};
 use crate::read::sql::{Client, Options, QueryPool, SqlError, Transaction};
 use crate::read::{Goal, Grant, Wait};
 use crate::runtime::Clock;
+use crate::task::Halt;
 
 const OPENINGS: &str = "openings: SELECT shop, min(id) AS id FROM orders GROUP BY shop";
 const RETURNS: &str = "returns: {topic: returns, sql: 'SELECT o.id, f.id AS first FROM orders o \
@@ -321,6 +322,46 @@ fn tasks_do_not_halt_for_a_move_in_the_middle_of_such_a_backlog() {
         cluster.catch_up(0).unwrap();
         assert_eq!(by_id(&cluster, "returns"), expected);
     }
+}
+
+#[test]
+fn a_task_reads_no_more_of_such_a_topic_once_another_has_halted() {
+    let views = [OPENINGS, RETURNS, LOCATED];
+    let mut checked_runs = 0;
+    for seed in seeds(6) {
+        let mut cluster = Cluster::new(topology(&[ORDERS, SHOPS], &views), &[("orders", 2), ("shops", 2)], seed);
+        start_all(&mut cluster, 2);
+        (0..2).for_each(|id| order(&cluster, id, "other", 1));
+        send(&cluster, "shops", 0, json!({"shop": "other", "city": "rome"}));
+        cluster.catch_up(0).unwrap();
+        cluster.plan = plan(&format!("tasks: 4\n{}", cluster.plan.definition.text));
+        (0..2).for_each(|node| _ = cluster.start(node).unwrap());
+        let (node, halted) = cluster.run_until(first_halted).unwrap();
+        if running_tasks(&cluster.nodes[&node]).len() > 1 {
+            continue;
+        }
+        cluster.nodes.remove(&(1 - node));
+        send(&cluster, "shops", halted, json!({"shop": "a", "city": "oslo"}));
+        order(&cluster, 10 + halted, "a", 1);
+        cluster.pass(3000);
+        order(&cluster, 21 - halted, "a", -1);
+        cluster.start(1 - node).unwrap();
+        cluster.run_until(|cluster| (cluster.nodes[&0].instance.tasks() == 4).then_some(())).unwrap();
+        cluster.catch_up(0).unwrap();
+        assert_eq!(by_id(&cluster, "returns"), [json!({"id": 21 - halted, "first": 10 + halted})], "seed {seed}");
+        checked_runs += 1;
+    }
+    assert!(checked_runs > 0);
+}
+
+/// The node and the task.
+fn first_halted(cluster: &Cluster) -> Option<(usize, usize)> {
+    cluster.nodes.iter().find_map(|(&id, node)| {
+        let checkpoints = node.instance.cluster.checkpoints().clone();
+        let mut tasks = running_tasks(node).into_iter().map(|task| task as usize);
+        let halted = tasks.find(|&task| checkpoints[task].as_ref().is_some_and(|own| own.halt > Halt::None))?;
+        Some((id, halted))
+    })
 }
 
 #[test]

@@ -97,6 +97,10 @@ impl CatchUp {
         let live_lag = LIVE_LAG + LIVE_COMMITS * commit_time;
         let last_look = std::mem::replace(&mut self.looked_at, self.clock.uptime());
         let has_stalled = self.looked_at > last_look + live_lag;
+        if checkpoints.iter().flatten().any(|checkpoint| checkpoint.halt > Halt::None) {
+            self.stop_where_they_are(tasks);
+            return Ok(Intake::Usual);
+        }
         self.note_round(round, tasks);
         if self.is_live(tasks, checkpoints, live_lag) {
             self.withdraw(tasks);
@@ -120,6 +124,14 @@ impl CatchUp {
             (RoundKind::Partial, Stage::Open) => self.agree_on_offsets(tasks, checkpoints).map(|_| Intake::CloseEarly),
             (RoundKind::Partial | RoundKind::Undecided, _) => self.read_to_offsets(tasks, checkpoints, live_lag),
         }
+    }
+
+    /// A halted task reads no more rows, so no other may read later events.
+    fn stop_where_they_are(&self, tasks: &mut Tasks) {
+        let furthest = tasks.values().flat_map(Task::furthest_offsets);
+        let offsets =
+            Arc::new(furthest.filter(|(partition, _)| self.bounded_topics.contains(&partition.topic)).collect());
+        tasks.values_mut().for_each(|task| task.stop_at(Arc::clone(&offsets)));
     }
 
     /// A worker can pass from one round to the next without seeing it end.
@@ -171,7 +183,7 @@ impl CatchUp {
         let least_ms = self.began_at_ms.max(self.clock.moment().now_ms - live_lag.as_millis() as i64);
         (0u32..).zip(checkpoints).all(|(task, committed)| {
             let latest = tasks.get(&task).map(Task::checkpoint).or(committed.as_deref());
-            latest.is_some_and(|latest| latest.halt > Halt::None || latest.tables_read_as_of_ms >= Some(least_ms))
+            latest.is_some_and(|latest| latest.tables_read_as_of_ms >= Some(least_ms))
         })
     }
 
@@ -197,7 +209,6 @@ impl CatchUp {
     }
 }
 
-/// A halted task reads nothing more, so it does not count.
 fn holds_for_all(checkpoints: &[Option<Arc<Checkpoint>>], holds: impl Fn(&Checkpoint) -> bool) -> bool {
-    checkpoints.iter().all(|known| known.as_deref().is_some_and(|known| known.halt > Halt::None || holds(known)))
+    checkpoints.iter().all(|known| known.as_deref().is_some_and(&holds))
 }

@@ -15,6 +15,11 @@ impl Task {
         self.round.stopping_offsets = Some(offsets);
     }
 
+    /// In each partition, the next offset of the source that has read the most.
+    pub fn furthest_offsets(&self) -> impl Iterator<Item = (Partition, i64)> + use<> {
+        self.spans(|_| true).into_iter().map(|(partition, [_, greatest])| (partition, greatest))
+    }
+
     pub fn lift_stopping_offsets(&mut self) {
         self.round.stopping_offsets = None;
         self.checkpoint.has_stopped = false;
