@@ -1,7 +1,7 @@
 //! `backup` and `restore`, to a directory and to MinIO.
 
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rdkafka::Message;
@@ -59,6 +59,11 @@ fn await_deletion(app: &App, prefix: &str) {
     });
 }
 
+fn has_records(app: &App, suffix: &str) -> bool {
+    let bounds = admin(app).inner().fetch_watermarks(&app.topic(suffix), 0, std::time::Duration::from_secs(1));
+    bounds.is_ok_and(|(_, end)| end > 0)
+}
+
 /// One for each shop.
 fn order(app: &App, note: &str) {
     app.send(
@@ -100,17 +105,19 @@ fn a_backup_under_load_restores_what_the_sources_have_lost() {
     instances[0].rows("counts");
     lose_state(&app, instances);
 
-    let mut killed = command(&app, &["restore", "--from", &folder]).spawn().unwrap();
-    eventually("the restore to begin", || {
-        let metadata = admin(&app).inner().fetch_metadata(None, std::time::Duration::from_secs(30)).unwrap();
-        metadata.topics().iter().any(|topic| topic.name() == app.topic("vs-checkpoints")).then_some(())
+    // A restore can end before the kill reaches it, and is then tried anew.
+    let again = eventually("a kill in the middle of a restore", || {
+        let mut killed = command(&app, &["restore", "--from", &folder]).stdout(Stdio::null()).spawn().unwrap();
+        eventually("the restore to write state", || has_records(&app, "vs-notes-changelog").then_some(()));
+        killed.kill().and_then(|()| killed.wait()).unwrap();
+        let again = command(&app, &["restore", "--from", &folder]).output().unwrap();
+        if String::from_utf8_lossy(&again.stderr).contains("-vs-control, and a restore overwrites nothing") {
+            lose_state(&app, []);
+            return None;
+        }
+        Some(again)
     });
-    killed.kill().and_then(|()| killed.wait()).unwrap();
-    let again = command(&app, &["restore", "--from", &folder]).output().unwrap();
-    // It may have ended before the kill.
-    if !String::from_utf8_lossy(&again.stderr).contains("-vs-control, and a restore overwrites nothing") {
-        assert!(succeeded(again).contains("`counts` will publish the rows"));
-    }
+    assert!(succeeded(again).contains("`counts` will publish the rows"));
 
     let instance = app.start("a", &[]);
     let expected = Vec::from_iter((0..SHOPS).map(|shop| json!({"shop": shop, "n": sent + 1})));
