@@ -34,6 +34,11 @@ pub fn is_settled(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: 
 }
 
 impl Task {
+    /// Whether its epoch is to end with every task halted.
+    pub fn has_settlement(&self) -> bool {
+        self.has_settlement
+    }
+
     pub fn is_halted(&self) -> bool {
         self.checkpoint.halt > Halt::None
     }
@@ -59,12 +64,12 @@ impl Task {
     pub(super) fn advance_halt(&mut self, cluster: &ClusterView, round_input: RoundInput) -> bool {
         let must_await_whole_round = self.table_read_times.has_sources() && round_input != RoundInput::Close;
         match self.checkpoint.halt {
-            Halt::None if !self.has_settlement || !self.can_halt(cluster) => return false,
-            // Waiting events would miss the rows that it has not read. So it begins a round, and halts as that closes whole.
+            Halt::None if !self.has_settlement => return false,
+            // Waiting events would miss the rows that it has not read. So it begins a round, and halts as one closes whole.
             Halt::None if must_await_whole_round => self.round.is_isolated = false,
-            Halt::None => self.checkpoint.halt = Halt::Halted,
+            Halt::None if self.can_halt(cluster) => self.checkpoint.halt = Halt::Halted,
             Halt::Halted if self.mover.is_some() && self.can_move(cluster) => self.checkpoint.halt = Halt::Moving,
-            Halt::Halted | Halt::Moving | Halt::Moved => return false,
+            Halt::None | Halt::Halted | Halt::Moving | Halt::Moved => return false,
         }
         true
     }
@@ -80,7 +85,6 @@ impl Task {
         // Appends reach a journal and its copy in one commit, and are read back later.
         let mut spans = self.spans(|_| true).into_iter().filter(|(partition, _)| !is_appended_to(&partition.topic));
         self.committed.epoch == self.plan.epoch
-            && self.committed.backfilled_epoch == self.plan.epoch
             && self.committed.scans.is_empty()
             && has_loaded(&self.checkpoint)
             && cluster.checkpoints.iter().all(|known| known.as_deref().is_some_and(has_loaded))

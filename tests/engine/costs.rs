@@ -222,6 +222,7 @@ fn expiry_leaves_the_rows_of_a_commit_that_is_still_being_read() {
     send(&cluster, "events", 0, [json!({"k": 1, "at": 0})]);
     cluster.fresh(0, &["out"]).unwrap();
     let pin = instance.replicas[0].pins.lock().readable(crate::runtime::Cadence::Commit).next().cloned().unwrap();
+    assert_eq!(pin.checkpoint.sequence, instance.cluster.checkpoints()[0].as_ref().unwrap().sequence);
     let (_, out) = instance.plan.declared().find(|(_, view)| view.name == "out").unwrap();
     let store = out.table.as_ref().unwrap().store(&instance.plan);
     let has_row = || pin.snapshot().cursor(&store.0, &store.key(&[AFTER])).entry().unwrap().is_some();

@@ -11,9 +11,11 @@ use super::backlogs::{LOCATED, by_id, stop_both};
 use super::cluster::Cluster;
 use super::follower::{Follower, follow};
 use super::instances::{listing, running_tasks, send_at, start_all, values_on};
-use super::shop::{COUNT, ORDERS, SHOPS, dead_letters, order, redeploy, send, started, topology};
+use super::journal::append_all;
+use super::shop::{COUNT, LEDGER, ORDERS, SHOPS, dead_letters, order, redeploy, send, started, topology};
 use super::{plan, seeds};
 use crate::broker::{Broker, Partition, ProduceBatch, ProducerRecord, ProducerSettings};
+use crate::plan::Plan;
 use crate::read::service::{Peers, ReadService};
 use crate::read::sql::{Client, Options, QueryPool, SqlError, Transaction};
 use crate::read::{Goal, Grant, Wait};
@@ -210,8 +212,11 @@ fn after_a_stop_two_topics_that_look_each_other_up_miss_no_earlier_row() {
 
 /// Its last round was whole, and has one order. A backlog waits behind a stall.
 fn before_backlog(instances: usize) -> (Cluster, Vec<Value>) {
-    let views = [COUNT, OPENINGS, RETURNS, UNMATCHED, LOCATED];
-    let mut cluster = Cluster::new(topology(&[ORDERS, SHOPS], &views), &[("orders", 2), ("shops", 2)], 1);
+    before_backlog_of(topology(&[ORDERS, SHOPS], &[COUNT, OPENINGS, RETURNS, UNMATCHED, LOCATED]), instances)
+}
+
+fn before_backlog_of(plan: Arc<Plan>, instances: usize) -> (Cluster, Vec<Value>) {
+    let mut cluster = Cluster::new(plan, &[("orders", 2), ("shops", 2)], 1);
     start_all(&mut cluster, instances);
     order(&cluster, 0, "other", 1);
     cluster.catch_up(0).unwrap();
@@ -312,6 +317,17 @@ fn a_writer_reads_its_record_of_another_topic_during_the_first_load() {
 }
 
 #[test]
+fn an_append_that_waits_for_a_round_is_answered_in_such_a_backlog() {
+    let recent = "recent: SELECT count(*) AS n FROM ledger WHERE _timestamp > now() - INTERVAL '1 hour'";
+    let plan = topology(&[ORDERS, LEDGER], &[COUNT, OPENINGS, RETURNS, recent]);
+    assert!(!plan.can_defer_appends());
+    let (mut cluster, _) = before_backlog_of(plan, 1);
+    cluster.run_until(|cluster| order_count(cluster).filter(|&count| count > 10)).unwrap();
+    assert_eq!(append_all(&mut cluster, &[(None, &[None])]), [("stored", 1)]);
+    assert!(order_count(&cluster).unwrap() < 500);
+}
+
+#[test]
 fn tasks_do_not_halt_for_a_move_in_the_middle_of_such_a_backlog() {
     for instances in [1, 2] {
         let (mut cluster, expected) = before_backlog(instances);
@@ -346,6 +362,34 @@ fn a_task_reads_no_more_of_such_a_topic_once_another_has_halted() {
         cluster.pass(3000);
         order(&cluster, 21 - halted, "a", -1);
         cluster.start(1 - node).unwrap();
+        cluster.run_until(|cluster| (cluster.nodes[&0].instance.tasks() == 4).then_some(())).unwrap();
+        cluster.catch_up(0).unwrap();
+        assert_eq!(by_id(&cluster, "returns"), [json!({"id": 21 - halted, "first": 10 + halted})], "seed {seed}");
+        checked_runs += 1;
+    }
+    assert!(checked_runs > 0);
+}
+
+#[test]
+fn a_task_that_was_frozen_as_another_halted_reads_no_more_of_such_a_topic() {
+    let mut checked_runs = 0;
+    for seed in seeds(24) {
+        let mut cluster = Cluster::new(topology(&[ORDERS], &[OPENINGS, RETURNS]), &[("orders", 2)], seed);
+        start_all(&mut cluster, 2);
+        (0..2).for_each(|id| order(&cluster, id, "other", 1));
+        cluster.catch_up(0).unwrap();
+        cluster.plan = plan(&format!("tasks: 4\n{}", cluster.plan.definition.text));
+        (0..2).for_each(|node| _ = cluster.start(node).unwrap());
+        let (node, halted) = cluster.run_until(first_halted).unwrap();
+        let other = cluster.nodes.get_mut(&(1 - node)).unwrap();
+        let has_seen_halt = other.instance.cluster.checkpoints().iter().flatten().any(|it| it.halt > Halt::None);
+        if has_seen_halt || running_tasks(other).len() != 1 {
+            continue;
+        }
+        other.frozen_until_ms = cluster.clock.now_ms() + 4000;
+        order(&cluster, 10 + halted, "a", 1);
+        cluster.run_for(3000);
+        order(&cluster, 21 - halted, "a", -1);
         cluster.run_until(|cluster| (cluster.nodes[&0].instance.tasks() == 4).then_some(())).unwrap();
         cluster.catch_up(0).unwrap();
         assert_eq!(by_id(&cluster, "returns"), [json!({"id": 21 - halted, "first": 10 + halted})], "seed {seed}");

@@ -59,6 +59,8 @@ pub struct CatchUp {
     began_at_ms: i64,
     /// What it has made its tasks propose, and how many they were.
     proposed: Option<(u64, usize)>,
+    /// It joins no proposal up to this one, which it knows of from before a stall.
+    outdated_proposal: u64,
     /// The round at its last look, and since when it has been reading for that.
     round: u64,
     reading_since: Option<Duration>,
@@ -80,6 +82,7 @@ impl CatchUp {
             bounded_topics,
             began_at_ms,
             proposed: None,
+            outdated_proposal: 0,
             round: 0,
             reading_since: None,
             looked_at,
@@ -97,6 +100,9 @@ impl CatchUp {
         let live_lag = LIVE_LAG + LIVE_COMMITS * commit_time;
         let last_look = std::mem::replace(&mut self.looked_at, self.clock.uptime());
         let has_stalled = self.looked_at > last_look + live_lag;
+        if has_stalled {
+            self.outdated_proposal = latest_proposal(checkpoints);
+        }
         if checkpoints.iter().flatten().any(|checkpoint| checkpoint.halt > Halt::None) {
             self.stop_where_they_are(tasks);
             return Ok(Intake::Usual);
@@ -119,7 +125,8 @@ impl CatchUp {
             (RoundKind::Whole, Stage::Closed) => Ok(Intake::KeepOpen),
             (RoundKind::Whole, Stage::Ended) => {
                 self.withdraw(tasks);
-                Ok(Intake::KeepOpen)
+                // Another task may have halted since those checkpoints, before rows that later events would look up.
+                Ok(if tasks.values().any(Task::has_settlement) { Intake::Pause } else { Intake::KeepOpen })
             }
             (RoundKind::Partial, Stage::Open) => self.agree_on_offsets(tasks, checkpoints).map(|_| Intake::CloseEarly),
             (RoundKind::Partial | RoundKind::Undecided, _) => self.read_to_offsets(tasks, checkpoints, live_lag),
@@ -194,7 +201,7 @@ impl CatchUp {
 
     /// Joins the latest proposal. If its tasks have made that one and it cannot keep to it, it makes the next.
     fn propose(&mut self, tasks: &mut Tasks, checkpoints: &[Option<Arc<Checkpoint>>]) -> u64 {
-        let latest = checkpoints.iter().flatten().map(|checkpoint| checkpoint.proposal).max().unwrap_or(0);
+        let latest = latest_proposal(checkpoints);
         if let Some((own, task_count)) = self.proposed
             && own >= latest
             && task_count == tasks.len()
@@ -202,11 +209,15 @@ impl CatchUp {
             return own;
         }
         let spent = tasks.values().map(|task| task.checkpoint().proposal).max().unwrap_or(0);
-        let proposal = latest.max(spent + 1);
+        let proposal = latest.max(spent.max(self.outdated_proposal) + 1);
         self.proposed = Some((proposal, tasks.len()));
         tasks.values_mut().for_each(|task| task.propose(proposal));
         proposal
     }
+}
+
+fn latest_proposal(checkpoints: &[Option<Arc<Checkpoint>>]) -> u64 {
+    checkpoints.iter().flatten().map(|checkpoint| checkpoint.proposal).max().unwrap_or(0)
 }
 
 fn holds_for_all(checkpoints: &[Option<Arc<Checkpoint>>], holds: impl Fn(&Checkpoint) -> bool) -> bool {

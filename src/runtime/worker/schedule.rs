@@ -37,6 +37,8 @@ pub struct Schedule {
     input_time: Duration,
     /// When the last commit of input began and ended.
     last_intake: Option<Range<Duration>>,
+    /// How long the last two took.
+    intake_times: [Duration; 2],
     last_commit_at: Duration,
     /// When the last commit ended that was not for appends, which come at any time.
     reading_since: Duration,
@@ -66,6 +68,7 @@ impl Schedule {
             backlog_interval: interval.max(far_input),
             input_time: ROUND_INPUT.max(FAR_ROUND_COMMITS * far_input),
             last_intake: None,
+            intake_times: [Duration::ZERO; 2],
             last_commit_at: Duration::ZERO,
             reading_since: Duration::ZERO,
             has_polled: false,
@@ -107,10 +110,10 @@ impl Schedule {
         self.stage != Stage::Closed && matches!(self.intake, Intake::Usual | Intake::KeepOpen)
     }
 
-    /// About how far apart its commits of input are.
+    /// About how far apart its commits of input are. One that has stalled does not count.
     pub fn commit_time(&self) -> Duration {
-        let last_took = self.last_intake.as_ref().map_or(Duration::ZERO, |last| last.end.saturating_sub(last.start));
-        self.interval.max(last_took)
+        let [earlier, last] = self.intake_times;
+        self.interval.max(earlier.min(last))
     }
 
     pub fn note_poll(&mut self, has_read: bool, has_backlog: bool) {
@@ -129,6 +132,7 @@ impl Schedule {
         self.last_commit_at = time.end;
         self.has_closed |= round_input.is_last();
         if round_input != RoundInput::None {
+            self.intake_times = [self.intake_times[1], time.end.saturating_sub(time.start)];
             self.last_intake = Some(time);
             self.first_backlog = match self.first_backlog {
                 FirstBacklog::Reading if self.has_idled => FirstBacklog::Tail,
