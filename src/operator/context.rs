@@ -6,7 +6,7 @@ use super::effects::{CommitState, OperatorOutput, Rejected};
 use super::pending::Pending;
 use crate::broker::ProducerRecord;
 use crate::format::RowWriter;
-use crate::plan::{Keyed, Node, NodeId, Plan, Relation};
+use crate::plan::{Keyed, Node, NodeId, Op, Plan, Relation};
 use crate::row::{Batch, Column, Corrupt, Origin, PackedRows, Watermark, packed};
 use crate::state::{Overlay, Result, Scan, StoreId};
 
@@ -140,10 +140,16 @@ impl<'a> Context<'a> {
     }
 
     pub fn emit(&mut self, changes: &Batch) -> Result<()> {
+        self.emit_to(changes, |_| true)
+    }
+
+    /// Gives the changes only to the consumers that are `chosen`.
+    pub fn emit_to(&mut self, changes: &Batch, chosen: impl Fn(&Op) -> bool) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
-        for &(id, input) in &self.wiring.consumers[self.id] {
+        let Wiring { plan, consumers, .. } = self.wiring;
+        for &(id, input) in consumers[self.id].iter().filter(|&&(id, _)| chosen(&plan.nodes[id].op)) {
             let (upto, later) = self.later.split_at_mut(id.0 - self.id.0);
             let mut cx = Context::new(self.wiring, id, later, self.state, self.output);
             cx.siblings = self.siblings;
@@ -165,6 +171,10 @@ impl<'a> Context<'a> {
 
     pub fn has_consumers(&self) -> bool {
         !self.wiring.consumers[self.id].is_empty()
+    }
+
+    pub fn has_consumer(&self, chosen: impl Fn(&Op) -> bool) -> bool {
+        self.wiring.consumers[self.id].iter().any(|&(id, _)| chosen(&self.wiring.plan.nodes[id].op))
     }
 
     /// Counts a row of work that is not bounded by the input, such as a join's match.

@@ -8,7 +8,11 @@ use crate::topology::OnError;
 impl Plan {
     /// For each node, whether it is *local*: fed only by journals that take appends, with no row leaving its task.
     /// Such a node is right after every commit, whatever the other tasks have done.
-    pub fn local_nodes(&self) -> TiVec<NodeId, bool> {
+    pub fn local_nodes(&self) -> &TiVec<NodeId, bool> {
+        self.local_nodes.get_or_init(|| self.find_local_nodes())
+    }
+
+    fn find_local_nodes(&self) -> TiVec<NodeId, bool> {
         let mut is_local: TiVec<NodeId, bool> = TiVec::with_capacity(self.nodes.len());
         for node in &self.nodes {
             let has_local_inputs = node.inputs.iter().all(|&input| is_local[input]);

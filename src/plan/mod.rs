@@ -49,7 +49,9 @@ pub use lagging::LookupTurn;
 pub use layout::{FunctionVersions, Layout};
 pub use node::{Node, Op, Prune, Publish, PublishedKey, PublishedKind};
 pub use ops::aggregate::{Aggregate, Call, Function, Percentile};
-pub use ops::join::{First, Grace, Join, LEFT, Method, RIGHT, SharedTable, Side, TopN, matching_time};
+pub use ops::join::{
+    First, Grace, Join, LEFT, Method, Omissible, RIGHT, SharedTable, Side, TopN, UnchangedCheck, matching_time,
+};
 pub use ops::journal::{Event, Journal};
 pub use ops::over::{Edge, Frame, FrameCall, FrameFunction, Over, OverMode};
 pub use ops::time::{Clock, Delay, Hop, Lateness, Latest, Sessions, Shape, Timing, Windowing};
@@ -59,7 +61,7 @@ pub use stored_order::{StoredOrder, StoredOrders};
 pub use topics::InternalTopics;
 
 use crate::format::{AvroWriter, ValueWriter};
-use crate::row::{Column, find_name};
+use crate::row::{Column, find_name, packed};
 use crate::state::{Expiry, StoreId};
 use crate::topology::{OnError, Source};
 
@@ -78,7 +80,8 @@ pub struct Plan {
     pub relations: TiVec<RelationId, Relation>,
     pub nodes: TiVec<NodeId, Node>,
     pub topics: InternalTopics,
-    /// These two are worked out when they are first needed.
+    /// These are worked out when they are first needed.
+    pub local_nodes: OnceLock<TiVec<NodeId, bool>>,
     pub like_clocks: OnceLock<like_clocks::LikeClocks>,
     pub lagging: OnceLock<BTreeSet<RelationId>>,
 }
@@ -188,6 +191,11 @@ impl Table {
     /// Whether its key is among its columns, and no two rows share one.
     pub fn has_unique_key(&self) -> bool {
         self.key.is_some() && !self.may_collide && !self.may_share_any_key
+    }
+
+    /// Whether several rows, or copies of one, can have this packed key in its store. Under any other, a second row is half of an update.
+    pub fn is_shared(&self, key: &[u8]) -> bool {
+        self.key.is_none() || self.may_share_any_key || (self.may_collide && key.contains(&packed::NULL))
     }
 
     pub fn store(&self, plan: &Plan) -> StoreId {
@@ -332,14 +340,6 @@ impl Plan {
     pub fn journal(&self, source: RelationId) -> Option<&Journal> {
         let mut own = self.nodes.iter().filter(|node| node.owner == source);
         own.find_map(|node| if let Op::Journal(journal) = &node.op { Some(&**journal) } else { None })
-    }
-
-    /// Whether a table's records go anywhere but to its store: to a join `AS OF` an event time.
-    pub fn reads_history(&self, source: RelationId) -> bool {
-        let latest = self.nodes.iter().find(|node| node.owner == source && matches!(node.op, Op::Latest(_)));
-        latest.is_none_or(|latest| {
-            self.nodes.iter().any(|node| node.owner != source && node.inputs.contains(&latest.inputs[0]))
-        })
     }
 
     /// Each Avro schema that views write, with its subject in the registry.

@@ -12,11 +12,15 @@ sources:
     columns: {price: "decimal(8,2)", at: timestamp, clock: time, detail: struct<a int>}
   prices: {format: debezium-avro, key: id, columns: {id: int, note: text}}
   flat: {columns: {id: int, price: "decimal(8,2)"}}
+  stamps: {format: debezium-json, key: id, time: "CAST(left(log, 10) AS timestamp)", columns: {id: int, log: text, n: int}}
   sales: {time: at, columns: {id: int, at: timestamp}}
 views:
   read: SELECT * FROM values
   flattened: SELECT * FROM flat
   noted: SELECT s.id, p.note FROM sales s JOIN prices FOR SYSTEM_TIME AS OF s.at AS p ON p.id = s.id
+  stamped: >-
+    SELECT a.n, b.n AS m FROM sales s JOIN stamps FOR SYSTEM_TIME AS OF s.at AS a ON a.id = s.id
+    JOIN stamps FOR SYSTEM_TIME AS OF s.at AS b ON b.id = s.id + 1
 tests:
   - name: each kind of event, with and without a record key
     steps:
@@ -69,6 +73,14 @@ tests:
       - {send: prices, key: 1, value: {op: u, after: {note: *same}}}
       - {send: sales, value: {id: 1, at: "2026-01-01T00:00:00Z"}}
       - {expect: {noted: [{id: 1, note: long}]}, dead_letters: 1}
+  - name: a version whose time is computed from an unchanged value is not joined
+    steps:
+      - {send: stamps, key: 1, value: {op: c, after: {log: "2020-01-01", n: 1}}}
+      - {send: stamps, key: 2, value: {op: c, after: {log: "2020-01-01", n: 2}}}
+      - {send: stamps, key: 2, value: {op: u, after: {log: *same, n: 3}}}
+      - {send: sales, value: {id: 1, at: "2100-01-01T00:00:00Z"}}
+      - expect: {stamped: [{n: 1, m: 2}], stamps: [{id: 1, log: "2020-01-01", n: 1}, {id: 2, log: "2020-01-01", n: 3}]}
+        dead_letters: 2
   - name: with no schema, a value is read if it can mean only one thing
     steps:
       - {send: values, value: {op: c, after: {price: "+x4=", at: 1769853600123000, clock: 37800000000, detail: '{"a": 1}'}}}

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::journal::append_all;
+use super::seeds;
 use super::shop::*;
 use crate::broker::Broker;
 use crate::plan::RelationRole;
@@ -11,6 +12,7 @@ use crate::plan::RelationRole;
 const TIMED: &str = "orders: {time: at, idle_after: 20s, columns: {id: int, at: timestamp}}";
 const RANKED: &str =
     "ranked: {sql: 'SELECT id, count(*) OVER (ORDER BY at) AS n FROM orders', grace: 1s, topic: ranked}";
+const PLACEHOLDER: &str = "__debezium_unavailable_value";
 const UNION: &str = "SELECT * FROM orders UNION ALL SELECT * FROM shops";
 const SUM: &str = "sum: SELECT sum(id) AS n FROM ranked WHERE id >= 10";
 const FIRSTS: &str = "firsts: SELECT id, shop FROM orders QUALIFY row_number() OVER (PARTITION BY id) = 1";
@@ -105,20 +107,71 @@ fn the_copy_of_a_tables_versions_goes_and_its_reader_can_still_resume() {
 }
 
 #[test]
-fn a_debezium_table_keeps_its_unchanged_values_when_a_later_view_reads_its_versions() {
+fn the_copy_of_a_debezium_tables_versions_goes_and_only_a_view_that_lacks_a_value_reports_it() {
     let shops = "shops: {kind: table, format: debezium-json, key: id, columns: {id: int, note: text, n: int}}";
-    let noted = "noted: SELECT o.id FROM orders o JOIN shops FOR SYSTEM_TIME AS OF o.at AS s ON s.id = o.id";
+    let view_of = |column: &str| {
+        format!("of_{column}: SELECT s.{column} FROM orders o JOIN shops FOR SYSTEM_TIME AS OF o.at s ON s.id = o.id")
+    };
+    let send_shop = |cluster: &Cluster, note: &str, n: i32| {
+        let after = json!({"id": 1, "note": note, "n": n});
+        send(cluster, "shops", 0, json!({"op": "u", "source": {}, "before": null, "after": after}));
+    };
     let mut cluster = started(topology(&[TIMED, shops], &[COUNT]));
-    send(
-        &cluster,
-        "shops",
-        0,
-        json!({"op": "c", "source": {}, "before": null, "after": {"id": 1, "note": "long", "n": 1}}),
-    );
-    deploy(&mut cluster, &[TIMED, shops], &[COUNT, noted]);
-    let after = json!({"id": 1, "note": "__debezium_unavailable_value", "n": 2});
-    send(&cluster, "shops", 0, json!({"op": "u", "source": {}, "before": null, "after": after}));
-    assert_eq!(rows(&mut cluster, "shops"), "{id:1,note:long,n:2}");
+    send_timed(&cluster, 0, 1);
+    send_shop(&cluster, "long", 1);
+    send_shop(&cluster, PLACEHOLDER, 2);
+    deploy(&mut cluster, &[TIMED, shops], &[COUNT, &view_of("n"), &view_of("note")]);
+    assert_eq!(rows(&mut cluster, "of_n"), "{n:2}");
+    assert_eq!(hidden(&cluster), ["shops.e1.scan"]);
+
+    send_shop(&cluster, PLACEHOLDER, 3);
+    let all = ["shops", "of_n", "of_note"].map(|view| rows(&mut cluster, view));
+    assert_eq!(all, ["{id:1,note:long,n:3}", "{n:3}", "{note:long}"]);
+    let letters = dead_letters(&cluster);
+    assert_eq!(letters.len(), 2, "{letters:?}");
+    assert!(letters.iter().all(|letter| letter.contains("view=of_note") && letter.contains("`note` has Debezium's")));
+}
+
+#[test]
+fn tables_whose_rows_share_keys_are_scanned_with_no_copy() {
+    let left = "left_rows: {kind: table, topic: orders, key: id, columns: {id: int, a: int, b: int}}";
+    let right = "right_rows: {kind: table, topic: shops, key: id, columns: {id: int, a: int, b: int}}";
+    let tables = [
+        "keyless: {sql: 'SELECT a, b FROM left_rows', indexes: [a]}",
+        "paired: {topic: paired, sql: 'SELECT x.a, y.a AS b, x.n, y.n AS m FROM \
+         (SELECT a, count(*) AS n FROM left_rows GROUP BY a) x FULL JOIN \
+         (SELECT a, count(*) AS n FROM right_rows GROUP BY a) y ON x.a = y.a AND x.n < y.n'}",
+        "totals: SELECT a, b FROM (SELECT count(*) AS a FROM left_rows) FULL JOIN (SELECT count(*) AS b FROM right_rows) ON a = b",
+    ];
+    let names = ["keyless", "paired", "totals"];
+    let readers =
+        |age: &str| names.map(|name| format!("{age}_{name}: SELECT a, b, count(*) AS n FROM {name} GROUP BY a, b"));
+    let [old, new] = ["old", "new"].map(readers);
+    let views = Vec::from_iter(tables.into_iter().chain(old.iter().chain(&new).map(String::as_str)));
+    for seed in seeds(3) {
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut change_row = |cluster: &Cluster| {
+            let id = dice.usize(..30);
+            let [a, b] = [6, 2].map(|count| Some(dice.u8(..count)).filter(|&value| value > 0));
+            send(cluster, dice.choice(["orders", "shops"]).unwrap(), id, json!({"id": id, "a": a, "b": b}));
+        };
+        let mut cluster = Cluster::new(topology(&[left, right], &views[..6]), &[("orders", 2), ("shops", 2)], seed);
+        cluster.start(0).unwrap();
+        (0..60).for_each(|_| change_row(&cluster));
+        cluster.settings.step_bytes = Some(1);
+        redeploy(&mut cluster, topology(&[left, right], &views));
+        assert_eq!(hidden(&cluster), ["keyless.e1.scan", "paired.e1.scan", "totals.e1.scan"]);
+        for _ in 0..4 {
+            for _ in 0..15 {
+                change_row(&cluster);
+                cluster.run_for(200);
+            }
+            for name in names {
+                let [old, new] = ["old", "new"].map(|age| rows(&mut cluster, &format!("{age}_{name}")));
+                assert_eq!(new, old, "{name}, seed {seed}");
+            }
+        }
+    }
 }
 
 #[test]
@@ -318,7 +371,9 @@ fn a_revision_does_not_move_the_time_of_a_view_that_is_kept() {
     let again = over_events.replace("ranked", "again");
     deploy(&mut cluster, &[TIMED, &timed_shops()], &[&old, &events, &again]);
     let plan = topology(&[TIMED, &timed_shops()], &[&revised(&over_events), &events, &again]);
-    assert!(refusal(&mut cluster, plan).contains("the event time of the `UNION ALL` in `events`"));
+    let reason = refusal(&mut cluster, plan);
+    assert!(reason.contains("a second time"), "{reason}");
+    assert!(reason.contains("the event time of the `UNION ALL` in `events`"), "{reason}");
 }
 
 /// Event time has passed order 10 while partition 1 was idle. A copy finds that partition active, and behind.

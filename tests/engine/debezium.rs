@@ -83,7 +83,7 @@ fn a_mongodb_key_gives_the_documents_id() {
         let text = format!("{{application: a, sources: {{s: {{{settings}}}}}}}");
         let source = topology::read(&text, &|_| None, &mut Diagnostics::default()).sources.remove(0);
         let tombstone = ProducerRecord::new(Some(key.to_string().into_bytes()), None);
-        let row = decode(&mut RecordDecoder::new(&source, &[], true), &tombstone).unwrap();
+        let row = decode(&mut RecordDecoder::new(&source, &[]), &tombstone).unwrap();
         assert_eq!(RowWriter::new(&source.columns).text(&row).unwrap(), json!({"_id": id}).to_string());
     }
 }

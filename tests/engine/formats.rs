@@ -136,7 +136,7 @@ impl Specimen {
 
     pub fn decoder(&self) -> RecordDecoder {
         let schemas = Schemas::default();
-        let mut decoder = RecordDecoder::new(&self.source, &[], true);
+        let mut decoder = RecordDecoder::new(&self.source, &[]);
         for (id, (kind, text)) in (1..).zip(&self.schemas) {
             let schema = WriterSchema::compile(kind, text, &[]);
             schema.iter().for_each(|schema| _ = schema.column_type(&[0]));
@@ -236,7 +236,7 @@ fn read_v(
         schemas.remember(&Part::Value.subject(&source.topic), id, Ok(compiled.clone()));
     }
     let record = ProducerRecord { headers, ..ProducerRecord::new(Some(b"k".to_vec()), Some(value.to_vec())) };
-    let mut decoder = RecordDecoder::new(&source, &[], true);
+    let mut decoder = RecordDecoder::new(&source, &[]);
     let lookup = Lookup { schemas: &schemas, may_ask: true, settled_offset: i64::MAX };
     decoder.get_schemas(&[&Placed { offset: 0, record: &record }], &lookup);
     let row = decode(&mut decoder, &record).map_err(|skipped| format!("{skipped:?}"))?;

@@ -64,13 +64,13 @@ pub struct RecordDecoder {
 
 impl RecordDecoder {
     /// `wanted` lists the record columns that will be read. Declared ones are checked regardless.
-    /// Unless it `keeps_unchanged`, a record that lacks an unchanged value is bad.
-    pub fn new(source: &Source, wanted: &[usize], keeps_unchanged: bool) -> Self {
+    /// Unless [`slot::UNCHANGED`] is wanted, a record that lacks an unchanged value is bad.
+    pub fn new(source: &Source, wanted: &[usize]) -> Self {
         let declared = source.columns.len();
         let width = wanted.iter().max().map_or(0, |last| last + 1);
         Self {
             schemas: LocalSchemas::default(),
-            columns: DeclaredColumns::new(source, keeps_unchanged && wanted.contains(&(declared + slot::UNCHANGED))),
+            columns: DeclaredColumns::new(source, wanted.contains(&(declared + slot::UNCHANGED))),
             displaced: Vec::new(),
             opener: ValueOpener::new(source),
             key: KeyReader::new(source),

@@ -15,11 +15,12 @@
 
 use super::changes::{Change, Changes};
 use super::output::{MATCH_BYTES, Match, Output};
+use super::unchanged::complete_versions;
 use crate::operator::backlog::{Backlog, JOB_BYTES};
 use crate::operator::time::timers::Timers;
 use crate::operator::weights::{add_stored, packed_weight, put_row, take_row};
 use crate::operator::{Context, Flushed, Operator};
-use crate::plan::{Grace, Join, LEFT, RIGHT};
+use crate::plan::{Grace, Join, LEFT, Method, RIGHT};
 use crate::row::{Batch, Watermark, Weight, packed};
 use crate::state::{Result, Scan, StoreId};
 
@@ -256,7 +257,13 @@ impl Versions<'_> {
 
 impl Operator for AsOf {
     fn apply(&mut self, side: usize, changes: &Batch, cx: &mut Context) -> Result<()> {
-        self.changes.add(&self.plan, side, changes, cx)
+        match &self.plan.method {
+            Method::AsOf { unchanged: Some(check), .. } if side == RIGHT => {
+                let versions = complete_versions(check, &self.plan, changes, cx)?;
+                self.changes.add(&self.plan, side, &versions, cx)
+            }
+            _ => self.changes.add(&self.plan, side, changes, cx),
+        }
     }
 
     fn dispatch(&mut self, cx: &mut Context) -> Result<()> {

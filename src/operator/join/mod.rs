@@ -7,6 +7,7 @@ mod lookup;
 mod output;
 mod shared_table;
 mod symmetric;
+mod unchanged;
 
 pub use self::lookup::is_broadcast;
 use super::Operator;

@@ -5,6 +5,7 @@
 //! whole row as one, and the weight counts its copies.
 //!
 //! A full join can give two rows one key for good. A topic then has the older, and the other is reported.
+//! A newer view's scan gets every row under such a key, and every copy.
 //!
 //! ```text
 //! in:  +a=1   +a=2   -a=1
@@ -15,7 +16,7 @@ use crate::format::RowWriter;
 use crate::operator::weights::WeightedRows;
 use crate::operator::{Context, Flushed, Operator, PENDING_OVERHEAD, Pending, Rejected};
 use crate::plan::{Keyed, Op, Plan, Publish, RelationId};
-use crate::row::{Batch, PackedRows, packed};
+use crate::row::{Batch, PackedRows, Weight, packed};
 use crate::state::Result;
 
 pub struct Materialize {
@@ -50,7 +51,7 @@ impl Materialize {
             return Ok(());
         }
         // Under any other key, these are the halves of an update.
-        if !is_shared(key, &publish.shared_if_null)? {
+        if !is_null_at_any(key, &publish.shared_if_null)? {
             return Ok(());
         }
         for (weight, row) in &delta.0 {
@@ -76,8 +77,42 @@ impl Materialize {
     }
 }
 
+/// The changes that a flush has for some of the node's consumers.
+struct Changes {
+    rows: PackedRows,
+    is_for: fn(&Op) -> bool,
+    is_wanted: bool,
+}
+
+impl Changes {
+    fn new(is_for: fn(&Op) -> bool, cx: &Context) -> Self {
+        Self { rows: PackedRows::default(), is_for, is_wanted: cx.has_consumer(is_for) }
+    }
+
+    fn push(&mut self, weight: Weight, row: &[u8]) {
+        if self.is_wanted {
+            self.rows.push(weight, None, &[row]);
+        }
+    }
+
+    fn replace(&mut self, before: Option<&Vec<u8>>, after: Option<&Vec<u8>>) {
+        if before != after {
+            before.into_iter().for_each(|row| self.push(-1, row));
+            after.into_iter().for_each(|row| self.push(1, row));
+        }
+    }
+
+    fn emit(&mut self, cx: &mut Context) -> Result<()> {
+        cx.emit_to(&self.rows.finish(&cx.node.columns, &cx.node.kept)?, self.is_for)
+    }
+
+    fn emit_if_full(&mut self, cx: &mut Context) -> Result<()> {
+        if self.rows.is_full() { self.emit(cx) } else { Ok(()) }
+    }
+}
+
 /// Whether a key is NULL at all the places of one of the sets.
-fn is_shared(mut key: &[u8], shared_if_null: &[Vec<usize>]) -> Result<bool> {
+fn is_null_at_any(mut key: &[u8], shared_if_null: &[Vec<usize>]) -> Result<bool> {
     let mut is_null = Vec::new();
     while !key.is_empty() {
         is_null.push(packed::take_packed(&mut key)? == [packed::NULL]);
@@ -108,7 +143,9 @@ impl Operator for Materialize {
     }
 
     fn flush(&mut self, cx: &mut Context) -> Result<Flushed> {
-        let mut changes = PackedRows::default();
+        let mut for_outputs = Changes::new(|op| !matches!(op, Op::Scan(_)), cx);
+        let mut for_scans = Changes::new(|op| matches!(op, Op::Scan(_)), cx);
+        let scanned = cx.relation().table.as_ref().filter(|_| for_scans.is_wanted);
         self.pending_bytes = 0;
         self.pending.retain(|_, delta| !delta.0.is_empty());
         cx.prefetch(&self.keyed, &self.pending)?;
@@ -122,17 +159,19 @@ impl Operator for Materialize {
             }
             cx.state.set(&store_key, rows.to_stored()?.as_deref());
             self.report_unpublished(&key, &rows, &delta, cx)?;
-            if cx.has_consumers() && before.as_ref() != rows.visible() {
-                if let Some(row) = &before {
-                    changes.push(-1, None, &[row]);
+            for_outputs.replace(before.as_ref(), rows.visible());
+            match scanned {
+                Some(table) if table.is_shared(&key) => {
+                    delta.0.iter().for_each(|(weight, row)| for_scans.push(*weight, row));
                 }
-                if let Some(row) = rows.visible() {
-                    changes.push(1, None, &[row]);
-                }
+                Some(_) => for_scans.replace(before.as_ref(), rows.visible()),
+                None => {}
             }
-            cx.emit_if_full(&mut changes)?;
+            for_outputs.emit_if_full(cx)?;
+            for_scans.emit_if_full(cx)?;
         }
-        cx.emit_rows(&mut changes)?;
+        for_outputs.emit(cx)?;
+        for_scans.emit(cx)?;
         Ok(Flushed::Done)
     }
 

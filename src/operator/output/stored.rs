@@ -34,10 +34,8 @@ impl<'a> StoredRows<'a> {
             }
         } else if let Op::Materialize { .. } = node.op {
             let (copies, row) = take_row(&mut value)?;
-            // A full join's unmatched rows can share a key.
-            let is_shared = self.table.may_share_any_key || (self.table.may_collide && key.contains(&packed::NULL));
-            let weight = if self.table.key.is_some() && !is_shared { 1 } else { copies };
-            self.rows.push(weight, origin, &[row]);
+            let is_shared = self.table.is_shared(key);
+            self.rows.push(if is_shared { copies } else { 1 }, origin, &[row]);
             while is_shared && !value.is_empty() {
                 let (copies, row) = take_row(&mut value)?;
                 self.rows.push(copies, origin, &[row]);

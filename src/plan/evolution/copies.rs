@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use typed_index_collections::TiVec;
 
 use crate::plan::{Method, NodeId, Op, Plan, Relation, RelationId, RelationRole};
-use crate::topology::SourceKind;
 
 /// Whether its rows follow from each input row alone.
 fn ignores_history(op: &Op) -> bool {
@@ -21,7 +20,6 @@ impl Plan {
     pub(super) fn needless_copies(&self) -> Vec<&Relation> {
         let mut copies = Vec::from_iter(self.relations.iter_enumerated());
         copies.retain(|(_, copy)| matches!(copy.role, RelationRole::CopyOf(_)) && copy.is_append_only);
-        copies.retain(|&(index, _)| !self.has_debezium_versions(index));
         if !copies.is_empty() {
             let diverging = self.diverging_relations();
             copies.retain(|&(index, copy)| {
@@ -30,11 +28,6 @@ impl Plan {
             });
         }
         copies.into_iter().map(|(_, copy)| copy).collect()
-    }
-
-    /// Once a view reads the original's versions, that can no longer keep the values which Debezium leaves out.
-    fn has_debezium_versions(&self, copy: RelationId) -> bool {
-        self.sources.get(copy).is_some_and(|source| source.kind == SourceKind::Table && source.debezium.is_some())
     }
 
     /// Those whose originals could still give a row that conflicts with one that their copies have given.

@@ -220,11 +220,9 @@ impl Needs {
             | Op::Compare(_)
             | Op::Index(_) => false,
         };
-        // Such a store shows its readers only one row of each key.
-        let hides_rows = matches!(store.op, Op::Materialize { .. }) && (table.key.is_none() || table.may_collide);
         let is_expiring_view = !is_source && !store.expiries.is_empty();
         let lacks_key = relation.build.has_planned_key && build.join_orders.is_none();
-        if lacks_columns || lacks_key || hides_rows || is_expiring_view {
+        if lacks_columns || lacks_key || is_expiring_view {
             BackfillSource::Copy
         } else if is_source && self.nodes.contains(&store.inputs[0]) {
             BackfillSource::ScanAndRecords

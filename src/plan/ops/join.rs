@@ -1,6 +1,6 @@
 //! Joins and rankings in the plan.
 
-use crate::plan::ids::{NodeId, RelationId};
+use crate::plan::ids::{ColumnId, NodeId, RelationId};
 use crate::plan::{Expression, Keyed, SortKey};
 use crate::state::StoreId;
 
@@ -62,10 +62,31 @@ pub enum Method {
     AsOf {
         /// The right input's log order, and then whether the record is a delete.
         header: Vec<usize>,
+        /// For a Debezium table.
+        unchanged: Option<UnchangedCheck>,
         /// Holds the versions that have been replaced.
         history: StoreId,
         grace: Option<Grace>,
     },
+}
+
+/// Finds the versions that lack a value which the join needs, since Debezium has left it out as unchanged.
+#[derive(Clone, Debug)]
+pub struct UnchangedCheck {
+    /// The right input's column that marks such values.
+    pub mask: usize,
+    pub needed: Vec<Omissible>,
+}
+
+/// A declared column of a Debezium table.
+#[derive(Clone, Debug)]
+pub struct Omissible {
+    pub id: ColumnId,
+    pub name: String,
+    /// Among the declared columns, and so in the mask.
+    pub place: usize,
+    /// Whether a version's time is computed from it.
+    pub sets_time: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -456,6 +456,7 @@ impl<'a> Relations<'a> {
             relations: self.relations,
             nodes,
             topics: self.topics,
+            local_nodes: std::sync::OnceLock::new(),
             like_clocks: std::sync::OnceLock::new(),
             lagging: std::sync::OnceLock::new(),
         })

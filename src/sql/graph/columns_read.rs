@@ -74,8 +74,9 @@ pub fn read_by_join(join: &mut Join) -> Vec<(usize, &mut usize)> {
     for (port, side) in join.sides.iter_mut().enumerate() {
         read.extend(side.key.iter_mut().chain(&mut side.time).chain(&mut side.row).map(|id| (port, id)));
     }
-    if let Method::AsOf { header, .. } = &mut join.method {
-        read.extend(header.iter_mut().map(|id| (RIGHT, id)));
+    if let Method::AsOf { header, unchanged, .. } = &mut join.method {
+        let mask = unchanged.iter_mut().map(|check| &mut check.mask);
+        read.extend(header.iter_mut().chain(mask).map(|id| (RIGHT, id)));
     }
     read
 }

@@ -3,7 +3,7 @@
 use datafusion_expr::Expr;
 use indexmap::IndexSet;
 
-use crate::plan::{ColumnId, NodeId, Shape};
+use crate::plan::{ColumnId, NodeId, Omissible, Shape};
 
 #[derive(Clone, Default)]
 pub struct Flow {
@@ -32,6 +32,9 @@ pub struct Flow {
     pub deleted: Option<ColumnId>,
     /// For the same: how long a row lasts.
     pub ttl: Option<i64>,
+    /// For a Debezium table's records: the column that marks the values which they leave out, and those that they can.
+    pub unchanged: Option<ColumnId>,
+    pub omissible: Vec<Omissible>,
 }
 
 #[derive(Clone, Copy)]
@@ -120,6 +123,8 @@ impl Flow {
             .chain(self.window.iter_mut().flat_map(|window| [&mut window.start, &mut window.end]))
             .chain(self.known.iter_mut().map(|(_, id)| id))
             .chain(&mut self.deleted)
+            .chain(&mut self.unchanged)
+            .chain(self.omissible.iter_mut().map(|column| &mut column.id))
     }
 
     /// The same rows, once they can be retracted. A watermark then says nothing of what is still to come.

@@ -82,6 +82,9 @@ impl DraftNode {
                 for side in &mut join.sides {
                     side.row.retain(|&id| wanted.contains(&ColumnId(id)));
                 }
+                if let Method::AsOf { unchanged: Some(check), .. } = &mut join.method {
+                    check.needed.retain(|column| column.sets_time || wanted.contains(&column.id));
+                }
                 read.extend(read_by_join(join).into_iter().map(|(port, id)| (port, ColumnId(*id))));
             }
             Draft::Op(op) => {

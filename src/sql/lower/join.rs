@@ -7,7 +7,9 @@ use datafusion_expr::{Expr, cast, lit};
 use super::join_condition::{Conditions, JoinKeyRules, column_behind};
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
-use crate::plan::{Clock, Grace, Join, LEFT, Method, NodeId, RIGHT, Shape, Side, digest, matching_time};
+use crate::plan::{
+    Clock, Grace, Join, LEFT, Method, NodeId, RIGHT, Shape, Side, UnchangedCheck, digest, matching_time,
+};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::binding::unify::first_present;
@@ -323,14 +325,17 @@ impl Lowering<'_> {
     }
 
     fn as_of(&mut self, join: &mut JoinDraft) -> Result<Strategy> {
-        let header = join.sides[RIGHT].order.iter().copied().chain(join.sides[RIGHT].deleted).map(|id| id.0).collect();
+        let versions = &join.sides[RIGHT];
+        let header = versions.order.iter().copied().chain(versions.deleted).map(|id| id.0).collect();
+        let unchanged =
+            versions.unchanged.map(|mask| UnchangedCheck { mask: mask.0, needed: versions.omissible.clone() });
         let Some(length) = self.grace else {
             if join.sides[LEFT].is_stream() {
                 let message =
                     "this view's `AS OF` keeps every event and every version, for ever, so as to revise its rows";
                 self.warnings.push(Problem::new(message, "add `grace`, which also makes the view a stream"));
             }
-            let method = Method::AsOf { header, history: self.store(None)?, grace: None };
+            let method = Method::AsOf { header, unchanged, history: self.store(None)?, grace: None };
             return Ok(Strategy { method, lifetimes: [None; 2], lag: 0, output: Flow::default() });
         };
         // A version is never refused for coming after its time has closed: later events still need it.
@@ -344,7 +349,7 @@ impl Lowering<'_> {
         let grace = Some(Grace { length, timers: self.store(Some(Lifetime::of_timers(lag)))? });
         let times = join.times[LEFT].and_then(|time| left.time(time)).into_iter().collect();
         let output = Flow { append_only: true, record: left.record, times, ..Flow::default() };
-        Ok(Strategy { method: Method::AsOf { header, history, grace }, lifetimes: [None; 2], lag, output })
+        Ok(Strategy { method: Method::AsOf { header, unchanged, history, grace }, lifetimes: [None; 2], lag, output })
     }
 
     /// A full join on both sides' whole keys is keyed by `coalesce` of the two.

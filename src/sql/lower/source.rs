@@ -4,7 +4,7 @@ use super::output::stored_as_is;
 use super::stores::Lifetime;
 use super::{Computed, Lowering, Result};
 use crate::format::{record_columns, slot};
-use crate::plan::{Clock, Latest, Op, Table, digest};
+use crate::plan::{Clock, Latest, Omissible, Op, Table, digest};
 use crate::row::{Column, Type};
 use crate::sql::Problem;
 use crate::sql::binder::bind_expression;
@@ -12,7 +12,7 @@ use crate::sql::binding::physical;
 use crate::sql::binding::typed::Typed;
 use crate::sql::binding::unify::first_present;
 use crate::sql::graph::flow::{EventTime, Flow};
-use crate::sql::graph::{ColumnId, Draft, column_reference, op_columns};
+use crate::sql::graph::{ColumnId, Draft, column_reference, ids_in, op_columns};
 use crate::sql::logical::{Variable, substituted};
 use crate::sql::syntax::{parse, simplify};
 use crate::topology::{META_COLUMNS, Source, SourceKind};
@@ -48,12 +48,14 @@ impl Lowering<'_> {
         // `time` is each row's event time, and `tracked` is what the watermark follows.
         let mut tracked = slots[slot::TIMESTAMP];
         let mut time = slots[slot::TIMESTAMP];
+        let mut time_inputs = Vec::new();
         let mut problems = Vec::new();
         let mut computed = Computed::default();
         if let Some(written) = &source.time {
             match self.event_time(&written.text, &flow) {
                 Err(found) => problems = found,
                 Ok(expr) => {
+                    time_inputs.extend(ids_in(&expr));
                     tracked = self.resolved_value(expr.clone(), &flow, &mut computed)?;
                     time = if source.kind == SourceKind::Table {
                         // A delete has no columns to take a time from. Its timestamp will do, but moves no watermark.
@@ -80,11 +82,20 @@ impl Lowering<'_> {
             return Ok(LoweredSource { versioned, flow: Some(flow), problems, ..LoweredSource::default() });
         }
         let key: Vec<_> = source.key.iter().map(|&column| flow.columns[column].clone()).collect();
+        let of_debezium = source.debezium.iter().flat_map(|_| declared.iter().zip(&source.columns).enumerate());
+        let omissible = of_debezium.map(|(place, (&id, column))| Omissible {
+            id,
+            name: column.name.clone(),
+            place,
+            sets_time: time_inputs.contains(&id),
+        });
         let history = Flow {
             keys: vec![key.iter().map(|(id, _)| *id).collect()],
             known: Vec::new(),
             deleted: Some(slots[slot::DELETED]),
             ttl: source.ttl.map(|ttl| ttl.as_micros() as i64),
+            unchanged: source.debezium.map(|_| slots[slot::UNCHANGED]),
+            omissible: omissible.collect(),
             ..flow
         };
         if !is_stored {
@@ -112,10 +123,18 @@ impl Lowering<'_> {
             None => None,
         };
         let decoded = (stored.len() - declared.len()..stored.len()).collect();
-        let unchanged = source.debezium.map(|_| slots[slot::UNCHANGED].0);
+        let unchanged = history.unchanged.map(|id| id.0);
         let latest = Latest { keyed, stored: op_columns(&stored), deleted: slots[slot::DELETED].0, unchanged, ttl };
         let step = self.add_keyed(Op::Latest(latest), history, stored);
-        let flow = Flow { step, clock: step, deleted: None, ttl: None, ..history.clone().retracting() };
+        let flow = Flow {
+            step,
+            clock: step,
+            deleted: None,
+            ttl: None,
+            unchanged: None,
+            omissible: Vec::new(),
+            ..history.clone().retracting()
+        };
         Ok((flow, stored_as_is(step, Some(source.key.clone()), decoded)))
     }
 

@@ -79,7 +79,7 @@ impl Input {
         let relation = &plan.relations[index];
         Self {
             topic: source.topic.as_str().into(),
-            decoder: RecordDecoder::new(source, &plan.nodes[node].kept, !plan.reads_history(index)),
+            decoder: RecordDecoder::new(source, &plan.nodes[node].kept),
             is_held: false,
             role: InputRole::new(plan, index, settings, now_ms),
             source: index,
