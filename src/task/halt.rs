@@ -33,10 +33,15 @@ pub fn is_settled(plan: &Plan, checkpoints: &[Option<Arc<Checkpoint>>], moment: 
         && (checkpoints.iter().all(has_moved) || !matches!(plan.settlement(), Some(Settlement::Move(_))))
 }
 
+/// A task that is still loading can need more of the others' input, for a lookup.
+fn has_loaded(plan: &Plan, checkpoint: &Checkpoint) -> bool {
+    checkpoint.backfilled_epoch == plan.epoch && !checkpoint.positions().any(Position::is_before_initial_end)
+}
+
 impl Task {
-    /// Whether its epoch is to end with every task halted.
-    pub fn has_settlement(&self) -> bool {
-        self.has_settlement
+    /// Whether a settlement is due, and this task keeps no other from halting for it.
+    pub fn lets_others_halt(&self) -> bool {
+        self.has_settlement && has_loaded(&self.plan, &self.committed)
     }
 
     pub fn is_halted(&self) -> bool {
@@ -64,7 +69,7 @@ impl Task {
     pub(super) fn advance_halt(&mut self, cluster: &ClusterView, round_input: RoundInput) -> bool {
         let must_await_whole_round = self.table_read_times.has_sources() && round_input != RoundInput::Close;
         match self.checkpoint.halt {
-            Halt::None if !self.has_settlement => return false,
+            Halt::None if !self.lets_others_halt() => return false,
             // Waiting events would miss the rows that it has not read. So it begins a round, and halts as one closes whole.
             Halt::None if must_await_whole_round => self.round.is_isolated = false,
             Halt::None if self.can_halt(cluster) => self.checkpoint.halt = Halt::Halted,
@@ -75,19 +80,14 @@ impl Task {
     }
 
     fn can_halt(&self, cluster: &ClusterView) -> bool {
-        // A task that is still loading can need more of this one's input, for a lookup.
-        let has_loaded = |checkpoint: &Checkpoint| {
-            checkpoint.backfilled_epoch == self.plan.epoch
-                && !checkpoint.positions().any(Position::is_before_initial_end)
-        };
         let is_appended_to =
             |topic: &str| self.plan.sources.iter().any(|source| source.append && source.topic == topic);
         // Appends reach a journal and its copy in one commit, and are read back later.
         let mut spans = self.spans(|_| true).into_iter().filter(|(partition, _)| !is_appended_to(&partition.topic));
         self.committed.epoch == self.plan.epoch
             && self.committed.scans.is_empty()
-            && has_loaded(&self.checkpoint)
-            && cluster.checkpoints.iter().all(|known| known.as_deref().is_some_and(has_loaded))
+            && has_loaded(&self.plan, &self.checkpoint)
+            && cluster.checkpoints.iter().all(|known| known.as_deref().is_some_and(|it| has_loaded(&self.plan, it)))
             && spans.all(|(_, [least, greatest])| least == greatest)
     }
 

@@ -126,7 +126,7 @@ impl CatchUp {
             (RoundKind::Whole, Stage::Ended) => {
                 self.withdraw(tasks);
                 // Another task may have halted since those checkpoints, before rows that later events would look up.
-                Ok(if tasks.values().any(Task::has_settlement) { Intake::Pause } else { Intake::KeepOpen })
+                Ok(if tasks.values().all(Task::lets_others_halt) { Intake::Pause } else { Intake::KeepOpen })
             }
             (RoundKind::Partial, Stage::Open) => self.agree_on_offsets(tasks, checkpoints).map(|_| Intake::CloseEarly),
             (RoundKind::Partial | RoundKind::Undecided, _) => self.read_to_offsets(tasks, checkpoints, live_lag),
