@@ -142,8 +142,11 @@ fn tables_whose_rows_share_keys_are_scanned_with_no_copy() {
          (SELECT a, count(*) AS n FROM left_rows GROUP BY a) x FULL JOIN \
          (SELECT a, count(*) AS n FROM right_rows GROUP BY a) y ON x.a = y.a AND x.n < y.n'}",
         "totals: SELECT a, b FROM (SELECT count(*) AS a FROM left_rows) FULL JOIN (SELECT count(*) AS b FROM right_rows) ON a = b",
+        "matched: SELECT l.id, l.a, f.n AS b FROM left_rows l JOIN (SELECT coalesce(x.a, y.a) AS a, x.n FROM \
+         (SELECT a, count(*) AS n FROM left_rows GROUP BY a) x FULL JOIN \
+         (SELECT a FROM right_rows GROUP BY a) y ON x.a = y.a) f ON l.a IS NOT DISTINCT FROM f.a",
     ];
-    let names = ["keyless", "paired", "totals"];
+    let names = ["keyless", "matched", "paired", "totals"];
     let readers =
         |age: &str| names.map(|name| format!("{age}_{name}: SELECT a, b, count(*) AS n FROM {name} GROUP BY a, b"));
     let [old, new] = ["old", "new"].map(readers);
@@ -155,12 +158,13 @@ fn tables_whose_rows_share_keys_are_scanned_with_no_copy() {
             let [a, b] = [6, 2].map(|count| Some(dice.u8(..count)).filter(|&value| value > 0));
             send(cluster, dice.choice(["orders", "shops"]).unwrap(), id, json!({"id": id, "a": a, "b": b}));
         };
-        let mut cluster = Cluster::new(topology(&[left, right], &views[..6]), &[("orders", 2), ("shops", 2)], seed);
+        let mut cluster =
+            Cluster::new(topology(&[left, right], &views[..2 * names.len()]), &[("orders", 2), ("shops", 2)], seed);
         cluster.start(0).unwrap();
         (0..60).for_each(|_| change_row(&cluster));
         cluster.settings.step_bytes = Some(1);
         redeploy(&mut cluster, topology(&[left, right], &views));
-        assert_eq!(hidden(&cluster), ["keyless.e1.scan", "paired.e1.scan", "totals.e1.scan"]);
+        assert_eq!(hidden(&cluster), names.map(|name| format!("{name}.e1.scan")));
         for _ in 0..4 {
             for _ in 0..15 {
                 change_row(&cluster);

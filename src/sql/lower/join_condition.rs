@@ -141,8 +141,10 @@ impl Conditions {
 
     /// The keys of the result: with one side's whole key fixed, those of the other side; else both together.
     pub fn keys(&self, sides: &[Flow; 2], preserved: [bool; 2], graph: &Graph) -> Vec<Vec<ColumnId>> {
-        let is_enough =
-            |side: usize| !preserved[1 - side] && self.whole_key(1 - side, &sides[1 - side], graph).is_some();
+        // Several rows of a full join can have a NULL key.
+        let can_match_several = |side: usize| self.null_safe > 0 && sides[side].may_collide;
+        let matches_one = |side: usize| self.whole_key(side, &sides[side], graph).is_some() && !can_match_several(side);
+        let is_enough = |side: usize| !preserved[1 - side] && matches_one(1 - side);
         let mut keys: Vec<Vec<ColumnId>> = Vec::new();
         for side in [LEFT, RIGHT] {
             if is_enough(side) {
